@@ -1,0 +1,65 @@
+# shellcheck shell=bash
+# Shared by the build scripts: messages, and a cache of slow results outside the checkout.
+
+BUILD_CACHE=${MVBOX_BUILD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mvbox-build}
+
+say() {
+    printf '%s\n' "$*" >&2
+}
+
+die() {
+    say "${0##*/}: $*"
+    exit 1
+}
+
+# Prints a short digest of standard input.
+digest() {
+    sha256sum | cut -c1-16
+}
+
+# Prints a line for LABEL every half minute, for as long as this script lives.
+heartbeat() {
+    local label=$1 start=$SECONDS
+    while sleep 1 && kill -0 $$ 2>/dev/null; do
+        if (((SECONDS - start) % 30 == 0)); then
+            say "  ...     $label: $((SECONDS - start)) s"
+        fi
+    done
+}
+
+# cached LABEL KEY FUNCTION: makes sure that the folder $BUILD_CACHE/KEY exists. If it
+# does not, FUNCTION is called with a folder to fill and a scratch folder. Its output is
+# shown only if it fails.
+cached() {
+    local label=$1 entry=$BUILD_CACHE/$2 build=$3 lock pulse status
+    mkdir -p "$BUILD_CACHE"
+    exec {lock}>"$entry.lock"
+    flock "$lock"
+    if [ ! -d "$entry" ]; then
+        say "  BUILD   $label (once; kept in $BUILD_CACHE)"
+        rm -rf --one-file-system "$entry.new" "$entry.work"
+        mkdir "$entry.new" "$entry.work"
+        heartbeat "$label" {lock}>&- &
+        pulse=$!
+        # A subshell in the background keeps errexit, which "||" would switch off.
+        ("$build" "$entry.new" "$entry.work") >"$entry.log" 2>&1 &
+        wait $! && status=0 || status=$?
+        kill "$pulse"
+        rm -rf --one-file-system "$entry.work"
+        if [ "$status" -ne 0 ]; then
+            tail -n 30 "$entry.log" >&2
+            die "building $label failed; the whole log is $entry.log"
+        fi
+        mv "$entry.new" "$entry"
+        rm "$entry.log"
+    fi
+    exec {lock}>&-
+}
+
+# Copies a cached file to its place in the build, so that a reader sees all or none of it.
+publish() {
+    mkdir -p "$(dirname "$2")"
+    cp --reflink=auto "$1" "$2.new"
+    chmod 644 "$2.new"
+    mv "$2.new" "$2"
+}
