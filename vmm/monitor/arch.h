@@ -1,0 +1,37 @@
+/* What an architecture provides. Its folder's types.h defines arch_state and arch_cpu_state. */
+#pragma once
+
+#include "monitor/kvm.h"
+#include "monitor/loader.h"
+#include "monitor/x86/types.h"
+
+/* Adds what a VM needs after its memory and before its vCPUs. */
+bool arch_create_vm(const struct kvm *kvm, struct error *error);
+
+/* Gives the vCPUs their model, for a boot and for a restore alike. */
+bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, const struct memory *memory,
+                     struct error *error);
+
+/* Adds the processors and the interrupt controller, whose phandle is FDT_INTERRUPTS, to the
+ * root node of a device tree that is being written. Returns 0 or a libfdt error. */
+int arch_describe(void *fdt, unsigned cpus);
+
+/* Hands the machine's description to a loaded kernel, and points the first vCPU at it. */
+bool arch_boot(const struct kvm *kvm, const struct memory *memory, const struct loaded *loaded,
+               bool verbose, struct error *error);
+
+/* Notes in `cpus` how the new vCPUs are, so that arch_save() can keep only what changed. */
+bool arch_prepare_save(const struct kvm *kvm, struct arch_cpu_state *cpus, struct error *error);
+
+/* The vCPUs must be stopped, with no exit pending. */
+bool arch_save(const struct kvm *kvm, const struct arch_model *model, struct arch_state *state,
+               struct arch_cpu_state *cpus, struct error *error);
+
+/* Fails with ERROR_SNAPSHOT if the state does not suit this host. The guest's clocks go on
+ * from where they were saved. */
+bool arch_restore(const struct kvm *kvm, const struct arch_model *model,
+                  const struct arch_state *state, const struct arch_cpu_state *cpus,
+                  struct error *error);
+
+/* Answers a KVM_EXIT_IO. Returns the bytes that it wrote to the kernel's log, if any. */
+const char *arch_port_io(struct kvm_run *run, size_t *size);

@@ -1,0 +1,112 @@
+#include "monitor/jail.h"
+
+#include <fcntl.h>
+#include <linux/kvm.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+
+#include "base/privilege.h"
+#include "base/seccomp.h"
+
+#define IOCTL(request, reason)                                                                     \
+    {                                                                                              \
+        SYS_ioctl, reason, ARGUMENT_IS(1, request)                                                 \
+    }
+
+static const struct syscall_rule running[] = {
+    IOCTL(KVM_RUN, "run the guest"),
+    IOCTL(KVM_IRQ_LINE, "interrupt it"),
+    IOCTL(KVM_GET_STATS_FD, "count its exits"),
+    {SYS_epoll_wait, "wait for the supervisor"},
+    {SYS_epoll_ctl, "choose what to wait for"},
+    {SYS_readv, "pass the supervisor's bytes to the guest", ARGUMENT_IS(0, MONITOR_FD_STREAM)},
+    {SYS_writev, "pass the guest's bytes on", ARGUMENT_IS(0, MONITOR_FD_STREAM)},
+    {SYS_read, "take commands", ARGUMENT_IS(0, MONITOR_FD_CONTROL)},
+    {SYS_write, "report", ARGUMENT_IS(0, MONITOR_FD_CONTROL)},
+    {SYS_futex, "the device's lock"},
+    {SYS_pread64, "read KVM's counters"},
+    {SYS_close, "close them"},
+    {SYS_brk, "room to read them into"},
+    {SYS_getrusage, "measure time and memory"},
+    {SYS_rseq, "a thread that is still starting"},
+    {SYS_set_robust_list, "the same"},
+    {SYS_rt_sigprocmask, "the same"},
+    {SYS_restart_syscall, "go on after being stopped"},
+    {SYS_exit_group, "end"},
+};
+
+/* Only for guests that have seen no task. */
+static const struct syscall_rule saving[] = {
+    {SYS_getpid, "stop the vCPUs with a signal"},
+    {SYS_tgkill, "the same"},
+    {SYS_rt_sigreturn, "the same"},
+    {SYS_madvise, "their threads free their stacks"},
+    {SYS_munmap, "the same"},
+    {SYS_exit, "and end"},
+    {SYS_mmap, "room for tables", ARGUMENT_LACKS(2, PROT_EXEC)},
+    {SYS_pwrite64, "write the snapshot", ARGUMENT_IS(0, MONITOR_FD_SNAPSHOT)},
+    {SYS_fdatasync, "and have it reach the disk", ARGUMENT_IS(0, MONITOR_FD_SNAPSHOT)},
+    IOCTL(KVM_GET_IRQCHIP, "the machine's state"),
+    IOCTL(KVM_GET_CLOCK, "the same"),
+    IOCTL(KVM_GET_TSC_KHZ, "each vCPU's state"),
+    IOCTL(KVM_GET_DEVICE_ATTR, "the same"),
+    IOCTL(KVM_GET_MP_STATE, "the same"),
+    IOCTL(KVM_GET_REGS, "the same"),
+    IOCTL(KVM_GET_SREGS, "the same"),
+    IOCTL(KVM_GET_XSAVE, "the same"),
+    IOCTL(KVM_GET_XCRS, "the same"),
+    IOCTL(KVM_GET_DEBUGREGS, "the same"),
+    IOCTL(KVM_GET_LAPIC, "the same"),
+    IOCTL(KVM_GET_MSRS, "the same"),
+    IOCTL(KVM_GET_VCPU_EVENTS, "the same"),
+};
+
+/* Leaves the mount namespace with one mount: an empty, read-only tmpfs. */
+static bool empty_root(void)
+{
+    autoclose int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return false;
+    autoclose int root = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+    /* The old root ends up on top of the new one, from where it is taken off. */
+    return root >= 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) == 0 && fchdir(root) == 0 &&
+           syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0;
+}
+
+bool jail_enter(const struct monitor_launch *launch, uint32_t *missing, struct error *error)
+{
+    /* The PID namespace must exist before the process does, so the supervisor makes it. */
+    if (getpid() != 1)
+        *missing |= LAYER_NAMESPACES;
+    if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
+        *missing |= LAYER_NAMESPACES | LAYER_EMPTY_ROOT;
+    else if (!empty_root())
+        *missing |= LAYER_EMPTY_ROOT;
+    if (launch->uid && !privilege_become(launch->uid, launch->uid))
+        *missing |= LAYER_UID;
+    return privilege_drop(error);
+}
+
+bool jail_seal(enum monitor_mode mode, struct error *error)
+{
+    bool saves = mode == MONITOR_BUILD || mode == MONITOR_REHEARSE;
+    /* RLIMIT_NPROC stays: KVM starts a thread of its own at the first KVM_RUN. */
+    const struct {
+        int resource;
+        rlim_t most;
+    } limits[] = {
+        {RLIMIT_NOFILE, MONITOR_FD_COUNT + MONITOR_MAX_CPUS + 4},
+        {RLIMIT_MEMLOCK, 0},
+        {RLIMIT_MSGQUEUE, 0},
+        {RLIMIT_FSIZE, 0}, /* the last: not for a monitor that saves */
+    };
+    for (size_t i = 0; i < COUNT(limits) - saves; i++)
+        if (setrlimit(limits[i].resource, &(struct rlimit){limits[i].most, limits[i].most}) < 0)
+            return fail_errno(error, "cannot limit the monitor's resources");
+
+    const struct syscall_table tables[] = {{running, COUNT(running)}, {saving, COUNT(saving)}};
+    return seccomp_install(tables, saves ? 2 : 1, SECCOMP_RET_KILL_PROCESS, error);
+}

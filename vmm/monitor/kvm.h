@@ -1,0 +1,33 @@
+/* The VM as KVM holds it: its memory slots, interrupt controllers and vCPUs. */
+#pragma once
+
+#include <linux/kvm.h>
+#include <sys/ioctl.h>
+
+#include "monitor/memory.h"
+#include "monitor/protocol.h"
+
+struct kvm_cpu {
+    int fd;
+    struct kvm_run *run;
+};
+
+struct kvm {
+    int system, vm;
+    unsigned cpu_count;
+    struct kvm_cpu cpus[MONITOR_MAX_CPUS];
+};
+
+/* An ioctl that fails with an error that names it. */
+#define kvm_call(fd, request, argument, error)                                                     \
+    (ioctl(fd, request, argument) >= 0 || fail_errno(error, "KVM refused " #request))
+
+/* `system` is /dev/kvm. The vCPUs are left as after a reset. */
+bool kvm_create(struct kvm *kvm, int system, const struct memory *memory, unsigned cpus,
+                struct error *error);
+
+/* Raises an edge-triggered interrupt. */
+bool kvm_interrupt(const struct kvm *kvm, uint32_t line, struct error *error);
+
+/* Adds KVM's counts of exits and faults to `usage`, where this KVM keeps them. */
+void kvm_measure(const struct kvm *kvm, struct monitor_usage *usage);

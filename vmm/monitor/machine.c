@@ -1,0 +1,234 @@
+#include "monitor/machine.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+
+#include "base/io.h"
+
+#define KICK_SIGNAL SIGUSR1
+#define STACK_SIZE (128 * KIB)
+
+void machine_report(const struct monitor_report *report)
+{
+    if (!io_write_all(MONITOR_FD_CONTROL, report, sizeof *report))
+        _exit(EXIT_FAILURE);
+}
+
+void machine_fail(const struct error *error)
+{
+    struct monitor_report report = {.event = MONITOR_FAILED, .failure.code = error->code};
+    memcpy(report.failure.message, error->message, strlen(error->message));
+    machine_report(&report);
+    _exit(EXIT_FAILURE);
+}
+
+/* The functions from here to cpu_main() are called with the lock held. */
+
+static void flush_log(struct machine *machine)
+{
+    machine->log.event = MONITOR_LOG;
+    if (machine->log.log.size > 0)
+        machine_report(&machine->log);
+    machine->log.log.size = 0;
+}
+
+static void append_log(struct machine *machine, const char *text, size_t size)
+{
+    struct monitor_report *report = &machine->log;
+    for (size_t i = 0; i < size; i++) {
+        report->log.text[report->log.size++] = text[i];
+        if (text[i] == '\n' || report->log.size == sizeof report->log.text)
+            flush_log(machine);
+    }
+}
+
+static bool pump(struct machine *machine, bool readable, struct error *error)
+{
+    struct vsock *vsock = &machine->vsock;
+    if (!vsock_pump(vsock, readable, error))
+        return false;
+    if (vsock->interrupt && !kvm_interrupt(&machine->kvm, ARCH_VIRTIO_LINE, error))
+        return false;
+    vsock->interrupt = false;
+
+    if (vsock->state.connected && !machine->told_connected) {
+        machine_report(&(struct monitor_report){.event = MONITOR_CONNECTED});
+        machine->told_connected = true;
+    }
+    /* EPOLLIN and EPOLLOUT have the values of POLLIN and POLLOUT. */
+    struct epoll_event event = {(uint32_t)vsock->wanted, {.fd = vsock->stream}};
+    if (vsock->wanted != machine->watched &&
+        epoll_ctl(machine->epoll, EPOLL_CTL_MOD, vsock->stream, &event) < 0)
+        return fail_errno(error, "cannot watch the supervisor's stream");
+    machine->watched = vsock->wanted;
+    return true;
+}
+
+static bool serve_mmio(struct machine *machine, struct kvm_run *run, struct error *error)
+{
+    uint64_t address = run->mmio.phys_addr, offset = address - ARCH_VIRTIO_ADDRESS;
+    if (address - machine->memory.image_address < machine->memory.image_size)
+        return fail_as(error, ERROR_GUEST, "the guest wrote to its read-only image");
+    if (offset >= VIRTIO_SIZE) {
+        /* As on an empty bus, which a kernel may probe. */
+        memset(run->mmio.data, 0xff, sizeof run->mmio.data);
+        return true;
+    }
+    uint32_t value;
+    if (run->mmio.len != sizeof value || offset % sizeof value)
+        return fail_as(error, ERROR_GUEST,
+                       "the guest broke virtio's rules: registers are 32 bits wide");
+
+    struct virtio *virtio = &machine->vsock.state.virtio;
+    if (!run->mmio.is_write) {
+        value = virtio_read(virtio, offset);
+        memcpy(run->mmio.data, &value, sizeof value);
+        return true;
+    }
+    bool kicked;
+    memcpy(&value, run->mmio.data, sizeof value);
+    return virtio_write(virtio, offset, value, &kicked, error) &&
+           (!kicked || pump(machine, false, error));
+}
+
+static bool serve_exit(struct machine *machine, struct kvm_run *run, struct error *error)
+{
+    switch (run->exit_reason) {
+    case KVM_EXIT_MMIO:
+        return serve_mmio(machine, run, error);
+    case KVM_EXIT_IO: {
+        size_t size;
+        const char *text = arch_port_io(run, &size);
+        append_log(machine, text, size);
+        return true;
+    }
+    case KVM_EXIT_SHUTDOWN:
+    case KVM_EXIT_SYSTEM_EVENT:
+        return fail_as(error, ERROR_GUEST, "the guest's kernel died");
+    case KVM_EXIT_INTERNAL_ERROR:
+        return fail_as(error, ERROR_GUEST, "KVM could not go on with the guest (internal error %u)",
+                       run->internal.suberror);
+    case KVM_EXIT_FAIL_ENTRY:
+        return fail(error, "the processor refused to enter the guest (reason %#llx)",
+                    run->fail_entry.hardware_entry_failure_reason);
+    default:
+        return fail_as(error, ERROR_GUEST, "the guest caused KVM exit %u", run->exit_reason);
+    }
+}
+
+static void *cpu_main(void *argument)
+{
+    const struct cpu_thread *self = argument;
+    struct machine *machine = self->machine;
+    struct kvm_run *run = self->cpu->run;
+    struct error error;
+
+    pthread_mutex_lock(&machine->lock);
+    for (bool healthy = true; healthy;) {
+        pthread_mutex_unlock(&machine->lock);
+        int failure = ioctl(self->cpu->fd, KVM_RUN, 0) < 0 ? errno : 0;
+        /* KVM completes the last exit before it honours immediate_exit. */
+        if (failure == EINTR && __atomic_load_n(&run->immediate_exit, __ATOMIC_RELAXED))
+            return NULL;
+        pthread_mutex_lock(&machine->lock);
+
+        errno = failure;
+        if (failure == 0)
+            healthy = serve_exit(machine, run, &error);
+        else if (failure == EFAULT)
+            healthy = fail(&error, "the host cannot supply a page of the guest's: is it short of "
+                                   "memory, or was the image or the snapshot changed?");
+        else if (failure != EINTR && failure != EAGAIN)
+            healthy = fail_errno(&error, "cannot run the guest");
+    }
+    flush_log(machine);
+    machine_fail(&error);
+}
+
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
+bool machine_start(struct machine *machine, struct error *error)
+{
+    machine->vsock.memory = &machine->memory;
+    machine->vsock.stream = MONITOR_FD_STREAM;
+    machine->epoll = epoll_create1(0);
+    struct epoll_event control = {EPOLLIN, {.fd = MONITOR_FD_CONTROL}};
+    struct epoll_event stream = {0, {.fd = MONITOR_FD_STREAM}};
+    if (machine->epoll < 0 || !io_set_nonblocking(MONITOR_FD_STREAM) ||
+        epoll_ctl(machine->epoll, EPOLL_CTL_ADD, MONITOR_FD_CONTROL, &control) < 0 ||
+        epoll_ctl(machine->epoll, EPOLL_CTL_ADD, MONITOR_FD_STREAM, &stream) < 0)
+        return fail_errno(error, "cannot watch the supervisor's streams");
+    sigaction(KICK_SIGNAL, &(struct sigaction){.sa_handler = ignore_signal}, NULL);
+
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    pthread_mutex_init(&machine->lock, NULL);
+    pthread_mutex_lock(&machine->lock);
+    for (unsigned i = 0; i < machine->kvm.cpu_count; i++) {
+        struct cpu_thread *thread = &machine->threads[i];
+        *thread = (struct cpu_thread){.machine = machine, .cpu = &machine->kvm.cpus[i]};
+        errno = pthread_create(&thread->thread, &attributes, cpu_main, thread);
+        if (errno)
+            return fail_errno(error, "cannot start a thread for vCPU %u", i);
+    }
+    return true;
+}
+
+static void report_usage(const struct machine *machine)
+{
+    struct monitor_report report = {.event = MONITOR_USAGE};
+    struct rusage own = {0};
+    getrusage(RUSAGE_SELF, &own);
+    report.usage.cpu_us = (uint64_t)((own.ru_utime.tv_sec + own.ru_stime.tv_sec) * 1000000 +
+                                     own.ru_utime.tv_usec + own.ru_stime.tv_usec);
+    report.usage.peak_memory = (uint64_t)own.ru_maxrss * KIB;
+    kvm_measure(&machine->kvm, &report.usage);
+    machine_report(&report);
+}
+
+static void stop_cpus(struct machine *machine)
+{
+    for (unsigned i = 0; i < machine->kvm.cpu_count; i++) {
+        __atomic_store_n(&machine->kvm.cpus[i].run->immediate_exit, 1, __ATOMIC_SEQ_CST);
+        pthread_kill(machine->threads[i].thread, KICK_SIGNAL);
+    }
+    for (unsigned i = 0; i < machine->kvm.cpu_count; i++)
+        pthread_join(machine->threads[i].thread, NULL);
+}
+
+/* Returns false when it is time to save. */
+static bool serve_supervisor(struct machine *machine, const struct epoll_event *event)
+{
+    struct error error;
+    char command = 0;
+    if (event->events & (EPOLLHUP | EPOLLERR))
+        _exit(EXIT_SUCCESS);
+    if (event->data.fd == MONITOR_FD_STREAM && !pump(machine, event->events & EPOLLIN, &error))
+        machine_fail(&error);
+    if (event->data.fd == MONITOR_FD_CONTROL && !io_read_all(MONITOR_FD_CONTROL, &command, 1))
+        _exit(EXIT_SUCCESS);
+    if (command == MONITOR_MEASURE)
+        report_usage(machine);
+    return command != MONITOR_SAVE;
+}
+
+void machine_run(struct machine *machine)
+{
+    /* The first round finds out what a restored device is waiting for. */
+    struct epoll_event event = {0, {.fd = MONITOR_FD_STREAM}};
+    while (serve_supervisor(machine, &event)) {
+        pthread_mutex_unlock(&machine->lock);
+        while (epoll_wait(machine->epoll, &event, 1, -1) != 1)
+            continue;
+        pthread_mutex_lock(&machine->lock);
+    }
+    pthread_mutex_unlock(&machine->lock);
+    stop_cpus(machine);
+}

@@ -1,0 +1,43 @@
+/* The running machine: a thread for each vCPU, and the main thread, which waits for the
+ * supervisor. Either kind serves the device, under one lock. */
+#pragma once
+
+#include <pthread.h>
+
+#include "monitor/arch.h"
+#include "monitor/vsock.h"
+
+struct machine;
+
+struct cpu_thread {
+    struct machine *machine;
+    const struct kvm_cpu *cpu;
+    pthread_t thread;
+};
+
+struct machine {
+    struct memory memory;
+    struct kvm kvm;
+    struct arch_model model;
+    struct cpu_thread threads[MONITOR_MAX_CPUS];
+    int epoll;
+
+    pthread_mutex_t lock; /* guards what follows, and writes to the control stream */
+    struct vsock vsock;
+    short watched; /* the stream's events in `epoll` */
+    bool told_connected;
+    struct monitor_report log; /* the line that the guest's kernel is writing */
+};
+
+/* Starts the threads, and returns with the lock held: no guest instruction runs until
+ * machine_run(). */
+bool machine_start(struct machine *machine, struct error *error);
+
+/* Lets the guest run. Returns when the supervisor asks for a snapshot, with the vCPUs
+ * stopped. On any failure, and when the supervisor is gone, the process ends instead. */
+void machine_run(struct machine *machine);
+
+void machine_report(const struct monitor_report *report);
+
+/* Reports the error, and ends the process. */
+_Noreturn void machine_fail(const struct error *error);

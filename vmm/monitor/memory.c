@@ -1,0 +1,69 @@
+#include "monitor/memory.h"
+
+#include <sys/mman.h>
+
+#include "base/io.h"
+#include "monitor/protocol.h"
+
+/* Zeroed memory that can be mapped to the guest in huge pages, with an inaccessible
+ * margin on both sides. */
+static uint8_t *reserve(uint64_t size, int protection)
+{
+    uint8_t *area = mmap(NULL, size + 2 * HUGE_PAGE, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (area == MAP_FAILED)
+        return NULL;
+    uint8_t *start = area + (HUGE_PAGE - (uintptr_t)area % HUGE_PAGE);
+    if (mprotect(start, size, protection) < 0)
+        return NULL;
+    /* Both fail only on a host that has no huge pages, or no merging of equal pages. */
+    madvise(start, size, MADV_HUGEPAGE);
+    madvise(start, size, MADV_UNMERGEABLE);
+    return start;
+}
+
+static bool map_image(struct memory *memory, int fd, uint64_t size, bool private)
+{
+    memory->image = reserve(memory->image_size, private ? PROT_READ | PROT_WRITE : PROT_READ);
+    if (!memory->image)
+        return false;
+    if (!private)
+        return mmap(memory->image, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED;
+    return madvise(memory->image, memory->image_size, MADV_POPULATE_WRITE) == 0 &&
+           io_read_at(fd, memory->image, size, 0) &&
+           mprotect(memory->image, memory->image_size, PROT_READ) == 0;
+}
+
+bool memory_create(struct memory *memory, uint64_t size, int image, bool private,
+                   struct error *error)
+{
+    uint64_t image_size;
+    if (!io_size(image, &image_size))
+        return fail_errno(error, "cannot find the size of the image");
+    if (image_size == 0 || image_size > MONITOR_MAX_IMAGE)
+        return fail_as(error, ERROR_IMAGE, "the image is empty, or too large to map");
+
+    memory->size = monitor_ram_size(size, image_size);
+    memory->image_size = align_up(image_size, HUGE_PAGE);
+    memory->image_address = align_up(MAX(memory_address(memory->size), MEMORY_HIGH_START), GIB);
+
+    /* A page that was only ever read is the host's one page of zeros, which is shared too. */
+    memory->ram = reserve(memory->size, PROT_READ | PROT_WRITE);
+    if (!memory->ram || (private && madvise(memory->ram, memory->size, MADV_POPULATE_WRITE) < 0))
+        return fail_errno(error, "cannot allocate the guest's memory; try a smaller --memory");
+    if (!map_image(memory, image, image_size, private))
+        return fail_errno(error, "cannot map the image");
+    return true;
+}
+
+void *memory_span(const struct memory *memory, uint64_t gpa, uint64_t len)
+{
+    uint64_t low = memory_low_size(memory);
+    if (gpa < low && range_within(gpa, len, low))
+        return memory->ram + gpa;
+    uint64_t offset = gpa - MEMORY_HIGH_START;
+    if (gpa >= MEMORY_HIGH_START && offset < memory->size - low &&
+        range_within(offset, len, memory->size - low))
+        return memory->ram + low + offset;
+    return NULL;
+}

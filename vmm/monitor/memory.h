@@ -1,0 +1,36 @@
+/* Guest physical memory. Every access from a device goes through memory_span(). */
+#pragma once
+
+#include "base/error.h"
+
+/* RAM is one mapping on the host. The guest sees its first part at address 0, and what
+ * does not fit below the hole for devices at 4 GiB. The image follows. */
+#define MEMORY_HOLE_START (3 * GIB)
+#define MEMORY_HIGH_START (4 * GIB)
+
+struct memory {
+    uint8_t *ram;
+    uint64_t size;
+    uint8_t *image;
+    uint64_t image_address, image_size;
+};
+
+static inline uint64_t memory_low_size(const struct memory *memory)
+{
+    return MIN(memory->size, MEMORY_HOLE_START);
+}
+
+/* The guest's address for an offset into RAM. */
+static inline uint64_t memory_address(uint64_t offset)
+{
+    return offset < MEMORY_HOLE_START ? offset : offset - MEMORY_HOLE_START + MEMORY_HIGH_START;
+}
+
+/* Maps `size` bytes of zeroed RAM, plus the allowance for the image, and the image itself.
+ * With `private`, the image is copied, and no page of either is shared with anyone. */
+bool memory_create(struct memory *memory, uint64_t size, int image, bool private,
+                   struct error *error);
+
+/* Returns the host address of [gpa, gpa + len), or NULL unless all of it lies in one
+ * region of RAM. The guest can change these bytes at any time: copy, then check. */
+void *memory_span(const struct memory *memory, uint64_t gpa, uint64_t len);

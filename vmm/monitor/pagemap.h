@@ -1,0 +1,17 @@
+/* The bits of an entry of /proc/PID/pagemap (Documentation/admin-guide/mm/pagemap.rst). */
+#pragma once
+
+#include "base/io.h"
+
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
+#define PAGEMAP_FILE (UINT64_C(1) << 61)
+
+#define BLOCK_PAGES (HUGE_PAGE / PAGE)
+
+/* Reads the entries for the 2 MiB at `block`. */
+static inline bool pagemap_read(int pagemap, const uint8_t *block, uint64_t entries[BLOCK_PAGES])
+{
+    return io_read_at(pagemap, entries, BLOCK_PAGES * sizeof *entries,
+                      (uintptr_t)block / PAGE * sizeof *entries);
+}

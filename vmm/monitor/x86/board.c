@@ -1,0 +1,122 @@
+/* The x86-64 board: KVM's interrupt controllers, the processors as firmware would leave
+ * them, and a serial port that only sends. */
+#include <libfdt.h>
+#include <stdio.h>
+
+#include "monitor/fdt.h"
+#include "monitor/x86/cpuid.h"
+
+/* Four pages of the hole that KVM needs on Intel, to run a vCPU that has paging off. */
+#define IDENTITY_MAP_ADDRESS 0xfffbc000
+#define TSS_ADDRESS 0xfffbd000UL
+#define IOAPIC_ADDRESS 0xfec00000
+#define LAPIC_ADDRESS 0xfee00000
+
+#define MSR_ARCH_CAPABILITIES 0x10a
+#define MSR_MISC_ENABLE 0x1a0
+#define MISC_FAST_STRINGS_NO_BTS_NO_PEBS 0x1801
+#define MSR_MTRR_DEFAULT_TYPE 0x2ff
+#define MTRR_ENABLED_WRITE_BACK 0x806
+
+#define SERIAL_DATA 0x3f8
+#define SERIAL_LINE_STATUS 0x3fd
+#define SERIAL_READY_TO_SEND 0x60
+
+bool arch_create_vm(const struct kvm *kvm, struct error *error)
+{
+    uint64_t identity_map = IDENTITY_MAP_ADDRESS;
+    return kvm_call(kvm->vm, KVM_SET_IDENTITY_MAP_ADDR, &identity_map, error) &&
+           kvm_call(kvm->vm, KVM_SET_TSS_ADDR, TSS_ADDRESS, error) &&
+           kvm_call(kvm->vm, KVM_CREATE_IRQCHIP, 0, error);
+}
+
+static bool check_address_width(const struct arch_model *model, const struct memory *memory,
+                                struct error *error)
+{
+    const struct kvm_cpuid_entry2 *sizes = cpuid_find(model, 0x80000008);
+    unsigned bits = sizes ? sizes->eax & 0xff : 36;
+    if (!range_within(memory->image_address, memory->image_size, UINT64_C(1) << MIN(bits, 63)))
+        return fail_as(error, ERROR_IMAGE,
+                       "the image does not fit above the guest's memory in this processor's %u "
+                       "address bits: use a smaller image or less --memory",
+                       bits);
+    return true;
+}
+
+bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, const struct memory *memory,
+                     struct error *error)
+{
+    if (!cpuid_build(model, kvm->system, kvm->cpu_count, error) ||
+        !check_address_width(model, memory, error))
+        return false;
+
+    /* Asked of /dev/kvm itself, this gives what KVM can pass on; nothing, on some hosts. */
+    struct {
+        uint32_t count, padding;
+        struct kvm_msr_entry entries[3];
+    } msrs = {.count = 1, .entries = {{.index = MSR_ARCH_CAPABILITIES}}};
+    const struct kvm_cpuid_entry2 *features = cpuid_find(model, 0x7);
+    bool has_capabilities =
+        features && (features->edx & BIT(29)) && ioctl(kvm->system, KVM_GET_MSRS, &msrs) == 1;
+    model->capabilities = msrs.entries[0].data;
+
+    msrs.count = has_capabilities;
+    /* While the MTRRs are off, a guest with PAT on AMD maps the image uncached. */
+    msrs.entries[msrs.count++] =
+        (struct kvm_msr_entry){.index = MSR_MTRR_DEFAULT_TYPE, .data = MTRR_ENABLED_WRITE_BACK};
+    /* Without this bit, Linux on Intel avoids REP MOVS. */
+    msrs.entries[msrs.count++] =
+        (struct kvm_msr_entry){.index = MSR_MISC_ENABLE, .data = MISC_FAST_STRINGS_NO_BTS_NO_PEBS};
+
+    /* XCR0 starts as Linux will set it. QEMU's emulated SVM does not tell KVM of an XSETBV,
+     * and the guest would then go without AVX. */
+    const struct kvm_cpuid_entry2 *xstate = cpuid_find(model, 0xd);
+    const struct kvm_xcrs xcrs = {.nr_xcrs = 1, .xcrs = {{.value = xstate ? xstate->eax : 0}}};
+
+    for (unsigned i = 0; i < kvm->cpu_count; i++) {
+        if (!cpuid_apply(model, kvm->cpus[i].fd, i, error))
+            return false;
+        if (ioctl(kvm->cpus[i].fd, KVM_SET_MSRS, &msrs) != (int)msrs.count)
+            return fail(error, "KVM refused the initial MSRs of vCPU %u", i);
+        if (xcrs.xcrs[0].value && !kvm_call(kvm->cpus[i].fd, KVM_SET_XCRS, &xcrs, error))
+            return false;
+    }
+    return true;
+}
+
+/* The bindings are those that arch/x86/kernel/devicetree.c reads. */
+int arch_describe(void *fdt, unsigned cpus)
+{
+    int status = fdt_begin_node(fdt, "cpus");
+    status |= fdt_property_u32(fdt, "#address-cells", 1);
+    status |= fdt_property_u32(fdt, "#size-cells", 0);
+    for (unsigned id = 0; id < cpus; id++) {
+        char name[16];
+        snprintf(name, sizeof name, "cpu@%x", id);
+        status |= fdt_begin_node(fdt, name);
+        status |= fdt_property_string(fdt, "device_type", "cpu");
+        status |= fdt_property_u32(fdt, "reg", id);
+        status |= fdt_end_node(fdt);
+    }
+    status |= fdt_end_node(fdt);
+
+    status |= fdt_begin_device(fdt, "lapic", "intel,ce4100-lapic", LAPIC_ADDRESS, PAGE);
+    status |= fdt_property(fdt, "intel,virtual-wire-mode", "", 0);
+    status |= fdt_end_node(fdt);
+
+    status |= fdt_begin_device(fdt, "ioapic", "intel,ce4100-ioapic", IOAPIC_ADDRESS, PAGE);
+    status |= fdt_property(fdt, "interrupt-controller", "", 0);
+    status |= fdt_property_u32(fdt, "#interrupt-cells", 2);
+    status |= fdt_property_u32(fdt, "phandle", FDT_INTERRUPTS);
+    return status | fdt_end_node(fdt);
+}
+
+const char *arch_port_io(struct kvm_run *run, size_t *size)
+{
+    char *data = (char *)run + run->io.data_offset;
+    size_t length = (size_t)run->io.size * run->io.count;
+    if (run->io.direction == KVM_EXIT_IO_IN)
+        memset(data, run->io.port == SERIAL_LINE_STATUS ? SERIAL_READY_TO_SEND : 0xff, length);
+    *size = run->io.direction == KVM_EXIT_IO_OUT && run->io.port == SERIAL_DATA ? length : 0;
+    return data;
+}

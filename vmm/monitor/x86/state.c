@@ -1,0 +1,167 @@
+/* Saving and restoring what KVM holds of an x86-64 machine. */
+#include <asm/kvm_para.h>
+#include <x86intrin.h>
+
+#include "monitor/x86/cpuid.h"
+
+#define MSR_TSC 0x10
+#define MSR_TSC_DEADLINE 0x6e0
+#define TSC_TOLERANCE_PPM 250 /* KVM's own, within which it treats two rates as one */
+
+/* In the order of restoring: the APIC's mode is in sregs, and its timer must be in deadline
+ * mode before the MSRs, which follow these, give it a deadline. */
+#define PART(name, field)                                                                          \
+    {                                                                                              \
+        KVM_GET_##name, KVM_SET_##name, offsetof(struct arch_cpu_state, field), #name              \
+    }
+static const struct part {
+    unsigned long get, set;
+    size_t offset;
+    const char *name;
+} parts[] = {
+    PART(MP_STATE, mp_state), /* reading it first makes KVM take in pending INITs and SIPIs */
+    PART(REGS, regs),           PART(SREGS, sregs), PART(XSAVE, xsave),        PART(XCRS, xcrs),
+    PART(DEBUGREGS, debugregs), PART(LAPIC, lapic), PART(VCPU_EVENTS, events),
+};
+
+static bool is_saved(uint32_t msr)
+{
+    bool hyper_v = msr >= 0x40000000 && msr < 0x40001000; /* not offered; some count time */
+    bool old_clock = msr == MSR_KVM_WALL_CLOCK || msr == MSR_KVM_SYSTEM_TIME; /* aliases */
+    return !hyper_v && !old_clock && msr != MSR_TSC && msr != MSR_TSC_DEADLINE;
+}
+
+/* KVM lists MSRs that this model lacks, and stops at the first that it cannot read. */
+static bool read_msr(int cpu, struct kvm_msr_entry *entry)
+{
+    struct {
+        uint32_t count, padding;
+        struct kvm_msr_entry entry;
+    } one = {.count = 1, .entry = *entry};
+    bool readable = ioctl(cpu, KVM_GET_MSRS, &one) == 1;
+    *entry = one.entry;
+    return readable;
+}
+
+bool arch_prepare_save(const struct kvm *kvm, struct arch_cpu_state *cpus, struct error *error)
+{
+    struct {
+        uint32_t count, indices[X86_MAX_MSRS - 1];
+    } list = {.count = COUNT(list.indices)};
+    if (!kvm_call(kvm->system, KVM_GET_MSR_INDEX_LIST, &list, error))
+        return false;
+    for (unsigned i = 0; i < kvm->cpu_count; i++) {
+        struct x86_msrs *msrs = &cpus[i].msrs;
+        for (uint32_t j = 0; j < list.count; j++) {
+            msrs->entries[msrs->count].index = list.indices[j];
+            if (is_saved(list.indices[j]) && read_msr(kvm->cpus[i].fd, &msrs->entries[msrs->count]))
+                msrs->count++;
+        }
+        /* It counts from the TSC, and may fire at once: so it comes last. */
+        msrs->entries[msrs->count++] = (struct kvm_msr_entry){.index = MSR_TSC_DEADLINE};
+    }
+    return true;
+}
+
+/* A restored vCPU starts out as the saved one did, so only changes need restoring. */
+static bool save_msrs(int cpu, struct x86_msrs *msrs, struct error *error)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < msrs->count; i++) {
+        struct kvm_msr_entry now = msrs->entries[i];
+        if (!read_msr(cpu, &now))
+            return fail(error, "KVM refused to read MSR %#x", now.index);
+        if (now.data != msrs->entries[i].data)
+            msrs->entries[kept++] = now;
+    }
+    msrs->count = kept;
+    return true;
+}
+
+static struct kvm_device_attr tsc_offset(const uint64_t *offset)
+{
+    return (struct kvm_device_attr){
+        .group = KVM_VCPU_TSC_CTRL, .attr = KVM_VCPU_TSC_OFFSET, .addr = (uintptr_t)offset};
+}
+
+static bool save_cpu(int cpu, struct arch_cpu_state *state, struct error *error)
+{
+    /* The deadline before the APIC: a timer that fires in between is then seen twice,
+     * which is harmless, and not lost. */
+    if (!save_msrs(cpu, &state->msrs, error))
+        return false;
+    for (const struct part *part = parts; part < parts + COUNT(parts); part++)
+        if (ioctl(cpu, part->get, (char *)state + part->offset) < 0)
+            return fail_errno(error, "KVM refused KVM_GET_%s", part->name);
+    struct kvm_device_attr offset = tsc_offset(&state->tsc_offset);
+    return kvm_call(cpu, KVM_GET_DEVICE_ATTR, &offset, error);
+}
+
+bool arch_save(const struct kvm *kvm, const struct arch_model *model, struct arch_state *state,
+               struct arch_cpu_state *cpus, struct error *error)
+{
+    struct kvm_clock_data clock = {0};
+    if (!kvm_call(kvm->vm, KVM_GET_CLOCK, &clock, error))
+        return false;
+    state->clock = clock.clock;
+    state->host_tsc = clock.flags & KVM_CLOCK_HOST_TSC ? clock.host_tsc : __rdtsc();
+    state->tsc_khz = (uint32_t)ioctl(kvm->cpus[0].fd, KVM_GET_TSC_KHZ, 0);
+    state->model = *model;
+
+    for (unsigned i = 0; i < kvm->cpu_count; i++)
+        if (!save_cpu(kvm->cpus[i].fd, &cpus[i], error))
+            return false;
+    for (uint32_t i = 0; i < KVM_NR_IRQCHIPS; i++) {
+        state->chips[i].chip_id = i;
+        if (!kvm_call(kvm->vm, KVM_GET_IRQCHIP, &state->chips[i], error))
+            return false;
+    }
+    return true;
+}
+
+static bool restore_cpu(int cpu, const struct arch_cpu_state *state, struct error *error)
+{
+    for (const struct part *part = parts; part < parts + COUNT(parts); part++)
+        if (ioctl(cpu, part->set, (const char *)state + part->offset) < 0)
+            return fail_errno(error, "KVM refused KVM_SET_%s", part->name);
+    if (state->msrs.count > X86_MAX_MSRS ||
+        ioctl(cpu, KVM_SET_MSRS, &state->msrs) != (int)state->msrs.count)
+        return fail(error, "KVM refused an MSR");
+    return true;
+}
+
+static bool restore_machine(const struct kvm *kvm, const struct arch_state *state,
+                            const struct arch_cpu_state *cpus, struct error *error)
+{
+    for (size_t i = 0; i < KVM_NR_IRQCHIPS; i++)
+        if (!kvm_call(kvm->vm, KVM_SET_IRQCHIP, &state->chips[i], error))
+            return false;
+
+    /* One correction for all vCPUs keeps their TSCs in step, which the guest relies on. */
+    uint64_t elapsed = __rdtsc() - state->host_tsc;
+    for (unsigned i = 0; i < kvm->cpu_count; i++) {
+        uint64_t value = cpus[i].tsc_offset - elapsed;
+        struct kvm_device_attr offset = tsc_offset(&value);
+        if (!kvm_call(kvm->cpus[i].fd, KVM_SET_DEVICE_ATTR, &offset, error))
+            return false;
+    }
+    if (!kvm_call(kvm->vm, KVM_SET_CLOCK, &(struct kvm_clock_data){.clock = state->clock}, error))
+        return false;
+
+    for (unsigned i = 0; i < kvm->cpu_count; i++)
+        if (!restore_cpu(kvm->cpus[i].fd, &cpus[i], error))
+            return false;
+    return true;
+}
+
+bool arch_restore(const struct kvm *kvm, const struct arch_model *model,
+                  const struct arch_state *state, const struct arch_cpu_state *cpus,
+                  struct error *error)
+{
+    int64_t khz = ioctl(kvm->cpus[0].fd, KVM_GET_TSC_KHZ, 0);
+    if (!cpuid_same(model, &state->model) ||
+        llabs(khz - state->tsc_khz) * 1000000 > khz * TSC_TOLERANCE_PPM)
+        return fail_as(error, ERROR_SNAPSHOT, "the snapshot is from another processor");
+    return restore_machine(kvm, state, cpus, error) ||
+           fail_as(error, ERROR_SNAPSHOT, "cannot restore the snapshot: %s", error->message);
+}

@@ -1,0 +1,53 @@
+/* The x86-64 machine's layout, and the state of it that a snapshot keeps. */
+#pragma once
+
+#include <elf.h>
+#include <linux/kvm.h>
+
+#include "base/util.h"
+
+#define ARCH_ELF_MACHINE EM_X86_64
+/* A kernel lies above what boot.c prepares for it, and within what that maps. */
+#define ARCH_KERNEL_START (1 * MIB)
+#define ARCH_KERNEL_END (1 * GIB)
+
+#define ARCH_VIRTIO_ADDRESS 0xd0000000
+#define ARCH_VIRTIO_LINE 16 /* the first pin of the I/O APIC that the legacy PIC lacks */
+#define ARCH_EDGE_RISING 3  /* in the binding intel,ce4100-ioapic */
+
+#define X86_MAX_LEAVES 64
+#define X86_MAX_MSRS 512
+
+/* The processor that the guest sees. */
+struct arch_model {
+    struct kvm_cpuid_entry2 leaves[X86_MAX_LEAVES];
+    uint32_t leaf_count;
+    uint64_t capabilities; /* IA32_ARCH_CAPABILITIES: the flaws that the host does not have */
+};
+
+struct arch_state {
+    struct arch_model model;
+    uint32_t tsc_khz;
+    uint64_t host_tsc; /* at the moment of `clock` */
+    uint64_t clock;
+    struct kvm_irqchip chips[KVM_NR_IRQCHIPS];
+};
+
+/* struct kvm_msrs, with room. */
+struct x86_msrs {
+    uint32_t count, padding;
+    struct kvm_msr_entry entries[X86_MAX_MSRS];
+};
+
+struct arch_cpu_state {
+    uint64_t tsc_offset;
+    struct kvm_mp_state mp_state;
+    struct kvm_regs regs;
+    struct kvm_sregs sregs;
+    uint32_t xsave[1024]; /* enough, since CPUID offers no AMX */
+    struct kvm_xcrs xcrs;
+    struct kvm_debugregs debugregs;
+    struct kvm_lapic_state lapic;
+    struct kvm_vcpu_events events;
+    struct x86_msrs msrs;
+};
