@@ -1,0 +1,219 @@
+#include "guest/execution.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "guest/launch.h"
+
+struct execution {
+    struct execution *next;
+    uint32_t operation;
+    int cgroup;
+    int streams[STREAM_COUNT]; /* the agent's ends, while the link does not have them */
+    pid_t pid;                 /* of the first process; 0 once it has ended */
+    int status;
+};
+
+static void destroy(struct execution *execution)
+{
+    for (unsigned i = 0; i < STREAM_COUNT; i++)
+        close_fd(&execution->streams[i]);
+    close_fd(&execution->cgroup);
+    free(execution);
+}
+
+static bool make_cgroup(struct executions *all, struct execution *execution, struct error *error)
+{
+    /* Those of earlier executions go now, not when they end: nobody waits for this. */
+    char name[16];
+    for (; !all->running && !all->parked && all->removed < all->made; all->removed++) {
+        snprintf(name, sizeof name, "%u", all->removed);
+        unlinkat(all->system->cgroup, name, AT_REMOVEDIR);
+    }
+    snprintf(name, sizeof name, "%u", all->made++);
+    if (mkdirat(all->system->cgroup, name, 0755) == 0)
+        execution->cgroup = openat(all->system->cgroup, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* A job that has lost one process to the out-of-memory killer tends to hang. */
+    return (execution->cgroup >= 0 && io_write_text(execution->cgroup, "memory.oom.group", "1")) ||
+           fail_errno(error, "cannot make a cgroup for the task");
+}
+
+static bool make_streams(struct execution *execution, int theirs[STREAM_COUNT], struct error *error)
+{
+    for (unsigned i = 0; i < STREAM_COUNT; i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return fail_errno(error, "cannot make a pipe for the task");
+        execution->streams[i] = ends[stream_is_input(i)];
+        theirs[i] = ends[!stream_is_input(i)];
+        /* Only its owner can open a pipe again, as /dev/stdout. */
+        if (fchown(theirs[i], TASK_UID, TASK_UID) < 0)
+            return fail_errno(error, "cannot give a pipe to the task");
+    }
+    return true;
+}
+
+static bool fork_launcher(struct execution *execution, struct error *error)
+{
+    int theirs[STREAM_COUNT] = {-1, -1, -1, -1, -1};
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)execution->cgroup};
+    bool forked = make_streams(execution, theirs, error);
+    if (forked) {
+        execution->pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+        if (execution->pid == 0)
+            launch_main(theirs);
+        forked = execution->pid > 0 || fail_errno(error, "cannot start a process for the task");
+    }
+    for (unsigned i = 0; i < STREAM_COUNT; i++)
+        close_fd(&theirs[i]);
+    return forked;
+}
+
+static bool await_launcher(const struct execution *execution, struct error *error)
+{
+    char text[sizeof error->message] = "";
+    if (!io_read_all(execution->streams[STREAM_RESULTS], text, 1)) {
+        ssize_t size = read(execution->streams[STREAM_STDERR], text, sizeof text - 1);
+        return fail(error, "cannot confine the task: %.*s", (int)MAX(size - 1, 0), text);
+    }
+    for (unsigned i = 0; i < STREAM_COUNT; i++)
+        if (!io_set_nonblocking(execution->streams[i]))
+            return fail_errno(error, "cannot set up the task's streams");
+    return true;
+}
+
+bool executions_prepare(struct executions *all, struct error *error)
+{
+    if (all->standby)
+        return true;
+    struct execution *execution = must(malloc(sizeof *execution));
+    *execution = (struct execution){.cgroup = -1, .streams = {-1, -1, -1, -1, -1}};
+    if (!make_cgroup(all, execution, error) || !fork_launcher(execution, error) ||
+        !await_launcher(execution, error)) {
+        destroy(execution);
+        return false;
+    }
+    all->standby = execution;
+    return true;
+}
+
+bool executions_start(struct executions *all, uint32_t operation, uint32_t flags,
+                      struct error *error)
+{
+    struct execution **source = flags & EXECUTE_PARKED ? &all->parked : &all->standby;
+    if (source == &all->standby && !executions_prepare(all, error))
+        return false;
+    struct execution *execution = *source;
+    if (!execution)
+        return fail(error, "no interpreter is waiting");
+    *source = NULL;
+    execution->operation = operation;
+    execution->next = all->running;
+    all->running = execution;
+
+    if (!(flags & EXECUTE_CELL))
+        close_fd(&execution->streams[STREAM_RESULTS]);
+    for (unsigned i = 0; i < STREAM_COUNT; i++)
+        if (execution->streams[i] >= 0)
+            link_attach_fd(all->link, operation, i, !stream_is_input(i),
+                           take_fd(&execution->streams[i]));
+    return true;
+}
+
+static struct execution **find(struct executions *all, uint32_t operation)
+{
+    struct execution **place = &all->running;
+    while (*place && (*place)->operation != operation)
+        place = &(*place)->next;
+    return place;
+}
+
+bool executions_park(struct executions *all, uint32_t operation, struct error *error)
+{
+    struct execution **place = find(all, operation), *execution = *place;
+    if (!execution || all->parked)
+        return fail(error, "the interpreter cannot be kept");
+    *place = execution->next;
+    all->parked = execution;
+    for (unsigned i = 0; i < STREAM_COUNT; i++) {
+        execution->streams[i] = link_detach(all->link, operation, i);
+        if (execution->streams[i] < 0)
+            return fail(error, "the interpreter has closed one of its streams");
+    }
+    return true;
+}
+
+void executions_kill(struct executions *all, uint32_t operation)
+{
+    const struct execution *execution = *find(all, operation);
+    if (execution)
+        io_write_text(execution->cgroup, "cgroup.kill", "1");
+}
+
+static void report(const struct executions *all, const struct execution *execution)
+{
+    struct frame_exited exited = {0};
+    if (WIFSIGNALED(execution->status))
+        exited.signal = (uint8_t)WTERMSIG(execution->status);
+    else
+        exited.code = (uint8_t)WEXITSTATUS(execution->status);
+    /* Limits explain a failure; a task that succeeds does not wait for them to be read. */
+    if (execution->status != 0) {
+        if (io_read_counter(execution->cgroup, "memory.events", "oom_kill "))
+            exited.limits |= LIMIT_MEMORY;
+        if (io_read_counter(all->system->cgroup, "pids.events", "max "))
+            exited.limits |= LIMIT_PIDS;
+        if (system_disk_is_full(all->system))
+            exited.limits |= LIMIT_DISK;
+    }
+    link_reset(all->link, execution->operation, STREAM_STDIN);
+    link_reset(all->link, execution->operation, STREAM_REQUEST);
+    link_send(all->link, FRAME_EXITED, execution->operation, &exited, sizeof exited);
+}
+
+static void note_end(struct executions *all, pid_t pid, int status)
+{
+    for (struct execution *execution = all->running; execution; execution = execution->next) {
+        if (execution->pid == pid) {
+            execution->pid = 0;
+            execution->status = status;
+        }
+    }
+    struct execution **idle[] = {&all->standby, &all->parked};
+    for (size_t i = 0; i < COUNT(idle); i++) {
+        if (*idle[i] && (*idle[i])->pid == pid) {
+            destroy(*idle[i]);
+            *idle[i] = NULL;
+        }
+    }
+}
+
+void executions_reap(struct executions *all)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
+        note_end(all, pid, status);
+    bool childless = pid < 0;
+
+    /* Orphans become ours, so the last process of an execution brings us here again. */
+    for (struct execution **place = &all->running, *execution; (execution = *place);) {
+        if (execution->pid == 0 &&
+            (childless || !io_read_counter(execution->cgroup, "cgroup.events", "populated "))) {
+            report(all, execution);
+            *place = execution->next;
+            destroy(execution);
+            continue;
+        }
+        if (execution->pid == 0)
+            io_write_text(execution->cgroup, "cgroup.kill", "1");
+        place = &execution->next;
+    }
+}

@@ -1,0 +1,28 @@
+/* Executions: each is a cgroup, a first process, and its streams. One is forked and
+ * confined ahead of need, so that a restored guest has only to tell it what to run. */
+#pragma once
+
+#include "guest/system.h"
+#include "wire/link.h"
+
+struct execution;
+
+struct executions {
+    const struct system *system;
+    struct link *link;
+    struct execution *running;
+    struct execution *standby; /* confined, and waiting for a request */
+    struct execution *parked;  /* a cell runner that has preloaded its modules */
+    unsigned made, removed;    /* cgroups are named by number */
+};
+
+/* Makes sure that there is a standby. */
+bool executions_prepare(struct executions *all, struct error *error);
+
+bool executions_start(struct executions *all, uint32_t operation, uint32_t flags,
+                      struct error *error);
+bool executions_park(struct executions *all, uint32_t operation, struct error *error);
+void executions_kill(struct executions *all, uint32_t operation);
+
+/* Reaps what has ended, and reports each execution of which nothing is left. */
+void executions_reap(struct executions *all);

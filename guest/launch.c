@@ -1,0 +1,68 @@
+#include "guest/launch.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "guest/confine.h"
+#include "guest/system.h"
+#include "wire/request.h"
+
+#define EXIT_FAILED 125
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+/* The agent keeps its own descriptors 0 to 4 open, so `streams` are none of them. */
+static bool take_streams(const int streams[STREAM_COUNT], struct error *error)
+{
+    for (int fd = 0; fd < STREAM_COUNT; fd++)
+        if (dup2(streams[fd], fd) < 0)
+            return fail_errno(error, "cannot set up the task's streams");
+    return close_range(STREAM_COUNT, ~0U, 0) == 0 ||
+           fail_errno(error, "cannot close the agent's descriptors");
+}
+
+static bool prepare(const int streams[STREAM_COUNT], struct request *request, struct error *error)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    if (!take_streams(streams, error) || !confine_self(error))
+        return false;
+    if (chdir(TASK_FOLDER) < 0 || write(STREAM_RESULTS, "", 1) != 1)
+        return fail_errno(error, "cannot enter " TASK_FOLDER);
+    return request_read(STREAM_REQUEST, request) || fail_errno(error, "cannot read the command");
+}
+
+/* Nobody reads the results of a program that is not a cell runner. */
+static bool is_cell(void)
+{
+    struct pollfd results = {STREAM_RESULTS, POLLOUT, 0};
+    return poll(&results, 1, 0) == 1 && !(results.revents & POLLERR);
+}
+
+void launch_main(const int streams[STREAM_COUNT])
+{
+    struct request request;
+    struct error error;
+    if (!prepare(streams, &request, &error)) {
+        dprintf(STDERR_FILENO, "mvbox: %s\n", error.message);
+        _exit(EXIT_FAILED);
+    }
+    bool cell = is_cell();
+    if (!cell)
+        close_range(STREAM_REQUEST, ~0U, 0);
+
+    environ = request.variables;
+    execvp(request.arguments[0], request.arguments);
+    bool missing = errno == ENOENT || errno == ENOTDIR;
+    if (missing && cell)
+        dprintf(STDERR_FILENO, "mvbox: --code needs python3, which this image does not have\n");
+    else
+        dprintf(STDERR_FILENO, "mvbox: %s: %s\n", request.arguments[0],
+                missing ? "command not found" : strerror(errno));
+    _exit(missing ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}

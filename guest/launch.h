@@ -1,0 +1,8 @@
+/* The first process of an execution, from its fork to the program that it becomes. */
+#pragma once
+
+#include "wire/frame.h"
+
+/* Takes `streams` as its descriptors 0 to 4 and confines itself. It then writes one byte
+ * to STREAM_RESULTS, waits for a request, and executes that. */
+_Noreturn void launch_main(const int streams[STREAM_COUNT]);

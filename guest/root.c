@@ -1,0 +1,170 @@
+/* The image is mounted under an overlay, so that the agent can add mount points and a few
+ * files to any image. The overlay is then made read-only. What the task may write to are
+ * folders of one tmpfs, so that they share one limit. */
+#include "guest/root.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/io.h"
+
+#define ROOT "/root"
+#define SAFE (MS_NOSUID | MS_NODEV)
+#define IMAGE_WAIT_MS 10000
+
+struct mount_point {
+    const char *source, *target, *type;
+    unsigned long flags;
+    const char *options;
+};
+
+static const struct mount_point early[] = {
+    {"sysfs", "/sys", "sysfs", SAFE},
+    {"tmpfs", "/changes", "tmpfs", SAFE, "mode=755"},
+    /* Inodes are counted in the task's memory. Large files get huge pages as they grow. */
+    {"tmpfs", "/writable", "tmpfs", SAFE, "mode=755,nr_inodes=0,huge=within_size"},
+};
+
+static const struct mount_point overlay = {
+    "overlay", ROOT, "overlay", MS_NOSUID | MS_NOATIME,
+    "lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work,volatile"};
+
+static const struct mount_point late[] = {
+    {"proc", ROOT "/proc", "proc", SAFE | MS_NOEXEC, "hidepid=invisible"},
+    {"sysfs", ROOT "/sys", "sysfs", SAFE | MS_NOEXEC},
+    {"cgroup2", ROOT "/sys/fs/cgroup", "cgroup2", SAFE | MS_NOEXEC},
+    {"tmpfs", ROOT "/dev", "tmpfs", MS_NOSUID | MS_NOEXEC, "mode=755"},
+    {"devpts", ROOT "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,mode=620,max=256"},
+    {"/mvbox", ROOT "/.mvbox", NULL, MS_BIND},
+    {"/changes/hosts", ROOT "/etc/hosts", NULL, MS_BIND},
+    {"/writable/task", ROOT TASK_FOLDER, NULL, MS_BIND},
+    {"/writable/home", ROOT "/home/task", NULL, MS_BIND},
+    {"/writable/tmp", ROOT "/tmp", NULL, MS_BIND},
+    {"/writable/shm", ROOT "/dev/shm", NULL, MS_BIND},
+};
+
+/* What must exist before the overlay and the mounts above. */
+static const struct {
+    const char *path;
+    mode_t mode;
+    uid_t owner;
+} folders[] = {
+    {"/changes/upper", 0755},           {"/changes/work", 0755},
+    {"/writable/tmp", 01777},           {"/writable/shm", 01777},
+    {"/writable/task", 0755, TASK_UID}, {"/writable/home", 0700, TASK_UID},
+};
+
+/* The only devices that the task can name. */
+static const struct {
+    const char *path;
+    unsigned major, minor;
+} devices[] = {
+    {"/dev/null", 1, 3},   {"/dev/zero", 1, 5},    {"/dev/full", 1, 7},
+    {"/dev/random", 1, 8}, {"/dev/urandom", 1, 9}, {"/dev/tty", 5, 0},
+};
+
+static const struct {
+    const char *path, *target;
+} links[] = {
+    {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
+    {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
+    {"/dev/ptmx", "pts/ptmx"},
+};
+
+static bool mount_all(const struct mount_point *points, size_t count, struct error *error)
+{
+    for (const struct mount_point *point = points; point < points + count; point++)
+        if (!io_make_folders(point->target, 0755) ||
+            mount(point->source, point->target, point->type, point->flags, point->options) < 0)
+            return fail_errno(error, "cannot mount %s on %s", point->source, point->target);
+    return true;
+}
+
+static bool make_folders(struct error *error)
+{
+    for (size_t i = 0; i < COUNT(folders); i++)
+        if (mkdir(folders[i].path, folders[i].mode) < 0 ||
+            chown(folders[i].path, folders[i].owner, folders[i].owner) < 0)
+            return fail_errno(error, "cannot make %s", folders[i].path);
+    return true;
+}
+
+static bool mount_image(struct error *error)
+{
+    /* The kernel sets the device up in the background. */
+    char number[32];
+    for (int waited = 0; !io_read_text(AT_FDCWD, "/sys/block/pmem0/dev", number, sizeof number);) {
+        if (waited++ == IMAGE_WAIT_MS)
+            return fail(error, "the kernel did not find the image: it needs CONFIG_OF_PMEM");
+        usleep(1000);
+    }
+    char *minor;
+    unsigned long major = strtoul(number, &minor, 10);
+    if (mknod("/pmem", S_IFBLK | 0400, makedev(major, strtoul(minor + 1, NULL, 10))) < 0 ||
+        mkdir("/image", 0755) < 0)
+        return fail_errno(error, "cannot make the image's device");
+
+    /* Its number is published a moment before it can be opened. */
+    for (int waited = 0; mount("/pmem", "/image", "erofs", MS_RDONLY, "dax=always") < 0;) {
+        if (errno != ENXIO || waited++ == IMAGE_WAIT_MS)
+            return fail_errno(error, "cannot mount the image as uncompressed EROFS");
+        usleep(1000);
+    }
+    return true;
+}
+
+/* EROFS goes on without DAX where it cannot use it, and the image would then be copied
+ * into the task's memory as it is read. */
+static bool check_dax(struct error *error)
+{
+    char mounts[4096];
+    if (!io_read_text(AT_FDCWD, ROOT "/proc/mounts", mounts, sizeof mounts) ||
+        !strstr(mounts, "dax=always"))
+        return fail(error, "the image cannot be mapped in place: it needs blocks of 4096 bytes, "
+                           "and a kernel with CONFIG_FS_DAX and CONFIG_ZONE_DEVICE");
+    return true;
+}
+
+static bool write_hosts(struct system *system, struct error *error)
+{
+    static const char names[] = "127.0.0.1 localhost\n::1 localhost ip6-localhost\n";
+    system->hosts = open("/changes/hosts", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    unlink(ROOT "/etc/hosts");
+    if (system->hosts < 0 || !io_write_all(system->hosts, names, strlen(names)) ||
+        !io_make_folders(ROOT "/etc", 0755) || mknod(ROOT "/etc/hosts", S_IFREG | 0644, 0) < 0)
+        return fail_errno(error, "cannot write /etc/hosts");
+    return true;
+}
+
+static bool make_devices(struct error *error)
+{
+    for (size_t i = 0; i < COUNT(devices); i++)
+        if (mknod(devices[i].path, S_IFCHR | 0666, makedev(devices[i].major, devices[i].minor)) < 0)
+            return fail_errno(error, "cannot make %s", devices[i].path);
+    for (size_t i = 0; i < COUNT(links); i++)
+        if (symlink(links[i].target, links[i].path) < 0)
+            return fail_errno(error, "cannot make %s", links[i].path);
+    return true;
+}
+
+static bool enter_root(struct system *system, struct error *error)
+{
+    system->writable = open("/writable", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (system->writable < 0 ||
+        mount(NULL, ROOT, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOATIME | SAFE, NULL) < 0 ||
+        chroot(ROOT) < 0 || chdir("/") < 0)
+        return fail_errno(error, "cannot make the image the root");
+    return true;
+}
+
+bool root_mount(struct system *system, struct error *error)
+{
+    return mount_all(early, COUNT(early), error) && make_folders(error) && mount_image(error) &&
+           mount_all(&overlay, 1, error) && write_hosts(system, error) &&
+           mount_all(late, COUNT(late), error) && check_dax(error) && enter_root(system, error) &&
+           make_devices(error);
+}

@@ -1,0 +1,134 @@
+#include "guest/system.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/random.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <time.h>
+
+#include "base/io.h"
+#include "guest/root.h"
+
+#define CGROUP "/sys/fs/cgroup"
+#define CONTROLLERS "+memory +pids"
+/* What the kernel and the agent need to carry on when the task has taken all that it may. */
+#define MEMORY_RESERVE (6 * MIB)
+
+static const struct {
+    const char *path, *value;
+} settings_at_boot[] = {
+    /* The agent is never the one that is killed for memory. */
+    {"/proc/self/oom_score_adj", "-1000"},
+    /* Or a task's memory could outlive it, with nothing left to kill. */
+    {"/proc/sys/kernel/shm_rmid_forced", "1"},
+    /* The agent, as root, reads what the task has made. */
+    {"/proc/sys/fs/protected_hardlinks", "1"},
+    {"/proc/sys/fs/protected_symlinks", "1"},
+    {"/proc/sys/kernel/kptr_restrict", "2"},
+    /* --pids is the limit; the defaults shrink with memory. */
+    {"/proc/sys/kernel/threads-max", "100000"},
+    /* With "cpu", all of the task's processes together compete with the agent as one. */
+    {CGROUP "/cgroup.subtree_control", CONTROLLERS " +cpu"},
+};
+
+static bool raise_loopback(struct error *error)
+{
+    autoclose int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    return (fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &request) == 0) ||
+           fail_errno(error, "cannot bring up the loopback interface");
+}
+
+static bool make_cgroup(struct system *system, struct error *error)
+{
+    uint64_t free = io_read_counter(AT_FDCWD, "/proc/meminfo", "MemFree:") * KIB;
+    if (free < 2 * MEMORY_RESERVE)
+        return fail(error, "the kernel leaves no memory for a task: raise --memory");
+    system->cgroup = -1;
+    if (mkdir(CGROUP "/task", 0755) == 0)
+        system->cgroup = open(CGROUP "/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (system->cgroup < 0 ||
+        !io_write_text(system->cgroup, "cgroup.subtree_control", CONTROLLERS) ||
+        !io_write_text(system->cgroup, "memory.max", "%" PRIu64, free - MEMORY_RESERVE))
+        return fail_errno(error, "cannot make the task's cgroup");
+    return true;
+}
+
+bool system_boot(struct system *system, struct error *error)
+{
+    umask(0);
+    if (!root_mount(system, error))
+        return false;
+    umask(022);
+    for (size_t i = 0; i < COUNT(settings_at_boot); i++)
+        if (!io_write_text(AT_FDCWD, settings_at_boot[i].path, "%s", settings_at_boot[i].value))
+            return fail_errno(error, "cannot set %s", settings_at_boot[i].path);
+    return raise_loopback(error) && make_cgroup(system, error);
+}
+
+/* New entropy reaches the generator only at its next reseed, so that is forced. */
+static bool reseed(const struct frame_configure *settings, struct error *error)
+{
+    struct {
+        int bits, size;
+        uint8_t bytes[sizeof settings->entropy];
+    } pool = {8 * sizeof pool.bytes, sizeof pool.bytes};
+    memcpy(pool.bytes, settings->entropy, sizeof pool.bytes);
+    autoclose int fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+    return (fd >= 0 && ioctl(fd, RNDADDENTROPY, &pool) == 0 && ioctl(fd, RNDRESEEDCRNG) == 0) ||
+           fail_errno(error, "cannot give the kernel fresh entropy");
+}
+
+static bool set_hostname(const struct system *system, const struct frame_configure *settings,
+                         struct error *error)
+{
+    size_t size = strnlen(settings->hostname, sizeof settings->hostname);
+    if (size > 0 && (sethostname(settings->hostname, size) < 0 ||
+                     dprintf(system->hosts, "127.0.1.1 %.*s\n", (int)size, settings->hostname) < 0))
+        return fail_errno(error, "cannot set the host name");
+    return true;
+}
+
+static bool set_disk(struct system *system, uint64_t disk, struct error *error)
+{
+    char size[32];
+    snprintf(size, sizeof size, "%" PRIu64, disk);
+    autoclose int context = fspick(system->writable, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "size", size, 0) < 0 ||
+        fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0)
+        return fail_errno(error, "cannot limit the writable space to %s bytes", size);
+    system->disk = disk;
+    return true;
+}
+
+static bool set_pids(struct system *system, uint64_t pids, struct error *error)
+{
+    if (!io_write_text(system->cgroup, "pids.max", "%" PRIu64, pids))
+        return fail_errno(error, "cannot limit the number of processes");
+    system->pids = pids;
+    return true;
+}
+
+bool system_configure(struct system *system, const struct frame_configure *settings,
+                      struct error *error)
+{
+    const struct timespec now = {settings->seconds, settings->nanoseconds};
+    if (clock_settime(CLOCK_REALTIME, &now) < 0)
+        return fail_errno(error, "cannot set the time");
+    /* A snapshot holds the default limits, which most tasks keep. */
+    return reseed(settings, error) && set_hostname(system, settings, error) &&
+           (settings->disk == system->disk || set_disk(system, settings->disk, error)) &&
+           (settings->pids == system->pids || set_pids(system, settings->pids, error));
+}
+
+bool system_disk_is_full(const struct system *system)
+{
+    struct statfs status;
+    return fstatfs(system->writable, &status) == 0 && status.f_bavail == 0;
+}

@@ -1,0 +1,105 @@
+/* What worker and agent say to each other: frames, on one byte stream. Both run on one
+ * machine, so numbers are in its byte order. The worker trusts nothing in a frame.
+ *
+ * The host begins each operation, and numbers it. An operation has up to STREAM_COUNT
+ * channels, each of which carries bytes one way, with its own flow control. */
+#pragma once
+
+#include "base/util.h"
+
+#define FRAME_MAX_PAYLOAD (64 * KIB - sizeof(struct frame))
+
+struct frame {
+    uint32_t size; /* of the payload that follows */
+    uint32_t operation;
+    uint16_t type;
+    uint16_t stream;
+};
+
+enum frame_type {
+    /* Either way, about one channel. */
+    FRAME_DATA = 1,
+    FRAME_END,    /* the sender has finished; the last frame of a channel */
+    FRAME_CREDIT, /* a uint32_t: how many more bytes the receiver has room for */
+    FRAME_RESET,  /* the receiver wants no more; the sender answers with FRAME_END */
+
+    /* From the host. */
+    FRAME_CONFIGURE, /* frame_configure; answered by FRAME_DONE */
+    FRAME_EXECUTE,   /* frame_execute; answered by FRAME_EXITED */
+    FRAME_KILL,      /* ends every process of an execution */
+    FRAME_PARK,      /* keeps an execution for EXECUTE_PARKED; answered by FRAME_DONE */
+    FRAME_PUT,       /* a tree for /task comes on STREAM_TREE; answered by FRAME_DONE */
+    FRAME_COLLECT,   /* frame_collect; what changed in /task goes on STREAM_TREE; FRAME_DONE */
+
+    /* From the guest. */
+    FRAME_DONE,   /* empty, or why the operation failed */
+    FRAME_EXITED, /* frame_exited, once no process of the execution is left */
+};
+
+/* An execution's channels are its descriptors of the same numbers. */
+enum stream {
+    STREAM_STDIN,
+    STREAM_STDOUT,
+    STREAM_STDERR,
+    STREAM_REQUEST, /* what to run; see request.h */
+    STREAM_RESULTS, /* what a cell yields; see results.h */
+    STREAM_COUNT,
+    STREAM_TREE = 0, /* the one channel of a file operation; see tree.h */
+};
+
+static inline bool stream_is_input(unsigned stream)
+{
+    return stream == STREAM_STDIN || stream == STREAM_REQUEST;
+}
+
+/* What makes a booted or restored guest this sandbox. */
+struct frame_configure {
+    uint8_t entropy[32];
+    int64_t seconds, nanoseconds;
+    uint64_t disk;
+    uint64_t pids;
+    char hostname[32];
+};
+
+enum execute_flag {
+    EXECUTE_CELL = BIT(0),   /* has STREAM_RESULTS, and keeps STREAM_REQUEST open */
+    EXECUTE_PARKED = BIT(1), /* takes over the parked cell runner */
+};
+
+struct frame_execute {
+    uint32_t flags;
+};
+
+struct frame_collect {
+    uint64_t max_bytes;
+};
+
+enum limit {
+    LIMIT_MEMORY = BIT(0),
+    LIMIT_PIDS = BIT(1),
+    LIMIT_DISK = BIT(2),
+    LIMITS_ALL = BIT(3) - 1,
+};
+
+struct frame_exited {
+    uint8_t code;
+    uint8_t signal; /* 0 if it exited */
+    uint8_t limits; /* those that it ran into */
+};
+
+/* The codec. */
+
+void frame_encode(void *out, enum frame_type type, uint32_t operation, unsigned stream,
+                  size_t size);
+
+enum frame_status {
+    FRAME_WHOLE,
+    FRAME_PARTIAL,
+    FRAME_OVERSIZED,
+};
+
+/* Looks at the frame that `data` begins with. Its payload follows the header. */
+enum frame_status frame_decode(const void *data, size_t size, struct frame *frame);
+
+/* Copies a payload that must have exactly `size` bytes. */
+bool frame_unpack(const struct frame *frame, const void *payload, void *out, size_t size);

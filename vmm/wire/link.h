@@ -1,0 +1,67 @@
+/* One end of the stream between worker and agent: frames in and out, and the channels
+ * that they carry. It never blocks, and what it holds for the peer is bounded, so a
+ * stalled channel stalls no other. The peer is not trusted. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/loop.h"
+#include "wire/frame.h"
+
+/* The credit with which every channel starts, and the most that it can have. */
+#define LINK_WINDOW (256 * KIB)
+
+/* A channel's local end, where that is not a descriptor. Neither function may wait. */
+struct endpoint {
+    /* Of a sender: puts up to `size` bytes in `data`. 0 is the end. */
+    size_t (*read)(void *owner, char *data, size_t size);
+    /* Of a receiver: takes all the bytes. False if it wants no more. */
+    bool (*write)(void *owner, const char *data, size_t size);
+    /* The channel has ended; the owner is not called again. */
+    void (*closed)(void *owner);
+};
+
+struct channel;
+
+struct link {
+    struct watch watch;
+    struct buffer in, out;
+    struct channel *channels;
+    /* Gets each frame that is not about a channel. Returning false fails the link. */
+    bool (*handle)(void *owner, const struct frame *frame, const char *payload,
+                   struct error *error);
+    void *owner;
+    /* For good. `error` says why, with ERROR_GUEST if a rule was broken. An endpoint may set
+     * both. */
+    bool failed;
+    bool hung_up;
+    struct error error;
+};
+
+/* The link owns `fd`, a non-blocking stream. */
+void link_open(struct link *link, struct loop *loop, int fd,
+               bool (*handle)(void *, const struct frame *, const char *, struct error *),
+               void *owner);
+void link_close(struct link *link);
+
+/* For a link that has failed: closes each channel as soon as what it received is delivered. */
+void link_wind_down(struct link *link);
+
+/* Queues a frame. */
+void link_send(struct link *link, enum frame_type type, uint32_t operation, const void *payload,
+               size_t size);
+
+/* Sends what is queued, and decides what to wait for. Call it before each loop_once(). */
+void link_flush(struct link *link);
+
+/* Open a channel that `sends` or receives. The first owns `fd`, which must not block. */
+void link_attach_fd(struct link *link, uint32_t operation, unsigned stream, bool sends, int fd);
+void link_attach(struct link *link, uint32_t operation, unsigned stream,
+                 const struct endpoint *endpoint, void *owner);
+
+/* Forgets a channel without a word to the peer, who must do the same. Returns its
+ * descriptor, or -1. */
+int link_detach(struct link *link, uint32_t operation, unsigned stream);
+
+/* Tells the peer that a receiving channel wants no more, if it is still open. */
+void link_reset(struct link *link, uint32_t operation, unsigned stream);
