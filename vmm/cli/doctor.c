@@ -1,0 +1,139 @@
+/* mvbox doctor: checks the host by using it, and gives a remedy for each failure. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "sandbox/accel.h"
+#include "sandbox/emulator.h"
+#include "sandbox/layers.h"
+#include "sandbox/result.h"
+
+#define GREETING "hello from the guest"
+
+struct doctor {
+    struct supervisor supervisor;
+    struct options options;
+    json_t *checks;
+    bool json, healthy;
+};
+
+enum finding {
+    OK,
+    WARNING,
+    FAILED
+};
+
+static void note(struct doctor *doctor, const char *name, enum finding finding, const char *detail,
+                 const char *remedy)
+{
+    static const char *const words[] = {[OK] = "ok", [WARNING] = "warning", [FAILED] = "failed"};
+    doctor->healthy &= finding != FAILED;
+    remedy = finding == OK ? NULL : remedy;
+    json_array_append_new(
+        doctor->checks, json_pack("{s:s, s:s, s:o, s:s?}", "name", name, "status", words[finding],
+                                  "detail", result_text(detail, strlen(detail)), "remedy", remedy));
+    if (doctor->json)
+        return;
+    autobuffer struct buffer text = {0};
+    text_escape(&text, detail, strlen(detail));
+    printf("%-8s %-11s %.*s\n", words[finding], name, (int)text.size, buffer_data(&text));
+    if (remedy)
+        printf("%20s remedy: %s\n", "", remedy);
+    fflush(stdout);
+}
+
+/* A plain run must work for the host to pass. If it cannot, the rest is checked emulated. */
+static bool check_accel(struct doctor *doctor)
+{
+    enum accel *accel = &doctor->options.plan.settings.accel;
+    struct error error;
+    autoclose int kvm = accel_open_kvm(&error);
+    note(doctor, "kvm",
+         kvm >= 0              ? OK
+         : *accel == ACCEL_KVM ? FAILED
+                               : WARNING,
+         kvm >= 0 ? "/dev/kvm has hardware virtualization behind it" : error.message,
+         "make hardware KVM available as said, or set MVBOX_ACCEL=emulated");
+
+    *accel = kvm >= 0 && *accel != ACCEL_EMULATED ? ACCEL_KVM : ACCEL_EMULATED;
+    if (*accel == ACCEL_KVM)
+        return true;
+    char qemu[PATH_MAX];
+    bool found = emulator_find(qemu, &error);
+    note(doctor, "emulator", found ? OK : FAILED, found ? qemu : error.message,
+         "install qemu-system-x86");
+    return found;
+}
+
+static void check_python_image(struct doctor *doctor)
+{
+    struct image image;
+    struct error error;
+    bool usable =
+        image_open(&image, "python", SUPERVISOR_PATH(&doctor->supervisor, PATH_IMAGES), &error);
+    note(doctor, "image", usable ? OK : FAILED, usable ? "python is installed" : error.message,
+         "run 'make', or install mvbox again");
+    image_close(&image);
+}
+
+static void check_sandbox(struct doctor *doctor)
+{
+    struct task_plan *plan = &doctor->options.plan;
+    autoclose int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    plan->input = nothing;
+    plan->outputs[0] = plan->outputs[1] = -1;
+    struct task task = {0};
+    task_run(&task, &doctor->supervisor, plan);
+
+    const struct buffer *said = &task.execution.copies[0];
+    bool works = task_exit_status(&task) == 0 && said->size == strlen(GREETING) &&
+                 memcmp(buffer_data(said), GREETING, said->size) == 0;
+    char detail[128];
+    snprintf(detail, sizeof detail, "a VM%s ran a program in %.0f ms",
+             plan->settings.accel == ACCEL_KVM ? "" : " in the emulated host",
+             (double)task.total_us / 1000);
+    note(doctor, "boot", works ? OK : FAILED,
+         works         ? detail
+         : task.failed ? task.error.message
+                       : "a VM gave the wrong answer",
+         "'mvbox run --debug --image base -- true' shows the guest's log");
+
+    if (works) {
+        bool cached = task.start.from_snapshot;
+        note(doctor, "snapshot", cached ? OK : WARNING,
+             cached ? "it started from a snapshot" : "it could not start from a snapshot",
+             "set MVBOX_CACHE to a writable folder with free space");
+        for (size_t i = 0; i < LAYER_COUNT; i++) {
+            bool missing = task.missing_layers & layers[i].layer;
+            snprintf(detail, sizeof detail, "%s%s", missing ? "missing: " : "", layers[i].purpose);
+            note(doctor, layers[i].name, missing ? WARNING : OK, detail, layers[i].remedy);
+        }
+    }
+    task_free(&task);
+}
+
+int command_doctor(char **arguments)
+{
+    static char *trial[] = {"--image=base", "--json", "--", "printf", GREETING, NULL};
+    static struct doctor doctor = {.healthy = true};
+    struct error error;
+    int status;
+    if (!parse_json_flag(arguments, "mvbox doctor [--json]", &doctor.json, &status))
+        return status;
+    if (!options_parse(&doctor.options, trial, &error) ||
+        !supervisor_open(&doctor.supervisor, &error)) {
+        say("%s", error.message);
+        return EXIT_ERROR;
+    }
+
+    doctor.checks = json_array();
+    check_python_image(&doctor);
+    if (check_accel(&doctor))
+        check_sandbox(&doctor);
+    if (doctor.json)
+        write_json(STDOUT_FILENO, json_pack("{s:i, s:b, s:o}", "schema", 1, "ok", doctor.healthy,
+                                            "checks", doctor.checks));
+    return doctor.healthy ? EXIT_SUCCESS : EXIT_FAILURE;
+}

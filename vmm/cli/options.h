@@ -1,0 +1,20 @@
+/* The options of "mvbox run". One table gives their parsing, their defaults and the help. */
+#pragma once
+
+#include "sandbox/task.h"
+
+struct options {
+    struct task_plan plan; /* without its descriptors, and without the cell's code */
+    const char *code_file, *result_file;
+    bool json, help;
+
+    /* What the plan points into. Options live as long as the process. */
+    struct buffer sources;   /* of struct pack_source */
+    struct buffer variables; /* of char *, ended by NULL */
+};
+
+/* Sets the defaults, and then what `arguments` say, but needs no command. After an error
+ * it goes on to the last option, so that --json is known wherever it stands. */
+bool options_parse(struct options *options, char **arguments, struct error *error);
+
+void options_show_help(void);

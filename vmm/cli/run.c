@@ -1,0 +1,174 @@
+/* mvbox run: one task, from the command line to the exit status. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "sandbox/layers.h"
+#include "sandbox/result.h"
+#include "wire/request.h"
+
+#define MAX_REFUSALS_SHOWN 10
+
+static bool read_cell(struct options *options, struct buffer *code, struct error *error)
+{
+    struct program *program = &options->plan.program;
+    const char *path = options->code_file;
+    if (!path && !program->command)
+        return fail_as(error, ERROR_USAGE, "nothing to run: give -- COMMAND, or --code FILE");
+    if (path && program->command)
+        return fail_as(error, ERROR_USAGE, "give either --code or a command, not both ('%s')",
+                       program->command[0]);
+    if (!path)
+        return true;
+
+    bool from_input = strcmp(path, "-") == 0;
+    autoclose int fd = from_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || !buffer_read_file(code, fd, REQUEST_MAX_SIZE))
+        return fail_errno_as(error, ERROR_INPUT, "cannot read the --code file '%s'", path);
+    program->code = code;
+    program->cell_name = from_input ? "cell.py" : basename(path);
+    return true;
+}
+
+/* The file is written at the end, so that it is not found in an --out folder that must be
+ * empty; whether it can be, is found out now. */
+static bool check_result_file(const struct options *options, struct error *error)
+{
+    const char *path = options->result_file;
+    if (!path)
+        return true;
+    const char *slash = strrchr(path, '/');
+    autofree char *folder = must(slash ? strndup(path, (size_t)(slash - path) + 1) : strdup("."));
+    const char *out = options->plan.out;
+    bool in_out = out && strncmp(folder, out, strlen(out)) == 0;
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        errno = EISDIR;
+    else if (access(path, W_OK) == 0 || (errno == ENOENT && (access(folder, W_OK) == 0 || in_out)))
+        return true;
+    return fail_errno_as(error, ERROR_OUTPUT, "cannot write the --result file '%s'", path);
+}
+
+static bool write_result_file(const char *path, const struct task *task, struct error *error)
+{
+    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    return (fd >= 0 && write_json(fd, result_describe(task))) ||
+           fail_errno_as(error, ERROR_OUTPUT, "cannot write the --result file '%s'", path);
+}
+
+static bool print_values(const struct results *results, struct error *error)
+{
+    for (size_t i = 0; i < results->count; i++) {
+        const struct buffer *text = &results->items[i].text;
+        if (!results->items[i].is_figure &&
+            (!io_write_all(STDOUT_FILENO, buffer_data(text), text->size) ||
+             !io_write_all(STDOUT_FILENO, "\n", 1)))
+            return errno == EPIPE ||
+                   fail_errno_as(error, ERROR_OUTPUT, "cannot write the cell's value");
+    }
+    return true;
+}
+
+static void explain_files(const struct outputs *outputs)
+{
+    size_t refused = 0;
+    for (size_t i = 0; i < outputs->count; i++) {
+        const struct returned_file *file = &outputs->files[i];
+        if (file->refused && refused++ < MAX_REFUSALS_SHOWN)
+            say("'%.200s' was not returned: %s", file->path, refusal_text(file->refusal));
+    }
+    if (refused > MAX_REFUSALS_SHOWN)
+        say("%zu more files were not returned; --json lists them", refused - MAX_REFUSALS_SHOWN);
+}
+
+static void explain_limits(const struct task *task, const struct task_plan *plan)
+{
+    const struct settings *settings = &plan->settings;
+    unsigned limits = task->execution.exit.limits;
+    if (limits & LIMIT_PIDS)
+        say("the task reached its limit of %" PRIu64 " processes (--pids)", settings->pids);
+    if (limits & LIMIT_DISK)
+        say("the task filled its %s of writable space (--disk)", SIZE_TEXT(settings->disk));
+    if (task->execution.results.cut_short)
+        say("some of the cell's results were lost: it ended while writing them, or they are over "
+            "%s",
+            SIZE_TEXT(RESULTS_MAX_BYTES));
+    if (task->status == STATUS_OUT_OF_MEMORY)
+        say("the task ran out of its %s of memory (--memory)", SIZE_TEXT(settings->memory));
+    else if (task->status == STATUS_TIMEOUT)
+        say("the task timed out after %g s (--timeout)", (double)plan->timeout_ms / 1000);
+    else if (task->status == STATUS_OUTPUT_LIMIT)
+        say("the task was stopped after %s of output (--max-output)", SIZE_TEXT(plan->max_output));
+}
+
+/* What the result object says in its fields, for a caller who did not ask for it. */
+static void explain(const struct task *task, const struct task_plan *plan)
+{
+    /* The user has chosen emulation, and most hosts delegate no cgroup. */
+    for (size_t i = 0; task->started && i < LAYER_COUNT; i++)
+        if (task->missing_layers & layers[i].layer & ~(LAYER_HARDWARE | LAYER_CGROUP))
+            say("warning: ran without the protection '%s'; see 'mvbox doctor'", layers[i].name);
+    explain_files(&task->outputs);
+    explain_limits(task, plan);
+    if (task->status != STATUS_CANCELLED)
+        vm_show_log(buffer_data(&task->kernel_log), task->kernel_log.size);
+    if (task->failed)
+        say("%s", task->error.message);
+}
+
+static void report(struct task *task, const struct options *options, bool with_file)
+{
+    struct error error;
+    /* A reader that has been given up on would keep us here for good. */
+    const struct relay *outputs = task->execution.outputs;
+    if (!options->json && !relay_is_writing(&outputs[0]) &&
+        !print_values(&task->execution.results, &error))
+        task_fail(task, &error);
+    if (with_file && options->result_file && !write_result_file(options->result_file, task, &error))
+        task_fail(task, &error);
+
+    if (options->json && !write_json(STDOUT_FILENO, result_describe(task)) && errno != EPIPE) {
+        error_set(&error, ERROR_OUTPUT, errno, "cannot write the result");
+        task_fail(task, &error);
+        say("%s", error.message);
+    }
+    if (!options->json && poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 1000) == 1)
+        explain(task, &options->plan);
+}
+
+int command_run(char **arguments)
+{
+    static struct options options;
+    static struct supervisor supervisor;
+    static struct task task;
+    static struct buffer code;
+    struct error error;
+
+    bool valid = options_parse(&options, arguments, &error);
+    if (options.help) {
+        options_show_help();
+        return EXIT_SUCCESS;
+    }
+    struct task_plan *plan = &options.plan;
+    plan->input = STDIN_FILENO;
+    plan->outputs[0] = options.json ? -1 : STDOUT_FILENO;
+    plan->outputs[1] = options.json ? -1 : STDERR_FILENO;
+
+    struct error file_error;
+    bool with_file = check_result_file(&options, valid ? &error : &file_error);
+    if (valid && with_file && read_cell(&options, &code, &error) &&
+        supervisor_open(&supervisor, &error)) {
+        task_run(&task, &supervisor, plan);
+        supervisor_close(&supervisor);
+    } else {
+        task_fail(&task, &error);
+    }
+    report(&task, &options, with_file);
+    int status = task_exit_status(&task);
+    task_free(&task);
+    return status;
+}

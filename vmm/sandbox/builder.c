@@ -1,0 +1,115 @@
+#include "sandbox/builder.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "sandbox/execution.h"
+#include "sandbox/program.h"
+
+#define STARTS_PER_BUILD 5 /* how many times --start-timeout a build may take */
+/* Work that the kernel has put off is done once, before the snapshot, and not after each
+ * restore. */
+#define SETTLE_MS 100
+#define KEPT_OUTPUT (64 * KIB)
+
+int64_t builder_deadline(const struct blueprint *blueprint)
+{
+    return now_ms() + STARTS_PER_BUILD * (int64_t)blueprint->settings.start_timeout_ms;
+}
+
+static bool explain_preload(struct execution *execution, int64_t deadline, struct error *error)
+{
+    if (!execution_wait(execution, deadline, error))
+        return false;
+    /* The last line of a traceback names the exception. */
+    const char *text = buffer_data(&execution->copies[1]);
+    size_t end = execution->copies[1].size;
+    while (end > 0 && text[end - 1] == '\n')
+        end--;
+    const char *newline = memrchr(text, '\n', end);
+    size_t start = newline ? (size_t)(newline + 1 - text) : 0;
+    return fail_as(error, ERROR_IMAGE, "cannot preload the image's modules: %.*s%s",
+                   (int)(end - start), text + start,
+                   execution->exit.limits & LIMIT_MEMORY ? "out of memory" : "");
+}
+
+static bool park_runner(struct execution *execution, int64_t deadline, struct error *error)
+{
+    struct sandbox *sandbox = execution->sandbox;
+    struct operation *operation = &execution->operation;
+    while (!execution->results.ready) {
+        if (execution->exited || now_ms() >= deadline)
+            return explain_preload(execution, deadline, error);
+        if (!sandbox_step(sandbox, deadline, error))
+            return false;
+    }
+    operation->awaits_done = true;
+    return operation_tell(sandbox, operation, MESSAGE_PARK, error) &&
+           sandbox_await(sandbox, &operation->done, deadline, "keep the interpreter", error) &&
+           (!*operation->failure || fail_as(error, ERROR_IMAGE, "%s", operation->failure));
+}
+
+static bool preload(struct sandbox *sandbox, int64_t deadline, struct error *error)
+{
+    autobuffer struct buffer request = {0};
+    const struct execution_plan plan = {
+        .request = &request,
+        .flags = program_preload_request(sandbox->blueprint->image.preload, &request),
+        .input = -1,
+        .outputs = {-1, -1},
+        .copy_limit = KEPT_OUTPUT,
+        .max_output = UINT64_MAX,
+        .more_requests = true,
+    };
+    struct execution execution;
+    bool parked = execution_start(&execution, sandbox, &plan, error) &&
+                  park_runner(&execution, deadline, error);
+    execution_close(&execution);
+    return parked;
+}
+
+/* Every request has been answered, so the connection is idle, and outlasts the restore. */
+static bool save(struct sandbox *sandbox, int64_t deadline, struct error *error)
+{
+    for (int64_t settled = now_ms() + SETTLE_MS; now_ms() < settled;)
+        if (!sandbox_step(sandbox, settled, error))
+            return false;
+    vm_command(&sandbox->vm, MONITOR_SAVE);
+    return sandbox_await(sandbox, &sandbox->vm.saved, deadline, "stop for its snapshot", error);
+}
+
+static bool write_snapshot(const struct blueprint *blueprint, int fd, bool warm,
+                           struct error *error)
+{
+    /* The emulated host sees the file as a disk, which cannot grow. It stays sparse. */
+    uint64_t bound =
+        monitor_snapshot_bound(monitor_ram_size(blueprint->settings.memory, blueprint->image.size));
+    if (ftruncate(fd, (off_t)bound) < 0)
+        return fail_errno(error, "cannot write the snapshot");
+
+    int64_t deadline = builder_deadline(blueprint);
+    struct sandbox sandbox;
+    bool saved = sandbox_start(&sandbox, blueprint, MONITOR_BUILD, fd, "", error) &&
+                 (!warm || preload(&sandbox, deadline, error)) && save(&sandbox, deadline, error);
+    uint64_t size = MIN(sandbox.vm.snapshot_size, bound);
+    sandbox_destroy(&sandbox);
+    return saved &&
+           (ftruncate(fd, (off_t)size) == 0 || fail_errno(error, "cannot write the snapshot"));
+}
+
+bool builder_build(const struct blueprint *blueprint, const struct cache *cache, bool warm,
+                   struct error *error)
+{
+    struct blueprint neutral = *blueprint;
+    neutral.settings.disk = default_disk(neutral.settings.memory);
+    neutral.settings.pids = DEFAULT_PIDS;
+    neutral.out = -1;
+
+    struct staged file;
+    if (!staged_open(&file, cache->folder, O_RDWR, 0600))
+        return fail_errno(error, "cannot create a file in the cache");
+    bool built =
+        write_snapshot(&neutral, file.fd, warm, error) && cache_publish(cache, &file, error);
+    staged_discard(&file);
+    return built;
+}

@@ -1,0 +1,36 @@
+/* The folder that receives a task's files, and the list of what was returned or refused. */
+#pragma once
+
+#include "sandbox/results.h"
+#include "sandbox/sandbox.h"
+#include "wire/tree.h"
+
+struct returned_file {
+    char *path;
+    bool refused;
+    enum refusal refusal;
+    uint64_t size;
+    uint8_t sha256[SHA256_SIZE];
+};
+
+struct outputs {
+    const char *path; /* NULL if files are dropped */
+    bool overwrite;
+    int folder;
+    bool created;
+    struct returned_file *files; /* by path, once collected */
+    size_t count, capacity;
+};
+
+/* Creates the folder, or checks that it may be used. Call outputs_close() in any case. */
+bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, struct error *error);
+
+/* Has the worker receive what the task made or changed in /task. */
+bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
+
+/* Saves each picture as figure-N.png, passing over names that the task has used. */
+bool outputs_save_figures(struct outputs *outputs, const struct results *results,
+                          struct error *error);
+
+/* If `unused`, also removes the folder, provided that it is new and empty. */
+void outputs_close(struct outputs *outputs, bool unused);

@@ -1,0 +1,276 @@
+#include "sandbox/sandbox.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "sandbox/emulator.h"
+#include "sandbox/layers.h"
+
+/* Under root, monitor and worker each get a uid from a range that systemd and useradd
+ * leave alone. It follows from the worker's pid, so no other sandbox has it. */
+#define FIRST_UID 0x70000000
+/* Monitor, worker, and the kernel's memory for both, page tables aside. */
+#define OVERHEAD (64 * MIB)
+
+bool sandbox_new_id(char id[ID_LENGTH + 1], struct error *error)
+{
+    uint8_t bytes[ID_LENGTH / 2];
+    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
+        return fail_errno(error, "cannot get random bytes");
+    text_hex(id, bytes, sizeof bytes);
+    return true;
+}
+
+static bool send_message(struct sandbox *sandbox, const struct message *message, const int *fds,
+                         size_t fd_count, struct error *error)
+{
+    /* A worker that has gone is explained when its socket is read. */
+    return !watch_is_open(&sandbox->messages) ||
+           message_send(sandbox->messages.fd, message, NULL, 0, fds, fd_count) || errno == EPIPE ||
+           errno == ECONNRESET || fail_errno(error, "cannot write to the worker");
+}
+
+bool operation_begin(struct sandbox *sandbox, struct operation *operation, struct message message,
+                     const int *fds, size_t fd_count, struct error *error)
+{
+    message.operation = operation->id = ++sandbox->last_operation;
+    operation->awaits_done = message.type != MESSAGE_EXECUTE;
+    operation->next = sandbox->operations;
+    sandbox->operations = operation;
+    return send_message(sandbox, &message, fds, fd_count, error);
+}
+
+bool operation_tell(struct sandbox *sandbox, const struct operation *operation,
+                    enum message_type type, struct error *error)
+{
+    return send_message(sandbox, &(struct message){type, operation->id}, NULL, 0, error);
+}
+
+void operation_end(struct sandbox *sandbox, struct operation *operation)
+{
+    struct operation **place = &sandbox->operations;
+    while (*place && *place != operation)
+        place = &(*place)->next;
+    if (*place)
+        *place = operation->next;
+}
+
+static bool hear_operation(struct sandbox *sandbox, const struct packet *packet)
+{
+    struct operation *operation = sandbox->operations;
+    while (operation && operation->id != packet->message.operation)
+        operation = operation->next;
+    if (!operation || operation->done)
+        return false;
+    if (packet->message.type != MESSAGE_DONE)
+        return operation->hear && operation->hear(operation->owner, packet);
+    if (packet->size > 0)
+        snprintf(operation->failure, sizeof operation->failure, "%.300s",
+                 *packet->data ? packet->data : "?");
+    operation->done = operation->awaits_done;
+    return operation->done;
+}
+
+static bool hear_worker(struct sandbox *sandbox, struct error *error)
+{
+    struct packet packet;
+    const struct message *message = &packet.message;
+    if (!message_receive(sandbox->messages.fd, &packet, false))
+        return errno == EAGAIN || fail(error, "the worker ended unexpectedly");
+
+    if (message->type == MESSAGE_FAILED) {
+        bool plausible = message->code == ERROR_GUEST || message->code == ERROR_OUTPUT;
+        return fail_as(error, plausible ? message->code : ERROR_HOST, "%s", packet.data);
+    }
+    if (message->type == MESSAGE_CONFINED && !sandbox->confined) {
+        sandbox->missing_layers |= message->missing_layers & LAYERS_ALL;
+        sandbox->confined = true;
+        return true;
+    }
+    return hear_operation(sandbox, &packet) ||
+           fail_as(error, ERROR_GUEST, "the guest broke the protocol: it answered out of turn");
+}
+
+static void messages_ready(void *owner, short events)
+{
+    struct sandbox *sandbox = owner;
+    (void)events;
+    sandbox->failed = !hear_worker(sandbox, &sandbox->error);
+    if (sandbox->failed)
+        sandbox->messages.events = 0;
+}
+
+bool sandbox_step(struct sandbox *sandbox, int64_t deadline, struct error *error)
+{
+    if (!sandbox->failed && !sandbox->vm.failed &&
+        !supervisor_step(sandbox->blueprint->supervisor, deadline, error))
+        return false;
+    if (sandbox->failed)
+        *error = sandbox->error;
+    else if (sandbox->vm.failed)
+        *error = sandbox->vm.error;
+    return !sandbox->failed && !sandbox->vm.failed;
+}
+
+bool sandbox_await(struct sandbox *sandbox, const bool *flag, int64_t deadline, const char *what,
+                   struct error *error)
+{
+    while (!*flag) {
+        if (now_ms() >= deadline)
+            return fail_as(error, ERROR_GUEST, "the guest did not %s in time", what);
+        if (!sandbox_step(sandbox, deadline, error))
+            return false;
+    }
+    return true;
+}
+
+int64_t sandbox_deadline(const struct sandbox *sandbox)
+{
+    return now_ms() + (int64_t)sandbox->blueprint->settings.start_timeout_ms;
+}
+
+static uid_t own_uid(const struct sandbox *sandbox, bool is_worker)
+{
+    return geteuid() == 0 ? FIRST_UID + 2 * (uid_t)sandbox->worker + is_worker : 0;
+}
+
+static bool start_worker(struct sandbox *sandbox, int stream, int out, struct error *error)
+{
+    struct supervisor *supervisor = sandbox->blueprint->supervisor;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot create a socket pair");
+    watch_open(&sandbox->messages, &supervisor->loop, ends[0], POLLIN, messages_ready, sandbox);
+    autoclose int theirs = ends[1];
+    struct stat folder;
+    if (!io_set_nonblocking(ends[0]) || !io_set_nonblocking(stream) ||
+        (out >= 0 && fstat(out, &folder) < 0))
+        return fail_errno(error, "cannot prepare the worker's descriptors");
+
+    struct spawn spawn = {SUPERVISOR_PATH(supervisor, PATH_WORKER),
+                          (char *[]){"mvbox-worker", NULL},
+                          {-1, -1, -1, theirs, stream, out},
+                          WORKER_FD_COUNT,
+                          .cgroup = sandbox->cgroup.folder};
+    struct child child;
+    if (!spawn_start(&spawn, &child, error))
+        return false;
+    sandbox->worker = child.pid;
+
+    /* Root's worker gives up root's power over files, so it must be the folder's owner. */
+    uid_t uid = own_uid(sandbox, true);
+    bool as_owner = uid && out >= 0;
+    const struct message start = {MESSAGE_START, .start = {as_owner ? folder.st_uid : uid,
+                                                           as_owner ? folder.st_gid : uid, out >= 0,
+                                                           sandbox->blueprint->overwrite}};
+    return send_message(sandbox, &start, NULL, 0, error);
+}
+
+static struct vm_plan plan_vm(const struct blueprint *blueprint, enum monitor_mode mode,
+                              int snapshot)
+{
+    const struct settings *settings = &blueprint->settings;
+    bool boots = mode == MONITOR_BOOT || mode == MONITOR_BUILD;
+    uint64_t ram = monitor_ram_size(settings->memory, blueprint->image.size);
+    return (struct vm_plan){
+        .launch = {mode,
+                   (settings->private ? MONITOR_PRIVATE : 0) |
+                       (settings->debug ? MONITOR_VERBOSE : 0),
+                   (uint32_t)settings->cpus, .memory = settings->memory},
+        .fds = {[MONITOR_FD_KVM] = blueprint->kvm,
+                [MONITOR_FD_IMAGE] = blueprint->image.fd,
+                [MONITOR_FD_KERNEL] = boots ? blueprint->kernel : -1,
+                [MONITOR_FD_INITRAMFS] = boots ? blueprint->initramfs : -1,
+                [MONITOR_FD_SNAPSHOT] = snapshot},
+        .emulated = settings->accel == ACCEL_EMULATED,
+        /* The image's pages are charged to whoever reads them first. */
+        .host_memory = ram + ram / 128 + blueprint->image.size + OVERHEAD,
+    };
+}
+
+static bool start_processes(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
+                            struct error *error)
+{
+    const struct blueprint *blueprint = sandbox->blueprint;
+    const struct settings *settings = &blueprint->settings;
+    struct vm_plan plan = plan_vm(blueprint, mode, snapshot);
+    /* Returned files stay in memory if --out is a tmpfs. */
+    uint64_t cap = plan.host_memory + (blueprint->out >= 0 ? settings->disk : 0) +
+                   (plan.emulated ? plan.host_memory / 16 + EMULATOR_MEMORY : 0);
+    char id[ID_LENGTH + 1];
+    if (!sandbox_new_id(id, error) ||
+        !cgroup_create(&sandbox->cgroup, id, settings->cpus, cap, error))
+        return false;
+    sandbox->missing_layers |= sandbox->cgroup.folder < 0 ? LAYER_CGROUP : 0;
+
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot create a socket pair");
+    autoclose int worker_end = ends[0];
+    autoclose int monitor_end = ends[1];
+    if (!start_worker(sandbox, worker_end, blueprint->out, error))
+        return false;
+    plan.launch.uid = own_uid(sandbox, false);
+    plan.fds[MONITOR_FD_STREAM] = monitor_end;
+    plan.cgroup = sandbox->cgroup.folder;
+    return vm_start(&sandbox->vm, blueprint->supervisor, &plan, error);
+}
+
+static bool configure(struct sandbox *sandbox, const char *name, int64_t deadline,
+                      struct error *error)
+{
+    const struct settings *settings = &sandbox->blueprint->settings;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    struct message message = {MESSAGE_CONFIGURE, .configure = {.seconds = now.tv_sec,
+                                                               .nanoseconds = now.tv_nsec,
+                                                               .disk = settings->disk,
+                                                               .pids = settings->pids}};
+    struct frame_configure *frame = &message.configure;
+    snprintf(frame->hostname, sizeof frame->hostname, "%s", name);
+    if (getrandom(frame->entropy, sizeof frame->entropy, 0) != sizeof frame->entropy)
+        return fail_errno(error, "cannot get random bytes");
+
+    struct operation operation = {0};
+    bool answered = operation_begin(sandbox, &operation, message, NULL, 0, error) &&
+                    sandbox_await(sandbox, &operation.done, deadline, "start", error);
+    operation_end(sandbox, &operation);
+    return answered &&
+           (!*operation.failure ||
+            fail_as(error, ERROR_IMAGE, "the guest cannot start: %s", operation.failure));
+}
+
+bool sandbox_start(struct sandbox *sandbox, const struct blueprint *blueprint,
+                   enum monitor_mode mode, int snapshot, const char *name, struct error *error)
+{
+    *sandbox = (struct sandbox){blueprint, .cgroup = {.folder = -1, .lifeline = -1}};
+    int64_t deadline = sandbox_deadline(sandbox);
+    if (!start_processes(sandbox, mode, snapshot, error) ||
+        !sandbox_await(sandbox, &sandbox->vm.jailed, deadline, "start", error) ||
+        !sandbox_await(sandbox, &sandbox->confined, deadline, "start", error))
+        return false;
+    sandbox->missing_layers |= sandbox->vm.missing_layers;
+    if (blueprint->settings.strict && !layers_require_all(sandbox->missing_layers, error))
+        return false;
+    /* The time is read only when the guest is about to hear it. */
+    return sandbox_await(sandbox, &sandbox->vm.connected, deadline, "start", error) &&
+           configure(sandbox, name, deadline, error);
+}
+
+void sandbox_destroy(struct sandbox *sandbox)
+{
+    if (!sandbox->blueprint)
+        return;
+    vm_stop(&sandbox->vm);
+    if (sandbox->worker > 0)
+        kill(sandbox->worker, SIGKILL);
+    watch_close(&sandbox->messages);
+    cgroup_release(&sandbox->cgroup);
+    *sandbox = (struct sandbox){0};
+}

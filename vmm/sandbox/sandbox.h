@@ -1,0 +1,81 @@
+/* One VM with its monitor and its worker, from the broker's side. A sandbox outlasts the
+ * operations that run in it: executions (execution.h), and copies in and out (files.h). */
+#pragma once
+
+#include "image/image.h"
+#include "sandbox/cgroup.h"
+#include "sandbox/settings.h"
+#include "sandbox/vm.h"
+#include "worker/message.h"
+
+#define ID_LENGTH 16
+
+/* All that it takes to start a sandbox, checked and opened. */
+struct blueprint {
+    struct supervisor *supervisor;
+    struct settings settings; /* whose `accel` is not ACCEL_AUTO */
+    struct image image;
+    int kvm, kernel, initramfs;
+    int out; /* borrowed: the folder for returned files, or -1 */
+    bool overwrite;
+};
+
+/* Something that the guest was asked to do. It must not move until operation_end(). */
+struct operation {
+    struct operation *next;
+    uint32_t id;
+    /* Gets each message about it but MESSAGE_DONE. False if the message makes no sense. */
+    bool (*hear)(void *owner, const struct packet *packet);
+    void *owner;
+    bool awaits_done, done;
+    char failure[sizeof((struct error){0}.message)]; /* the guest's words; empty if none */
+};
+
+struct sandbox {
+    const struct blueprint *blueprint;
+    struct cgroup cgroup;
+    struct vm vm;
+    pid_t worker;
+    struct watch messages;
+    bool confined;
+    uint32_t missing_layers;
+
+    struct operation *operations;
+    uint32_t last_operation;
+    bool failed;
+    struct error error;
+};
+
+bool sandbox_new_id(char id[ID_LENGTH + 1], struct error *error);
+
+bool blueprint_open(struct blueprint *blueprint, struct supervisor *supervisor,
+                    const struct settings *settings, struct error *error);
+void blueprint_close(struct blueprint *blueprint);
+
+/* Starts the processes, and returns once the guest is ready for a task. `snapshot` is a
+ * descriptor in every mode but MONITOR_BOOT. The guest takes `name` as its host name, unless
+ * that is empty. Call sandbox_destroy() also after a failure. */
+bool sandbox_start(struct sandbox *sandbox, const struct blueprint *blueprint,
+                   enum monitor_mode mode, int snapshot, const char *name, struct error *error);
+
+/* Kills its processes, without waiting for them. Safe on a zeroed sandbox. */
+void sandbox_destroy(struct sandbox *sandbox);
+
+/* One round of the loop. Fails if the sandbox has, or if the work is cancelled. */
+bool sandbox_step(struct sandbox *sandbox, int64_t deadline, struct error *error);
+
+/* Steps until *flag is set. At the deadline it fails with ERROR_GUEST: the guest did not `what`. */
+bool sandbox_await(struct sandbox *sandbox, const bool *flag, int64_t deadline, const char *what,
+                   struct error *error);
+
+/* The deadline for something that begins now, and that the guest should do at once. */
+int64_t sandbox_deadline(const struct sandbox *sandbox);
+
+/* Numbers the operation, and sends the message that begins it. */
+bool operation_begin(struct sandbox *sandbox, struct operation *operation, struct message message,
+                     const int *fds, size_t fd_count, struct error *error);
+
+/* Sends a further message about it. */
+bool operation_tell(struct sandbox *sandbox, const struct operation *operation,
+                    enum message_type type, struct error *error);
+void operation_end(struct sandbox *sandbox, struct operation *operation);

@@ -1,0 +1,26 @@
+/* What a sandbox is asked to be. */
+#pragma once
+
+#include "base/util.h"
+
+#define DEFAULT_PIDS 256
+
+enum accel {
+    ACCEL_KVM,
+    ACCEL_EMULATED,
+    ACCEL_AUTO,
+};
+
+struct settings {
+    const char *image;
+    const char *kernel; /* NULL for mvbox's own */
+    uint64_t cpus, memory, disk, pids;
+    uint64_t start_timeout_ms; /* also the most that copying files may stand still */
+    enum accel accel;
+    bool cold, private, strict, debug;
+};
+
+static inline uint64_t default_disk(uint64_t memory)
+{
+    return memory / 2;
+}

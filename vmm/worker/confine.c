@@ -1,0 +1,60 @@
+#include "worker/confine.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "base/landlock.h"
+#include "base/privilege.h"
+#include "base/seccomp.h"
+
+#define MAX_MEMORY (256 * MIB)
+
+/* Nothing here makes a socket, a process or executable memory. */
+static const struct syscall_rule relaying[] = {
+    {SYS_poll, "wait for the broker, the guest and the channels"},
+    {SYS_read, "the stream and the channels"},
+    {SYS_write, "the same, and returned files"},
+    {SYS_recvmsg, "hear the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
+    {SYS_sendmsg, "tell the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
+    {SYS_close, "end a channel or a file"},
+    {SYS_brk, "buffers"},
+    {SYS_mmap, "the same", ARGUMENT_LACKS(2, PROT_EXEC)},
+    {SYS_mremap, "the same"},
+    {SYS_munmap, "the same"},
+    {SYS_restart_syscall, "go on after being stopped"},
+    {SYS_exit_group, "end"},
+};
+
+/* Landlock keeps these beneath the folder for returned files. */
+static const struct syscall_rule receiving[] = {
+    {SYS_openat, "create files and enter folders"},
+    {SYS_mkdirat, "create folders"},
+    {SYS_linkat, "name a file that is whole"},
+    {SYS_renameat, "put it in the place of another"},
+    {SYS_unlinkat, "remove one that is not whole"},
+    {SYS_newfstatat, "see whether a name is taken"},
+    {SYS_getrandom, "choose a name for the meantime"},
+};
+
+bool worker_confine(const struct message *start, uint32_t *missing, struct error *error)
+{
+    if (start->start.uid && !privilege_become(start->start.uid, start->start.gid))
+        *missing |= LAYER_UID;
+    if (!privilege_drop(error))
+        return false;
+    struct rlimit memory;
+    getrlimit(RLIMIT_DATA, &memory);
+    memory.rlim_cur = memory.rlim_max = MIN(memory.rlim_max, MAX_MEMORY);
+    if (setrlimit(RLIMIT_DATA, &memory) < 0)
+        return fail_errno(error, "cannot limit the worker's memory");
+
+    bool has_out = start->start.has_out, applied;
+    const struct grant out = {WORKER_FD_OUT, GRANT_CREATE_FOLDER};
+    if (!landlock_confine(&out, has_out, &applied, error))
+        return false;
+    *missing |= applied ? 0 : LAYER_LANDLOCK;
+
+    const struct syscall_table tables[] = {{relaying, COUNT(relaying)},
+                                           {receiving, COUNT(receiving)}};
+    return seccomp_install(tables, has_out ? 2 : 1, SECCOMP_RET_KILL_PROCESS, error);
+}

@@ -1,0 +1,182 @@
+/* mvbox-worker: speaks to one guest for the broker, so that the broker never parses what a
+ * guest sends. message.h says how it is started. */
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "wire/link.h"
+#include "worker/confine.h"
+#include "worker/parts.h"
+#include "worker/receiver.h"
+#include "worker/tell.h"
+
+#define broken(error, ...) fail_as(error, ERROR_GUEST, "the guest broke the protocol: " __VA_ARGS__)
+
+struct worker {
+    struct loop loop;
+    struct watch broker;
+    struct link link;
+    bool overwrite;
+    bool receiving;
+    struct receiver receiver;
+};
+
+void tell(const struct message *message, const void *data, size_t size)
+{
+    if (!message_send(WORKER_FD_BROKER, message, data, size, NULL, 0))
+        _exit(EXIT_FAILURE);
+}
+
+static void tell_failure(const struct error *error)
+{
+    tell(&(struct message){MESSAGE_FAILED, .code = error->code}, error->message,
+         strlen(error->message));
+}
+
+static bool tree_write(void *owner, const char *data, size_t size)
+{
+    struct worker *worker = owner;
+    struct link *link = &worker->link;
+    link->failed =
+        link->failed || !unpack_write(&worker->receiver.unpack, data, size, &link->error);
+    return true;
+}
+
+static void tree_closed(void *owner)
+{
+    struct worker *worker = owner;
+    struct link *link = &worker->link;
+    link->failed = link->failed || !unpack_end(&worker->receiver.unpack, &link->error);
+    receiver_end(&worker->receiver);
+    worker->receiving = false;
+}
+
+/* The broker checks that an answer is to something that it asked. */
+static bool hear_guest(void *owner, const struct frame *frame, const char *payload,
+                       struct error *error)
+{
+    const struct worker *worker = owner;
+    struct message message = {.operation = frame->operation};
+    if (frame->type == FRAME_EXITED) {
+        message.type = MESSAGE_EXITED;
+        if (!frame_unpack(frame, payload, &message.exited, sizeof message.exited))
+            return broken(error, "an exit status has %u bytes", frame->size);
+        tell(&message, NULL, 0);
+        return true;
+    }
+    if (frame->type != FRAME_DONE)
+        return broken(error, "it sent a frame of type %u", frame->type);
+    if (worker->receiving && frame->operation == worker->receiver.operation)
+        return broken(error, "it finished sending files before their end");
+    message.type = MESSAGE_DONE;
+    tell(&message, payload, MIN(frame->size, sizeof error->message));
+    return true;
+}
+
+static void execute(struct link *link, const struct packet *packet)
+{
+    const struct message *message = &packet->message;
+    link_send(link, FRAME_EXECUTE, message->operation, &message->execute, sizeof message->execute);
+    for (unsigned i = 0; i < packet->fd_count; i++)
+        link_attach_fd(link, message->operation, i, stream_is_input(i), packet->fds[i]);
+    if (message->execute.flags & EXECUTE_CELL)
+        parts_attach(link, message->operation);
+}
+
+static void park(struct link *link, uint32_t operation)
+{
+    link_send(link, FRAME_PARK, operation, NULL, 0);
+    for (unsigned i = 0; i < STREAM_COUNT; i++) {
+        int fd = link_detach(link, operation, i);
+        close_fd(&fd);
+    }
+}
+
+static void collect(struct worker *worker, const struct message *message)
+{
+    static const struct endpoint endpoint = {.write = tree_write, .closed = tree_closed};
+    link_send(&worker->link, FRAME_COLLECT, message->operation, &message->collect,
+              sizeof message->collect);
+    receiver_begin(&worker->receiver, message->operation, WORKER_FD_OUT, worker->overwrite,
+                   message->collect.max_bytes);
+    worker->receiving = true;
+    link_attach(&worker->link, message->operation, STREAM_TREE, &endpoint, worker);
+}
+
+static void hear_broker(void *owner, short events)
+{
+    struct worker *worker = owner;
+    struct link *link = &worker->link;
+    struct packet packet;
+    const struct message *message = &packet.message;
+    (void)events;
+    if (!message_receive(WORKER_FD_BROKER, &packet, true))
+        _exit(EXIT_SUCCESS);
+
+    switch (message->type) {
+    case MESSAGE_CONFIGURE:
+        link_send(link, FRAME_CONFIGURE, message->operation, &message->configure,
+                  sizeof message->configure);
+        break;
+    case MESSAGE_EXECUTE:
+        execute(link, &packet);
+        break;
+    case MESSAGE_KILL:
+        link_send(link, FRAME_KILL, message->operation, NULL, 0);
+        break;
+    case MESSAGE_PARK:
+        park(link, message->operation);
+        break;
+    case MESSAGE_PUT:
+        link_send(link, FRAME_PUT, message->operation, NULL, 0);
+        link_attach_fd(link, message->operation, STREAM_TREE, true, packet.fds[0]);
+        break;
+    case MESSAGE_COLLECT:
+        collect(worker, message);
+        break;
+    default:
+        _exit(EXIT_FAILURE);
+    }
+}
+
+/* Runs until the broker ends it. */
+static _Noreturn void serve(struct worker *worker)
+{
+    struct link *link = &worker->link;
+    watch_open(&worker->broker, &worker->loop, WORKER_FD_BROKER, POLLIN, hear_broker, worker);
+    link_open(link, &worker->loop, WORKER_FD_STREAM, hear_guest, worker);
+    for (link_flush(link); !link->failed; link_flush(link))
+        loop_once(&worker->loop, NEVER);
+
+    /* The broker may end the worker as soon as it hears, so a torn file goes first. Why a
+     * stream was lost, it hears from the monitor. */
+    link_wind_down(link);
+    if (!link->hung_up)
+        tell_failure(&link->error);
+    for (;; link_wind_down(link)) {
+        link_flush(link);
+        loop_once(&worker->loop, NEVER);
+    }
+}
+
+int main(void)
+{
+    static struct worker worker;
+    struct packet start;
+    struct message confined = {MESSAGE_CONFINED};
+    struct error error;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (!message_receive(WORKER_FD_BROKER, &start, false) || start.message.type != MESSAGE_START) {
+        fputs("mvbox-worker: this program is started by mvbox; try 'mvbox run --help'\n", stderr);
+        return EXIT_FAILURE;
+    }
+    if (!worker_confine(&start.message, &confined.missing_layers, &error)) {
+        tell_failure(&error);
+        return EXIT_FAILURE;
+    }
+    tell(&confined, NULL, 0);
+    worker.overwrite = start.message.start.overwrite;
+    serve(&worker);
+}

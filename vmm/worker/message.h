@@ -1,0 +1,81 @@
+/* How mvbox-worker is started, and the messages between it and the broker, each one packet
+ * of a SOCK_SEQPACKET socket. The worker trusts the broker. The broker does not trust the
+ * worker, which reads what the guest sends. */
+#pragma once
+
+#include "base/error.h"
+#include "wire/frame.h"
+
+enum worker_fd {
+    WORKER_FD_BROKER = 3,
+    WORKER_FD_STREAM, /* to the agent, through the monitor */
+    WORKER_FD_OUT,    /* the folder for returned files; closed if there is none */
+    WORKER_FD_COUNT,
+};
+
+#define SHA256_SIZE 32
+#define MESSAGE_MAX_DATA 4096
+
+enum message_type {
+    /* From the broker. */
+    MESSAGE_START = 1, /* the first; `start` */
+    MESSAGE_CONFIGURE, /* the rest become the frames of the same names */
+    MESSAGE_EXECUTE,   /* with a descriptor for each stream up to STREAM_REQUEST */
+    MESSAGE_KILL,
+    MESSAGE_PARK,
+    MESSAGE_PUT, /* with a descriptor from which to read the tree */
+    MESSAGE_COLLECT,
+
+    /* From the worker. */
+    MESSAGE_CONFINED, /* the first; `missing_layers` */
+    MESSAGE_FAILED,   /* the sandbox cannot go on: `code`, and the message as data */
+    MESSAGE_DONE,     /* the data is empty, or the guest's account of a failure */
+    MESSAGE_EXITED,
+    MESSAGE_PART,      /* `part`, and a piece of it as data */
+    MESSAGE_PARTS_END, /* `parts_end` */
+    MESSAGE_FILE,      /* `file`, and its path as data */
+    MESSAGE_REFUSED,   /* `refusal`, and the path as data */
+    MESSAGE_PROGRESS,  /* another MiB of files has come */
+};
+
+struct message {
+    uint32_t type, operation;
+    union {
+        struct {
+            uint32_t uid, gid; /* to run as; 0 keeps those that it has */
+            uint32_t has_out, overwrite;
+        } start;
+        struct frame_configure configure;
+        struct frame_execute execute;
+        struct frame_collect collect;
+
+        uint32_t missing_layers, code, refusal;
+        struct frame_exited exited;
+        struct {
+            uint32_t kind, begins;
+        } part;
+        struct {
+            uint32_t cut_short; /* some of the results are missing */
+            uint32_t torn;      /* and so is some of the last part that has begun */
+        } parts_end;
+        struct {
+            uint64_t size;
+            uint8_t sha256[SHA256_SIZE];
+        } file;
+    };
+};
+
+struct packet {
+    struct message message;
+    char data[MESSAGE_MAX_DATA + 1]; /* terminated */
+    size_t size;
+    int fds[STREAM_COUNT];
+    size_t fd_count;
+};
+
+/* Both return false with errno; a peer that has gone is EPIPE. */
+bool message_send(int socket, const struct message *message, const void *data, size_t size,
+                  const int *fds, size_t fd_count);
+
+/* Unless it `takes_fds`, the kernel closes any that were sent. */
+bool message_receive(int socket, struct packet *packet, bool takes_fds);

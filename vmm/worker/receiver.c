@@ -1,0 +1,94 @@
+#include "worker/receiver.h"
+
+#include <fcntl.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "worker/tell.h"
+
+static bool refuse(struct receiver *receiver, enum refusal refusal)
+{
+    receiver->refused = true;
+    staged_discard(&receiver->file);
+    tell(&(struct message){MESSAGE_REFUSED, receiver->operation, .refusal = refusal},
+         receiver->unpack.path, receiver->unpack.entry.path_size);
+    return true;
+}
+
+/* After a failed call: refuses the one entry if it is to blame, and fails otherwise. */
+static bool give_up(struct receiver *receiver, struct error *error)
+{
+    if (errno == EEXIST || errno == ENOTDIR || errno == EISDIR || errno == ELOOP)
+        return refuse(receiver, REFUSED_IN_THE_WAY);
+    if (errno == EINVAL || errno == EILSEQ || errno == ENAMETOOLONG)
+        return refuse(receiver, REFUSED_NAME);
+    return fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s' in the --out folder",
+                         receiver->unpack.path);
+}
+
+static bool entry_begin(void *owner, const struct tree_entry *entry, const char *path,
+                        struct error *error)
+{
+    struct receiver *receiver = owner;
+    receiver->refused = false;
+    if (entry->kind == TREE_REFUSED)
+        return refuse(receiver, entry->refusal);
+    if (entry->kind == TREE_SYMLINK)
+        return refuse(receiver, REFUSED_SYMLINK);
+    /* Such a name would act on the terminal, or the script, of whoever lists the folder. */
+    if (text_has_controls(path, entry->path_size))
+        return refuse(receiver, REFUSED_NAME);
+    /* A path can imply many folders; an honest guest sends an entry for each. */
+    if (receiver->beneath.made >= TREE_MAX_ENTRIES)
+        return refuse(receiver, REFUSED_TOO_MANY);
+
+    if (entry->kind == TREE_FOLDER)
+        return beneath_folder(&receiver->beneath, path, entry->path_size) >= 0 ||
+               give_up(receiver, error);
+    sha256_init(&receiver->hash);
+    int folder = beneath_parent(&receiver->beneath, path, &receiver->name);
+    mode_t mode = entry->kind == TREE_PROGRAM ? 0777 : 0666;
+    return (folder >= 0 && staged_open(&receiver->file, folder, O_WRONLY, mode)) ||
+           give_up(receiver, error);
+}
+
+static bool entry_bytes(void *owner, const char *data, size_t size, struct error *error)
+{
+    struct receiver *receiver = owner;
+    for (receiver->unreported_bytes += size; receiver->unreported_bytes >= MIB;
+         receiver->unreported_bytes -= MIB)
+        tell(&(struct message){MESSAGE_PROGRESS, receiver->operation}, NULL, 0);
+    if (receiver->refused)
+        return true;
+    sha256_update(&receiver->hash, size, (const uint8_t *)data);
+    return io_write_all(receiver->file.fd, data, size) || give_up(receiver, error);
+}
+
+static bool entry_end(void *owner, const struct tree_entry *entry, const char *path,
+                      struct error *error)
+{
+    struct receiver *receiver = owner;
+    if (receiver->refused || entry->kind == TREE_FOLDER)
+        return true;
+    if (!staged_commit(&receiver->file, receiver->name, receiver->overwrite))
+        return give_up(receiver, error);
+    struct message message = {MESSAGE_FILE, receiver->operation, .file.size = entry->size};
+    sha256_digest(&receiver->hash, SHA256_SIZE, message.file.sha256);
+    tell(&message, path, entry->path_size);
+    return true;
+}
+
+void receiver_begin(struct receiver *receiver, uint32_t operation, int folder, bool overwrite,
+                    uint64_t max_bytes)
+{
+    static const struct unpack_sink sink = {entry_begin, entry_bytes, entry_end};
+    *receiver = (struct receiver){operation, overwrite, .file.fd = -1};
+    unpack_begin(&receiver->unpack, max_bytes, &sink, receiver);
+    beneath_begin(&receiver->beneath, folder);
+}
+
+void receiver_end(struct receiver *receiver)
+{
+    staged_discard(&receiver->file);
+    beneath_end(&receiver->beneath);
+}

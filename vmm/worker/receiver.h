@@ -1,0 +1,29 @@
+/* Writes the tree that a guest returns beneath a folder: plain files and folders only,
+ * following no link, each file named only once it is whole. Tells the broker of each. */
+#pragma once
+
+#include <nettle/sha2.h>
+
+#include "base/staged.h"
+#include "wire/beneath.h"
+#include "wire/unpack.h"
+
+struct receiver {
+    uint32_t operation;
+    bool overwrite;
+    struct unpack unpack; /* give the tree to unpack_write() */
+    struct beneath beneath;
+    uint64_t unreported_bytes;
+
+    /* The current entry. */
+    struct staged file;
+    const char *name;
+    struct sha256_ctx hash;
+    bool refused;
+};
+
+void receiver_begin(struct receiver *receiver, uint32_t operation, int folder, bool overwrite,
+                    uint64_t max_bytes);
+
+/* Removes a file that is not whole. */
+void receiver_end(struct receiver *receiver);
