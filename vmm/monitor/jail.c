@@ -18,7 +18,6 @@
 static const struct syscall_rule running[] = {
     IOCTL(KVM_RUN, "run the guest"),
     IOCTL(KVM_IRQ_LINE, "interrupt it"),
-    IOCTL(KVM_GET_STATS_FD, "count its exits"),
     {SYS_epoll_wait, "wait for the supervisor"},
     {SYS_epoll_ctl, "choose what to wait for"},
     {SYS_readv, "pass the supervisor's bytes to the guest", ARGUMENT_IS(0, MONITOR_FD_STREAM)},
@@ -27,7 +26,6 @@ static const struct syscall_rule running[] = {
     {SYS_write, "report", ARGUMENT_IS(0, MONITOR_FD_CONTROL)},
     {SYS_futex, "the device's lock"},
     {SYS_pread64, "read KVM's counters"},
-    {SYS_close, "close them"},
     {SYS_brk, "room to read them into"},
     {SYS_getrusage, "measure time and memory"},
     {SYS_rseq, "a thread that is still starting"},
@@ -98,7 +96,7 @@ bool jail_seal(enum monitor_mode mode, struct error *error)
         int resource;
         rlim_t most;
     } limits[] = {
-        {RLIMIT_NOFILE, MONITOR_FD_COUNT + MONITOR_MAX_CPUS + 4},
+        {RLIMIT_NOFILE, 0},
         {RLIMIT_MEMLOCK, 0},
         {RLIMIT_MSGQUEUE, 0},
         {RLIMIT_FSIZE, 0}, /* the last: not for a monitor that saves */

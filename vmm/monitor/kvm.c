@@ -57,6 +57,8 @@ static bool add_cpus(struct kvm *kvm, unsigned count, struct error *error)
         cpu->run = mmap(NULL, (size_t)run_size, PROT_READ | PROT_WRITE, MAP_SHARED, cpu->fd, 0);
         if (cpu->run == MAP_FAILED)
             return fail_errno(error, "cannot map vCPU %u", kvm->cpu_count);
+        /* Now, since any ioctl on a vCPU waits for as long as that runs. */
+        cpu->counters = ioctl(cpu->fd, KVM_GET_STATS_FD, 0);
     }
     return true;
 }
@@ -86,9 +88,8 @@ bool kvm_interrupt(const struct kvm *kvm, uint32_t line, struct error *error)
 }
 
 /* The format is that of KVM_GET_STATS_FD in Documentation/virt/kvm/api.rst. */
-static void measure_cpu(int cpu, struct monitor_usage *usage)
+static void measure_cpu(int fd, struct monitor_usage *usage)
 {
-    autoclose int fd = ioctl(cpu, KVM_GET_STATS_FD, 0);
     struct kvm_stats_header header;
     if (fd < 0 || !io_read_at(fd, &header, sizeof header, 0))
         return;
@@ -112,5 +113,5 @@ static void measure_cpu(int cpu, struct monitor_usage *usage)
 void kvm_measure(const struct kvm *kvm, struct monitor_usage *usage)
 {
     for (unsigned i = 0; i < kvm->cpu_count; i++)
-        measure_cpu(kvm->cpus[i].fd, usage);
+        measure_cpu(kvm->cpus[i].counters, usage);
 }

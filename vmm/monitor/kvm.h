@@ -9,6 +9,7 @@
 
 struct kvm_cpu {
     int fd;
+    int counters; /* KVM's statistics, or -1 */
     struct kvm_run *run;
 };
 

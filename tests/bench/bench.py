@@ -1,0 +1,268 @@
+"""Usage: bench.py BUILD [SECTION...]
+
+The benchmark of docs/performance.md. It needs a real /dev/kvm, so run it under
+scripts/with-kvm; only the section "emulated" runs outside.
+"""
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from timing import Contender, adopt_orphans, finish, judge, race, reap_all, spawn
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "docs/example"
+MIB = 1 << 20
+# The baseline's kernel gets every argument that ours does, and a quiet console.
+KERNEL_ARGUMENTS = (
+    "loglevel=4 earlyprintk=serial,ttyS0,keep panic=-1 reboot=t tsc=reliable no_timer_check "
+    "swiotlb=noforce rcupdate.rcu_expedited=1"
+)
+SAVE_CHART = """
+import matplotlib.pyplot as plt
+print(orders["amount"].describe())
+plt.savefig("figure-1.png", bbox_inches="tight")
+"""
+LOOP = "total = 0\nfor number in range(6_000_000):\n    total += number * number % 7\n"
+
+
+class Bench:
+    """Everything runs from a tmpfs, so that no contender waits for a disk or for 9p."""
+
+    def __init__(self, build: Path, work: Path) -> None:
+        self.build, self.work = build, work
+        self.out = work / "out"
+        for part in "bin", "libexec", "share":
+            shutil.copytree(build / part, work / part, ignore=shutil.ignore_patterns("images"))
+        os.environ["MVBOX_CACHE"] = str(work / "cache")
+        os.environ.pop("MVBOX_ACCEL", None)
+        os.chdir(work)
+
+    def image(self, name: str) -> Path:
+        folder = self.work / "share/mvbox/images" / name
+        if not folder.exists():
+            shutil.copytree(self.build / "share/mvbox/images" / name, folder)
+        return folder
+
+    def mvbox(self, *arguments: object, image: str = "base") -> list[str]:
+        self.image(image)
+        return [str(self.work / "bin/mvbox"), "run", "--image", image, *map(str, arguments)]
+
+    def root(self, image: str) -> Path:
+        """The image's files, for contenders that need no VM."""
+        root = self.work / f"root-{image}"
+        if not root.exists():
+            erofs = self.image(image) / "root.erofs"
+            subprocess.run(["fsck.erofs", f"--extract={root}", erofs], check=True)
+            (root / "task").mkdir()
+        return root
+
+    def plain_python(self, script: str) -> list[str]:
+        root = self.root("python")
+        return [
+            "env", "-i", "HOME=/home/task", "LANG=C.UTF-8", "MPLBACKEND=agg", "OMP_NUM_THREADS=1",
+            "/usr/bin/unshare", "--map-root-user", f"--root={root}", "--wd=/task",
+            "/usr/bin/python3", script,
+        ]
+
+    def count(self, name: str, command: list[str]) -> None:
+        reply = subprocess.check_output([*command[:2], "--json", *command[2:]], input=b"")
+        usage = json.loads(reply)["usage"]
+        print(f"  {name}: {usage['vm_exits']} VM exits, {usage['page_faults']} of them faults")
+        shutil.rmtree(self.out, ignore_errors=True)
+
+    def containers(self) -> list[Contender]:
+        root = str(self.root("base"))
+        found = []
+        for contender in [
+            Contender("bubblewrap (shares the kernel)",
+                      ["bwrap", "--unshare-all", "--ro-bind", root, "/", "/bin/true"]),
+            Contender("runsc (gVisor)",
+                      ["runsc", f"--root={self.work}/runsc", "--network=none", "--rootless",
+                       "do", "--quiet", "--root", root, "--cwd", "/", "/bin/true"]),
+        ]:
+            try:
+                subprocess.run(contender.command, check=True, capture_output=True, timeout=60)
+                found.append(contender)
+            except (OSError, subprocess.SubprocessError):
+                print(f"  {contender.name} does not run here")
+        return found
+
+    def start(self) -> None:
+        shutil.copy(self.build / "bench/baseline.cpio", self.work)
+        qemu = Contender("QEMU microvm, to a trivial init", [
+            "qemu-system-x86_64", "-M", "microvm,acpi=off", "-accel", "kvm", "-cpu", "host",
+            "-nodefaults", "-display", "none", "-serial", "null", "-no-reboot", "-m", "1G",
+            "-kernel", "share/mvbox/vmlinux", "-initrd", "baseline.cpio",
+            "-append", KERNEL_ARGUMENTS,
+        ])
+        warm = Contender("mvbox true, from the snapshot", self.mvbox("true"))
+        cold = Contender("mvbox true, --cold", self.mvbox("--cold", "true"))
+        race([qemu, warm, cold, *self.containers()], 11)
+        self.count(warm.name, warm.command)
+        self.count(cold.name, cold.command)
+        judge("true from the snapshot / QEMU microvm", warm.median / qemu.median, 1 / 20)
+        judge("true with --cold / QEMU microvm", cold.median / qemu.median, 0.6)
+
+    def python(self) -> None:
+        task = self.root("python") / "task"
+        for folder in task, self.work:
+            shutil.copy(EXAMPLE / "orders.csv", folder)
+        code = (EXAMPLE / "honest.py").read_text()
+        (self.work / "honest.py").write_text(code)
+        # Its last line has a value only in a cell; a script prints it.
+        (task / "honest.py").write_text("".join(code.splitlines(True)[:-1]) + SAVE_CHART)
+        plain = Contender("honest.py, plain python3", self.plain_python("honest.py"))
+        ours = Contender("honest.py, mvbox", self.mvbox(
+            "--in", "orders.csv", "--out", self.out, "--code", "honest.py", image="python"))
+        race([plain, ours], 5, self.out)
+        self.count(ours.name, ours.command)
+        judge("honest.py, mvbox / plain", ours.median / plain.median, 0.25)
+
+    def processor(self) -> None:
+        for folder in self.root("python") / "task", self.work:
+            (folder / "loop.py").write_text(LOOP)
+        plain = Contender("a loop, plain python3", self.plain_python("loop.py"))
+        ours = Contender("a loop, mvbox", self.mvbox("--code", "loop.py", image="python"))
+        race([plain, ours], 5)
+        judge("a CPU-bound loop, mvbox / plain", ours.median / plain.median, 1.1)
+
+    def make_file(self, size: int) -> Path:
+        path = self.work / f"data-{size}"
+        if not path.exists():
+            path.write_bytes(os.urandom(MIB) * (size // MIB) + bytes(size % MIB))
+        return path
+
+    def copy_in(self, size: int) -> list[str]:
+        return self.mvbox("--in", self.make_file(size), "true")
+
+    def copy_out(self, size: int) -> list[str]:
+        return self.mvbox("--out", self.out, "dd", "if=/dev/zero", "of=data", "status=none",
+                          f"bs={size // 256}", "count=256")
+
+    def print_out(self, size: int) -> list[str]:
+        return self.mvbox("--max-output", "unlimited", "dd", "if=/dev/zero", "status=none",
+                          f"bs={size // 256}", "count=256")
+
+    def copying(self) -> None:
+        size = 256 * MIB
+        pipe = Contender("256 MiB through a pipe to a tmpfs, hashed", [
+            "sh", "-c", f"mkdir out && cat {self.make_file(size)} | tee out/data | sha256sum"])
+        inward = Contender("256 MiB by --in", self.copy_in(size))
+        outward = Contender("256 MiB, written and returned by --out", self.copy_out(size))
+        race([pipe, inward, outward], 3, self.out)
+        judge("256 MiB by --in / a pipe", inward.median / pipe.median, 4)
+        judge("256 MiB by --out / a pipe", outward.median / pipe.median, 4)
+
+    def many_files(self, count: int) -> list[str]:
+        folder = self.work / f"files-{count}"
+        folder.mkdir()
+        for number in range(count):
+            (folder / f"{number}.txt").write_text(f"{number}\n")
+        return self.mvbox("--in-as", f"in={folder}", "--out", self.out, "mv", "in", "moved")
+
+    def scaling(self) -> None:
+        size = 256 * MIB
+        for what, make, large in [
+            ("files, in and out", self.many_files, 10000), ("bytes in", self.copy_in, size),
+            ("bytes out", self.copy_out, size), ("bytes of output", self.print_out, size),
+        ]:
+            pair = [Contender(f"{amount} {what}", make(amount)) for amount in (large // 10, large)]
+            race(pair, 3, self.out)
+            judge(f"ten times the {what}, time", pair[1].median / pair[0].median, 11)
+            if large == size:
+                peaks = [self.supervisor_peak(contender.command) for contender in pair]
+                print(f"  the supervisor's peak resident memory: {peaks[0]} and {peaks[1]} KiB")
+
+    def supervisor_peak(self, command: list[str]) -> int:
+        """Of broker and worker together, sampled until the broker ends."""
+        pid = spawn(command)
+        peaks: dict[int, int] = {}
+        while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            for member in family(pid):
+                found = re.search(r"^Name:\t(?:mvbox|mvbox-worker)$.*^VmHWM:\s*(\d+)",
+                                  read_proc(member, "status"), re.M | re.S)
+                if found:
+                    peaks[member] = int(found[1])
+        finish(pid, command)
+        reap_all()
+        shutil.rmtree(self.out, ignore_errors=True)
+        return sum(peaks.values())
+
+    def crowd(self) -> None:
+        apart = Contender("true, 32 one after another, each", self.mvbox("true"), 32)
+        together = Contender("true, 32 at once, each", self.mvbox("true"), 32, together=True)
+        race([apart, together], 3)
+        judge("time per task, 32 at once / one after another", together.median / apart.median, 1.2)
+
+    def memory(self) -> None:
+        command = self.mvbox("--timeout", "10m", "sh", "-c", "echo; read line; true")
+        (wait, release), (listen, speak) = os.pipe(), os.pipe()
+        pids = [spawn(command, wait, speak) for _ in range(32)]
+        os.close(speak)
+        with open(listen, "rb") as started:
+            started.read(len(pids))
+        tasks = [private_memory(pid) for pid in pids]
+        os.close(release)
+        for pid in pids:
+            finish(pid, command)
+        reap_all()
+
+        mean = {part: sum(task[part] for task in tasks) / len(tasks) / 1024 for part in tasks[0]}
+        print("  private memory of one of 32 idle tasks, MiB: "
+              + ", ".join(f"{part} {size:.2f}" for part, size in mean.items()))
+        judge("private memory of the monitor, guest RAM aside", mean["monitor"], 1, " MiB")
+        judge("the same with the supervisor", mean["monitor"] + mean["supervisor"], 3, " MiB")
+        judge("all private memory of one idle task", sum(mean.values()), 8, " MiB")
+
+    def emulated(self) -> None:
+        ours = Contender("mvbox true, --accel emulated", self.mvbox("--accel", "emulated", "true"))
+        race([ours], 7)
+        judge("true with --accel emulated", ours.median / 1000, 4, " s")
+
+
+def read_proc(pid: int, name: str) -> str:
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text()
+    except OSError:
+        return ""  # it has ended
+
+
+def family(pid: int) -> list[int]:
+    return [pid, *map(int, read_proc(pid, f"task/{pid}/children").split())]
+
+
+def private_memory(broker: int) -> dict[str, int]:
+    """In KiB. The monitor maps guest memory, and nothing else, with MAP_NORESERVE."""
+    sizes = {"monitor": 0, "supervisor": 0, "guest RAM": 0}
+    for pid in family(broker):
+        is_monitor = read_proc(pid, "comm") == "mvbox-vmm\n"
+        mappings = re.findall(r"Private_Clean: +(\d+).*?Private_Dirty: +(\d+).*?VmFlags:(.*?)\n",
+                              Path(f"/proc/{pid}/smaps").read_text(), re.S)
+        for clean, dirty, flags in mappings:
+            part = "supervisor" if not is_monitor else "guest RAM" if " nr " in flags else "monitor"
+            sizes[part] += int(clean) + int(dirty)
+    return sizes
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    build = Path(sys.argv[1]).resolve()
+    sections = sys.argv[2:] or [
+        "start", "python", "processor", "copying", "scaling", "crowd", "memory"]
+    adopt_orphans()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
+        bench = Bench(build, Path(work))
+        for section in sections:
+            print(f"\n{section}", flush=True)
+            getattr(bench, section)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+#include "tests/guests/guest.h"
+
+#include <linux/virtio_config.h>
+
+#include "monitor/protocol.h"
+#include "monitor/x86/types.h"
+
+volatile struct queue queues[2];
+
+void guest_main(void);
+void guest_start(void);
+
+void print(const char *text)
+{
+    for (; *text; text++)
+        __asm__ volatile("outb %0, %1" ::"a"(*text), "d"((uint16_t)0x3f8));
+}
+
+void print_hex(uint64_t value)
+{
+    for (int shift = 60; shift >= 0; shift -= 4)
+        print((char[]){"0123456789abcdef"[value >> shift & 0xf], '\0'});
+}
+
+void write_register(unsigned offset, uint32_t value)
+{
+    __asm__ volatile("movl %0, (%1)" ::"r"(value), "r"((uint64_t)ARCH_VIRTIO_ADDRESS + offset)
+                     : "memory");
+}
+
+void start_device(uint64_t table)
+{
+    for (unsigned queue = RX; queue <= TX; queue++) {
+        uint64_t descriptors = queue == TX ? table : (uintptr_t)queues[queue].descriptors;
+        write_register(VIRTIO_MMIO_QUEUE_SEL, queue);
+        write_register(VIRTIO_MMIO_QUEUE_NUM, QUEUE_SIZE);
+        write_register(VIRTIO_MMIO_QUEUE_DESC_LOW, (uint32_t)descriptors);
+        write_register(VIRTIO_MMIO_QUEUE_DESC_HIGH, (uint32_t)(descriptors >> 32));
+        write_register(VIRTIO_MMIO_QUEUE_AVAIL_LOW, (uintptr_t)&queues[queue].available);
+        write_register(VIRTIO_MMIO_QUEUE_USED_LOW, (uintptr_t)&queues[queue].used);
+        write_register(VIRTIO_MMIO_QUEUE_READY, 1);
+    }
+    write_register(VIRTIO_MMIO_STATUS, VIRTIO_CONFIG_S_DRIVER_OK);
+}
+
+void offer(unsigned queue)
+{
+    queues[queue].available.index++;
+    write_register(VIRTIO_MMIO_QUEUE_NOTIFY, queue);
+}
+
+struct virtio_vsock_hdr make_header(uint16_t op, uint32_t size)
+{
+    return (struct virtio_vsock_hdr){3, 2, 5000, MONITOR_VSOCK_PORT, size, VIRTIO_VSOCK_TYPE_STREAM,
+                                     op, .buf_alloc = 4096};
+}
+
+void send_packet(struct virtio_vsock_hdr header, const void *data, uint32_t size)
+{
+    queues[TX].descriptors[0] =
+        (struct vring_desc){(uintptr_t)&header, sizeof header, VRING_DESC_F_NEXT, 1};
+    queues[TX].descriptors[1] = (struct vring_desc){(uintptr_t)data, size};
+    offer(TX);
+    while (queues[TX].used.index != queues[TX].available.index)
+        continue;
+    queues[TX].descriptors[0].addr = 0;
+}
+
+void connect(void)
+{
+    start_device((uintptr_t)queues[TX].descriptors);
+    send_packet(make_header(VIRTIO_VSOCK_OP_REQUEST, 0), 0, 0);
+}
+
+/* Adds the gigabyte with the device, and the one with the image, to the identity map. */
+static void map_more(void)
+{
+    static _Alignas(4096) uint64_t directories[2][512];
+    const uint64_t present_writable = 0x3, huge = 0x80;
+    uint64_t *top;
+    __asm__("mov %%cr3, %0" : "=r"(top));
+    uint64_t *gigabytes = (uint64_t *)(top[0] & ~(PAGE - 1)); // NOLINT(performance-no-int-to-ptr)
+    for (uint64_t i = 0; i < 2; i++) {
+        for (uint64_t j = 0; j < 512; j++)
+            directories[i][j] = ((3 + i) * GIB + j * HUGE_PAGE) | huge | present_writable;
+        gigabytes[3 + i] = (uintptr_t)directories[i] | present_writable;
+    }
+    __asm__ volatile("mov %0, %%cr3" ::"r"(top) : "memory");
+}
+
+void guest_start(void)
+{
+    map_more();
+    guest_main();
+    for (;;)
+        __asm__ volatile("hlt");
+}

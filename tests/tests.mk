@@ -1,0 +1,49 @@
+# The tests, the linters and the benchmark; included by the Makefile.
+
+GUEST_NAMES := $(shell sed -n 's/^GUEST(\(.*\))$$/\1/p' tests/guests/cases.c)
+TINY_GUESTS := $(addprefix $(BUILD)/guests/,$(GUEST_NAMES))
+PYTHON := /usr/bin/python3
+
+.PHONY: test test-deps test-programs lint bench fuzz
+
+test-deps:
+	$(Q)scripts/install-packages build test
+
+test: test-deps
+	$(Q)$(MAKE) all test-programs
+	$(Q)tests/run $(BUILD)
+
+test-programs: $(TINY_GUESTS) $(BUILD)/guests/probe unit-programs fuzz-programs
+
+lint: test-deps
+	$(Q)tests/lint $(LANGUAGE)
+
+FUZZ_SECONDS ?= 600
+fuzz: test-deps
+	$(Q)$(MAKE) fuzz-programs
+	$(Q)tests/fuzz/run $(BUILD) $(FUZZ_SECONDS)
+
+bench: test-deps
+	$(Q)$(MAKE) all $(BUILD)/bench/baseline.cpio
+	$(Q)scripts/with-kvm $(PYTHON) -B tests/bench/bench.py $(BUILD) $(SECTIONS)
+	$(Q)$(if $(SECTIONS),,$(PYTHON) -B tests/bench/bench.py $(BUILD) emulated)
+
+$(BUILD)/guests/%.o: tests/guests/%.c tests/guests/guest.h $(wildcard vmm/monitor/*.h vmm/wire/*.h)
+	$(call step,CC,$<)
+	$(Q)$(CC) $(LANGUAGE) $(WARNINGS) -O1 -ffreestanding -fno-pic -fno-stack-protector \
+		-mno-red-zone -mgeneral-regs-only -c -o $@ $<
+
+$(TINY_GUESTS): $(BUILD)/guests/guest.o $(BUILD)/guests/cases.o
+	$(Q)$(LD) -o $@ -Ttext-segment=0x200000 -z noexecstack -e guest_start \
+		--defsym=guest_main=$(@F) $^
+
+$(BUILD)/guests/probe: $(call objects,tests/guests/probe.c)
+$(BUILD)/bench/init: $(call objects,tests/bench/init.c)
+$(BUILD)/guests/probe $(BUILD)/bench/init:
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(LINKING) -o $@ $^
+
+$(BUILD)/bench/baseline.cpio: tests/bench/baseline.list $(BUILD)/bench/init
+	$(Q)scripts/build-initramfs $< $(BUILD) >$@
+
+-include tests/native.mk
