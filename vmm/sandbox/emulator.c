@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/sysinfo.h>
 
 #include "base/landlock.h"
 #include "base/privilege.h"
@@ -61,10 +60,12 @@ static void describe_host(struct command *command, const struct vm_plan *plan)
 {
     uint64_t memory = align_up(plan->host_memory + plan->host_memory / 32, HUGE_PAGE);
     add(command, "-machine", "microvm,acpi=off");
-    add(command, "-accel", "tcg,thread=multi,tb-size=256");
+    /* One processor: with more, QEMU 7.2 now and then runs stale code while a kernel patches
+     * itself. */
+    add(command, "-smp", "1");
+    add(command, "-accel", "tcg,tb-size=256");
     /* Five levels of paging, and string instructions by the byte, are slow to emulate. */
     add(command, "-cpu", "max,la57=off,erms=off");
-    add(command, "-smp", "%d", MIN((int)plan->launch.cpus, get_nprocs()));
     add(command, "-m", "%" PRIu64, (memory + EMULATED_HOST_MEMORY) / MIB);
     add(command, "-kernel", "/proc/self/fd/%d", FD_HOST_KERNEL);
     add(command, "-initrd", "/proc/self/fd/%d", FD_HOST_INITRAMFS);
