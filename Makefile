@@ -54,14 +54,16 @@ $(BUILD)/obj/%.o: %.c Makefile
 	$(Q)$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP \
 		-ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. -c -o $@ $<
 
-BASE := $(call objects,vmm/base/*.c)
+BASE := $(BUILD)/obj/libbase.a
 WIRE := $(call objects,vmm/wire/*.c)
 
-$(MVBOX): $(call objects,vmm/cli/*.c vmm/sandbox/*.c vmm/image/*.c vmm/worker/message.c \
-	vmm/emulated/tsc.c) $(WIRE) $(BASE)
+$(BASE): $(call objects,vmm/base/*.c)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+$(MVBOX): $(call objects,vmm/cli/*.c vmm/sandbox/*.c vmm/audit/*.c vmm/image/*.c \
+	vmm/worker/message.c vmm/emulated/tsc.c) $(WIRE) $(BASE)
 $(MVBOX): LIBRARIES := -ljansson -lnettle
-$(MONITOR): $(call objects,vmm/monitor/*.c vmm/monitor/x86/*.c \
-	$(addprefix vmm/base/,error.c io.c privilege.c seccomp.c))
+$(MONITOR): $(call objects,vmm/monitor/*.c vmm/monitor/x86/*.c) $(BASE)
 $(MONITOR): LIBRARIES := -lfdt -lzstd
 $(WORKER): $(call objects,vmm/worker/*.c) $(WIRE) $(BASE)
 $(WORKER): LIBRARIES := -lnettle

@@ -1,8 +1,6 @@
 /* The subcommands. Each gets the arguments after its name, and returns the exit status. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/util.h"
 
 #define EXIT_ERROR 125
@@ -14,6 +12,3 @@ int command_kill(char **arguments);
 
 /* For a command whose only options are --json and --help. False if it is to end with *status. */
 bool parse_json_flag(char **arguments, const char *usage, bool *json, int *status);
-
-/* Writes the value as one line, and frees it. False with errno. */
-bool write_json(int fd, json_t *value);

@@ -31,9 +31,9 @@ static void note(struct doctor *doctor, const char *name, enum finding finding, 
     static const char *const words[] = {[OK] = "ok", [WARNING] = "warning", [FAILED] = "failed"};
     doctor->healthy &= finding != FAILED;
     remedy = finding == OK ? NULL : remedy;
-    json_array_append_new(
-        doctor->checks, json_pack("{s:s, s:s, s:o, s:s?}", "name", name, "status", words[finding],
-                                  "detail", result_text(detail, strlen(detail)), "remedy", remedy));
+    json_push(doctor->checks,
+              json_pack("{s:s, s:s, s:o, s:s?}", "name", name, "status", words[finding], "detail",
+                        json_text(detail), "remedy", remedy));
     if (doctor->json)
         return;
     autobuffer struct buffer text = {0};
@@ -133,7 +133,7 @@ int command_doctor(char **arguments)
     if (check_accel(&doctor))
         check_sandbox(&doctor);
     if (doctor.json)
-        write_json(STDOUT_FILENO, json_pack("{s:i, s:b, s:o}", "schema", 1, "ok", doctor.healthy,
-                                            "checks", doctor.checks));
+        json_write_line(STDOUT_FILENO, json_pack("{s:i, s:b, s:o}", "schema", 1, "ok",
+                                                 doctor.healthy, "checks", doctor.checks));
     return doctor.healthy ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/io.h"
 #include "base/text.h"
 #include "cli/commands.h"
 
@@ -35,16 +34,6 @@ bool parse_json_flag(char **arguments, const char *usage, bool *json, int *statu
     else
         say("unexpected argument '%s'; usage: %s", *arguments, usage);
     return false;
-}
-
-bool write_json(int fd, json_t *value)
-{
-    size_t size = json_dumpb(value, NULL, 0, 0);
-    autofree char *text = must(malloc(size + 1));
-    json_dumpb(value, text, size, 0);
-    json_decref(value);
-    text[size] = '\n';
-    return io_write_all(fd, text, size + 1);
 }
 
 static void show_help(FILE *stream)

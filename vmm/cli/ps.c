@@ -12,10 +12,9 @@ static json_t *describe(const struct listing *listing)
 {
     return json_pack("{s:s, s:i, s:I, s:I, s:o, s:I, s:I, s:o}", "id", listing->id, "pid",
                      listing->pid, "uid", (json_int_t)listing->uid, "started",
-                     (json_int_t)listing->started, "image",
-                     result_text(listing->image, strlen(listing->image)), "cpus",
+                     (json_int_t)listing->started, "image", json_text(listing->image), "cpus",
                      (json_int_t)listing->cpus, "memory_bytes", (json_int_t)listing->memory,
-                     "command", result_text(listing->command, strlen(listing->command)));
+                     "command", json_text(listing->command));
 }
 
 static void print_row(const struct listing *listing)
@@ -47,8 +46,8 @@ int command_ps(char **arguments)
     if (json) {
         json_t *list = json_array();
         for (size_t i = 0; i < count; i++)
-            json_array_append_new(list, describe(&listings[i]));
-        return write_json(STDOUT_FILENO, list) ? EXIT_SUCCESS : EXIT_ERROR;
+            json_push(list, describe(&listings[i]));
+        return json_write_line(STDOUT_FILENO, list) ? EXIT_SUCCESS : EXIT_ERROR;
     }
     printf("%-16s %8s %7s %4s %9s  %-10s %s\n", "ID", "PID", "AGE", "CPUS", "MEMORY", "IMAGE",
            "COMMAND");

@@ -56,7 +56,7 @@ static bool check_result_file(const struct options *options, struct error *error
 static bool write_result_file(const char *path, const struct task *task, struct error *error)
 {
     autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    return (fd >= 0 && write_json(fd, result_describe(task))) ||
+    return (fd >= 0 && json_write_line(fd, result_describe(task))) ||
            fail_errno_as(error, ERROR_OUTPUT, "cannot write the --result file '%s'", path);
 }
 
@@ -131,7 +131,7 @@ static void report(struct task *task, const struct options *options, bool with_f
     if (with_file && options->result_file && !write_result_file(options->result_file, task, &error))
         task_fail(task, &error);
 
-    if (options->json && !write_json(STDOUT_FILENO, result_describe(task)) && errno != EPIPE) {
+    if (options->json && !json_write_line(STDOUT_FILENO, result_describe(task)) && errno != EPIPE) {
         error_set(&error, ERROR_OUTPUT, errno, "cannot write the result");
         task_fail(task, &error);
         say("%s", error.message);

@@ -104,6 +104,7 @@ bool builder_build(const struct blueprint *blueprint, const struct cache *cache,
     neutral.settings.disk = default_disk(neutral.settings.memory);
     neutral.settings.pids = DEFAULT_PIDS;
     neutral.out = -1;
+    neutral.events = NULL;
 
     struct staged file;
     if (!staged_open(&file, cache->folder, O_RDWR, 0600))

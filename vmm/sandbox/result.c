@@ -19,28 +19,9 @@ static const char *const status_names[] = {
     [STATUS_ERROR] = "error",
 };
 
-static void set(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, must(value)) < 0)
-        abort();
-}
-
-static void append(json_t *array, json_t *value)
-{
-    if (json_array_append_new(array, must(value)) < 0)
-        abort();
-}
-
-json_t *result_text(const char *data, size_t size)
-{
-    autobuffer struct buffer text = {0};
-    text_repair(&text, data, size);
-    return json_stringn_nocheck(buffer_data(&text), text.size);
-}
-
 static json_t *text_of(const struct buffer *buffer)
 {
-    return result_text(buffer_data(buffer), buffer->size);
+    return json_bytes(buffer_data(buffer), buffer->size);
 }
 
 static json_t *base64_of(const struct buffer *buffer)
@@ -56,25 +37,24 @@ static void describe_ending(json_t *result, const struct task *task)
     const struct frame_exited *exit = &task->execution.exit;
     const struct error *error = &task->error;
     bool signaled = task->status == STATUS_SIGNALED || task->status == STATUS_OUT_OF_MEMORY;
-    set(result, "status", json_string(status_names[task->status]));
-    set(result, "exit_code",
-        task->status == STATUS_EXITED ? json_integer(exit->code) : json_null());
-    set(result, "signal", signaled && exit->signal ? json_integer(exit->signal) : json_null());
-    set(result, "error",
-        task->failed && task->status != STATUS_CANCELLED
-            ? json_pack("{s:s, s:o, s:b}", "code", error_name(error->code), "message",
-                        result_text(error->message, strlen(error->message)), "retryable",
-                        error->code == ERROR_BUSY)
-            : json_null());
+    json_put(result, "status", json_string(status_names[task->status]));
+    json_put(result, "exit_code",
+             task->status == STATUS_EXITED ? json_integer(exit->code) : json_null());
+    json_put(result, "signal", signaled && exit->signal ? json_integer(exit->signal) : json_null());
+    json_put(result, "error",
+             task->failed && task->status != STATUS_CANCELLED
+                 ? json_pack("{s:s, s:o, s:b}", "code", error_name(error->code), "message",
+                             json_text(error->message), "retryable", error->code == ERROR_BUSY)
+                 : json_null());
 
     static const char *const limit_names[] = {"memory", "pids", "disk"};
     json_t *limits = json_array();
     for (size_t i = 0; i < COUNT(limit_names); i++)
         if (exit->limits & BIT(i))
-            append(limits, json_string(limit_names[i]));
-    set(result, "limits_reached", limits);
+            json_push(limits, json_string(limit_names[i]));
+    json_put(result, "limits_reached", limits);
     if (task->kernel_log.size > 0)
-        set(result, "kernel_log", text_of(&task->kernel_log));
+        json_put(result, "kernel_log", text_of(&task->kernel_log));
 }
 
 static void describe_stream(json_t *result, const char *key, const char *exact_key,
@@ -82,9 +62,9 @@ static void describe_stream(json_t *result, const char *key, const char *exact_k
 {
     autobuffer struct buffer text = {0};
     bool valid = text_repair(&text, buffer_data(bytes), bytes->size);
-    set(result, key, json_stringn_nocheck(buffer_data(&text), text.size));
+    json_put(result, key, json_stringn_nocheck(buffer_data(&text), text.size));
     if (!valid)
-        set(result, exact_key, base64_of(bytes));
+        json_put(result, exact_key, base64_of(bytes));
 }
 
 static json_t *describe_results(const struct results *results)
@@ -93,12 +73,12 @@ static json_t *describe_results(const struct results *results)
     for (const struct cell_result *item = results->items; item < results->items + results->count;
          item++) {
         json_t *entry = json_object();
-        set(entry, "text", text_of(&item->text));
+        json_put(entry, "text", text_of(&item->text));
         if (item->html.size > 0)
-            set(entry, "html", text_of(&item->html));
+            json_put(entry, "html", text_of(&item->html));
         if (result_has_png(item))
-            set(entry, "png", base64_of(&item->png));
-        append(list, entry);
+            json_put(entry, "png", base64_of(&item->png));
+        json_push(list, entry);
     }
     return list;
 }
@@ -108,18 +88,18 @@ static void describe_files(json_t *result, const struct outputs *outputs)
     json_t *files = json_array(), *refused = json_array();
     for (size_t i = 0; i < outputs->count; i++) {
         const struct returned_file *file = &outputs->files[i];
-        json_t *path = result_text(file->path, strlen(file->path));
+        json_t *path = json_text(file->path);
         char hash[2 * SHA256_SIZE + 1];
         text_hex(hash, file->sha256, SHA256_SIZE);
         if (file->refused)
-            append(refused,
-                   json_pack("{s:o, s:s}", "path", path, "reason", refusal_name(file->refusal)));
+            json_push(refused,
+                      json_pack("{s:o, s:s}", "path", path, "reason", refusal_name(file->refusal)));
         else
-            append(files, json_pack("{s:o, s:I, s:s}", "path", path, "size", (json_int_t)file->size,
-                                    "sha256", hash));
+            json_push(files, json_pack("{s:o, s:I, s:s}", "path", path, "size",
+                                       (json_int_t)file->size, "sha256", hash));
     }
-    set(result, "files", files);
-    set(result, "refused_files", refused);
+    json_put(result, "files", files);
+    json_put(result, "refused_files", refused);
 }
 
 static void describe_start(json_t *result, const struct task *task)
@@ -128,17 +108,17 @@ static void describe_start(json_t *result, const struct task *task)
     const char *accel = task->blueprint.settings.accel == ACCEL_KVM ? "kvm" : "emulated";
     const char *start = task->start.from_snapshot ? "snapshot" : "cold";
     const char *interpreter = task->start.warm && !execution->results.fresh ? "warm" : "fresh";
-    set(result, "accel", task->start_us ? json_string(accel) : json_null());
-    set(result, "start", task->started ? json_string(start) : json_null());
-    set(result, "interpreter", execution->is_cell ? json_string(interpreter) : json_null());
-    set(result, "interpreter_reason",
-        execution->results.fresh ? text_of(&execution->results.fresh_reason) : json_null());
+    json_put(result, "accel", task->start_us ? json_string(accel) : json_null());
+    json_put(result, "start", task->started ? json_string(start) : json_null());
+    json_put(result, "interpreter", execution->is_cell ? json_string(interpreter) : json_null());
+    json_put(result, "interpreter_reason",
+             execution->results.fresh ? text_of(&execution->results.fresh_reason) : json_null());
 
     json_t *missing = json_array();
     for (size_t i = 0; i < LAYER_COUNT; i++)
         if (task->missing_layers & layers[i].layer)
-            append(missing, json_string(layers[i].name));
-    set(result, "missing_layers", missing);
+            json_push(missing, json_string(layers[i].name));
+    json_put(result, "missing_layers", missing);
 }
 
 static json_int_t to_ms(uint64_t microseconds)
@@ -151,21 +131,21 @@ json_t *result_describe(const struct task *task)
     const struct execution *execution = &task->execution;
     const struct monitor_usage *usage = &task->usage;
     json_t *result = must(json_object());
-    set(result, "schema", json_integer(SCHEMA));
-    set(result, "id", *task->id ? json_string(task->id) : json_null());
+    json_put(result, "schema", json_integer(SCHEMA));
+    json_put(result, "id", *task->id ? json_string(task->id) : json_null());
     describe_ending(result, task);
     describe_stream(result, "stdout", "stdout_base64", &execution->copies[0]);
     describe_stream(result, "stderr", "stderr_base64", &execution->copies[1]);
-    set(result, "truncated", json_boolean(execution_is_truncated(execution)));
-    set(result, "results", describe_results(&execution->results));
+    json_put(result, "truncated", json_boolean(execution_is_truncated(execution)));
+    json_put(result, "results", describe_results(&execution->results));
     describe_files(result, &task->outputs);
     describe_start(result, task);
-    set(result, "timings_ms",
-        json_pack("{s:I, s:I, s:I}", "start", to_ms((uint64_t)task->start_us), "run",
-                  to_ms((uint64_t)task->run_us), "total", to_ms((uint64_t)task->total_us)));
-    set(result, "usage",
-        json_pack("{s:I, s:I, s:I, s:I}", "cpu_ms", to_ms(usage->cpu_us), "peak_memory_bytes",
-                  (json_int_t)usage->peak_memory, "vm_exits", (json_int_t)usage->exits,
-                  "page_faults", (json_int_t)usage->faults));
+    json_put(result, "timings_ms",
+             json_pack("{s:I, s:I, s:I}", "start", to_ms((uint64_t)task->start_us), "run",
+                       to_ms((uint64_t)task->run_us), "total", to_ms((uint64_t)task->total_us)));
+    json_put(result, "usage",
+             json_pack("{s:I, s:I, s:I, s:I}", "cpu_ms", to_ms(usage->cpu_us), "peak_memory_bytes",
+                       (json_int_t)usage->peak_memory, "vm_exits", (json_int_t)usage->exits,
+                       "page_faults", (json_int_t)usage->faults));
     return result;
 }

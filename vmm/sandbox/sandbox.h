@@ -2,6 +2,7 @@
  * operations that run in it: executions (execution.h), and copies in and out (files.h). */
 #pragma once
 
+#include "audit/events.h"
 #include "image/image.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/settings.h"
@@ -18,6 +19,7 @@ struct blueprint {
     int kvm, kernel, initramfs;
     int out; /* borrowed: the folder for returned files, or -1 */
     bool overwrite;
+    struct events *events; /* borrowed; NULL for a sandbox that runs no task */
 };
 
 /* Something that the guest was asked to do. It must not move until operation_end(). */

@@ -51,6 +51,7 @@ static bool prepare(struct task *task, struct supervisor *supervisor, const stru
         return false;
     task->blueprint.out = task->outputs.folder;
     task->blueprint.overwrite = plan->overwrite;
+    task->blueprint.events = &task->events;
     return enlist(task, supervisor, plan, error);
 }
 

@@ -2,6 +2,7 @@
  * destroy. */
 #pragma once
 
+#include "audit/events.h"
 #include "sandbox/execution.h"
 #include "sandbox/inputs.h"
 #include "sandbox/outputs.h"
@@ -37,6 +38,7 @@ enum status {
 struct task {
     char id[ID_LENGTH + 1];
     struct registration registration;
+    struct events events;
     struct blueprint blueprint;
     struct sandbox sandbox;
 

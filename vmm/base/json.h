@@ -1,0 +1,17 @@
+/* Building JSON with jansson, where running out of memory ends the process as in must(). */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/util.h"
+
+/* These take `value` over. */
+void json_put(json_t *object, const char *key, json_t *value);
+void json_push(json_t *array, json_t *value);
+
+/* A string, with U+FFFD for what is not UTF-8. */
+json_t *json_bytes(const char *data, size_t size);
+json_t *json_text(const char *text);
+
+/* Writes the value as one line, and frees it. False with errno. */
+bool json_write_line(int fd, json_t *value);
