@@ -1,0 +1,119 @@
+"""Running mvbox as a user would, and looking at its processes from outside."""
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import textwrap
+import time
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("MVBOX_BUILD", TOP / "build")).resolve()
+EXAMPLE = TOP / "docs/example"
+ACCEL = os.environ.get("MVBOX_ACCEL", "kvm")
+# Only against a hang: no test asserts how fast anything is.
+PATIENCE = 600
+
+
+class Mvbox:
+    def __init__(self, prefix, folder, environment, wrapper=()):
+        self.prefix, self.folder, self.environment = prefix, folder, environment
+        self.wrapper = wrapper
+        self.started = []
+
+    def having(self, prefix=None, wrapper=None, **variables):
+        """The same, from another installation, through a wrapper, or with other variables."""
+        variables = {name: str(value) for name, value in variables.items()}
+        other = Mvbox(prefix or self.prefix, self.folder, {**self.environment, **variables},
+                      wrapper or self.wrapper)
+        other.started = self.started
+        return other
+
+    def words(self, *arguments):
+        return [str(word) for word in [*self.wrapper, self.prefix / "bin/mvbox", *arguments]]
+
+    def __call__(self, *arguments, **options):
+        """Any command; the streams are bytes."""
+        if "stdin" not in options:
+            options.setdefault("input", b"")
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        return subprocess.run(self.words(*arguments), cwd=self.folder, env=self.environment,
+                              timeout=PATIENCE, **options)
+
+    def run(self, *arguments, **options):
+        return self("run", "--image", "base", *arguments, **options)
+
+    def result(self, *arguments, **options):
+        """The result object, with the exit status as "$?"."""
+        done = self.run("--json", *arguments, **options)
+        assert done.stdout, done.stderr
+        return {**json.loads(done.stdout), "$?": done.returncode}
+
+    def shell(self, script, *arguments, **options):
+        return self.result(*arguments, "--", "sh", "-c", script, **options)
+
+    def cell(self, code, *arguments, **options):
+        (self.folder / "cell.py").write_text(textwrap.dedent(code).lstrip("\n"))
+        return self.result("--image", "python", "--timeout", "5m", *arguments, "--code", "cell.py",
+                           **options)
+
+    def start(self, *arguments, **options):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        process = subprocess.Popen(self.words("run", "--image", "base", *arguments), bufsize=0,
+                                   cwd=self.folder, env=self.environment, **{**pipes, **options})
+        self.started.append(process)
+        return process
+
+    def idle(self, *arguments, **options):
+        """A running task, which ends when it is sent a line."""
+        process = self.start("--timeout", "10m", *arguments, "sh", "-c", "echo up; read line",
+                             **options)
+        assert process.stdout.readline() == b"up\n", process.stderr.read()
+        return process
+
+    def end_all(self):
+        for process in self.started:
+            with process:
+                process.kill()
+
+
+def output_of(result):
+    """Of a task that must have succeeded."""
+    assert (result["status"], result["exit_code"]) == ("exited", 0), result
+    return result["stdout"]
+
+
+def install(prefix):
+    """A copy of the build that any user can run. The python image is left out."""
+    for part in "bin", "libexec", "share":
+        shutil.copytree(BUILD / part, prefix / part, ignore=shutil.ignore_patterns("python"))
+    return prefix
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE / 10
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def status_of(pid):
+    """/proc/PID/status; empty once the process has ended."""
+    with contextlib.suppress(OSError):
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+        status = {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+        if not status["State"].startswith("Z") or status["Threads"] != "1":
+            return status
+    return {}
+
+
+def children(parent):
+    """The numbers of its living children, by their names."""
+    statuses = (status_of(name) for name in os.listdir("/proc") if name.isdigit())
+    return {status["Name"]: int(status["Pid"]) for status in statuses
+            if status.get("PPid") == str(parent)}
+
+
+def peak_memory(pid):
+    return int(status_of(pid)["VmHWM"].split()[0]) << 10
