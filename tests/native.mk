@@ -1,0 +1,40 @@
+# The unit tests and the fuzz targets; included by tests.mk. Each tests/unit/test_*.c and each
+# tests/fuzz/*.c is a program, and takes what it needs from one archive of sanitised objects.
+
+NATIVE_SOURCES := vmm/base/*.c vmm/wire/*.c vmm/cli/envfile.c \
+	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c loader.c x86/cpuid.c) \
+	$(addprefix vmm/worker/,message.c parts.c receiver.c) \
+	tests/unit/support/*.c
+NATIVE_LIBRARIES := -lnettle -lzstd
+
+CLANG ?= clang
+# Not position-independent: the sanitisers of LLVM 14 cannot start in some of the layouts
+# that newer kernels choose for such programs. LLVM_PROFILE_FILE asks for line counts.
+SANITIZE := -O1 -g -fno-pie -fno-omit-frame-pointer -fsanitize=address,undefined,fuzzer-no-link \
+	-fno-sanitize-recover=all -fprofile-instr-generate=/dev/null -fcoverage-mapping
+
+sanitized = $(patsubst %.c,$(BUILD)/sanitized/%.o,$(wildcard $(1)))
+NATIVE_ARCHIVE := $(BUILD)/sanitized/libmvbox.a
+UNIT_PROGRAMS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+FUZZ_PROGRAMS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+
+.PHONY: unit-programs fuzz-programs
+unit-programs: $(UNIT_PROGRAMS)
+fuzz-programs: $(FUZZ_PROGRAMS)
+
+$(BUILD)/sanitized/%.o: %.c tests/native.mk
+	$(call step,CC,$<)
+	$(Q)$(CLANG) $(LANGUAGE) $(WARNINGS) $(SANITIZE) -MMD -MP -c -o $@ $<
+
+$(NATIVE_ARCHIVE): $(call sanitized,$(NATIVE_SOURCES))
+	$(call step,AR,$@)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(UNIT_PROGRAMS): $(BUILD)/%: $(BUILD)/sanitized/tests/%.o $(NATIVE_ARCHIVE)
+	$(call step,LINK,$@)
+	$(Q)$(CLANG) $(SANITIZE) -no-pie -o $@ $^ $(NATIVE_LIBRARIES) -lcmocka
+
+$(FUZZ_PROGRAMS): $(BUILD)/%: $(BUILD)/sanitized/tests/%.o \
+	$(call sanitized,tests/fuzz/support/*.c) $(NATIVE_ARCHIVE)
+	$(call step,LINK,$@)
+	$(Q)$(CLANG) $(SANITIZE) -no-pie -fsanitize=fuzzer -o $@ $^ $(NATIVE_LIBRARIES)
