@@ -14,7 +14,11 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
+#define UNUSED __attribute__((unused))
+
+/* A test that main() does not list is an unused function, and so fails the build. */
+#define TEST(name) static void name(void **state UNUSED)
+#define UNIT_WITH_FIXTURE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 /* `error` has the code, and its message has the words. */
 #define assert_error(error, expected, words)                                                       \

@@ -1,0 +1,122 @@
+/* A cell's results, on their way from the link to the broker. */
+#include <sys/socket.h>
+
+#include "base/io.h"
+#include "tests/unit/support/pattern.h"
+#include "tests/unit/support/told.h"
+#include "tests/unit/support/unit.h"
+#include "wire/results.h"
+#include "worker/parts.h"
+
+#define OPERATION 3
+
+static struct buffer results;
+
+static void add(uint32_t kind, uint32_t claimed, size_t size)
+{
+    buffer_append(&results, &(struct part_header){kind, claimed}, sizeof(struct part_header));
+    buffer_append(&results, pattern_at(0), size);
+}
+
+/* Sends the results in frames of `piece` bytes. Returns the last message. */
+static const struct message *send_results(size_t piece)
+{
+    struct loop loop = {0};
+    struct link link;
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    told_forget();
+    link_open(&link, &loop, ends[0], NULL, NULL);
+    parts_attach(&link, OPERATION);
+    for (size_t size = 1; size > 0; buffer_consume(&results, size)) {
+        char header[sizeof(struct frame)];
+        size = MIN(piece, results.size);
+        frame_encode(header, size ? FRAME_DATA : FRAME_END, OPERATION, STREAM_RESULTS, size);
+        assert_true(io_write_all(ends[1], header, sizeof header));
+        assert_true(io_write_all(ends[1], buffer_data(&results), size));
+        loop_once(&loop, 0);
+    }
+    /* Whatever the task wrote, the guest is not blamed and the channel is not reset. */
+    assert_true(!link.failed && !link.channels && link.out.size == 0);
+    link_close(&link);
+    loop_free(&loop);
+    close(ends[1]);
+    const struct message *last = &told_at(told_count() - 1)->message;
+    assert_int_equal(last->type, MESSAGE_PARTS_END);
+    return last;
+}
+
+static void assert_ending(const struct message *last, size_t before, bool cut_short, bool torn)
+{
+    assert_int_equal(told_count() - 1, before);
+    assert_int_equal(last->parts_end.cut_short, cut_short);
+    assert_int_equal(last->parts_end.torn, torn);
+}
+
+TEST(test_parts_arrive_whole_however_they_are_cut)
+{
+    static const size_t pieces[] = {1, 7, 5000, FRAME_MAX_PAYLOAD};
+    for (size_t i = 0; i < COUNT(pieces); i++) {
+        add(PART_READY, 0, 0);
+        add(PART_PNG, 10000, 10000);
+        assert_false(send_results(pieces[i])->parts_end.cut_short);
+        uint64_t position = 0;
+        for (size_t j = 0; j + 1 < told_count(); j++) {
+            const struct told *told = told_at(j);
+            assert_int_equal(told->message.operation, OPERATION);
+            assert_int_equal(told->message.part.kind, j == 0 ? PART_READY : PART_PNG);
+            assert_int_equal(told->message.part.begins, j < 2);
+            assert_true(pattern_follows(&position, told->data, told->size));
+        }
+        assert_int_equal(position, 10000);
+    }
+}
+
+TEST(test_part_that_stops_early_is_torn)
+{
+    add(PART_VALUE, 10, 9);
+    assert_ending(send_results(100), 2, true, true);
+}
+
+TEST(test_half_a_header_tears_no_part)
+{
+    add(PART_VALUE, 1, 1);
+    buffer_append(&results, "x", 1);
+    assert_ending(send_results(100), 2, true, false);
+}
+
+TEST(test_unknown_kind_drops_the_rest)
+{
+    add(PART_KINDS, 1, 1);
+    add(PART_VALUE, 1, 1);
+    assert_ending(send_results(3), 0, true, false);
+}
+
+TEST(test_part_over_the_byte_limit_is_not_begun)
+{
+    add(PART_VALUE, 1, 1);
+    add(PART_PNG, RESULTS_MAX_BYTES, 10);
+    assert_ending(send_results(100), 2, true, false);
+}
+
+TEST(test_parts_beyond_the_most_are_dropped)
+{
+    for (int extra = 0; extra <= 1; extra++) {
+        for (int i = 0; i < RESULTS_MAX_PARTS + extra; i++)
+            add(PART_VALUE, 0, 0);
+        assert_ending(send_results(1000), RESULTS_MAX_PARTS, extra, false);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_parts_arrive_whole_however_they_are_cut),
+        cmocka_unit_test(test_part_that_stops_early_is_torn),
+        cmocka_unit_test(test_half_a_header_tears_no_part),
+        cmocka_unit_test(test_unknown_kind_drops_the_rest),
+        cmocka_unit_test(test_part_over_the_byte_limit_is_not_begun),
+        cmocka_unit_test(test_parts_beyond_the_most_are_dropped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,180 @@
+/* What a returned tree can and cannot do to the host's files. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "tests/unit/support/entries.h"
+#include "tests/unit/support/pattern.h"
+#include "tests/unit/support/scratch.h"
+#include "tests/unit/support/told.h"
+#include "tests/unit/support/unit.h"
+#include "worker/receiver.h"
+
+static struct scratch scratch; /* holds "secret", "beside/" and "out/" */
+static int out;
+static struct receiver receiver;
+static struct error error;
+
+static int set_up(void **state UNUSED)
+{
+    scratch_open(&scratch);
+    scratch_write(scratch.fd, "secret", "old", 0644);
+    assert_int_equal(mkdirat(scratch.fd, "out", 0777) | mkdirat(scratch.fd, "beside", 0777), 0);
+    out = openat(scratch.fd, "out", O_RDONLY | O_DIRECTORY);
+    return out < 0;
+}
+
+/* No test may change what is outside. */
+static int tear_down(void **state UNUSED)
+{
+    bool untouched = scratch_holds(scratch.fd, "secret", "old") &&
+                     scratch_count(scratch.fd, "beside") == 0 &&
+                     scratch_count(scratch.fd, ".") == 3;
+    close_fd(&out);
+    scratch_close(&scratch);
+    told_forget();
+    return !untouched;
+}
+
+static bool feed(const char *data, size_t size)
+{
+    return unpack_write(&receiver.unpack, data, size, &error);
+}
+
+static bool receive(bool overwrite, enum tree_kind kind, const char *path, const char *text)
+{
+    autobuffer struct buffer tree = {0};
+    entries_add(&tree, kind, path, text);
+    told_forget();
+    receiver_begin(&receiver, 1, out, overwrite, 100);
+    bool received = feed(buffer_data(&tree), tree.size);
+    receiver_end(&receiver);
+    return received;
+}
+
+static void assert_refused(bool overwrite, enum tree_kind kind, const char *path,
+                           enum refusal refusal)
+{
+    assert_true(receive(overwrite, kind, path, kind == TREE_FOLDER ? "" : "new"));
+    assert_int_equal(told_count(), 1);
+    assert_int_equal(told_at(0)->message.type, MESSAGE_REFUSED);
+    assert_int_equal(told_at(0)->message.refusal, refusal);
+    assert_string_equal(told_at(0)->data, path);
+}
+
+static void begin_file(uint64_t size)
+{
+    autobuffer struct buffer tree = {0};
+    entries_add_header(&tree, (struct tree_entry){size}, "file");
+    receiver_begin(&receiver, 1, out, true, size);
+    assert_true(feed(buffer_data(&tree), tree.size));
+}
+
+TEST(test_file_is_written_and_reported_with_its_hash)
+{
+    char hash[2 * SHA256_SIZE + 1];
+    assert_true(receive(false, TREE_FILE, "a/b/c", "abc"));
+    assert_true(scratch_holds(out, "a/b/c", "abc"));
+    assert_int_equal(told_at(0)->message.type, MESSAGE_FILE);
+    assert_int_equal(told_at(0)->message.file.size, 3);
+    text_hex(hash, told_at(0)->message.file.sha256, SHA256_SIZE);
+    assert_string_equal(hash, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+}
+
+TEST(test_mode_follows_the_umask_and_is_never_setuid)
+{
+    scratch_write(out, "program", "old", 06777);
+    assert_true(receive(true, TREE_PROGRAM, "program", "new"));
+    assert_true(receive(true, TREE_FILE, "file", "new"));
+    assert_int_equal(scratch_mode(out, "program"), S_IFREG | 0750);
+    assert_int_equal(scratch_mode(out, "file"), S_IFREG | 0640);
+}
+
+TEST(test_link_in_the_way_of_a_folder_is_not_followed)
+{
+    assert_int_equal(symlinkat("../beside", out, "dir"), 0);
+    for (int overwrite = 0; overwrite <= 1; overwrite++) {
+        assert_refused(overwrite, TREE_FILE, "dir/file", REFUSED_IN_THE_WAY);
+        assert_refused(overwrite, TREE_FOLDER, "dir/folder", REFUSED_IN_THE_WAY);
+    }
+}
+
+TEST(test_nothing_is_replaced_without_overwrite)
+{
+    scratch_write(out, "file", "old", 0644);
+    assert_int_equal(symlinkat("../beside/new", out, "dangling"), 0);
+    assert_refused(false, TREE_FILE, "file", REFUSED_IN_THE_WAY);
+    assert_refused(false, TREE_FILE, "dangling", REFUSED_IN_THE_WAY);
+    assert_true(scratch_holds(out, "file", "old"));
+    assert_int_equal(scratch_count(out, "."), 2);
+}
+
+TEST(test_overwrite_replaces_a_link_and_not_its_target)
+{
+    assert_int_equal(symlinkat("../secret", out, "soft"), 0);
+    assert_int_equal(linkat(scratch.fd, "secret", out, "hard", 0), 0);
+    assert_true(receive(true, TREE_FILE, "soft", "new") && receive(true, TREE_FILE, "hard", "new"));
+    assert_true(scratch_holds(out, "soft", "new") && scratch_holds(out, "hard", "new"));
+}
+
+TEST(test_overwrite_spares_a_folder_and_leaves_no_hidden_file)
+{
+    assert_true(receive(true, TREE_FOLDER, "folder", ""));
+    assert_refused(true, TREE_FILE, "folder", REFUSED_IN_THE_WAY);
+    assert_true(S_ISDIR(scratch_mode(out, "folder")));
+    assert_int_equal(scratch_count(out, "."), 1);
+}
+
+TEST(test_links_and_names_with_controls_are_refused)
+{
+    assert_refused(true, TREE_SYMLINK, "link", REFUSED_SYMLINK);
+    assert_refused(true, TREE_FILE, "two\nlines", REFUSED_NAME);
+    assert_refused(true, TREE_FILE, "\033[2J/file", REFUSED_NAME);
+    assert_int_equal(scratch_count(out, "."), 0);
+}
+
+TEST(test_path_that_climbs_is_the_guests_fault)
+{
+    assert_false(receive(true, TREE_FILE, "../secret", "new"));
+    assert_error(error, ERROR_GUEST, "bad path");
+}
+
+TEST(test_torn_file_is_removed_and_spares_the_old_one)
+{
+    scratch_write(out, "file", "old", 0644);
+    begin_file(4);
+    assert_true(feed("new", 3));
+    receiver_end(&receiver);
+    assert_true(scratch_holds(out, "file", "old"));
+    assert_int_equal(scratch_count(out, "."), 1);
+    assert_int_equal(told_count(), 0);
+}
+
+TEST(test_progress_is_told_for_each_whole_mib)
+{
+    begin_file(3 * MIB);
+    for (size_t i = 1; i <= 5; i++) {
+        assert_true(feed(pattern_at(0), MIB / 2));
+        assert_int_equal(told_count(), i / 2);
+    }
+    assert_int_equal(told_at(1)->message.type, MESSAGE_PROGRESS);
+    receiver_end(&receiver);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        UNIT_WITH_FIXTURE(test_file_is_written_and_reported_with_its_hash),
+        UNIT_WITH_FIXTURE(test_mode_follows_the_umask_and_is_never_setuid),
+        UNIT_WITH_FIXTURE(test_link_in_the_way_of_a_folder_is_not_followed),
+        UNIT_WITH_FIXTURE(test_nothing_is_replaced_without_overwrite),
+        UNIT_WITH_FIXTURE(test_overwrite_replaces_a_link_and_not_its_target),
+        UNIT_WITH_FIXTURE(test_overwrite_spares_a_folder_and_leaves_no_hidden_file),
+        UNIT_WITH_FIXTURE(test_links_and_names_with_controls_are_refused),
+        UNIT_WITH_FIXTURE(test_path_that_climbs_is_the_guests_fault),
+        UNIT_WITH_FIXTURE(test_torn_file_is_removed_and_spares_the_old_one),
+        UNIT_WITH_FIXTURE(test_progress_is_told_for_each_whole_mib),
+    };
+    umask(027);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
