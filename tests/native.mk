@@ -5,7 +5,7 @@ NATIVE_SOURCES := vmm/base/*.c vmm/wire/*.c vmm/cli/envfile.c \
 	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c loader.c x86/cpuid.c) \
 	$(addprefix vmm/worker/,message.c parts.c receiver.c) \
 	tests/unit/support/*.c
-NATIVE_LIBRARIES := -lnettle -lzstd
+NATIVE_LIBRARIES := -ljansson -lnettle -lzstd
 
 CLANG ?= clang
 # Not position-independent: the sanitisers of LLVM 14 cannot start in some of the layouts

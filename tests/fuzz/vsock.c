@@ -220,6 +220,6 @@ void fuzz_seeds(void)
     save_seed(3, 100, 1, (struct step){GUEST_WRITES_REGISTER, VIRTIO_MMIO_STATUS, 0});
     save_seed(3, 100, 1, (struct step){GUEST_CHANGES_RING, PAGE / 2, 0});
     save_seed(3, DRIVER_MAX_DATA, 1, (struct step){SNAPSHOT_CHANGES_STATE, 60, 1});
-    for (uint16_t where = 0; where < DRIVER_HEADER / 2; where += 2)
-        save_seed(3, 100, 1, (struct step){GUEST_CHANGES_PACKET, where, 0x40001});
+    for (size_t where = 0; where < DRIVER_HEADER / 2; where += 2)
+        save_seed(3, 100, 1, (struct step){GUEST_CHANGES_PACKET, (uint16_t)where, 0x40001});
 }
