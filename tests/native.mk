@@ -2,8 +2,9 @@
 # tests/fuzz/*.c is a program, and takes what it needs from one archive of sanitised objects.
 
 NATIVE_SOURCES := vmm/base/*.c vmm/wire/*.c vmm/cli/envfile.c \
-	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c loader.c x86/cpuid.c) \
-	$(addprefix vmm/worker/,message.c parts.c receiver.c) \
+	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c prefault.c \
+		loader.c jail.c x86/cpuid.c) \
+	$(addprefix vmm/worker/,confine.c message.c parts.c receiver.c) \
 	tests/unit/support/*.c
 NATIVE_LIBRARIES := -ljansson -lnettle -lzstd
 

@@ -104,7 +104,7 @@ def test_only_plain_files_within_the_limits_are_returned(mvbox, tmp_path):
     result = mvbox.shell(script, "--out", "out")
     output_of(result)
     assert refusals(result) == {"link": "symlink", "fifo": "special", "sparse": "too_large",
-                                "a\033[2Jb": "name", "/".join("d" * 64): "too_deep"}
+                                "a\033[2Jb": "bad_name", "/".join("d" * 64): "too_deep"}
     assert set(tree(tmp_path / "out")) == {"setuid", "locked"}
     assert not (tmp_path / "out/setuid").stat().st_mode & (stat.S_ISUID | stat.S_ISGID)
 

@@ -1,8 +1,9 @@
 /* A snapshot with any header, any list of used pages and any length. If it loads, each block of
  * RAM must be the right block of the file, or zeros, and writing to RAM must not reach the file.
- * Covers: vmm/monitor/snapshot.c */
+ * Covers: vmm/monitor/snapshot.c vmm/monitor/prefault.c */
 #include "monitor/snapshot.h"
 #include "base/io.h"
+#include "monitor/prefault.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/support/ram.h"
 
@@ -64,7 +65,8 @@ void fuzz_one(struct input input)
     input_copy(&input, &setup, sizeof setup);
     autoclose int fd = write_file(&setup, input);
     autofree struct snapshot *snapshot = snapshot_new(CPUS);
-    if (snapshot_load(snapshot, fd, &memory, CPUS, &error))
+    if (snapshot_load(snapshot, fd, &memory, CPUS, &error) &&
+        prefault_apply(fd, SNAPSHOT_USED, snapshot->header.used_runs, &memory, -1, &error))
         check_ram(&snapshot->header, &memory, fd);
     else
         require(error.code == ERROR_SNAPSHOT);
@@ -72,8 +74,8 @@ void fuzz_one(struct input input)
 
 static void save_seed(uint32_t blocks, uint32_t used_runs)
 {
-    const uint32_t pages = RAM_SIZE / PAGE;
-    const uint32_t runs[][2] = {{0, 1}, {500, 30}, {1024, 3}, {pages - 1, 1}};
+    const struct page_run runs[] = {
+        {0, 1, true}, {500 * PAGE, 30}, {530 * PAGE, 3, true}, {RAM_SIZE - PAGE, 1}};
     struct setup setup = {.length = SNAPSHOT_BLOCKS + __builtin_popcount(blocks) * HUGE_PAGE};
     const struct snapshot_header header = {.magic = SNAPSHOT_MAGIC,
                                            .file_size = setup.length,

@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "base/staged.h"
 
-/* Progress buys the guest time, but not much: the whole wait stays bounded. */
+/* Progress buys the guest time, but not much, and it cannot save that up for a stall. */
 #define MS_PER_MIB 1000
 #define MS_PER_FILE 10
 #define MAX_PATH_BYTES (32 * MIB)
@@ -58,16 +58,22 @@ static struct returned_file *add(struct outputs *outputs, const char *path)
 
 struct collect {
     struct outputs *outputs;
+    const struct sandbox *sandbox;
     int64_t deadline;
     uint64_t path_bytes, mibs_left;
 };
+
+static void extend(struct collect *collect, int64_t ms)
+{
+    collect->deadline = MIN(collect->deadline + ms, sandbox_deadline(collect->sandbox));
+}
 
 static bool hear(void *owner, const struct packet *packet)
 {
     struct collect *collect = owner;
     const struct message *message = &packet->message;
     if (message->type == MESSAGE_PROGRESS) {
-        collect->deadline += MS_PER_MIB;
+        extend(collect, MS_PER_MIB);
         return collect->mibs_left-- > 0;
     }
     bool refused = message->type == MESSAGE_REFUSED;
@@ -77,7 +83,7 @@ static bool hear(void *owner, const struct packet *packet)
         collect->outputs->count > TREE_MAX_ENTRIES || collect->path_bytes > MAX_PATH_BYTES)
         return false;
 
-    collect->deadline += MS_PER_FILE;
+    extend(collect, MS_PER_FILE);
     struct returned_file *file = add(collect->outputs, packet->data);
     file->refused = refused;
     if (refused) {
@@ -105,7 +111,8 @@ bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct er
     if (outputs->folder < 0)
         return true;
     uint64_t max_bytes = sandbox->blueprint->settings.disk;
-    struct collect collect = {outputs, sandbox_deadline(sandbox), .mibs_left = max_bytes / MIB};
+    struct collect collect = {outputs, sandbox, sandbox_deadline(sandbox),
+                              .mibs_left = max_bytes / MIB};
     struct operation operation = {.hear = hear, .owner = &collect};
     const struct message message = {MESSAGE_COLLECT, .collect.max_bytes = max_bytes};
 
@@ -116,6 +123,11 @@ bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct er
                       : fail_as(error, ERROR_GUEST, "the guest did not return its files in time");
     operation_end(sandbox, &operation);
     sort(outputs);
+    for (size_t i = 1; healthy && i < outputs->count; i++)
+        if (compare_files(&outputs->files[i - 1], &outputs->files[i]) == 0)
+            return fail_as(error, ERROR_GUEST,
+                           "the guest broke the protocol: it sent '%.200s' twice",
+                           outputs->files[i].path);
     return healthy && (!*operation.failure ||
                        fail_as(error, ERROR_GUEST, "the guest cannot return its files: %s",
                                operation.failure));

@@ -11,6 +11,9 @@
 #include "base/text.h"
 #include "sandbox/emulator.h"
 
+/* A boot with --debug writes some hundreds. */
+#define MAX_LOG_LINES 20000
+
 void vm_show_log(const char *text, size_t size)
 {
     while (size > 0) {
@@ -27,7 +30,9 @@ void vm_show_log(const char *text, size_t size)
 
 static void take_log(struct vm *vm, const char *text, size_t size)
 {
-    if (vm->show_log) {
+    /* A line that stderr has no room for is kept, as without --debug: waiting would stop the
+     * clock. */
+    if (vm->show_log && poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 0) == 1) {
         vm_show_log(text, size);
         return;
     }
@@ -57,7 +62,8 @@ static bool take_report(struct vm *vm, const struct monitor_report *report, stru
         return true;
     case MONITOR_LOG:
         take_log(vm, report->log.text, MIN(report->log.size, sizeof report->log.text));
-        return true;
+        return ++vm->log_lines <= MAX_LOG_LINES ||
+               fail_as(error, ERROR_GUEST, "the guest's kernel flooded its log");
     case MONITOR_USAGE:
         vm->usage = report->usage;
         vm->measured = true;

@@ -28,6 +28,7 @@ struct vm {
     struct monitor_usage usage;
     uint64_t snapshot_size;
     struct error error;
+    unsigned log_lines;
     struct buffer log; /* the end of the kernel's log, as the guest wrote it */
 };
 

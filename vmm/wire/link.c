@@ -248,10 +248,9 @@ void link_flush(struct link *link)
     }
     if (link->out.size > 0 && !link->failed) {
         ssize_t size = write(link->watch.fd, buffer_data(&link->out), link->out.size);
-        if (size > 0)
-            buffer_consume(&link->out, (size_t)size);
-        else if (errno != EAGAIN)
-            link->failed = !hang_up(link);
+        /* A peer that has gone may have left its last words: reading finds the end. */
+        if (size > 0 || errno != EAGAIN)
+            buffer_consume(&link->out, size > 0 ? (size_t)size : link->out.size);
     }
 
     bool has_more = link->out.size > 0;
