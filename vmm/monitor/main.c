@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "monitor/jail.h"
 #include "monitor/machine.h"
+#include "monitor/prefault.h"
 #include "monitor/snapshot.h"
 
 struct monitor {
@@ -54,7 +55,9 @@ static bool restore(struct monitor *monitor, struct error *error)
     const struct snapshot *snapshot = monitor->snapshot;
     machine->vsock.state = snapshot->header.vsock;
     if (!arch_restore(&machine->kvm, &machine->model, &snapshot->header.arch, snapshot->cpus,
-                      error))
+                      error) ||
+        !prefault_apply(MONITOR_FD_SNAPSHOT, SNAPSHOT_USED, snapshot->header.used_runs,
+                        &machine->memory, machine->kvm.cpus[0].fd, error))
         return false;
     if (monitor->launch.mode == MONITOR_RESTORE)
         close(MONITOR_FD_SNAPSHOT);
@@ -87,6 +90,10 @@ static bool save(struct monitor *monitor, struct error *error)
 {
     struct machine *machine = &monitor->machine;
     struct snapshot *snapshot = monitor->snapshot;
+    if (monitor->launch.mode == MONITOR_REHEARSE)
+        return prefault_record(MONITOR_FD_SNAPSHOT, SNAPSHOT_USED, &snapshot->header.used_runs,
+                               &machine->memory, monitor->pagemap, error) &&
+               snapshot_save_state(snapshot, MONITOR_FD_SNAPSHOT, error);
     if (monitor->launch.mode != MONITOR_BUILD)
         return fail(error, "this monitor was not started to save a snapshot");
     snapshot->header.vsock = machine->vsock.state;

@@ -88,8 +88,13 @@ bool snapshot_save(struct snapshot *snapshot, int fd, const struct memory *memor
             header->file_size += HUGE_PAGE;
         }
     }
+    return snapshot_save_state(snapshot, fd, error);
+}
+
+bool snapshot_save_state(const struct snapshot *snapshot, int fd, struct error *error)
+{
     /* After a crash of the host, a file that has its name must have its contents. */
-    if (!io_write_at(fd, snapshot, state_size(cpus), 0) || fdatasync(fd) < 0)
+    if (!io_write_at(fd, snapshot, state_size(snapshot->header.cpus), 0) || fdatasync(fd) < 0)
         return fail_errno(error, "cannot write the snapshot");
     return true;
 }

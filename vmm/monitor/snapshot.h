@@ -38,7 +38,10 @@ struct snapshot *snapshot_new(unsigned cpus);
 bool snapshot_load(struct snapshot *snapshot, int fd, const struct memory *memory, unsigned cpus,
                    struct error *error);
 
-/* Writes RAM into an empty file, then `snapshot`, whose device and processor state the
- * caller has filled in. `pagemap` is this process's /proc/self/pagemap. */
+/* Writes RAM into a file of zeros, as long as monitor_snapshot_bound(); then `snapshot`, whose
+ * device and processor state the caller has filled in. `pagemap` is /proc/self/pagemap. */
 bool snapshot_save(struct snapshot *snapshot, int fd, const struct memory *memory, unsigned cpus,
                    int pagemap, struct error *error);
+
+/* Writes `snapshot` alone, into a file that has its RAM. */
+bool snapshot_save_state(const struct snapshot *snapshot, int fd, struct error *error);

@@ -68,14 +68,50 @@ static bool preload(struct sandbox *sandbox, int64_t deadline, struct error *err
     return parked;
 }
 
-/* Every request has been answered, so the connection is idle, and outlasts the restore. */
-static bool save(struct sandbox *sandbox, int64_t deadline, struct error *error)
+static bool settle(struct sandbox *sandbox, struct error *error)
 {
     for (int64_t settled = now_ms() + SETTLE_MS; now_ms() < settled;)
         if (!sandbox_step(sandbox, settled, error))
             return false;
+    return true;
+}
+
+/* Every request has been answered, so the connection is idle, and outlasts the restore. */
+static bool save(struct sandbox *sandbox, int64_t deadline, struct error *error)
+{
     vm_command(&sandbox->vm, MONITOR_SAVE);
     return sandbox_await(sandbox, &sandbox->vm.saved, deadline, "stop for its snapshot", error);
+}
+
+/* Does what every task does, and no more: a page that is mapped for nothing costs time too. */
+static bool run_empty_task(struct sandbox *sandbox, bool warm, int64_t deadline,
+                           struct error *error)
+{
+    const struct program program = {warm ? NULL : (char *[]){"true", NULL}, "cell.py",
+                                    &(struct buffer){0}};
+    autobuffer struct buffer request = {0};
+    const struct execution_plan plan = {.request = &request,
+                                        .flags = program_request(&program, warm, &request),
+                                        .input = -1,
+                                        .outputs = {-1, -1},
+                                        .max_output = UINT64_MAX};
+    struct execution execution;
+    bool ran = execution_start(&execution, sandbox, &plan, error) &&
+               execution_wait(&execution, deadline, error);
+    execution_close(&execution);
+    return ran;
+}
+
+/* Restores the snapshot once, and has the monitor add to it which pages that took. */
+static bool rehearse(const struct blueprint *blueprint, int fd, bool warm, struct error *error)
+{
+    int64_t deadline = builder_deadline(blueprint);
+    struct sandbox sandbox;
+    bool rehearsed = sandbox_start(&sandbox, blueprint, MONITOR_REHEARSE, fd, "rehearsal", error) &&
+                     run_empty_task(&sandbox, warm, deadline, error) &&
+                     save(&sandbox, deadline, error);
+    sandbox_destroy(&sandbox);
+    return rehearsed;
 }
 
 static bool write_snapshot(const struct blueprint *blueprint, int fd, bool warm,
@@ -90,7 +126,8 @@ static bool write_snapshot(const struct blueprint *blueprint, int fd, bool warm,
     int64_t deadline = builder_deadline(blueprint);
     struct sandbox sandbox;
     bool saved = sandbox_start(&sandbox, blueprint, MONITOR_BUILD, fd, "", error) &&
-                 (!warm || preload(&sandbox, deadline, error)) && save(&sandbox, deadline, error);
+                 (!warm || preload(&sandbox, deadline, error)) && settle(&sandbox, error) &&
+                 save(&sandbox, deadline, error);
     uint64_t size = MIN(sandbox.vm.snapshot_size, bound);
     sandbox_destroy(&sandbox);
     return saved &&
@@ -109,8 +146,8 @@ bool builder_build(const struct blueprint *blueprint, const struct cache *cache,
     struct staged file;
     if (!staged_open(&file, cache->folder, O_RDWR, 0600))
         return fail_errno(error, "cannot create a file in the cache");
-    bool built =
-        write_snapshot(&neutral, file.fd, warm, error) && cache_publish(cache, &file, error);
+    bool built = write_snapshot(&neutral, file.fd, warm, error) &&
+                 rehearse(&neutral, file.fd, warm, error) && cache_publish(cache, &file, error);
     staged_discard(&file);
     return built;
 }

@@ -1,0 +1,94 @@
+#include "monitor/prefault.h"
+
+#include <linux/kvm.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "monitor/pagemap.h"
+
+#ifndef KVM_PRE_FAULT_MEMORY
+struct kvm_pre_fault_memory {
+    uint64_t gpa, size, flags, padding[5];
+};
+#define KVM_PRE_FAULT_MEMORY _IOWR(KVMIO, 0xd5, struct kvm_pre_fault_memory)
+#endif
+
+struct runs {
+    struct page_run *all;
+    uint32_t count;
+};
+
+static uint64_t run_end(const struct page_run *run)
+{
+    return run->address + run->pages * PAGE;
+}
+
+/* What does not fit is left to fault. */
+static void add_page(struct runs *runs, uint64_t address, bool written)
+{
+    struct page_run *last = runs->count ? &runs->all[runs->count - 1] : NULL;
+    if (last && run_end(last) == address && last->written == written)
+        last->pages++;
+    else if (runs->count < PREFAULT_MAX_RUNS)
+        runs->all[runs->count++] = (struct page_run){address, 1, written};
+}
+
+/* A page that this process has to itself, and that is no file's, has been written. */
+static bool add_block(struct runs *runs, const uint8_t *block, uint64_t address, int pagemap)
+{
+    uint64_t entries[BLOCK_PAGES];
+    if (!pagemap_read(pagemap, block, entries))
+        return false;
+    for (size_t i = 0; i < BLOCK_PAGES; i++)
+        if (entries[i] & PAGEMAP_PRESENT)
+            add_page(runs, address + i * PAGE,
+                     (entries[i] & (PAGEMAP_FILE | PAGEMAP_EXCLUSIVE)) == PAGEMAP_EXCLUSIVE);
+    return true;
+}
+
+bool prefault_record(int fd, uint64_t offset, uint32_t *count, const struct memory *memory,
+                     int pagemap, struct error *error)
+{
+    autofree struct page_run *all = must(calloc(PREFAULT_MAX_RUNS, sizeof *all));
+    struct runs runs = {all};
+    bool read = true;
+    for (uint64_t at = 0; read && at < memory->size; at += HUGE_PAGE)
+        read = add_block(&runs, memory->ram + at, memory_address(at), pagemap);
+    for (uint64_t at = 0; read && at < memory->image_size; at += HUGE_PAGE)
+        read = add_block(&runs, memory->image + at, memory->image_address + at, pagemap);
+    *count = runs.count;
+    return (read && io_write_at(fd, all, runs.count * sizeof *all, offset)) ||
+           fail_errno(error, "cannot write the snapshot's list of pages");
+}
+
+static bool copy_written(const struct page_run *run, const struct memory *memory)
+{
+    uint64_t size = run->pages * PAGE;
+    void *ram = memory_span(memory, run->address, size);
+    if (ram && run->written)
+        madvise(ram, size, MADV_POPULATE_WRITE);
+    return ram || range_within(run->address - memory->image_address, size, memory->image_size);
+}
+
+bool prefault_apply(int fd, uint64_t offset, uint32_t count, const struct memory *memory, int cpu,
+                    struct error *error)
+{
+    autofree struct page_run *runs = must(calloc(MIN(count, PREFAULT_MAX_RUNS) + 1, sizeof *runs));
+    bool valid = count <= PREFAULT_MAX_RUNS && io_read_at(fd, runs, count * sizeof *runs, offset);
+    for (uint32_t i = 0; valid && i < count; i++)
+        valid =
+            (i == 0 || runs[i].address >= run_end(&runs[i - 1])) && copy_written(&runs[i], memory);
+    if (!valid)
+        return fail_as(error, ERROR_SNAPSHOT, "the snapshot's list of pages is damaged");
+
+    /* KVM maps a page as writable if the host's is. Whatever fails here faults later. */
+    for (uint32_t i = 0; i < count; i++) {
+        struct kvm_pre_fault_memory range = {.gpa = runs[i].address};
+        while (i + 1 < count && runs[i + 1].address == run_end(&runs[i]))
+            i++;
+        range.size = run_end(&runs[i]) - range.gpa;
+        if (ioctl(cpu, KVM_PRE_FAULT_MEMORY, &range) < 0 && errno != EFAULT)
+            break;
+    }
+    return true;
+}
