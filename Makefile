@@ -104,5 +104,6 @@ install: all
 clean:
 	rm -rf $(BUILD)
 
+include vmm/gateway/gateway.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -25,6 +25,25 @@ static const uint64_t rights[] = {
                             LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE,
 };
 
+/* The kernel's LANDLOCK_RULE_NET_PORT and what goes with it, which older headers lack too. */
+#define RULE_PORT 2
+#define RIGHT_TO_CONNECT BIT(1)
+struct port_rule {
+    uint64_t rights, port;
+};
+
+static bool add_rule(int ruleset, const struct ruleset *handled, const struct grant *grant)
+{
+    if (grant->kind == GRANT_CONNECT) {
+        struct port_rule rule = {RIGHT_TO_CONNECT, grant->port};
+        return !handled->network ||
+               syscall(SYS_landlock_add_rule, ruleset, RULE_PORT, &rule, 0) == 0;
+    }
+    struct landlock_path_beneath_attr rule = {rights[grant->kind], grant->fd};
+    return grant->fd < 0 ||
+           syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
+}
+
 bool landlock_confine(const struct grant *grants, size_t count, bool *applied, struct error *error)
 {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
@@ -37,9 +56,7 @@ bool landlock_confine(const struct grant *grants, size_t count, bool *applied, s
     if (ruleset < 0)
         return fail_errno(error, "cannot create a Landlock ruleset");
     for (size_t i = 0; i < count; i++) {
-        struct landlock_path_beneath_attr rule = {rights[grants[i].kind], grants[i].fd};
-        if (grants[i].fd >= 0 &&
-            syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
+        if (!add_rule(ruleset, handled, &grants[i]))
             return fail_errno(error, "cannot add a Landlock rule");
     }
     if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)

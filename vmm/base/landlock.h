@@ -7,14 +7,16 @@ enum grant_kind {
     GRANT_READ_FILE,     /* read one file */
     GRANT_RUN_FOLDER,    /* read and execute what is beneath a folder */
     GRANT_CREATE_FOLDER, /* create, write and remove plain files and folders beneath one */
+    GRANT_CONNECT,       /* connect to a TCP port; needs no descriptor */
 };
 
 struct grant {
     int fd; /* a grant whose descriptor is negative is passed over */
     enum grant_kind kind;
+    uint16_t port;
 };
 
-/* From now on, nothing else can be opened; nor, where the kernel is new enough, can a TCP
- * port be used or a process outside be signalled. Needs no_new_privs. Sets *applied to
+/* From now on, nothing else can be opened; nor, where the kernel is new enough, can another
+ * TCP port be used or a process outside be signalled. Needs no_new_privs. Sets *applied to
  * false on a kernel without Landlock, which is no error. */
 bool landlock_confine(const struct grant *grants, size_t count, bool *applied, struct error *error);

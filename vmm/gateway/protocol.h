@@ -23,13 +23,17 @@ enum gateway_fd {
  *    "secrets": [{"name": "KEY", "rule": "api.example.com", "value": "...", "placeholder": "..."}],
  *    "ca": "PEM certificates to trust beside the host's",
  *    "proxy": "proxy.example.com:3128",
- *    "limits": {"connections": 256, "rate": 100, "bytes_sent": 1073741824}}
+ *    "limits": {"connections": 256, "rate": 100, "bytes_sent": 1073741824},
+ *    "uid": 60001, "gid": 60001}
+ *
+ * The gateway becomes "uid", and "gid" or else the same number; started as root without
+ * them, it becomes nobody.
  *
  * A secret's rule allows its host too. If any rule that matches a connection has methods
  * or paths, each request must satisfy one of the rules that have them. */
-#define GATEWAY_DEFAULT_CONNECTIONS 256   /* open at once */
-#define GATEWAY_DEFAULT_RATE 200          /* new ones a second */
-#define GATEWAY_DEFAULT_BYTES_SENT GIB    /* by the guest, over all connections */
+#define GATEWAY_DEFAULT_CONNECTIONS 256 /* open at once */
+#define GATEWAY_DEFAULT_RATE 200        /* new ones a second */
+#define GATEWAY_DEFAULT_BYTES_SENT GIB  /* by the guest, over all connections */
 
 #define GATEWAY_HOST_SIZE 256
 
@@ -74,14 +78,14 @@ enum gateway_reason {
     REASON_NO_RULE,
     REASON_BAD_NAME,
     REASON_PRIVATE_ADDRESS,
-    REASON_NAME_MISMATCH,      /* of a TLS server name or an HTTP Host */
+    REASON_NAME_MISMATCH, /* of a TLS server name or an HTTP Host */
     REASON_NOT_TCP,
     REASON_LIMIT,
-    REASON_REQUEST_RULE,       /* its method or path */
-    REASON_PLACEHOLDER,        /* on its way to a host that its secret is not bound to */
+    REASON_REQUEST_RULE, /* its method or path */
+    REASON_PLACEHOLDER,  /* on its way to a host that its secret is not bound to */
     REASON_FOREIGN_CREDENTIAL,
-    REASON_CLEAR_TEXT,         /* a secret's host was spoken to without TLS */
-    REASON_UNINSPECTABLE,      /* a request or reply that had to be read could not be */
+    REASON_CLEAR_TEXT,    /* a secret's host was spoken to without TLS */
+    REASON_UNINSPECTABLE, /* a request or reply that had to be read could not be */
     REASON_UNVERIFIED_SERVER,
     REASON_COUNT,
 };

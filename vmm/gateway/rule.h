@@ -13,7 +13,7 @@ enum host_kind {
 
 struct host {
     enum host_kind kind;
-    char name[GATEWAY_HOST_SIZE]; /* lower-case ASCII (IDNA), with no trailing dot */
+    char name[GATEWAY_HOST_SIZE]; /* lower-case ASCII (IDNA), no trailing dot; or the address */
     uint8_t address[16];          /* IPv4 as ::ffff:a.b.c.d */
     unsigned prefix_bits;
 };
@@ -22,6 +22,16 @@ struct rule {
     struct host host;
     uint16_t ports[2]; /* the second may repeat the first */
 };
+
+/* One name or one address, in any spelling, from `size` bytes of unknown origin. */
+bool host_parse(const char *text, size_t size, struct host *host);
+
+/* The same with an optional port, as in a URL. *port is 0 if there is none. */
+bool host_parse_authority(const char *text, size_t size, struct host *host, uint16_t *port);
+
+/* From the 4 or 16 bytes of an address of the family AF_INET or AF_INET6. */
+void host_from_address(struct host *host, int family, const void *address);
+bool host_is_ipv4(const struct host *host);
 
 /* These fail with ERROR_USAGE, and a message that quotes the text and shows the right form. */
 

@@ -1,0 +1,134 @@
+#include "gateway/config.h"
+
+#include <string.h>
+
+#include "base/buffer.h"
+
+#define MAX_CONFIG (16 * MIB)
+#define MAX_VALUE (16 * KIB)
+#define MIN_PLACEHOLDER 8 /* a shorter one would be seen by chance */
+
+/* Every object is unpacked strictly: a key that was passed over might have narrowed a rule. */
+#define unpack(object, ...) (json_unpack_ex(object, NULL, JSON_STRICT, __VA_ARGS__) == 0)
+
+static bool malformed(struct error *error, const char *part)
+{
+    return fail(error, "cannot read %s of the gateway's configuration", part);
+}
+
+static bool is_list(const json_t *list)
+{
+    return !list || json_is_array(list);
+}
+
+static bool is_text_list(const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (!json_is_string(json_array_get(list, i)))
+            return false;
+    }
+    return is_list(list);
+}
+
+static bool load_allowance(struct config *config, json_t *entry, struct error *error)
+{
+    struct allowance *allowance = &config->allowances[config->allowance_count++];
+    if (!unpack(entry, "{s:s, s?o, s?o}", "rule", &allowance->text, "methods", &allowance->methods,
+                "paths", &allowance->paths) ||
+        !is_text_list(allowance->methods) || !is_text_list(allowance->paths))
+        return malformed(error, "a rule");
+    return rule_parse(allowance->text, &allowance->rule, error);
+}
+
+static bool load_pin(struct config *config, json_t *entry, struct error *error)
+{
+    struct pin *pin = &config->pins[config->pin_count++];
+    if (!json_is_string(entry))
+        return malformed(error, "a pinned name");
+    return rule_parse_pin(json_string_value(entry), &pin->name, &pin->address, error);
+}
+
+/* A server would trim the spaces around a value, and its echo would then not be recognised. */
+static bool fits_header(const char *value)
+{
+    size_t size = strlen(value);
+    for (size_t i = 0; i < size; i++) {
+        if ((uint8_t)value[i] < ' ' || value[i] == 0x7f)
+            return false;
+    }
+    return size > 0 && size <= MAX_VALUE && value[0] != ' ' && value[size - 1] != ' ';
+}
+
+static bool load_secret(struct config *config, json_t *entry, struct error *error)
+{
+    struct secret *secret = &config->secrets[config->secret_count++];
+    struct allowance *allowance = &config->allowances[config->allowance_count++];
+    if (!unpack(entry, "{s:s, s:s, s:s, s:s}", "name", &secret->name, "rule", &allowance->text,
+                "value", &secret->value, "placeholder", &secret->placeholder) ||
+        strlen(secret->placeholder) < MIN_PLACEHOLDER)
+        return malformed(error, "a secret");
+    if (!fits_header(secret->value))
+        return fail_as(error, ERROR_USAGE,
+                       "cannot put the secret %s in a header: it must have 1 to %d bytes, no line "
+                       "break or other control character, and no space at either end",
+                       secret->name, (int)MAX_VALUE);
+    if (!rule_parse_binding(allowance->text, &secret->rule, error))
+        return false;
+    allowance->rule = secret->rule;
+    return true;
+}
+
+static bool load_list(struct config *config, const json_t *list,
+                      bool (*load)(struct config *, json_t *, struct error *), struct error *error)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (!load(config, json_array_get(list, i), error))
+            return false;
+    }
+    return is_list(list) || malformed(error, "a list");
+}
+
+static bool load_limits(struct config *config, json_t *limits, struct error *error)
+{
+    json_int_t connections = GATEWAY_DEFAULT_CONNECTIONS, rate = GATEWAY_DEFAULT_RATE,
+               bytes_sent = GATEWAY_DEFAULT_BYTES_SENT;
+    if ((limits && !unpack(limits, "{s?I, s?I, s?I}", "connections", &connections, "rate", &rate,
+                           "bytes_sent", &bytes_sent)) ||
+        connections < 0 || rate < 0 || bytes_sent < 0)
+        return malformed(error, "the limits");
+    config->max_connections = (uint64_t)connections;
+    config->max_rate = (uint64_t)rate;
+    config->max_bytes_sent = (uint64_t)bytes_sent;
+    return true;
+}
+
+bool config_load(struct config *config, int fd, struct error *error)
+{
+    autobuffer struct buffer text = {0};
+    if ((lseek(fd, 0, SEEK_SET) < 0 && errno != ESPIPE) || !buffer_read_file(&text, fd, MAX_CONFIG))
+        return fail_errno(error, "cannot read the gateway's configuration");
+    *config = (struct config){
+        .document = json_loadb(buffer_data(&text), text.size, JSON_REJECT_DUPLICATES, NULL)};
+
+    json_t *allow = NULL, *resolve = NULL, *secrets = NULL, *limits = NULL;
+    const char *proxy = NULL;
+    json_int_t uid = 0, gid = 0;
+    if (!unpack(config->document, "{s?o, s?o, s?o, s?s, s?s, s?o, s?I, s?I}", "allow", &allow,
+                "resolve", &resolve, "secrets", &secrets, "ca", &config->ca, "proxy", &proxy,
+                "limits", &limits, "uid", &uid, "gid", &gid))
+        return malformed(error, "the top level");
+    if (uid < 0 || uid >= UINT32_MAX || gid < 0 || gid >= UINT32_MAX)
+        return malformed(error, "the user");
+    config->uid = (uid_t)uid;
+    config->gid = (gid_t)(gid ? gid : uid);
+    config->has_proxy = proxy != NULL;
+
+    size_t most = json_array_size(allow) + json_array_size(secrets);
+    config->allowances = must(calloc(most + 1, sizeof *config->allowances));
+    config->pins = must(calloc(json_array_size(resolve) + 1, sizeof *config->pins));
+    config->secrets = must(calloc(json_array_size(secrets) + 1, sizeof *config->secrets));
+    return load_list(config, allow, load_allowance, error) &&
+           load_list(config, resolve, load_pin, error) &&
+           load_list(config, secrets, load_secret, error) && load_limits(config, limits, error) &&
+           (!proxy || rule_parse_proxy(proxy, &config->proxy, error));
+}

@@ -1,0 +1,140 @@
+#include "gateway/confine.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <nss.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "base/landlock.h"
+#include "base/privilege.h"
+#include "base/seccomp.h"
+
+#define NOBODY 65534
+#define DNS_PORT 53
+#define BASE_MEMORY (256 * MIB)
+#define CONNECTION_MEMORY (16 * MIB) /* a stack, and every queue at its fullest */
+
+static const char *const resolver_files[] = {"/etc/resolv.conf", "/etc/hosts", "/etc/host.conf",
+                                             "/etc/gai.conf"};
+
+#define THREAD_FLAGS (CLONE_THREAD | CLONE_VM | CLONE_SIGHAND)
+#define NAMESPACE_FLAGS                                                                            \
+    (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \
+     CLONE_NEWNET)
+
+/* Nothing here listens, writes a file, or makes a process or executable memory. */
+static const struct syscall_rule carrying[] = {
+    {SYS_poll, "wait for sockets"},
+    {SYS_recvfrom, "hear guests, servers and name servers"},
+    {SYS_sendto, "speak to them, and to the broker and the worker",
+     ARGUMENT_LACKS(3, MSG_FASTOPEN)},
+    {SYS_recvmsg, "take the worker's requests", ARGUMENT_IS(0, GATEWAY_FD_WORKER)},
+    {SYS_socket, "reach a server", ARGUMENT_IS(0, AF_INET)},
+    {SYS_socket, "the same", ARGUMENT_IS(0, AF_INET6)},
+    {SYS_socket, "the resolver does without nscd and netlink", .refuse_with = EAFNOSUPPORT},
+    {SYS_connect, "reach a server"},
+    {SYS_getsockopt, "learn whether that worked"},
+    {SYS_setsockopt, "send without delay"},
+    {SYS_shutdown, "half-close"},
+    {SYS_close, "end a connection"},
+    {SYS_getrandom, "keys and query numbers"},
+    {SYS_getpid, "OpenSSL reseeds in a new process"},
+    {SYS_clock_gettime, "deadlines, where the clock cannot be read in user space"},
+    {SYS_gettimeofday, "the same"},
+    {SYS_time, "the same"},
+    {SYS_restart_syscall, "go on after being stopped"},
+    {SYS_exit_group, "end"},
+};
+
+static const struct syscall_rule threading[] = {
+    {SYS_clone, "a thread for each connection",
+     .argument = {0, THREAD_FLAGS | NAMESPACE_FLAGS, THREAD_FLAGS}},
+    {SYS_clone3, "its flags cannot be filtered; libc falls back", .refuse_with = ENOSYS},
+    {SYS_set_robust_list, "start a thread"},
+    {SYS_rseq, "the same"},
+    {SYS_rt_sigaction, "the same"},
+    {SYS_rt_sigprocmask, "the same"},
+    {SYS_futex, "locks"},
+    {SYS_exit, "end a thread"},
+    {SYS_brk, "buffers"},
+    {SYS_mmap, "buffers and stacks", ARGUMENT_LACKS(2, PROT_EXEC)},
+    {SYS_mprotect, "the same", ARGUMENT_LACKS(2, PROT_EXEC)},
+    {SYS_mremap, "the same"},
+    {SYS_munmap, "the same"},
+    {SYS_madvise, "the same"},
+    {SYS_sysinfo, "qsort asks how much memory there is"},
+};
+
+/* Landlock keeps these to the resolver's files. */
+static const struct syscall_rule resolving[] = {
+    {SYS_openat, "read its settings", ARGUMENT_LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC)},
+    {SYS_read, "the same, and answers over TCP"},
+    {SYS_lseek, "the same"},
+    {SYS_fstat, "see whether they have changed"},
+    {SYS_newfstatat, "the same"},
+    {SYS_uname, "the default search domain"},
+    {SYS_sendmmsg, "ask for both kinds of address", ARGUMENT_LACKS(3, MSG_FASTOPEN)},
+    {SYS_writev, "the same over TCP"},
+    {SYS_ioctl, "the size of an answer", ARGUMENT_IS(1, FIONREAD)},
+    {SYS_ioctl, "a name server's interface stays unknown", .refuse_with = ENOTTY},
+    {SYS_getsockname, "sort addresses by their routes"},
+};
+
+static bool set_limits(const struct config *config, struct error *error)
+{
+    struct rlimit files, memory;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    getrlimit(RLIMIT_DATA, &memory);
+    rlim_t needed = BASE_MEMORY + MIN(config->max_connections, UINT32_MAX) * CONNECTION_MEMORY;
+    memory.rlim_cur = memory.rlim_max = MIN(memory.rlim_max, needed);
+    /* Left to itself, malloc would read /sys to choose this. */
+    mallopt(M_ARENA_MAX, 4);
+    return (setrlimit(RLIMIT_NOFILE, &files) == 0 && setrlimit(RLIMIT_DATA, &memory) == 0) ||
+           fail_errno(error, "cannot set the gateway's limits");
+}
+
+static bool restrict_access(const struct config *config, bool *applied, struct error *error)
+{
+    size_t count = 0, most = COUNT(resolver_files) + 2 + 2 * config->allowance_count;
+    autofree struct grant *grants = must(calloc(most, sizeof *grants));
+    for (size_t i = 0; i < COUNT(resolver_files); i++)
+        grants[count++] = (struct grant){open(resolver_files[i], O_PATH), GRANT_READ_FILE};
+    grants[count++] = (struct grant){-1, GRANT_CONNECT, DNS_PORT};
+    if (config->has_proxy)
+        grants[count++] = (struct grant){-1, GRANT_CONNECT, config->proxy.ports[0]};
+    for (size_t i = 0; i < config->allowance_count && !config->has_proxy; i++) {
+        const uint16_t *ports = config->allowances[i].rule.ports;
+        grants[count++] = (struct grant){-1, GRANT_CONNECT, ports[0]};
+        grants[count++] = (struct grant){-1, GRANT_CONNECT, ports[1]};
+    }
+    bool confined = landlock_confine(grants, count, applied, error);
+    for (size_t i = 0; i < count; i++)
+        close_fd(&grants[i].fd);
+    return confined;
+}
+
+bool gateway_confine(const struct config *config, uint32_t *missing, struct error *error)
+{
+    /* These two sources are part of libc. Any other would be a library to load. */
+    if (__nss_configure_lookup("hosts", "files dns") < 0)
+        return fail(error, "cannot set the resolver up");
+    if (!set_limits(config, error))
+        return false;
+
+    if ((config->uid || geteuid() == 0) &&
+        !privilege_become(config->uid ? config->uid : NOBODY, config->gid ? config->gid : NOBODY))
+        *missing |= LAYER_UID;
+    bool applied;
+    if (!privilege_drop(error) || !restrict_access(config, &applied, error))
+        return false;
+    *missing |= applied ? 0 : LAYER_LANDLOCK;
+
+    const struct syscall_table tables[] = {
+        {carrying, COUNT(carrying)}, {threading, COUNT(threading)}, {resolving, COUNT(resolving)}};
+    return seccomp_install(tables, COUNT(tables), SECCOMP_RET_KILL_PROCESS, error);
+}

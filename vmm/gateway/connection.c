@@ -1,0 +1,70 @@
+#include "gateway/connection.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void connection_report(struct connection *connection, enum gateway_reason reason, const char *text)
+{
+    if (connection->reported)
+        return;
+    connection->reported = true;
+    struct gateway_event event = {
+        .kind = reason ? GATEWAY_EVENT_DENIED : GATEWAY_EVENT_ALLOWED,
+        .reason = reason,
+        .port = connection->target.ports[0],
+        .bytes_sent = connection->guest.received,
+        .bytes_received = connection->guest.sent,
+    };
+    const struct allowance *allowance = connection->verdict.allowance;
+    snprintf(event.host, sizeof event.host, "%s", connection->target.host.name);
+    snprintf(event.rule, sizeof event.rule, "%s", allowance ? allowance->text : "");
+    snprintf(event.text, sizeof event.text, "%s", text);
+    gateway_report(&event);
+}
+
+bool connection_deny(struct connection *connection, enum gateway_reason reason, const char *format,
+                     ...)
+{
+    if (connection->reason)
+        return false;
+    connection->reason = reason;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(connection->text, sizeof connection->text, format, arguments);
+    va_end(arguments);
+
+    pthread_mutex_lock(&connection->gateway->lock);
+    connection_report(connection, reason, connection->text);
+    pthread_mutex_unlock(&connection->gateway->lock);
+    return false;
+}
+
+bool connection_fail(struct connection *connection, const char *format, ...)
+{
+    if (connection->text[0])
+        return false;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(connection->text, sizeof connection->text, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool connection_wait(struct connection *connection, int64_t deadline)
+{
+    if (!stream_wait(&connection->guest, &connection->server, deadline))
+        return false;
+    uint64_t fresh = connection->guest.received - connection->charged;
+    uint64_t limit = connection->config->max_bytes_sent;
+    connection->charged += fresh;
+    if (fresh > 0 && (connection->gateway->bytes_sent += fresh) > limit)
+        return connection_deny(connection, REASON_LIMIT, "the task may send %ju bytes in all",
+                               (uintmax_t)limit);
+    return true;
+}
+
+bool connection_check_name(struct connection *connection, const char *what, const struct host *name)
+{
+    return host_covers(&connection->target.host, name) ||
+           connection_deny(connection, REASON_NAME_MISMATCH, "its %s is %s", what, name->name);
+}

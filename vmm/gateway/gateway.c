@@ -1,0 +1,26 @@
+#include "gateway/gateway.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+/* Gives up if `fd` fails, or if `quit` is shut down while `fd` is full. */
+static void deliver(int fd, const void *message, size_t size, int quit)
+{
+    while (send(fd, message, size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
+           (errno == EAGAIN || errno == EINTR)) {
+        struct pollfd polls[] = {{fd, POLLOUT}, {quit, POLLRDHUP}};
+        if (poll(polls, COUNT(polls), -1) > 0 && polls[1].revents)
+            return;
+    }
+}
+
+void gateway_report(const struct gateway_event *event)
+{
+    deliver(GATEWAY_FD_BROKER, event, sizeof *event, -1);
+}
+
+void gateway_answer(uint32_t connection, enum gateway_outcome outcome)
+{
+    struct gateway_answer answer = {connection, outcome};
+    deliver(GATEWAY_FD_WORKER, &answer, sizeof answer, GATEWAY_FD_BROKER);
+}

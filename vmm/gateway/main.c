@@ -1,0 +1,107 @@
+/* mvbox-gateway: a sandbox's only way to the network. See protocol.h for how it is started. */
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/text.h"
+#include "gateway/admit.h"
+#include "gateway/confine.h"
+#include "gateway/policy.h"
+
+static bool is_socket(int fd, int wanted)
+{
+    int type;
+    return getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0 &&
+           type == wanted;
+}
+
+static bool start(struct gateway *gateway, struct error *error)
+{
+    struct config *config = &gateway->config;
+    struct gateway_event ready = {GATEWAY_READY};
+    if (!config_load(config, GATEWAY_FD_CONFIG, error))
+        return false;
+    close(GATEWAY_FD_CONFIG);
+    if (policy_needs_tls(config) &&
+        !tls_open(&gateway->tls, config->ca, ready.text, sizeof ready.text, error))
+        return false;
+    if (!gateway_confine(config, &ready.missing_layers, error))
+        return false;
+    gateway_report(&ready);
+    return true;
+}
+
+/* The worker's socket must be readable. Sets *more to false once the worker has nothing more to
+ * say, ever. */
+static bool take_request(struct gateway *gateway, bool *more, struct error *error)
+{
+    struct gateway_request request;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    /* Without its padding, the room is for exactly one descriptor. */
+    struct msghdr message = {.msg_iov = &(struct iovec){&request, sizeof request},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = CMSG_LEN(sizeof(int))};
+    ssize_t size = recvmsg(GATEWAY_FD_WORKER, &message, MSG_DONTWAIT | MSG_TRUNC);
+    /* A worker that leaves answers unread is reported as a reset, before its last requests. */
+    *more = size > 0 || (size < 0 && (errno == EINTR || errno == ECONNRESET));
+    if (size <= 0)
+        return true;
+
+    autoclose int fd = -1;
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    if (header && header->cmsg_type == SCM_RIGHTS && header->cmsg_len == CMSG_LEN(sizeof fd))
+        memcpy(&fd, CMSG_DATA(header), sizeof fd);
+    bool lost = fd < 0 && (message.msg_flags & MSG_CTRUNC);
+    uint32_t kind = size == sizeof request ? request.kind : 0;
+
+    if (kind == GATEWAY_CONNECT && (lost || is_socket(fd, SOCK_STREAM)))
+        admit_connection(gateway, &request, take_fd(&fd));
+    else if ((kind == GATEWAY_LOOKUP || kind == GATEWAY_DATAGRAM) && fd < 0)
+        admit_notice(gateway, &request);
+    else
+        return fail(error, "the worker sent the gateway a malformed request");
+    return true;
+}
+
+static bool serve(struct gateway *gateway, struct error *error)
+{
+    struct pollfd polls[] = {{GATEWAY_FD_BROKER, POLLRDHUP}, {GATEWAY_FD_WORKER, POLLIN}};
+    bool more = true;
+    while (!polls[0].revents) {
+        if (poll(polls, more ? 2 : 1, -1) < 0 && errno != EINTR)
+            return fail_errno(error, "cannot wait for the worker");
+        if (more && polls[1].revents && !take_request(gateway, &more, error))
+            return false;
+    }
+    /* What the worker has asked for already is still owed its events. */
+    shutdown(GATEWAY_FD_WORKER, SHUT_RD);
+    while (more && poll(&polls[1], 1, 0) > 0) {
+        if (!take_request(gateway, &more, error))
+            return false;
+    }
+    return true;
+}
+
+int main(void)
+{
+    if (!is_socket(GATEWAY_FD_BROKER, SOCK_SEQPACKET)) {
+        say("mvbox-gateway is started by mvbox, and not by hand");
+        return 2;
+    }
+    signal(SIGPIPE, SIG_IGN); /* the resolver writes to TCP without MSG_NOSIGNAL */
+
+    struct gateway gateway = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct error error;
+    bool served = start(&gateway, &error) && serve(&gateway, &error);
+    admit_stop(&gateway);
+    if (!served) {
+        struct gateway_event failed = {GATEWAY_FAILED};
+        snprintf(failed.text, sizeof failed.text, "%s", error.message);
+        gateway_report(&failed);
+    }
+    /* Threads may still be at work, so nothing is torn down beneath them. */
+    _exit(served ? 0 : 1);
+}

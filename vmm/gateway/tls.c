@@ -1,0 +1,194 @@
+#include "gateway/tls.h"
+
+#include <fcntl.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/rand.h>
+#include <openssl/x509v3.h>
+#include <string.h>
+
+#define DAY (24L * 60 * 60)
+#define LIFETIME (365 * DAY)
+#define MAX_ROOTS (16 * MIB)
+
+static const unsigned char protocols[] = "\x08http/1.1";
+
+static const char *const root_bundles[] = {
+    "/etc/ssl/certs/ca-certificates.crt", /* Debian, Arch, Alpine */
+    "/etc/pki/tls/certs/ca-bundle.crt",   /* Fedora */
+    "/etc/ssl/ca-bundle.pem",             /* SUSE */
+};
+
+/* Strict verifiers, such as Python 3.13, want every one of these. */
+struct extension {
+    int id;
+    const char *of_authority, *of_leaf;
+};
+static const struct extension extensions[] = {
+    {NID_basic_constraints, "critical,CA:TRUE,pathlen:0", "critical,CA:FALSE"},
+    {NID_key_usage, "critical,keyCertSign,cRLSign", "critical,digitalSignature"},
+    {NID_ext_key_usage, NULL, "serverAuth"},
+    {NID_subject_key_identifier, "hash", "hash"},
+    {NID_authority_key_identifier, NULL, "keyid:always"},
+};
+
+static bool extend(X509 *certificate, X509 *issuer, int id, const char *value)
+{
+    X509V3_CTX context = {0};
+    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
+    X509_EXTENSION *extension = X509V3_EXT_nconf_nid(NULL, &context, id, value);
+    bool added = extension && X509_add_ext(certificate, extension, -1);
+    X509_EXTENSION_free(extension);
+    return added;
+}
+
+/* The certificate dates from yesterday, in case the guest's clock is behind. */
+static bool describe(X509 *certificate, X509 *issuer, const char *subject, EVP_PKEY *key)
+{
+    uint64_t serial;
+    if (RAND_bytes((unsigned char *)&serial, sizeof serial) != 1 ||
+        !X509_set_version(certificate, X509_VERSION_3) ||
+        !ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) ||
+        !X509_gmtime_adj(X509_getm_notBefore(certificate), -DAY) ||
+        !X509_gmtime_adj(X509_getm_notAfter(certificate), LIFETIME) ||
+        !X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), NID_commonName,
+                                    MBSTRING_ASC, (const unsigned char *)subject, -1, -1, 0) ||
+        !X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) ||
+        !X509_set_pubkey(certificate, key))
+        return false;
+    for (size_t i = 0; i < COUNT(extensions); i++) {
+        const struct extension *extension = &extensions[i];
+        const char *value = certificate == issuer ? extension->of_authority : extension->of_leaf;
+        if (value && !extend(certificate, issuer, extension->id, value))
+            return false;
+    }
+    return true;
+}
+
+static bool make_authority(struct tls *tls, char *pem, size_t capacity)
+{
+    tls->authority_key = EVP_EC_gen("P-256");
+    tls->leaf_key = EVP_EC_gen("P-256");
+    tls->authority = must(X509_new());
+    BIO *text = must(BIO_new(BIO_s_mem()));
+    memset(pem, 0, capacity);
+    bool made = tls->authority_key && tls->leaf_key &&
+                describe(tls->authority, tls->authority, "mvbox task CA", tls->authority_key) &&
+                X509_sign(tls->authority, tls->authority_key, EVP_sha256()) &&
+                PEM_write_bio_X509(text, tls->authority) &&
+                BIO_read(text, pem, (int)capacity - 1) > 0 && BIO_eof(text);
+    BIO_free(text);
+    return made;
+}
+
+static int choose_protocol(SSL *session, const unsigned char **chosen, unsigned char *size,
+                           const unsigned char *offered, unsigned offered_size, void *unused)
+{
+    (void)session, (void)unused;
+    int result = SSL_select_next_proto((unsigned char **)chosen, size, protocols,
+                                       sizeof protocols - 1, offered, offered_size);
+    return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+/* Without resumption, no connection owes anything to an earlier one. */
+static SSL_CTX *make_context(const SSL_METHOD *method)
+{
+    SSL_CTX *context = must(SSL_CTX_new(method));
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_security_level(context, 2);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_num_tickets(context, 0);
+    return context;
+}
+
+/* Returns whether there was any certificate to trust. */
+static bool trust(struct tls *tls, const char *pem, size_t size)
+{
+    BIO *text = must(BIO_new_mem_buf(pem, (int)size));
+    bool any = false;
+    for (X509 *root; (root = PEM_read_bio_X509_AUX(text, NULL, NULL, "")); X509_free(root))
+        any |= X509_STORE_add_cert(SSL_CTX_get_cert_store(tls->toward_server), root) == 1;
+    BIO_free(text);
+    ERR_clear_error();
+    return any;
+}
+
+static bool read_host_roots(struct tls *tls, struct error *error)
+{
+    for (size_t i = 0; i < COUNT(root_bundles); i++) {
+        autoclose int fd = open(root_bundles[i], O_RDONLY | O_CLOEXEC);
+        if (fd >= 0)
+            return buffer_read_file(&tls->host_roots, fd, MAX_ROOTS) ||
+                   fail_errno(error, "cannot read %s", root_bundles[i]);
+    }
+    return true;
+}
+
+bool tls_open(struct tls *tls, const char *extra_roots, char *pem, size_t capacity,
+              struct error *error)
+{
+    *tls = (struct tls){.lock = PTHREAD_MUTEX_INITIALIZER};
+    /* The host's openssl.cnf could name modules, which cannot be loaded once confined. */
+    if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL) ||
+        !make_authority(tls, pem, capacity))
+        return fail(error, "cannot make the task's CA: OpenSSL error %lx", ERR_get_error());
+
+    tls->toward_guest = make_context(TLS_server_method());
+    SSL_CTX_set_alpn_select_cb(tls->toward_guest, choose_protocol, NULL);
+    tls->toward_server = make_context(TLS_client_method());
+    SSL_CTX_set_verify(tls->toward_server, SSL_VERIFY_PEER, NULL);
+    /* What the operator trusts need not be a root. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(tls->toward_server), X509_V_FLAG_PARTIAL_CHAIN);
+    if (extra_roots && *extra_roots && !trust(tls, extra_roots, strlen(extra_roots)))
+        return fail_as(error, ERROR_INPUT, "cannot use --ca-file: it holds no PEM certificate");
+    return read_host_roots(tls, error);
+}
+
+SSL *tls_accept_as(struct tls *tls, const struct host *host)
+{
+    /* A canonical host has no comma, with which it could add to this. */
+    char alias[GATEWAY_HOST_SIZE + 8];
+    snprintf(alias, sizeof alias, "%s:%s", host->kind == HOST_NETWORK ? "IP" : "DNS", host->name);
+
+    X509 *leaf = must(X509_new());
+    SSL *session = must(SSL_new(tls->toward_guest));
+    bool made = describe(leaf, tls->authority, "mvbox gateway", tls->leaf_key) &&
+                extend(leaf, tls->authority, NID_subject_alt_name, alias) &&
+                X509_sign(leaf, tls->authority_key, EVP_sha256()) &&
+                SSL_use_cert_and_key(session, leaf, tls->leaf_key, NULL, 1);
+    X509_free(leaf);
+    if (!made) {
+        SSL_free(session);
+        return NULL;
+    }
+    SSL_set_accept_state(session);
+    return session;
+}
+
+static bool expect(SSL *session, const struct host *host)
+{
+    X509_VERIFY_PARAM *checks = SSL_get0_param(session);
+    if (host->kind == HOST_NETWORK)
+        return X509_VERIFY_PARAM_set1_ip_asc(checks, host->name);
+    X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return X509_VERIFY_PARAM_set1_host(checks, host->name, 0) &&
+           SSL_set_tlsext_host_name(session, host->name);
+}
+
+SSL *tls_connect_to(struct tls *tls, const struct host *host)
+{
+    pthread_mutex_lock(&tls->lock);
+    if (tls->host_roots.size > 0)
+        trust(tls, buffer_data(&tls->host_roots), tls->host_roots.size);
+    buffer_free(&tls->host_roots);
+    pthread_mutex_unlock(&tls->lock);
+
+    SSL *session = must(SSL_new(tls->toward_server));
+    if (!expect(session, host) || SSL_set_alpn_protos(session, protocols, sizeof protocols - 1)) {
+        SSL_free(session);
+        return NULL;
+    }
+    SSL_set_connect_state(session);
+    return session;
+}
