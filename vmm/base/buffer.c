@@ -32,6 +32,18 @@ void buffer_consume(struct buffer *buffer, size_t size)
     buffer->start = buffer->size ? buffer->start + size : 0;
 }
 
+void buffer_move(struct buffer *from, struct buffer *to)
+{
+    if (to->size > 0) {
+        buffer_append(to, buffer_data(from), from->size);
+        buffer_consume(from, from->size);
+    } else if (from->size > 0) {
+        struct buffer empty = *to;
+        *to = *from;
+        *from = empty;
+    }
+}
+
 bool buffer_read_file(struct buffer *buffer, int fd, size_t limit)
 {
     for (size_t total = 0; total <= limit;) {

@@ -20,6 +20,9 @@ char *buffer_reserve(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 void buffer_consume(struct buffer *buffer, size_t size);
 
+/* Appends all of `from`, and leaves it empty. Copies nothing if `to` was empty. */
+void buffer_move(struct buffer *from, struct buffer *to);
+
 /* Appends the rest of a file. False with errno set: EFBIG if it has more than `limit` bytes. */
 bool buffer_read_file(struct buffer *buffer, int fd, size_t limit);
 

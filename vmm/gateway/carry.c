@@ -29,7 +29,7 @@ static bool must_inspect(const struct connection *connection)
 /* Passes on all that `from` has received, and its end. */
 static void pass(struct stream *from, struct stream *to)
 {
-    stream_forward(from, to, from->in.size);
+    stream_take(to, &from->in);
     if (from->ended)
         stream_finish(to, !from->cut);
     from->wanted = stream_has_room(to);
@@ -76,7 +76,8 @@ static enum speech follow_first_line(struct connection *connection, size_t *sent
     size_t blank = 0;
     while (blank < guest->in.size && isspace((uint8_t)buffer_data(&guest->in)[blank]))
         blank++;
-    stream_forward(guest, server, blank);
+    stream_write(server, buffer_data(&guest->in), blank);
+    buffer_consume(&guest->in, blank);
 
     const char *data = buffer_data(&guest->in);
     enum speech speech = classify_line(data, guest->in.size);

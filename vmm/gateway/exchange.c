@@ -48,12 +48,6 @@ static void empty(struct buffer *buffer)
     buffer_consume(buffer, buffer->size);
 }
 
-static void send_frame(struct exchange *exchange, struct stream *to)
-{
-    stream_write(to, buffer_data(&exchange->frame), exchange->frame.size);
-    empty(&exchange->frame);
-}
-
 static bool pass_request_head(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
@@ -82,10 +76,9 @@ static bool pass_request(struct exchange *exchange)
         if (!secret_check_stream(connection, buffer_data(&request->body), request->body.size))
             return false;
         http_write_body(request, &request->body, &exchange->frame);
-        empty(&request->body);
         if (step == HTTP_STEP_END)
             http_write_end(request, &exchange->frame);
-        send_frame(exchange, &connection->server);
+        stream_take(&connection->server, &exchange->frame);
         if (step == HTTP_STEP_MORE)
             break;
     }
@@ -121,10 +114,9 @@ static void pass_reply_body(struct exchange *exchange)
         piece = &exchange->clean;
     }
     http_write_body(reply, piece, &exchange->frame);
-    empty(piece);
     if (reply->has_ended)
         http_write_end(reply, &exchange->frame);
-    send_frame(exchange, &exchange->connection->guest);
+    stream_take(&exchange->connection->guest, &exchange->frame);
 }
 
 static void end_reply(struct exchange *exchange)

@@ -170,6 +170,17 @@ enum http_step http_read(struct http *http, struct buffer *input)
     }
     if (input->size == 0)
         return HTTP_STEP_MORE;
+    /* A body that only the end of the input ends has nothing in it to parse. */
+    if (http_ends_with_input(http)) {
+        buffer_move(input, &http->body);
+        return HTTP_STEP_MORE;
+    }
+    /* Nor has the middle of one of known length, of which the parser keeps only a count. */
+    if (http->has_head && !http->chunked && input->size < http->parser.content_length) {
+        http->parser.content_length -= input->size;
+        buffer_move(input, &http->body);
+        return HTTP_STEP_MORE;
+    }
     const char *data = buffer_data(input);
     llhttp_errno_t result = llhttp_execute(&http->parser, data, input->size);
     if (result == HPE_OK) {
@@ -252,15 +263,17 @@ void http_write_head(const struct http *http, const char *extra, struct buffer *
     put(out, "\r\n");
 }
 
-void http_write_body(const struct http *http, const struct buffer *piece, struct buffer *out)
+void http_write_body(const struct http *http, struct buffer *piece, struct buffer *out)
 {
-    if (piece->size == 0)
-        return;
-    char size[24];
-    snprintf(size, sizeof size, "%zx\r\n", piece->size);
-    put(out, http->chunked ? size : "");
-    buffer_append(out, buffer_data(piece), piece->size);
-    put(out, http->chunked ? "\r\n" : "");
+    if (!http->chunked) {
+        buffer_move(piece, out);
+    } else if (piece->size > 0) {
+        char size[24];
+        snprintf(size, sizeof size, "%zx\r\n", piece->size);
+        put(out, size);
+        buffer_move(piece, out);
+        put(out, "\r\n");
+    }
 }
 
 void http_write_end(const struct http *http, struct buffer *out)

@@ -60,6 +60,6 @@ void http_append(struct buffer *text, const char *data, size_t size);
 /* `extra` is more header lines, or empty. */
 void http_write_head(const struct http *http, const char *extra, struct buffer *out);
 
-/* Frames a piece of the body as the head announced. Trailers are dropped. */
-void http_write_body(const struct http *http, const struct buffer *piece, struct buffer *out);
+/* Moves a piece of the body to `out`, framed as the head announced. Trailers are dropped. */
+void http_write_body(const struct http *http, struct buffer *piece, struct buffer *out);
 void http_write_end(const struct http *http, struct buffer *out);

@@ -83,17 +83,14 @@ void stream_write(struct stream *stream, const void *data, size_t size)
     }
 }
 
-void stream_forward(struct stream *from, struct stream *to, size_t size)
+void stream_take(struct stream *stream, struct buffer *data)
 {
-    /* In a download this is the usual case, and exchanging the queues spares a copy. */
-    if (size == from->in.size && to->out.size == 0 && !to->tls && !to->deaf && !to->finishing) {
-        struct buffer empty = to->out;
-        to->out = from->in;
-        from->in = empty;
+    if (!stream->tls && !stream->deaf && !stream->finishing) {
+        buffer_move(data, &stream->out);
         return;
     }
-    stream_write(to, buffer_data(&from->in), size);
-    buffer_consume(&from->in, size);
+    stream_write(stream, buffer_data(data), data->size);
+    buffer_consume(data, data->size);
 }
 
 static void send_some(struct stream *stream)

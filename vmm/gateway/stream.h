@@ -31,8 +31,8 @@ void stream_start_tls(struct stream *stream, SSL *tls);
 
 void stream_write(struct stream *stream, const void *data, size_t size);
 
-/* Moves the first `size` bytes that one stream received to another. */
-void stream_forward(struct stream *from, struct stream *to, size_t size);
+/* Writes all of `data`, and leaves it empty. */
+void stream_take(struct stream *stream, struct buffer *data);
 
 /* Half-closes once all is sent. Unless `whole`, a TLS peer can tell that something is missing. */
 void stream_finish(struct stream *stream, bool whole);

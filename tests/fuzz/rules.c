@@ -1,0 +1,112 @@
+/* Feeds the parsers of hosts, rules and paths with up to three lines, and checks that what
+ * they accept is canonical, and that covering is an order. */
+#undef NDEBUG
+#include <arpa/inet.h>
+#include <assert.h>
+#include <ctype.h>
+#include <string.h>
+
+#include "gateway/path.h"
+#include "gateway/rule.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static bool same_host(const struct host *one, const struct host *other)
+{
+    return one->kind == other->kind && !strcmp(one->name, other->name) &&
+           !memcmp(one->address, other->address, sizeof one->address) &&
+           one->prefix_bits == other->prefix_bits;
+}
+
+/* The name goes into certificates, requests to a proxy and the resolver as it is. */
+static void check_canonical(const struct host *host)
+{
+    struct host again;
+    size_t size = strlen(host->name);
+    assert(size > 0 && strspn(host->name, "abcdefghijklmnopqrstuvwxyz0123456789-_.:") == size);
+    assert(host_parse(host->name, size, &again) && same_host(host, &again));
+    assert(host->kind == HOST_NETWORK ||
+           (!inet_aton(host->name, &(struct in_addr){0}) && !strchr(host->name, ':')));
+}
+
+static void check_host(const char *text)
+{
+    struct host host, shouted;
+    autofree char *upper = must(strdup(text));
+    for (char *c = upper; *c; c++)
+        *c = (char)toupper((uint8_t)*c);
+    if (host_parse(text, strlen(text), &host)) {
+        check_canonical(&host);
+        assert(host_parse(upper, strlen(upper), &shouted) && same_host(&host, &shouted));
+    }
+}
+
+static void check_other_forms(const char *text)
+{
+    struct error error;
+    struct rule rule, allowed;
+    struct host name, address;
+    if (rule_parse_binding(text, &rule, &error)) {
+        check_canonical(&rule.host);
+        assert(rule_parse(text, &allowed, &error) && rule_covers(&allowed, &rule));
+    }
+    if (rule_parse_proxy(text, &rule, &error))
+        check_canonical(&rule.host);
+    if (rule_parse_pin(text, &name, &address, &error)) {
+        check_canonical(&name);
+        check_canonical(&address);
+        assert(name.kind == HOST_NAME && address.kind == HOST_NETWORK);
+    }
+}
+
+static void check_rule(const struct rule *rule)
+{
+    assert(rule->ports[0] && rule->ports[1] && rule_covers(rule, rule));
+    if (rule->host.kind == HOST_WILDCARD) {
+        struct host parent = rule->host;
+        parent.kind = HOST_NAME;
+        assert(!host_covers(&rule->host, &parent) && !host_covers(&parent, &rule->host));
+    }
+}
+
+static void check_order(const struct rule *a, const struct rule *b, const struct rule *c)
+{
+    if (host_covers(&a->host, &b->host) && host_covers(&b->host, &a->host))
+        assert(same_host(&a->host, &b->host));
+    if (rule_covers(a, b) && rule_covers(b, c))
+        assert(rule_covers(a, c));
+}
+
+static void check_path(const char *path, const char *prefix)
+{
+    if (!path_is_within(path, prefix))
+        return;
+    autofree char *bare = must(strndup(path, strcspn(path, "?")));
+    assert(!strncmp(bare, prefix, strlen(prefix)));
+    assert(!strstr(bare, "/../") && !strcasestr(bare, "/%2e%2e/") && !strcasestr(bare, "/..%2f"));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct host host;
+    if (host_parse((const char *)data, size, &host))
+        check_canonical(&host);
+
+    autofree char *text = must(strndup((const char *)data, size));
+    char *rest = text;
+    const char *lines[3];
+    struct rule rules[COUNT(lines)];
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT(lines); i++) {
+        struct error error;
+        lines[i] = rest ? strsep(&rest, "\n") : "";
+        check_host(lines[i]);
+        check_other_forms(lines[i]);
+        if (rule_parse(lines[i], &rules[count], &error))
+            check_rule(&rules[count++]);
+    }
+    if (count >= 2)
+        check_order(&rules[0], &rules[1], &rules[count - 1]);
+    check_path(lines[0], lines[1]);
+    return 0;
+}
