@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "gateway/hello.h"
 
-#define MAX_INPUT (8 * KIB) /* so that records of one byte stay within HELLO_MAX_SIZE */
+#define MAX_SAMPLE (8 * KIB) /* so that records of one byte stay within HELLO_MAX_SIZE */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -25,8 +25,10 @@ static void put_vector(struct buffer *out, size_t width, const void *data, size_
 /* Reads from a copy of the exact size, so that the sanitizer sees a step past the end. */
 static enum hello_result parse(const void *data, size_t size, struct host *name)
 {
-    autofree void *copy = memcpy(must(malloc(MAX(size, 1))), data, size);
-    return hello_parse(copy, size, name);
+    void *copy = memcpy(must(malloc(MAX(size, 1))), data, size);
+    enum hello_result result = hello_parse(copy, size, name);
+    free(copy);
+    return result;
 }
 
 static void check_prefix(const uint8_t *data, size_t size, size_t cut)
@@ -58,7 +60,7 @@ static enum hello_result parse_wrapped(const void *extensions, size_t size, size
 static void check_records(const uint8_t *extensions, size_t size, size_t step)
 {
     struct host whole, split;
-    enum hello_result result = parse_wrapped(extensions, size, 2 * MAX_INPUT, &whole);
+    enum hello_result result = parse_wrapped(extensions, size, 2 * MAX_SAMPLE, &whole);
     assert(result != HELLO_INCOMPLETE && result == parse_wrapped(extensions, size, step, &split));
     assert(result != HELLO_NAMED || !strcmp(whole.name, split.name));
 }
@@ -84,7 +86,7 @@ static void check_name(const uint8_t *text, size_t size, size_t step)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (size == 0 || size > MAX_INPUT)
+    if (size == 0 || size > MAX_SAMPLE)
         return 0;
     size_t choice = data[--size];
     check_prefix(data, size, size * choice / UINT8_MAX);

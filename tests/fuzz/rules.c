@@ -32,13 +32,14 @@ static void check_canonical(const struct host *host)
 static void check_host(const char *text)
 {
     struct host host, shouted;
-    autofree char *upper = must(strdup(text));
+    char *upper = must(strdup(text));
     for (char *c = upper; *c; c++)
         *c = (char)toupper((uint8_t)*c);
     if (host_parse(text, strlen(text), &host)) {
         check_canonical(&host);
         assert(host_parse(upper, strlen(upper), &shouted) && same_host(&host, &shouted));
     }
+    free(upper);
 }
 
 static void check_other_forms(const char *text)
@@ -81,9 +82,10 @@ static void check_path(const char *path, const char *prefix)
 {
     if (!path_is_within(path, prefix))
         return;
-    autofree char *bare = must(strndup(path, strcspn(path, "?")));
+    char *bare = must(strndup(path, strcspn(path, "?")));
     assert(!strncmp(bare, prefix, strlen(prefix)));
     assert(!strstr(bare, "/../") && !strcasestr(bare, "/%2e%2e/") && !strcasestr(bare, "/..%2f"));
+    free(bare);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -92,7 +94,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (host_parse((const char *)data, size, &host))
         check_canonical(&host);
 
-    autofree char *text = must(strndup((const char *)data, size));
+    char *text = must(strndup((const char *)data, size));
     char *rest = text;
     const char *lines[3];
     struct rule rules[COUNT(lines)];
@@ -108,5 +110,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (count >= 2)
         check_order(&rules[0], &rules[1], &rules[count - 1]);
     check_path(lines[0], lines[1]);
+    free(text);
     return 0;
 }

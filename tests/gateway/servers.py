@@ -134,12 +134,25 @@ class DnsServer(_Listener):
 
     def __init__(self, network):
         self.records, self.queries = {}, []
+        self._tcp = TcpServer(network, 53, self._serve_tcp, address="127.0.0.1")
         super().__init__(network.socket("127.0.0.1", 53, socket.SOCK_DGRAM))
+
+    def close(self):
+        self._tcp.close()
+        super().close()
 
     def _serve(self):
         while (received := self._socket.recvfrom(1500))[0]:
+            answer = self._answer(received[0])
+            if len(answer) > 512:  # the query again, marked as a truncated answer
+                answer = answer[:2] + b"\x83\x80" + received[0][4:]
             with contextlib.suppress(OSError):
-                self._socket.sendto(self._answer(received[0]), received[1])
+                self._socket.sendto(answer, received[1])
+
+    def _serve_tcp(self, peer):
+        while size := int.from_bytes(peer.recv(2, socket.MSG_WAITALL), "big"):
+            answer = self._answer(peer.recv(size, socket.MSG_WAITALL))
+            peer.sendall(len(answer).to_bytes(2, "big") + answer)
 
     def _answer(self, query):
         labels, at = [], 12

@@ -125,6 +125,11 @@ def test_each_checked_address_is_tried_and_no_other(start, network):
     assert network.dns.queries == ["api.test"] * 2
 
 
+def test_name_with_too_many_addresses_for_a_datagram_resolves(start, network, echoer):
+    network.dns.records["api.test"] = [f"203.0.113.{number}" for number in range(1, 120)]
+    assert start("api.test:7").outcome("api.test", 7) == Outcome.CONNECTED
+
+
 def test_failures_are_told_apart_and_search_domains_are_not_tried(start, network):
     gateway = start("*.test:9")
     assert gateway.outcome("api.test", 9) == Outcome.REFUSED

@@ -57,7 +57,7 @@ bool connection_wait(struct connection *connection, int64_t deadline)
     uint64_t fresh = connection->guest.received - connection->charged;
     uint64_t limit = connection->config->max_bytes_sent;
     connection->charged += fresh;
-    if (fresh > 0 && (connection->gateway->bytes_sent += fresh) > limit)
+    if (fresh > 0 && atomic_fetch_add(&connection->gateway->bytes_sent, fresh) + fresh > limit)
         return connection_deny(connection, REASON_LIMIT, "the task may send %ju bytes in all",
                                (uintmax_t)limit);
     return true;

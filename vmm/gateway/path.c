@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/buffer.h"
+
 #define MAX_DECODINGS 3 /* each server in a chain may decode once more */
 
 /* Undoes one layer of percent-encoding in place, and returns the new size. */
@@ -56,7 +58,8 @@ bool path_is_within(const char *path, const char *prefix)
     if (length < size && prefix[length - 1] != '/' && path[length] != '/')
         return false;
 
-    autofree char *decoded = must(strndup(path, size));
+    autobuffer struct buffer copy = {0};
+    char *decoded = memcpy(buffer_reserve(&copy, size + 1), path, size);
     for (int round = 0; round <= MAX_DECODINGS; round++) {
         size_t before = size;
         size = decode(decoded, size);
