@@ -86,7 +86,7 @@ $(SHARE)/emulated-host/initramfs.cpio: initramfs/emulated-host.list scripts/buil
 	$(Q)scripts/build-initramfs $< $(BUILD) >$@
 
 KERNEL_INPUTS := scripts/build-kernel kernel-config/common.config
-$(SHARE)/vmlinux: $(KERNEL_INPUTS) $(wildcard kernel-config/guest/*)
+$(SHARE)/vmlinux: $(KERNEL_INPUTS) $(wildcard kernel-config/guest/* guest/kernel/*)
 	$(Q)scripts/build-kernel guest $@
 $(SHARE)/emulated-host/vmlinux: $(KERNEL_INPUTS) $(wildcard kernel-config/emulated-host/*)
 	$(Q)scripts/build-kernel emulated-host $@
