@@ -62,7 +62,7 @@ $(BASE): $(call objects,vmm/base/*.c)
 
 $(MVBOX): $(call objects,vmm/cli/*.c vmm/sandbox/*.c vmm/audit/*.c vmm/image/*.c \
 	vmm/worker/message.c vmm/emulated/tsc.c) $(WIRE) $(BASE)
-$(MVBOX): LIBRARIES := -ljansson -lnettle
+$(MVBOX): LIBRARIES := -ljansson -lhogweed -lnettle -lgmp
 $(MONITOR): $(call objects,vmm/monitor/*.c vmm/monitor/x86/*.c) $(BASE)
 $(MONITOR): LIBRARIES := -lfdt -lzstd
 $(WORKER): $(call objects,vmm/worker/*.c) $(WIRE) $(BASE)

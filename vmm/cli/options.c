@@ -151,6 +151,18 @@ static bool parse_variable_file(struct options *options, const struct option *op
     return envfile_read(value, &options->variables, error);
 }
 
+static bool parse_label(struct options *options, const struct option *option, const char *value,
+                        struct error *error)
+{
+    return recording_add_label(field(options, option), value, error);
+}
+
+static bool parse_keep(struct options *options, const struct option *option, const char *value,
+                       struct error *error)
+{
+    return recording_set_keep(field(options, option), value, error);
+}
+
 #define PLAN(member) offsetof(struct options, plan.member)
 #define SETTING(member) PLAN(settings.member)
 #define OWN(member) offsetof(struct options, member)
@@ -190,6 +202,13 @@ static const struct option table[] = {
     {"kernel", "FILE", "Another guest kernel, as an uncompressed vmlinux", parse_text,
      SETTING(kernel)},
     {"debug", NULL, "Boot afresh, and show the guest kernel's log", parse_switch, SETTING(debug)},
+    {"session", "ID", "Tie the record to a session of the caller's", parse_text,
+     PLAN(record.tags.session)},
+    {"label", "NAME=VALUE", "Label the record; repeatable", parse_label, PLAN(record)},
+    {"keep-inputs", "WHEN", "Copy the inputs into the record: never, on-finding or always",
+     parse_keep, PLAN(record), "never"},
+    {"alert", "PROGRAM", "Run at each violation, with the finding on its standard input",
+     parse_text, PLAN(record.alert)},
     {"json", NULL, "Print the result object in place of the streams", parse_switch, OWN(json)},
     {"result", "FILE", "Write the result object to a file, beside the streams", parse_text,
      OWN(result_file)},

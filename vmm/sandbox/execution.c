@@ -42,10 +42,12 @@ static bool open_streams(struct execution *execution, const struct execution_pla
             execution->held[0] = ends[1];
         } else if (i == STREAM_STDIN) {
             relay_open(&execution->input, loop, take_fd(&copy), ends[1]);
+            execution->input.tap = plan->taps;
         } else {
             struct relay *relay = &execution->outputs[i - 1];
             relay_open(relay, loop, ends[0], take_fd(&copy));
             relay->allowance = &execution->allowance;
+            relay->tap = plan->taps ? &plan->taps[i] : NULL;
             relay->copy = plan->copy_limit ? &execution->copies[i - 1] : NULL;
             relay->copy_limit = plan->copy_limit;
         }

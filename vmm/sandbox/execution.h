@@ -12,6 +12,7 @@ struct execution_plan {
     int input, outputs[2];
     uint64_t copy_limit; /* how much of each output to keep */
     uint64_t max_output;
+    const struct tap *taps; /* NULL, or one each for the input and the two outputs */
     bool keep_html;
     bool more_requests; /* STREAM_REQUEST stays open after this one */
 };

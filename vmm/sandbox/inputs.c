@@ -79,6 +79,7 @@ bool inputs_check(const struct inputs *inputs, uint64_t disk, struct error *erro
 
 struct put {
     struct sandbox *sandbox;
+    const struct tap *tap;
     struct pack pack;
     struct watch pipe;
     struct buffer queue;
@@ -98,6 +99,7 @@ static void pipe_ready(void *owner, short events)
     ssize_t size =
         queue->size && !put->failed ? write(put->pipe.fd, buffer_data(queue), queue->size) : 0;
     if (size > 0) {
+        tap_show(put->tap, buffer_data(queue), (size_t)size);
         buffer_consume(queue, (size_t)size);
         put->deadline = sandbox_deadline(put->sandbox);
     } else if (size == 0 || errno != EAGAIN) {
@@ -128,7 +130,7 @@ bool inputs_put(const struct inputs *inputs, struct sandbox *sandbox, struct err
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno(error, "cannot create a pipe");
-    struct put put = {sandbox, .deadline = sandbox_deadline(sandbox)};
+    struct put put = {sandbox, &inputs->tap, .deadline = sandbox_deadline(sandbox)};
     pack_begin(&put.pack, &(struct pack_options){inputs->sources, inputs->count, UINT64_MAX,
                                                  .keep_symlinks = true});
     watch_open(&put.pipe, &sandbox->blueprint->supervisor->loop, ends[1], POLLOUT, pipe_ready,

@@ -62,6 +62,7 @@ static void source_ready(void *owner, short events)
         return;
     }
     size_t size = allow(relay->allowance, (size_t)got);
+    tap_show(relay->tap, data, size);
     if (relay->copy) {
         size_t copied = MIN(size, relay->copy_limit - relay->copy->size);
         buffer_append(relay->copy, data, copied);

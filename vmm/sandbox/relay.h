@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/loop.h"
+#include "base/tap.h"
 
 /* What the relays of stdout and stderr may still pass, together. */
 struct allowance {
@@ -17,6 +18,7 @@ struct relay {
     size_t hold;  /* it reads while less than this is queued */
     size_t piece; /* the most that one write to the sink is sure to take without waiting */
     struct allowance *allowance; /* or NULL */
+    const struct tap *tap;       /* or NULL: sees all that is passed on */
     struct buffer *copy;         /* or NULL: gets the first `copy_limit` bytes */
     uint64_t copy_limit;
     bool copy_cut;

@@ -52,7 +52,7 @@ static bool prepare(struct task *task, struct supervisor *supervisor, const stru
     task->blueprint.out = task->outputs.folder;
     task->blueprint.overwrite = plan->overwrite;
     task->blueprint.events = &task->events;
-    return enlist(task, supervisor, plan, error);
+    return recording_begin(task, plan, error) && enlist(task, supervisor, plan, error);
 }
 
 static enum status status_of(const struct execution *execution)
@@ -79,6 +79,7 @@ static bool execute(struct task *task, const struct task_plan *plan, struct erro
         .copy_limit = plan->wants_result ? copy_limit : 0,
         .max_output = plan->max_output,
         .keep_html = plan->program.html,
+        .taps = task->recording.taps,
     };
     int64_t began = now_us();
     bool healthy = execution_start(&task->execution, &task->sandbox, &execution, error) &&
@@ -104,7 +105,7 @@ static bool use_sandbox(struct task *task, const struct task_plan *plan, int64_t
                                   !plan->program.command, &task->start, error);
     task->start_us = now_us() - began;
     task->missing_layers = task->sandbox.missing_layers;
-    bool healthy = task->started && inputs_put(&plan->inputs, &task->sandbox, error) &&
+    bool healthy = task->started && recording_put_inputs(task, plan, error) &&
                    execute(task, plan, error) &&
                    outputs_collect(&task->outputs, &task->sandbox, error);
     if (task->started && plan->wants_result)
@@ -134,6 +135,7 @@ void task_run(struct task *task, struct supervisor *supervisor, const struct tas
         task_fail(task, &error);
     task->cancelled_by = supervisor->cancelled_by;
     task->total_us = now_us() - began;
+    recording_end(task, plan);
 }
 
 int task_exit_status(const struct task *task)

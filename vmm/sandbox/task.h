@@ -7,6 +7,7 @@
 #include "sandbox/inputs.h"
 #include "sandbox/outputs.h"
 #include "sandbox/program.h"
+#include "sandbox/recording.h"
 #include "sandbox/registry.h"
 #include "sandbox/start.h"
 
@@ -17,6 +18,7 @@ struct task_plan {
     struct settings settings;
     struct program program;
     struct inputs inputs;
+    struct record_settings record;
     const char *out;
     bool overwrite;
     uint64_t timeout_ms, max_output;
@@ -39,6 +41,7 @@ struct task {
     char id[ID_LENGTH + 1];
     struct registration registration;
     struct events events;
+    struct recording recording;
     struct blueprint blueprint;
     struct sandbox sandbox;
 

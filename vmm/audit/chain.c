@@ -1,0 +1,105 @@
+#include "audit/chain.h"
+
+#include <nettle/base16.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+/* A signed line is BODY KEY_OPENING key SIGNATURE_OPENING signature CLOSING, and the
+ * signature is of all that precedes SIGNATURE_OPENING. Bytes are signed, not JSON values,
+ * so that checking needs no canonical form. */
+#define KEY_OPENING ",\"key\":\""
+#define SIGNATURE_OPENING "\",\"signature\":\""
+#define CLOSING "\"}"
+#define LENGTH(literal) (sizeof(literal) - 1)
+#define KEY_DIGITS ((size_t)2 * ED25519_KEY_SIZE)
+#define SIGNATURE_DIGITS ((size_t)2 * ED25519_SIGNATURE_SIZE)
+
+static int collect(const char *data, size_t size, void *line)
+{
+    buffer_append(line, data, size);
+    return 0;
+}
+
+static void append_text(struct buffer *line, const char *text)
+{
+    buffer_append(line, text, strlen(text));
+}
+
+static void append_hex(struct buffer *line, const uint8_t *data, size_t size)
+{
+    text_hex(buffer_reserve(line, 2 * size + 1), data, size);
+    line->size += 2 * size;
+}
+
+static void sign(struct buffer *line, const struct key *key)
+{
+    uint8_t signature[ED25519_SIGNATURE_SIZE];
+    line->size--; /* the closing brace */
+    append_text(line, KEY_OPENING);
+    append_hex(line, key->public, sizeof key->public);
+    ed25519_sha512_sign(key->public, key->secret, line->size, (const uint8_t *)buffer_data(line),
+                        signature);
+    append_text(line, SIGNATURE_OPENING);
+    append_hex(line, signature, sizeof signature);
+    append_text(line, CLOSING);
+}
+
+void chain_append(void *owner, json_t *event)
+{
+    struct chain *chain = owner;
+    if (chain->failure)
+        return;
+    json_auto_t *linked = must(json_copy(event));
+    json_put(linked, "prev", *chain->head ? json_string(chain->head) : json_null());
+    autobuffer struct buffer line = {0};
+    if (json_dump_callback(linked, collect, &line, JSON_COMPACT) < 0) {
+        chain->failure = EILSEQ;
+        return;
+    }
+    if (chain->signer)
+        sign(&line, chain->signer);
+    digest_text_of(buffer_data(&line), line.size, chain->head);
+    append_text(&line, "\n");
+    if (line.size > LINES_MAX_SIZE)
+        chain->failure = EMSGSIZE;
+    else if (!io_write_all(chain->fd, buffer_data(&line), line.size))
+        chain->failure = errno;
+}
+
+bool chain_follows(char head[DIGEST_TEXT], const struct lines *lines)
+{
+    bool follows = lines->event && field_count(lines->event, "seq") == lines->number &&
+                   field_is(lines->event, "prev", head);
+    digest_text_of(lines->text, lines->size, head);
+    return follows;
+}
+
+/* Only lower case, so that no byte of a signed line can change and leave it valid. */
+static bool decode_hex(uint8_t *bytes, const char *digits, size_t count)
+{
+    struct base16_decode_ctx decoder;
+    size_t size;
+    for (size_t i = 0; i < count; i++)
+        if (!digits[i] || !strchr("0123456789abcdef", digits[i]))
+            return false;
+    base16_decode_init(&decoder);
+    return base16_decode_update(&decoder, &size, bytes, count, digits);
+}
+
+enum signature chain_check_signature(const char *line, size_t size, const struct buffer *keyring)
+{
+    const size_t trailer = LENGTH(SIGNATURE_OPENING) + SIGNATURE_DIGITS + LENGTH(CLOSING);
+    if (size < KEY_DIGITS + trailer)
+        return SIGNATURE_BAD;
+    const char *end = line + size - trailer;
+    uint8_t public[ED25519_KEY_SIZE], signature[ED25519_SIGNATURE_SIZE];
+    if (memcmp(end, SIGNATURE_OPENING, LENGTH(SIGNATURE_OPENING)) != 0 ||
+        memcmp(line + size - LENGTH(CLOSING), CLOSING, LENGTH(CLOSING)) != 0 ||
+        !decode_hex(public, end - KEY_DIGITS, KEY_DIGITS) ||
+        !decode_hex(signature, end + LENGTH(SIGNATURE_OPENING), SIGNATURE_DIGITS) ||
+        !ed25519_sha512_verify(public, size - trailer, (const uint8_t *)line, signature))
+        return SIGNATURE_BAD;
+    return keyring_has(keyring, public) ? SIGNATURE_GOOD : SIGNATURE_FOREIGN;
+}

@@ -1,0 +1,31 @@
+/* The folder that MVBOX_HOME names. docs/audit.md describes what is in it. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/error.h"
+#include "base/json.h"
+
+#define HOME_RECORDS "audit"
+#define HOME_LEDGER "ledger.jsonl"
+#define HOME_KEYS "keys"
+#define HOME_DIGESTS "digests"
+
+struct home {
+    int folder, records; /* -1 where a home that was only to be read lacks them */
+    char path[PATH_MAX];
+};
+
+/* Unless `create`, a home that is not there is an empty one. Call home_close() in any case. */
+bool home_open(struct home *home, bool create, struct error *error);
+void home_close(struct home *home);
+
+/* Opens a folder within another, after making it for its owner alone if `create`. -1 with errno. */
+int folder_open(int parent, const char *name, bool create);
+
+/* The names in a folder, as the keys of a new object; NULL with errno. -1 is an empty folder. */
+json_t *folder_names(int folder);
+
+/* Opens a file for reading, unless it is a link, or something that could keep a reader
+ * waiting. -1 with errno. */
+int folder_read(int folder, const char *name);

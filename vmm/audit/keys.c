@@ -1,0 +1,140 @@
+#include "audit/keys.h"
+
+#include <fcntl.h>
+#include <nettle/base64.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+
+#include "base/io.h"
+#include "base/staged.h"
+
+#define SECRET_FILE "secret"
+#define PUBLIC_FILE "public.pem"
+#define PEM_BEGIN "-----BEGIN PUBLIC KEY-----"
+#define PEM_END "-----END PUBLIC KEY-----"
+#define MAX_KEYRING (16 * MIB)
+
+/* What precedes an Ed25519 key in a SubjectPublicKeyInfo (RFC 8410, section 4). */
+static const uint8_t der_prefix[] = {0x30, 0x2a, 0x30, 0x05, 0x06, 0x03,
+                                     0x2b, 0x65, 0x70, 0x03, 0x21, 0x00};
+#define DER_SIZE (sizeof der_prefix + ED25519_KEY_SIZE)
+
+void key_forget(struct key *key)
+{
+    explicit_bzero(key, sizeof *key);
+}
+
+static bool write_pem(int fd, const void *public)
+{
+    uint8_t der[DER_SIZE];
+    char text[BASE64_ENCODE_RAW_LENGTH(DER_SIZE) + 1] = "";
+    memcpy(der, der_prefix, sizeof der_prefix);
+    memcpy(der + sizeof der_prefix, public, ED25519_KEY_SIZE);
+    base64_encode_raw(text, sizeof der, der);
+    return dprintf(fd, PEM_BEGIN "\n%s\n" PEM_END "\n", text) > 0;
+}
+
+/* The public half is on the disk first, so that nothing is ever signed with a key that a
+ * power cut could take with it. This is the only place where a run waits for the disk. */
+static bool create_key(struct key *key, int folder)
+{
+    if (getrandom(key->secret, sizeof key->secret, 0) != sizeof key->secret)
+        return false;
+    ed25519_sha512_public_key(key->public, key->secret);
+    autoclose int public =
+        openat(folder, PUBLIC_FILE, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (public < 0 || !write_pem(public, key->public) || fsync(public) < 0)
+        return false;
+    struct staged staged;
+    bool created = staged_open(&staged, folder, O_WRONLY, 0600) &&
+                   io_write_all(staged.fd, key, sizeof *key) && fsync(staged.fd) == 0 &&
+                   staged_commit(&staged, SECRET_FILE, true) && fsync(folder) == 0;
+    staged_discard(&staged);
+    return created;
+}
+
+static bool read_key(struct key *key, int folder)
+{
+    autoclose int fd = openat(folder, SECRET_FILE, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && io_read_all(fd, key, sizeof *key);
+}
+
+bool key_load(struct key *key, const struct home *home, struct error *error)
+{
+    autoclose int folder = folder_open(home->folder, HOME_KEYS, true);
+    if (folder >= 0 && read_key(key, folder))
+        return true;
+    /* Of several first runs, one makes the key and the others find it. */
+    if (folder >= 0 && errno == ENOENT && flock(folder, LOCK_EX) == 0 &&
+        (read_key(key, folder) || (errno == ENOENT && create_key(key, folder))))
+        return true;
+    return fail_errno(error,
+                      "restore the signing key, or make one with 'mvbox audit key rotate': "
+                      "cannot use %s/" HOME_KEYS "/" SECRET_FILE,
+                      home->path);
+}
+
+bool key_replace(struct key *key, const struct home *home, struct error *error)
+{
+    autoclose int folder = folder_open(home->folder, HOME_KEYS, true);
+    return (folder >= 0 && flock(folder, LOCK_EX) == 0 && create_key(key, folder)) ||
+           fail_errno(error, "cannot write a new key in %s/" HOME_KEYS, home->path);
+}
+
+static bool add_key(struct buffer *keyring, const char *text, size_t size)
+{
+    autofree uint8_t *der = must(malloc(BASE64_DECODE_LENGTH(size) + 1));
+    struct base64_decode_ctx decoder;
+    size_t der_size;
+    base64_decode_init(&decoder);
+    if (!base64_decode_update(&decoder, &der_size, der, size, text) || der_size != DER_SIZE ||
+        memcmp(der, der_prefix, sizeof der_prefix) != 0)
+        return false;
+    buffer_append(keyring, der + sizeof der_prefix, ED25519_KEY_SIZE);
+    return true;
+}
+
+static bool parse_pem(struct buffer *keyring, const char *text)
+{
+    while ((text = strstr(text, PEM_BEGIN))) {
+        text += strlen(PEM_BEGIN);
+        const char *end = strstr(text, PEM_END);
+        if (!end || !add_key(keyring, text, (size_t)(end - text)))
+            return false;
+    }
+    return keyring->size > 0;
+}
+
+bool keyring_load(struct buffer *keyring, const struct home *home, const char *path,
+                  struct error *error)
+{
+    if (!path && faccessat(home->folder, HOME_KEYS "/" PUBLIC_FILE, F_OK, 0) < 0)
+        return true;
+    const char *name = path ? path : HOME_KEYS "/" PUBLIC_FILE;
+    autoclose int fd = openat(path ? AT_FDCWD : home->folder, name, O_RDONLY | O_CLOEXEC);
+    autobuffer struct buffer text = {0};
+    if (fd < 0 || !buffer_read_file(&text, fd, MAX_KEYRING))
+        return fail_errno_as(error, ERROR_INPUT, "cannot read the public keys in '%s'", name);
+    buffer_append(&text, "", 1);
+    return parse_pem(keyring, buffer_data(&text)) ||
+           fail_as(error, ERROR_INPUT,
+                   "'%s' is not a file of Ed25519 public keys: 'mvbox audit key export' writes one",
+                   name);
+}
+
+bool keyring_has(const struct buffer *keyring, const uint8_t public[ED25519_KEY_SIZE])
+{
+    for (size_t at = 0; at < keyring->size; at += ED25519_KEY_SIZE)
+        if (memcmp(buffer_data(keyring) + at, public, ED25519_KEY_SIZE) == 0)
+            return true;
+    return false;
+}
+
+bool keyring_write(const struct buffer *keyring, int fd)
+{
+    for (size_t at = 0; at < keyring->size; at += ED25519_KEY_SIZE)
+        if (!write_pem(fd, buffer_data(keyring) + at))
+            return false;
+    return true;
+}

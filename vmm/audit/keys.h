@@ -1,0 +1,32 @@
+/* The host's Ed25519 keys: one secret key, which signs, and the public half of every key
+ * that the host has had. */
+#pragma once
+
+#include <nettle/eddsa.h>
+
+#include "audit/home.h"
+#include "base/buffer.h"
+
+#define KEY_TEXT (2 * ED25519_KEY_SIZE + 1)
+
+struct key {
+    uint8_t secret[ED25519_KEY_SIZE], public[ED25519_KEY_SIZE];
+};
+
+/* Reads the secret key. A host that has none gets one. */
+bool key_load(struct key *key, const struct home *home, struct error *error);
+
+/* Makes a new key the host's. The secret half of the old one is gone after this. */
+bool key_replace(struct key *key, const struct home *home, struct error *error);
+
+void key_forget(struct key *key);
+#define autokey __attribute__((cleanup(key_forget)))
+
+/* A keyring is a buffer of public keys. This reads one from a file in PEM, or from the
+ * home if `path` is NULL, where it may be empty. */
+bool keyring_load(struct buffer *keyring, const struct home *home, const char *path,
+                  struct error *error);
+bool keyring_has(const struct buffer *keyring, const uint8_t public[ED25519_KEY_SIZE]);
+
+/* Writes it in PEM. False with errno. */
+bool keyring_write(const struct buffer *keyring, int fd);

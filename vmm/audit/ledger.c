@@ -1,0 +1,108 @@
+#include "audit/ledger.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+
+#include "audit/events.h"
+#include "base/io.h"
+
+int ledger_lock(const struct home *home, bool writing)
+{
+    if (home->folder < 0) {
+        errno = ENOENT;
+        return -1;
+    }
+    autoclose int fd =
+        writing ? openat(home->folder, HOME_LEDGER, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600)
+                : folder_read(home->folder, HOME_LEDGER);
+    return fd >= 0 && flock(fd, writing ? LOCK_EX : LOCK_SH) == 0 ? take_fd(&fd) : -1;
+}
+
+/* Finds where the chain ends. Part of a line is what a full disk or a power cut left of a
+ * write that was never relied on, and is dropped. */
+static bool find_end(struct chain *chain, struct events *events)
+{
+    autolines struct lines lines = {chain->fd};
+    uint64_t size;
+    if (lines_last(&lines)) {
+        digest_text_of(lines.text, lines.size, chain->head);
+        events->count = field_count(lines.event, "seq");
+        lines.failure = events->count ? 0 : EBADMSG;
+    }
+    errno = lines.failure;
+    return !lines.failure && io_size(chain->fd, &size) &&
+           (size == lines.offset || ftruncate(chain->fd, (off_t)lines.offset) == 0);
+}
+
+uint64_t ledger_append(int ledger, const struct home *home, const char *type, json_t *fields,
+                       struct error *error)
+{
+    json_auto_t *owned = must(fields);
+    autokey struct key key = {0};
+    struct chain chain = {ledger, .signer = &key};
+    struct events events = {.listeners = &(struct listener){chain_append, &chain}};
+    if (!key_load(&key, home, error))
+        return 0;
+    if (!find_end(&chain, &events))
+        return fail_errno(error,
+                          "restore the ledger, or move it aside: cannot go on from the end of "
+                          "%s/" HOME_LEDGER,
+                          home->path);
+    uint64_t number = events_raise(&events, SOURCE_HOST, type, json_incref(owned));
+    errno = chain.failure;
+    return errno ? fail_errno(error, "cannot write %s/" HOME_LEDGER, home->path) : number;
+}
+
+static void count_line(json_t *entries, const json_t *event)
+{
+    const char *id = field_text(event, "id");
+    json_t *entry = json_object_get(entries, id);
+    if (field_is(event, "type", LEDGER_OPEN))
+        json_put(entries, id,
+                 json_pack("{s:I, s:s}", "number", (json_int_t)field_count(event, "seq"), "time",
+                           field_text(event, "time")));
+    else if (entry && field_is(event, "type", LEDGER_CLOSE))
+        json_put(entry, "head", json_string(field_text(event, "head")));
+    else if (entry && field_is(event, "type", LEDGER_PRUNE))
+        json_put(entry, "pruned", json_string(field_text(event, "time")));
+}
+
+static bool read_entries(struct census *census, int ledger, uint64_t size)
+{
+    autolines struct lines lines = {ledger};
+    char head[DIGEST_TEXT] = "";
+    while (lines_next(&lines) && lines.offset <= size) {
+        if (!chain_follows(head, &lines) && !*census->problem)
+            snprintf(census->problem, sizeof census->problem,
+                     "line %" PRIu64 " does not follow from the one before it", lines.number);
+        count_line(census->entries, lines.event);
+        buffer_consume(&census->last_line, census->last_line.size);
+        buffer_append(&census->last_line, lines.text, lines.size);
+    }
+    errno = lines.failure;
+    return !errno;
+}
+
+bool census_take(struct census *census, const struct home *home, struct error *error)
+{
+    *census = (struct census){.entries = must(json_object())};
+    autoclose int ledger = ledger_lock(home, false);
+    uint64_t size = 0;
+    census->has_ledger = ledger >= 0;
+    if (ledger < 0 ? errno != ENOENT : !io_size(ledger, &size))
+        return fail_errno(error, "cannot read %s/" HOME_LEDGER, home->path);
+    census->folders = folder_names(home->records);
+    if (!census->folders)
+        return fail_errno(error, "cannot list %s/" HOME_RECORDS, home->path);
+    /* Tasks wait for the lock, and what has been written stays as it is. */
+    return ledger < 0 || (flock(ledger, LOCK_UN) == 0 && read_entries(census, ledger, size)) ||
+           fail_errno(error, "cannot read %s/" HOME_LEDGER, home->path);
+}
+
+void census_free(struct census *census)
+{
+    json_decref(census->entries);
+    json_decref(census->folders);
+    buffer_free(&census->last_line);
+}

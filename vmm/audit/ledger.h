@@ -1,0 +1,32 @@
+/* The host-wide sequence: one chain of signed lines, which says of every record that it was
+ * opened, closed or pruned. It is what shows that a whole record is missing. */
+#pragma once
+
+#include "audit/chain.h"
+
+#define LEDGER_OPEN "ledger.open"   /* id */
+#define LEDGER_CLOSE "ledger.close" /* id, head: the hash of its last line */
+#define LEDGER_PRUNE "ledger.prune" /* id, reason */
+#define LEDGER_KEY "ledger.key"     /* a new key signs from here on */
+
+/* Opens the ledger and waits until this process alone may write it; or, unless `writing`,
+ * until nobody does. Closing the descriptor unlocks it. -1 with errno. */
+int ledger_lock(const struct home *home, bool writing);
+
+/* Appends a line, and takes over `fields`. Returns the line's number; 0 with an error. */
+uint64_t ledger_append(int ledger, const struct home *home, const char *type, json_t *fields,
+                       struct error *error);
+
+/* What the ledger and the folder of records said at one moment. */
+struct census {
+    bool has_ledger;
+    /* By id, oldest first: {"number", "time"}, and "head" and "pruned" where they apply. */
+    json_t *entries;
+    json_t *folders;   /* by name */
+    char problem[200]; /* empty unless the ledger's chain is broken */
+    struct buffer last_line;
+};
+
+bool census_take(struct census *census, const struct home *home, struct error *error);
+void census_free(struct census *census);
+#define autocensus __attribute__((cleanup(census_free)))

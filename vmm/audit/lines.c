@@ -1,0 +1,93 @@
+#include "audit/lines.h"
+
+#include <string.h>
+
+#include "base/io.h"
+
+#define CHUNK (16 * KIB)
+#define SHORT_LINE (2 * KIB)
+
+static bool read_more(struct lines *lines)
+{
+    struct buffer *ahead = &lines->ahead;
+    if (ahead->size >= LINES_MAX_SIZE) {
+        lines->failure = EMSGSIZE;
+        return false;
+    }
+    ssize_t size =
+        pread(lines->fd, buffer_reserve(ahead, CHUNK), CHUNK, (off_t)(lines->offset + ahead->size));
+    if (size < 0)
+        lines->failure = errno;
+    else
+        ahead->size += (size_t)size;
+    return size > 0;
+}
+
+bool lines_next(struct lines *lines)
+{
+    struct buffer *ahead = &lines->ahead;
+    json_decref(lines->event);
+    lines->event = NULL;
+    if (lines->text)
+        buffer_consume(ahead, lines->size + 1);
+    lines->text = NULL;
+
+    const char *end;
+    for (size_t seen = 0; !(end = memchr(buffer_data(ahead) + seen, '\n', ahead->size - seen));) {
+        seen = ahead->size;
+        if (!read_more(lines))
+            return false;
+    }
+    lines->text = buffer_data(ahead);
+    lines->size = (size_t)(end - lines->text);
+    lines->offset += lines->size + 1;
+    lines->number++;
+    json_auto_t *value = json_loadb(lines->text, lines->size, JSON_ALLOW_NUL, NULL);
+    lines->event = json_is_object(value) ? json_incref(value) : NULL;
+    return true;
+}
+
+bool lines_last(struct lines *lines)
+{
+    char tail[2 * SHORT_LINE]; /* room for a whole line and a torn one */
+    uint64_t file_size = 0;
+    lines_free(lines);
+    bool readable = io_size(lines->fd, &file_size);
+    size_t size = MIN(file_size, sizeof tail);
+    if (!readable || !io_read_at(lines->fd, tail, size, file_size - size)) {
+        lines->failure = errno;
+        return false;
+    }
+    const char *end = memrchr(tail, '\n', size);
+    const char *before = end ? memrchr(tail, '\n', (size_t)(end - tail)) : NULL;
+    if (!before && size < file_size) {
+        lines->failure = EMSGSIZE;
+        return false;
+    }
+    lines->offset = before ? file_size - size + (uint64_t)(before + 1 - tail) : 0;
+    return lines_next(lines);
+}
+
+void lines_free(struct lines *lines)
+{
+    json_decref(lines->event);
+    buffer_free(&lines->ahead);
+    *lines = (struct lines){lines->fd};
+}
+
+const char *field_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+uint64_t field_count(const json_t *object, const char *key)
+{
+    json_int_t count = json_integer_value(json_object_get(object, key));
+    return count > 0 ? (uint64_t)count : 0;
+}
+
+bool field_is(const json_t *object, const char *key, const char *text)
+{
+    return strcmp(field_text(object, key), text) == 0;
+}

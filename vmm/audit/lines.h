@@ -1,0 +1,42 @@
+/* Reads a file of events, one a line, which may still be growing, and which anyone may have
+ * changed: no field can be relied on to be there, or to have its proper type. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/json.h"
+
+#define LINES_MAX_SIZE (64 * MIB)
+
+/* Set `fd`, which is borrowed, and zero the rest; or also set `offset` to that of a line. */
+struct lines {
+    int fd;
+    uint64_t offset; /* of the line after the current one */
+    struct buffer ahead;
+    int failure; /* the errno of a read that failed, or EMSGSIZE */
+
+    /* The current line, until the next call. */
+    uint64_t number;  /* the first that was read is 1 */
+    const char *text; /* without its newline */
+    size_t size;
+    json_t *event; /* NULL unless the line is a JSON object */
+};
+
+/* False when there is no further whole line. */
+bool lines_next(struct lines *lines);
+
+/* Goes to the last whole line instead, which must be a short one. Leaves `number` unknown. */
+bool lines_last(struct lines *lines);
+
+/* After the last line: whether the beginning of another follows. */
+static inline bool lines_are_torn(const struct lines *lines)
+{
+    return lines->ahead.size > 0;
+}
+
+void lines_free(struct lines *lines);
+#define autolines __attribute__((cleanup(lines_free)))
+
+/* A field of an object, or of NULL. What is absent or of another type is "", or 0. */
+const char *field_text(const json_t *object, const char *key);
+uint64_t field_count(const json_t *object, const char *key);
+bool field_is(const json_t *object, const char *key, const char *text);

@@ -1,0 +1,72 @@
+/* Writes the record of one sandbox: every event that it hears, and files beside them.
+ * docs/audit.md gives the format. A record knows nothing of tasks, so it may hold any
+ * number of executions. */
+#pragma once
+
+#include "audit/chain.h"
+#include "audit/events.h"
+
+/* Raised only for a change that would make an older reader misjudge a record. New types of
+ * event and new fields need none. */
+#define RECORD_FORMAT 1
+
+#define RECORD_EVENTS "events.jsonl"
+#define RECORD_OPEN "record.open"
+#define RECORD_FILE "record.file"
+#define RECORD_SEAL "record.seal"
+#define RECORD_MAX_NAME 100
+
+/* What ties a record to the caller's world. Each may be NULL. */
+struct record_tags {
+    const char *tenant, *session;
+    json_t *labels; /* an object of strings */
+};
+
+/* A new object with "id", "tenant", "session" and "labels". */
+json_t *record_describe(const char *id, const struct record_tags *tags);
+
+struct record {
+    struct events *events; /* NULL unless it is open */
+    struct listener listener;
+    struct home home;
+    char id[RECORD_MAX_NAME + 1];
+    int folder;
+    struct chain chain;
+};
+
+/* Begins the record, as the first listener of `events`, none of which may have been raised.
+ * The record must not move while `events` is in use. */
+bool record_open(struct record *record, const char *id, const struct record_tags *tags,
+                 struct events *events, struct error *error);
+
+/* Fails once anything could not be written. Whoever runs code must then stop it. */
+bool record_check(const struct record *record, struct error *error);
+
+/* Seals the record, with `summary`, a small object that it takes over: listings show its
+ * "verdict" and "status". A record that has failed stays unsealed. Safe on a zeroed one. */
+bool record_close(struct record *record, json_t *summary, struct error *error);
+
+/* Whether a file or a record may have this name: letters, digits, and "._-" but not first. */
+bool record_name_is_valid(const char *name);
+
+/* Keeps a file under a new, valid name. `about` is taken over, and goes into the event that
+ * lists the file: its "role", and the "path" that it had. */
+void record_attach(struct record *record, const char *name, json_t *about, const char *data,
+                   size_t size);
+
+/* The same, a piece at a time. Failures show in record_check(). */
+struct attachment {
+    struct record *record; /* NULL unless it is being written */
+    char name[RECORD_MAX_NAME + 1];
+    int fd;
+    struct digest digest;
+};
+
+void attachment_begin(struct attachment *attachment, struct record *record, const char *name);
+void attachment_add(struct attachment *attachment, const char *data, size_t size);
+
+/* Takes over `about`, and returns the file's listing. Before the record is closed, that must
+ * be given to record_keep() or record_drop(). */
+json_t *attachment_end(struct attachment *attachment, json_t *about);
+void record_keep(struct record *record, json_t *listing);
+void record_drop(struct record *record, json_t *listing);

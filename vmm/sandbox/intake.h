@@ -1,0 +1,41 @@
+/* Records a task's inputs from the very tree that is sent to the guest, so that a file which
+ * changes meanwhile cannot make the record differ from what the task got. */
+#pragma once
+
+#include "audit/record.h"
+#include "base/tap.h"
+#include "wire/unpack.h"
+
+/* The most that is kept of standard input, and of a script. */
+#define COPY_LIMIT MIB
+
+enum keep_inputs {
+    KEEP_NEVER,
+    KEEP_ON_FINDING,
+    KEEP_ALWAYS,
+    KEEP_CHOICES,
+};
+
+const char *keep_inputs_name(enum keep_inputs keep);
+
+struct intake {
+    struct record *record; /* NULL unless it has begun */
+    struct unpack unpack;
+    enum keep_inputs keep;
+    json_t *named;  /* the paths in the command; true for one that is given to an interpreter */
+    json_t *copies; /* the listings of copies whose fate is open */
+    unsigned files, scripts;
+
+    /* The current entry. */
+    struct digest digest;
+    struct attachment copy;
+    bool keeps_start;
+    struct buffer start;
+};
+
+/* Returns the tap to show the tree to. `command` is NULL for a cell. */
+struct tap intake_begin(struct intake *intake, struct record *record, char *const *command,
+                        enum keep_inputs keep);
+
+/* Keeps the copies that were made, or removes them. Safe on a zeroed intake. */
+void intake_end(struct intake *intake, bool keep_copies);
