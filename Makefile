@@ -54,6 +54,8 @@ $(BUILD)/obj/%.o: %.c Makefile
 	$(Q)$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP \
 		-ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. -c -o $@ $<
 
+$(BUILD)/obj/vmm/audit/page.o: vmm/audit/page.css
+
 BASE := $(BUILD)/obj/libbase.a
 WIRE := $(call objects,vmm/wire/*.c)
 

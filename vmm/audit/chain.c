@@ -88,11 +88,11 @@ static bool decode_hex(uint8_t *bytes, const char *digits, size_t count)
     return base16_decode_update(&decoder, &size, bytes, count, digits);
 }
 
-enum signature chain_check_signature(const char *line, size_t size, const struct buffer *keyring)
+const char *chain_check_signature(const char *line, size_t size, const struct buffer *keyring)
 {
     const size_t trailer = LENGTH(SIGNATURE_OPENING) + SIGNATURE_DIGITS + LENGTH(CLOSING);
     if (size < KEY_DIGITS + trailer)
-        return SIGNATURE_BAD;
+        return "is not signed";
     const char *end = line + size - trailer;
     uint8_t public[ED25519_KEY_SIZE], signature[ED25519_SIGNATURE_SIZE];
     if (memcmp(end, SIGNATURE_OPENING, LENGTH(SIGNATURE_OPENING)) != 0 ||
@@ -100,6 +100,8 @@ enum signature chain_check_signature(const char *line, size_t size, const struct
         !decode_hex(public, end - KEY_DIGITS, KEY_DIGITS) ||
         !decode_hex(signature, end + LENGTH(SIGNATURE_OPENING), SIGNATURE_DIGITS) ||
         !ed25519_sha512_verify(public, size - trailer, (const uint8_t *)line, signature))
-        return SIGNATURE_BAD;
-    return keyring_has(keyring, public) ? SIGNATURE_GOOD : SIGNATURE_FOREIGN;
+        return "does not match its signature";
+    return keyring_has(keyring, public) ? NULL
+                                        : "is signed with an unknown key: pass --key what 'mvbox "
+                                          "audit key export' now prints on its host";
 }

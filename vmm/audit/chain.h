@@ -20,10 +20,5 @@ void chain_append(void *owner, json_t *event);
 /* Whether the current line continues the chain that ends in `head`, which it then ends. */
 bool chain_follows(char head[DIGEST_TEXT], const struct lines *lines);
 
-enum signature {
-    SIGNATURE_GOOD,
-    SIGNATURE_BAD,     /* absent, or not of this line */
-    SIGNATURE_FOREIGN, /* of this line, by a key that is not in the keyring */
-};
-
-enum signature chain_check_signature(const char *line, size_t size, const struct buffer *keyring);
+/* NULL if one of the keys has signed the line; otherwise what is wrong, to follow "the line". */
+const char *chain_check_signature(const char *line, size_t size, const struct buffer *keyring);

@@ -68,23 +68,33 @@ static void count_line(json_t *entries, const json_t *event)
         json_put(entry, "pruned", json_string(field_text(event, "time")));
 }
 
-static bool read_entries(struct census *census, int ledger, uint64_t size)
+static const char *find_fault(char head[DIGEST_TEXT], const struct lines *lines,
+                              const struct buffer *keyring)
+{
+    if (!chain_follows(head, lines))
+        return "does not follow from the one before it";
+    return keyring ? chain_check_signature(lines->text, lines->size, keyring) : NULL;
+}
+
+static bool read_entries(struct census *census, int ledger, uint64_t size,
+                         const struct buffer *keyring, const char *id)
 {
     autolines struct lines lines = {ledger};
     char head[DIGEST_TEXT] = "";
     while (lines_next(&lines) && lines.offset <= size) {
-        if (!chain_follows(head, &lines) && !*census->problem)
-            snprintf(census->problem, sizeof census->problem,
-                     "line %" PRIu64 " does not follow from the one before it", lines.number);
+        bool matters = !id || field_is(lines.event, "id", id);
+        const char *fault = find_fault(head, &lines, matters ? keyring : NULL);
+        if (fault && !*census->problem)
+            snprintf(census->problem, sizeof census->problem, "line %" PRIu64 " %s", lines.number,
+                     fault);
         count_line(census->entries, lines.event);
-        buffer_consume(&census->last_line, census->last_line.size);
-        buffer_append(&census->last_line, lines.text, lines.size);
     }
     errno = lines.failure;
     return !errno;
 }
 
-bool census_take(struct census *census, const struct home *home, struct error *error)
+bool census_take(struct census *census, const struct home *home, const struct buffer *keyring,
+                 const char *id, struct error *error)
 {
     *census = (struct census){.entries = must(json_object())};
     autoclose int ledger = ledger_lock(home, false);
@@ -96,7 +106,8 @@ bool census_take(struct census *census, const struct home *home, struct error *e
     if (!census->folders)
         return fail_errno(error, "cannot list %s/" HOME_RECORDS, home->path);
     /* Tasks wait for the lock, and what has been written stays as it is. */
-    return ledger < 0 || (flock(ledger, LOCK_UN) == 0 && read_entries(census, ledger, size)) ||
+    return ledger < 0 ||
+           (flock(ledger, LOCK_UN) == 0 && read_entries(census, ledger, size, keyring, id)) ||
            fail_errno(error, "cannot read %s/" HOME_LEDGER, home->path);
 }
 
@@ -104,5 +115,4 @@ void census_free(struct census *census)
 {
     json_decref(census->entries);
     json_decref(census->folders);
-    buffer_free(&census->last_line);
 }

@@ -23,10 +23,12 @@ struct census {
     /* By id, oldest first: {"number", "time"}, and "head" and "pruned" where they apply. */
     json_t *entries;
     json_t *folders;   /* by name */
-    char problem[200]; /* empty unless the ledger's chain is broken */
-    struct buffer last_line;
+    char problem[200]; /* empty unless the ledger was altered */
 };
 
-bool census_take(struct census *census, const struct home *home, struct error *error);
+/* With a keyring, signatures are checked too: those of the lines about `id`, or of all if it is
+ * NULL. The last would not do, since an honest run signs on top of whatever it finds. */
+bool census_take(struct census *census, const struct home *home, const struct buffer *keyring,
+                 const char *id, struct error *error);
 void census_free(struct census *census);
 #define autocensus __attribute__((cleanup(census_free)))

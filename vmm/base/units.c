@@ -51,7 +51,7 @@ bool units_parse_size(const char *text, uint64_t *bytes)
 
 bool units_parse_time(const char *text, uint64_t *milliseconds)
 {
-    static const struct unit units[] = {{"ms", 1},   {"", 1e3},     {"s", 1e3},
-                                        {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}};
+    static const struct unit units[] = {{"ms", 1},     {"", 1e3},     {"s", 1e3},    {"m", 60e3},
+                                        {"min", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
     return parse(text, units, COUNT(units), milliseconds);
 }

@@ -1,0 +1,67 @@
+/* A record as lines for a terminal. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "audit/moment.h"
+#include "audit/story.h"
+#include "base/text.h"
+
+static void put_escaped(FILE *out, int width, const char *data, size_t size)
+{
+    autobuffer struct buffer text = {0};
+    text_escape(&text, data, size);
+    fprintf(out, "%-*.*s", width, (int)text.size, buffer_data(&text));
+}
+
+static void put_text(FILE *out, int width, const char *text)
+{
+    put_escaped(out, width, text, strlen(text));
+}
+
+/* A fact that the record does not have is left out. */
+static void put_fact(FILE *out, const char *name, const char *pattern, const json_t *object)
+{
+    autobuffer struct buffer text = {0};
+    phrase_format(&text, pattern, object);
+    if (text.size == 0)
+        return;
+    fprintf(out, "%-9s", name);
+    put_escaped(out, 0, buffer_data(&text), text.size);
+    fputc('\n', out);
+}
+
+static void put_heading(const struct story *story, FILE *out)
+{
+    put_fact(out, "Task", "{id}", story->summary);
+    fprintf(out, "%-9s%s UTC\n", "Began", MOMENT_TEXT(story->began));
+    put_fact(out, "Tenant", "{tenant}", story->summary);
+    put_fact(out, "Session", "{session}", story->summary);
+    put_fact(out, "Labels", "{labels}", story->summary);
+    put_fact(out, "Verdict", "{verdict}", story->summary);
+    fprintf(out, "%-9s%s: ", "Record", integrity_name(story->judgement.integrity));
+    put_text(out, 0, story->judgement.reason);
+    fputs("\n\n", out);
+}
+
+void timeline_write(const struct story *story, FILE *out)
+{
+    static const char signs[] = {
+        [TONE_PLAIN] = ' ', [TONE_ROUTINE] = ' ', [TONE_NOTABLE] = '?', [TONE_GRAVE] = '!'};
+    put_heading(story, out);
+    fprintf(out, "  %5s %8s  %-6s %-12s %s\n", "EVENT", "SECONDS", "SOURCE", "KIND", "WHAT");
+
+    autophrase struct phrase phrase = {0};
+    size_t index;
+    json_t *event;
+    json_array_foreach (story->events, index, event) {
+        phrase_event(&phrase, event);
+        fprintf(out, "%c %5" PRIu64 " %8.3f  ", signs[MAX(phrase.tone, story_mark(story, index))],
+                field_count(event, "seq"), story_elapsed(story, event));
+        put_text(out, 6, field_text(event, "source"));
+        fputc(' ', out);
+        put_text(out, 12, phrase.label);
+        fputc(' ', out);
+        put_escaped(out, 0, buffer_data(&phrase.text), phrase.text.size);
+        fputc('\n', out);
+    }
+}

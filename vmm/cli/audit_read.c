@@ -1,0 +1,129 @@
+/* mvbox audit list, show, report and follow. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "audit/follow.h"
+#include "audit/moment.h"
+#include "audit/story.h"
+#include "base/text.h"
+#include "cli/audit.h"
+
+#define MAX_COMMAND_SHOWN 60
+#define MAX_SESSION_SHOWN 40
+
+static bool allows(const char *wanted, const json_t *summary, const char *key)
+{
+    return !wanted || field_is(summary, key, wanted);
+}
+
+static bool matches(const struct inquiry *inquiry, const json_t *summary)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (inquiry->labels, name, value)
+        if (!json_equal(value, json_object_get(json_object_get(summary, "labels"), name)))
+            return false;
+    int64_t began = moment_of(field_text(summary, "time"));
+    return began >= inquiry->since && began < inquiry->until &&
+           allows(inquiry->session, summary, "session") &&
+           allows(inquiry->tenant, summary, "tenant") &&
+           allows(inquiry->verdict, summary, "verdict");
+}
+
+static void print_cell(const char *pattern, const json_t *summary, int width, size_t most)
+{
+    autobuffer struct buffer raw = {0};
+    autobuffer struct buffer text = {0};
+    phrase_format(&raw, pattern, summary);
+    size_t size = MIN(raw.size, most);
+    while (size > 0 && size < raw.size && (buffer_data(&raw)[size] & 0xc0) == 0x80)
+        size--; /* to the start of a character */
+    text_escape(&text, buffer_data(&raw), size);
+    buffer_append(&text, "...", size < raw.size ? 3 : 0);
+    printf("%-*.*s%s", width, (int)text.size, buffer_data(&text), width ? " " : "\n");
+}
+
+static void print_row(const json_t *summary)
+{
+    bool sealed = field_is(summary, "state", "sealed");
+    print_cell("{id}", summary, 17, RECORD_MAX_NAME);
+    printf("%-20s ", MOMENT_TEXT(moment_of(field_text(summary, "time"))));
+    print_cell("{verdict}[-{verdict:none}]", summary, 11, RECORD_MAX_NAME);
+    print_cell(sealed ? "{status:name}[ {exit_code}]" : "{state:name}", summary, 14,
+               RECORD_MAX_NAME);
+    print_cell("{session}[-{session:none}]", summary, 12, MAX_SESSION_SHOWN);
+    print_cell("{command:words}[--code {cell}]", summary, 0, MAX_COMMAND_SHOWN);
+}
+
+bool audit_list(struct inquiry *inquiry, struct error *error)
+{
+    json_auto_t *all = stored_list(&inquiry->home, error), *chosen = must(json_array());
+    size_t index;
+    json_t *summary;
+    if (!all)
+        return false;
+    json_array_foreach (all, index, summary)
+        if (matches(inquiry, summary))
+            json_push(chosen, json_incref(summary));
+    if (inquiry->json) {
+        follow_print(chosen);
+        return true;
+    }
+    printf("%-17s %-20s %-11s %-14s %-12s %s\n", "ID", "BEGAN (UTC)", "VERDICT", "STATUS",
+           "SESSION", "COMMAND");
+    json_array_foreach (chosen, index, summary)
+        print_row(summary);
+    return true;
+}
+
+bool audit_show(struct inquiry *inquiry, struct error *error)
+{
+    autostory struct story story = {0};
+    if (!story_read(&story, &inquiry->home, inquiry->name, inquiry->key, error))
+        return false;
+    if (!inquiry->json) {
+        timeline_write(&story, stdout);
+        return true;
+    }
+    size_t index;
+    json_t *event;
+    json_array_foreach (story.events, index, event)
+        follow_print(event);
+    if (story.judgement.integrity > INTEGRITY_RUNNING)
+        say("warning: the record is %s: %s", integrity_name(story.judgement.integrity),
+            story.judgement.reason);
+    return true;
+}
+
+/* The page holds the code, and so is as private as the record. */
+static bool write_page(const struct story *story, const char *path)
+{
+    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    if (!out)
+        return false;
+    take_fd(&fd);
+    report_write(story, out);
+    bool written = !ferror(out);
+    return fclose(out) == 0 && written;
+}
+
+bool audit_report(struct inquiry *inquiry, struct error *error)
+{
+    const char *path = inquiry->html;
+    autostory struct story story = {0};
+    if (!path)
+        return fail_as(error, ERROR_USAGE, "say where the page goes: --html FILE");
+    if (!story_read(&story, &inquiry->home, inquiry->name, inquiry->key, error))
+        return false;
+    if (strcmp(path, "-") != 0)
+        return write_page(&story, path) ||
+               fail_errno_as(error, ERROR_OUTPUT, "cannot write the --html file '%s'", path);
+    report_write(&story, stdout);
+    return true;
+}
+
+bool audit_follow(struct inquiry *inquiry, struct error *error)
+{
+    return follow_records(&inquiry->home, inquiry->cursor, inquiry->once, error);
+}
