@@ -43,6 +43,11 @@ $(BUILD)/guests/probe $(BUILD)/bench/init:
 	$(call step,LINK,$@)
 	$(Q)$(CC) $(LINKING) -o $@ $^
 
+test-programs: $(BUILD)/e2e/recorder
+$(BUILD)/e2e/recorder: $(call objects,tests/e2e/recorder.c vmm/audit/*.c) $(BASE)
+	$(call step,LINK,$@)
+	$(Q)$(CC) $(LINKING) -o $@ $^ -ljansson -lhogweed -lnettle -lgmp
+
 $(BUILD)/bench/baseline.cpio: tests/bench/baseline.list $(BUILD)/bench/init
 	$(Q)scripts/build-initramfs $< $(BUILD) >$@
 

@@ -1,0 +1,50 @@
+/* Usage: recorder ID TENANT [ALERT] <EVENTS
+ * Keeps one record of the events that it is sent, a JSON object a line, so that a test can
+ * choose what no guest can be made to report. "source" and "type" are taken from each; one of
+ * the type "attach" becomes the file "name", and one of the type "close" ends the record. */
+#include <string.h>
+
+#include "audit/alert.h"
+#include "audit/record.h"
+#include "base/text.h"
+
+static int give_up(const struct error *error)
+{
+    say("%s", error->message);
+    return EXIT_FAILURE;
+}
+
+static void attach(struct record *record, const json_t *line)
+{
+    const char *name = field_text(line, "name"), *text = field_text(line, "text");
+    record_attach(record, name, json_pack("{s:s, s:s}", "role", "code", "path", name), text,
+                  strlen(text));
+}
+
+int main(int count, char **words)
+{
+    static struct events events;
+    static struct record record;
+    static struct alerts alerts;
+    static struct loop loop;
+    struct error error = {.message = "usage: recorder ID TENANT [ALERT]"};
+    const struct record_tags tags = {.tenant = count > 2 ? words[2] : NULL};
+    if (count < 3 || !record_open(&record, words[1], &tags, &events, &error) ||
+        (count > 3 &&
+         !alerts_open(&alerts, words[3], record_describe(words[1], &tags), &events, &loop, &error)))
+        return give_up(&error);
+
+    json_t *line;
+    while ((line = json_loadf(stdin, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL)) &&
+           !field_is(line, "type", "close")) {
+        if (field_is(line, "type", "attach"))
+            attach(&record, line);
+        else
+            events_raise(&events, field_is(line, "source", "guest") ? SOURCE_GUEST : SOURCE_HOST,
+                         field_text(line, "type"), json_incref(line));
+        json_decref(line);
+    }
+    alerts_close(&alerts);
+    return record_close(&record, line ? line : json_object(), &error) ? EXIT_SUCCESS
+                                                                      : give_up(&error);
+}
