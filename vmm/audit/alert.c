@@ -26,12 +26,13 @@ bool alerts_check(const char *program, struct error *error)
 {
     bool is_path = strchr(program, '/');
     bool found = is_path && is_program(program);
-    const char *search = getenv("PATH");
-    autofree char *folders = must(strdup(search ? search : "/bin:/usr/bin"));
-    for (char *rest = folders, *folder; !is_path && !found && (folder = strsep(&rest, ":"));) {
+    const char *folder = getenv("PATH");
+    for (folder = folder ? folder : "/bin:/usr/bin"; folder && !is_path && !found;) {
         char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s", *folder ? folder : ".", program);
+        int size = (int)strcspn(folder, ":");
+        snprintf(path, sizeof path, "%.*s%s%s", size, folder, size ? "/" : "", program);
         found = is_program(path);
+        folder = folder[size] ? folder + size + 1 : NULL;
     }
     return found || fail_as(error, ERROR_USAGE,
                             "--alert is '%s', which cannot be run: give the path of an executable "

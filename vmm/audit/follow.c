@@ -56,7 +56,8 @@ static bool load_cursor(struct follower *follower, const char *path, struct erro
 
 static bool save_cursor(const struct follower *follower, const char *path, struct error *error)
 {
-    autofree char *copy = must(strdup(path));
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
     const char *slash = strrchr(path, '/');
     autoclose int folder = folder_open(AT_FDCWD, dirname(copy), false);
     struct staged staged = {.fd = -1};

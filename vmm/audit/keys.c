@@ -13,6 +13,7 @@
 #define PUBLIC_FILE "public.pem"
 #define PEM_BEGIN "-----BEGIN PUBLIC KEY-----"
 #define PEM_END "-----END PUBLIC KEY-----"
+#define MAX_PEM_BODY 256
 #define MAX_KEYRING (16 * MIB)
 
 /* What precedes an Ed25519 key in a SubjectPublicKeyInfo (RFC 8410, section 4). */
@@ -84,12 +85,12 @@ bool key_replace(struct key *key, const struct home *home, struct error *error)
 
 static bool add_key(struct buffer *keyring, const char *text, size_t size)
 {
-    autofree uint8_t *der = must(malloc(BASE64_DECODE_LENGTH(size) + 1));
+    uint8_t der[BASE64_DECODE_LENGTH(MAX_PEM_BODY)];
     struct base64_decode_ctx decoder;
     size_t der_size;
     base64_decode_init(&decoder);
-    if (!base64_decode_update(&decoder, &der_size, der, size, text) || der_size != DER_SIZE ||
-        memcmp(der, der_prefix, sizeof der_prefix) != 0)
+    if (size > MAX_PEM_BODY || !base64_decode_update(&decoder, &der_size, der, size, text) ||
+        der_size != DER_SIZE || memcmp(der, der_prefix, sizeof der_prefix) != 0)
         return false;
     buffer_append(keyring, der + sizeof der_prefix, ED25519_KEY_SIZE);
     return true;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #define SHORT_HASH 12
+#define MAX_FIELD 64
 #define PLAIN_IN_A_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%"
 
 /* The first row that fits an event is used. One with a field fits if that has this value. */
@@ -153,7 +154,8 @@ static void put_styled(struct buffer *out, const json_t *value, const char *styl
 /* Appends what stands between a pair of braces. False if there was nothing to say. */
 static bool put_field(struct buffer *out, const char *field, size_t size, const json_t *object)
 {
-    autofree char *copy = must(strndup(field, size));
+    char copy[MAX_FIELD];
+    snprintf(copy, sizeof copy, "%.*s", (int)size, field);
     char *rest = copy, *path = strsep(&rest, ":");
     const char *style = rest ? rest : "";
     size_t start = out->size;

@@ -133,8 +133,8 @@ static void put_behaviour(const struct story *story, FILE *out)
 {
     static const struct {
         const char *title, *prefix;
-    } kinds[] = {{"What it did on the network", "egress."},
-                 {"Files that it went for, outside /task", "file."},
+    } kinds[] = {{"Its use of the network", "egress."},
+                 {"Its use of files outside /task", "file."},
                  {"System calls", "syscall."},
                  {"Tools", "tool."},
                  {"Programs that it started", "process."}};
@@ -233,16 +233,15 @@ static void put_files(const struct story *story, FILE *out, const char *title, c
         if (strncmp(field_text(event, "type"), prefix, strlen(prefix)) != 0 || count++ >= MAX_FILES)
             continue;
         page_wrap(out, "<tr><td>", field_text(event, "path"), "");
+        page_format(out, "<span class=\"size\">", "{size:size}", event, "</span>");
         page_format(out, "<span class=\"hash\">",
                     "{sha256}[a link to {link}][not returned: {reason:name}]", event, "</span>");
-        fputs("</td><td class=\"number\">", out);
-        page_format(out, "", "{size:size}", event, "");
         fputs("</td></tr>\n", out);
     }
     if (count == 0)
         fputs("<tr><td class=\"soft\">None</td></tr>\n", out);
     if (count > MAX_FILES)
-        fprintf(out, "<tr><td class=\"soft\">and %zu more</td><td></td></tr>\n", count - MAX_FILES);
+        fprintf(out, "<tr><td class=\"soft\">and %zu more</td></tr>\n", count - MAX_FILES);
     fputs("</table></div>\n", out);
 }
 

@@ -42,7 +42,7 @@ static json_t *find_paths(char *const *command)
     json_t *named = must(json_object());
     bool interpreted = false;
     for (; command && *command; command++) {
-        autofree char *copy = must(strdup(*command));
+        char *copy = must(strdup(*command));
         note_path(named, *command, interpreted);
         for (char *rest, *part = strtok_r(copy, SEPARATORS, &rest); part;
              part = strtok_r(NULL, SEPARATORS, &rest)) {
@@ -50,6 +50,7 @@ static json_t *find_paths(char *const *command)
             note_path(named, part, interpreted);
             interpreted = is_option ? interpreted : is_interpreter(part);
         }
+        free(copy);
     }
     return named;
 }
