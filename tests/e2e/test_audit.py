@@ -319,8 +319,8 @@ def test_pruning_is_recorded_and_goes_by_age_or_size(home, real):
     assert "Would remove 4 records" in home.audit("prune", "--older-than", "0s", "--dry-run")
     home.audit("prune", "--max-size", "1M")
     assert home.listed() == [real.cell, real.plain, "small"]
-    home.audit("prune", "--older-than", home.events("small", "record.open")[0]["time"][:-4])
-    assert "small" in home.listed() and real.cell not in home.listed()
+    home.audit("prune", "--older-than", home.events(real.plain, "record.seal")[0]["time"])
+    assert home.listed() == ["small"]
     assert "pruned" in home.audit("verify") and "pruned" in home.audit("show", real.job, status=125)
 
 
