@@ -63,8 +63,8 @@ $(BASE): $(call objects,vmm/base/*.c)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
 $(MVBOX): $(call objects,vmm/cli/*.c vmm/sandbox/*.c vmm/audit/*.c vmm/image/*.c \
-	vmm/worker/message.c vmm/emulated/tsc.c) $(WIRE) $(BASE)
-$(MVBOX): LIBRARIES := -ljansson -lhogweed -lnettle -lgmp
+	vmm/worker/message.c vmm/emulated/tsc.c vmm/gateway/rule.c vmm/gateway/special.c) $(WIRE) $(BASE)
+$(MVBOX): LIBRARIES := -ljansson -lhogweed -lnettle -lgmp -lyaml -lidn2 -lunistring
 $(MONITOR): $(call objects,vmm/monitor/*.c vmm/monitor/x86/*.c) $(BASE)
 $(MONITOR): LIBRARIES := -lfdt -lzstd
 $(WORKER): $(call objects,vmm/worker/*.c) $(WIRE) $(BASE)

@@ -13,8 +13,10 @@
 #include <linux/vm_sockets.h>
 
 #include "base/io.h"
+#include "guest/call.h"
 #include "guest/execution.h"
 #include "guest/files.h"
+#include "guest/trust.h"
 #include "monitor/protocol.h"
 
 /* Far more than the monitor sends ahead; see WINDOW in vmm/monitor/vsock.c. */
@@ -28,6 +30,7 @@ struct agent {
     struct system system;
     struct executions executions;
     struct files files;
+    struct network network;
     bool booted;
     struct error boot_error; /* kept until the host asks */
 };
@@ -54,6 +57,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
     struct frame_configure configure;
     struct frame_execute execute;
     struct frame_collect collect;
+    uint32_t outcome;
 
     if (frame->type == FRAME_CONFIGURE && !agent->booted)
         answer(agent, operation, false, &agent->boot_error);
@@ -70,6 +74,10 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
         files_put(&agent->files, operation);
     else if (frame->type == FRAME_COLLECT && frame_unpack(frame, payload, &collect, sizeof collect))
         files_collect(&agent->files, operation, collect.max_bytes);
+    else if (frame->type == FRAME_OUTCOME && frame_unpack(frame, payload, &outcome, sizeof outcome))
+        network_hear(&agent->network, operation, outcome);
+    else if (frame->type == FRAME_TRUST)
+        trust_receive(&agent->link, operation);
     else
         return fail(error, "the host sent a frame of type %u that makes no sense", frame->type);
     return true;
@@ -116,24 +124,24 @@ static bool connect_host(struct agent *agent, struct error *error)
 static bool serve(struct agent *agent, struct error *error)
 {
     for (link_flush(&agent->link); !agent->link.failed; link_flush(&agent->link))
-        loop_once(&agent->loop, NEVER);
+        loop_once(&agent->loop, network_tick(&agent->network));
     *error = agent->link.error;
     return false;
 }
 
-int main(void)
+int main(int count, char **words)
 {
     static struct agent agent = {
-        .executions = {.system = &agent.system, .link = &agent.link},
+        .executions = {.system = &agent.system, .link = &agent.link, .network = &agent.network},
         .files = {.link = &agent.link},
+        .network = {.link = &agent.link, .loop = &agent.loop},
     };
-    if (getpid() != 1) {
-        fputs("mvbox-agent: this program runs only inside mvbox's guest\n", stderr);
-        return EXIT_FAILURE;
-    }
+    if (getpid() != 1)
+        return call_main(count, words);
     open_log();
     signal(SIGPIPE, SIG_IGN);
     agent.booted = system_boot(&agent.system, &agent.boot_error) &&
+                   network_open(&agent.network, &agent.boot_error) &&
                    watch_children(&agent, &agent.boot_error) &&
                    executions_prepare(&agent.executions, &agent.boot_error);
 

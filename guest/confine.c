@@ -74,9 +74,9 @@ static const struct syscall_rule ordinary[] = {
     {SYS_select}, {SYS_pselect6}, {SYS_epoll_create}, {SYS_epoll_create1}, {SYS_epoll_ctl},
     {SYS_epoll_wait}, {SYS_epoll_pwait}, {SYS_epoll_pwait2}, {SYS_eventfd}, {SYS_eventfd2},
     /* Sockets, once made. */
-    {SYS_bind}, {SYS_listen}, {SYS_accept}, {SYS_accept4}, {SYS_connect}, {SYS_shutdown},
-    {SYS_getsockname}, {SYS_getpeername}, {SYS_getsockopt}, {SYS_setsockopt}, {SYS_sendto},
-    {SYS_sendmsg}, {SYS_sendmmsg}, {SYS_recvfrom}, {SYS_recvmsg}, {SYS_recvmmsg},
+    {SYS_bind}, {SYS_listen}, {SYS_accept}, {SYS_accept4}, {SYS_shutdown},
+    {SYS_getsockname}, {SYS_getpeername}, {SYS_getsockopt}, {SYS_setsockopt},
+    {SYS_recvfrom}, {SYS_recvmsg}, {SYS_recvmmsg},
     /* System V's shared memory, semaphores and queues. */
     {SYS_shmget}, {SYS_shmat}, {SYS_shmdt}, {SYS_shmctl}, {SYS_semget}, {SYS_semop},
     {SYS_semtimedop}, {SYS_semctl}, {SYS_msgget}, {SYS_msgsnd}, {SYS_msgrcv}, {SYS_msgctl},
@@ -92,6 +92,13 @@ static const struct syscall_rule conditional[] = {
     {SYS_socket, "loopback", ARGUMENT_IS(0, AF_INET6)},
     {SYS_socket, "libc lists interfaces this way", ARGUMENT_IS(0, AF_NETLINK)},
     {SYS_socketpair, "local sockets", ARGUMENT_IS(0, AF_UNIX)},
+
+    /* The agent stands in for the network: see network.h. */
+    {SYS_sendto, "with no address", ARGUMENT_IS(5, 0)},
+    {SYS_sendto, "with one", .traps = true},
+    {SYS_connect, "the same", .traps = true},
+    {SYS_sendmsg, "a filter cannot see whether it has one", .traps = true},
+    {SYS_sendmmsg, "the same", .traps = true},
 
     /* Libraries try these, and fall back only if told that they do not exist. */
     {SYS_clone3, "a filter cannot read its flags", .refuse_with = ENOSYS},
@@ -111,7 +118,7 @@ static const struct {
     {RLIMIT_CORE, {0, 0}},
 };
 
-bool confine_self(struct error *error)
+bool confine_self(int *listener, struct error *error)
 {
     /* Set by root, this is also the least that the task can set it to. */
     if (!io_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "0"))
@@ -127,5 +134,6 @@ bool confine_self(struct error *error)
 
     const struct syscall_table tables[] = {{ordinary, COUNT(ordinary)},
                                            {conditional, COUNT(conditional)}};
-    return seccomp_install(tables, COUNT(tables), SECCOMP_RET_ERRNO | EPERM, error);
+    *listener = seccomp_install_trapping(tables, COUNT(tables), SECCOMP_RET_ERRNO | EPERM, error);
+    return *listener >= 0;
 }

@@ -3,5 +3,6 @@
 
 #include "base/error.h"
 
-/* Makes the calling process the task's: unprivileged for good, and filtered. */
-bool confine_self(struct error *error);
+/* Makes the calling process the task's: unprivileged for good, and filtered. *listener is the
+ * filter's, for the agent to take; it is closed on exec. */
+bool confine_self(int *listener, struct error *error);

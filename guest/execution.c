@@ -4,6 +4,7 @@
 #include <linux/sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -76,7 +77,8 @@ static bool fork_launcher(struct execution *execution, struct error *error)
     return forked;
 }
 
-static bool await_launcher(const struct execution *execution, struct error *error)
+static bool await_launcher(struct executions *all, const struct execution *execution,
+                           struct error *error)
 {
     char text[sizeof error->message] = "";
     if (!io_read_all(execution->streams[STREAM_RESULTS], text, 1)) {
@@ -86,6 +88,11 @@ static bool await_launcher(const struct execution *execution, struct error *erro
     for (unsigned i = 0; i < STREAM_COUNT; i++)
         if (!io_set_nonblocking(execution->streams[i]))
             return fail_errno(error, "cannot set up the task's streams");
+    autoclose int launcher = pidfd_open(execution->pid, 0);
+    int listener = pidfd_getfd(launcher, text[0], 0);
+    if (listener < 0)
+        return fail_errno(error, "cannot listen to the task's filter");
+    network_trap(all->network, listener);
     return true;
 }
 
@@ -96,7 +103,7 @@ bool executions_prepare(struct executions *all, struct error *error)
     struct execution *execution = must(malloc(sizeof *execution));
     *execution = (struct execution){.cgroup = -1, .streams = {-1, -1, -1, -1, -1}};
     if (!make_cgroup(all, execution, error) || !fork_launcher(execution, error) ||
-        !await_launcher(execution, error)) {
+        !await_launcher(all, execution, error)) {
         destroy(execution);
         return false;
     }

@@ -2,14 +2,15 @@
  * confined ahead of need, so that a restored guest has only to tell it what to run. */
 #pragma once
 
+#include "guest/network.h"
 #include "guest/system.h"
-#include "wire/link.h"
 
 struct execution;
 
 struct executions {
     const struct system *system;
     struct link *link;
+    struct network *network;
     struct execution *running;
     struct execution *standby; /* confined, and waiting for a request */
     struct execution *parked;  /* a cell runner that has preloaded its modules */

@@ -30,9 +30,10 @@ static bool prepare(const int streams[STREAM_COUNT], struct request *request, st
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
-    if (!take_streams(streams, error) || !confine_self(error))
+    int listener;
+    if (!take_streams(streams, error) || !confine_self(&listener, error))
         return false;
-    if (chdir(TASK_FOLDER) < 0 || write(STREAM_RESULTS, "", 1) != 1)
+    if (chdir(TASK_FOLDER) < 0 || write(STREAM_RESULTS, &(char){(char)listener}, 1) != 1)
         return fail_errno(error, "cannot enter " TASK_FOLDER);
     return request_read(STREAM_REQUEST, request) || fail_errno(error, "cannot read the command");
 }

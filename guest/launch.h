@@ -4,5 +4,6 @@
 #include "wire/frame.h"
 
 /* Takes `streams` as its descriptors 0 to 4 and confines itself. It then writes one byte
- * to STREAM_RESULTS, waits for a request, and executes that. */
+ * to STREAM_RESULTS, the descriptor of its filter's listener, waits for a request, and executes
+ * that. */
 _Noreturn void launch_main(const int streams[STREAM_COUNT]);

@@ -140,6 +140,17 @@ static bool write_hosts(struct system *system, struct error *error)
     return true;
 }
 
+static bool add_network_files(struct error *error)
+{
+    static const char resolver[] = "nameserver 198.18.0.1\n"; /* DNS_SERVER_ADDRESS */
+    unlink(ROOT "/etc/resolv.conf");
+    autoclose int fd = open(ROOT "/etc/resolv.conf", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0 || !io_write_all(fd, resolver, strlen(resolver)))
+        return fail_errno(error, "cannot write /etc/resolv.conf");
+    return (mkdir("/mvbox/bin", 0755) == 0 && link("/init", "/mvbox/bin/mvbox-call") == 0) ||
+           fail_errno(error, "cannot install mvbox-call");
+}
+
 static bool make_devices(struct error *error)
 {
     for (size_t i = 0; i < COUNT(devices); i++)
@@ -165,6 +176,6 @@ bool root_mount(struct system *system, struct error *error)
 {
     return mount_all(early, COUNT(early), error) && make_folders(error) && mount_image(error) &&
            mount_all(&overlay, 1, error) && write_hosts(system, error) &&
-           mount_all(late, COUNT(late), error) && check_dax(error) && enter_root(system, error) &&
-           make_devices(error);
+           add_network_files(error) && mount_all(late, COUNT(late), error) && check_dax(error) &&
+           enter_root(system, error) && make_devices(error);
 }

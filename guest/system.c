@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/random.h>
-#include <net/if.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <time.h>
@@ -19,6 +19,7 @@
 #define CONTROLLERS "+memory +pids"
 /* What the kernel and the agent need to carry on when the task has taken all that it may. */
 #define MEMORY_RESERVE (6 * MIB)
+#define MAX_FILES 8192
 
 static const struct {
     const char *path, *value;
@@ -36,14 +37,6 @@ static const struct {
     /* With "cpu", all of the task's processes together compete with the agent as one. */
     {CGROUP "/cgroup.subtree_control", CONTROLLERS " +cpu"},
 };
-
-static bool raise_loopback(struct error *error)
-{
-    autoclose int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
-    return (fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &request) == 0) ||
-           fail_errno(error, "cannot bring up the loopback interface");
-}
 
 static bool make_cgroup(struct system *system, struct error *error)
 {
@@ -63,13 +56,15 @@ static bool make_cgroup(struct system *system, struct error *error)
 bool system_boot(struct system *system, struct error *error)
 {
     umask(0);
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){MAX_FILES, MAX_FILES}) < 0)
+        return fail_errno(error, "cannot raise the agent's limit on descriptors");
     if (!root_mount(system, error))
         return false;
     umask(022);
     for (size_t i = 0; i < COUNT(settings_at_boot); i++)
         if (!io_write_text(AT_FDCWD, settings_at_boot[i].path, "%s", settings_at_boot[i].value))
             return fail_errno(error, "cannot set %s", settings_at_boot[i].path);
-    return raise_loopback(error) && make_cgroup(system, error);
+    return make_cgroup(system, error);
 }
 
 /* New entropy reaches the generator only at its next reseed, so that is forced. */

@@ -1,4 +1,4 @@
-/* The guest as a system: its file systems, loopback, limits, and identity. */
+/* The guest as a system: its file systems, limits, and identity. */
 #pragma once
 
 #include "base/error.h"

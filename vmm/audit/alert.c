@@ -7,37 +7,23 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/timerfd.h>
 #include <sys/wait.h>
 
 #include "audit/lines.h"
+#include "base/spawn.h"
 #include "base/text.h"
 
 #define TICK_NS 10000000
 
-static bool is_program(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
-}
-
 bool alerts_check(const char *program, struct error *error)
 {
-    bool is_path = strchr(program, '/');
-    bool found = is_path && is_program(program);
-    const char *folder = getenv("PATH");
-    for (folder = folder ? folder : "/bin:/usr/bin"; folder && !is_path && !found;) {
-        char path[PATH_MAX];
-        int size = (int)strcspn(folder, ":");
-        snprintf(path, sizeof path, "%.*s%s%s", size, folder, size ? "/" : "", program);
-        found = is_program(path);
-        folder = folder[size] ? folder + size + 1 : NULL;
-    }
-    return found || fail_as(error, ERROR_USAGE,
-                            "--alert is '%s', which cannot be run: give the path of an executable "
-                            "file, without arguments",
-                            program);
+    char path[PATH_MAX];
+    return spawn_find(program, path) ||
+           fail_as(error, ERROR_USAGE,
+                   "--alert is '%s', which cannot be run: give the path of an executable "
+                   "file, without arguments",
+                   program);
 }
 
 /* The program is the operator's own, so it gets the operator's environment, which

@@ -36,6 +36,7 @@ static inline bool error_false(void)
 #define fail_as(error, code, ...) (error_set(error, code, 0, __VA_ARGS__), error_false())
 #define fail_errno_as(error, code, ...) (error_set(error, code, errno, __VA_ARGS__), error_false())
 #define fail(error, ...) fail_as(error, ERROR_HOST, __VA_ARGS__)
+#define misused(error, ...) fail_as(error, ERROR_USAGE, __VA_ARGS__)
 #define fail_errno(error, ...) fail_errno_as(error, ERROR_HOST, __VA_ARGS__)
 
 /* The code's stable name in the result object. */

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 /* Accounts for one call's result. False if the transfer cannot go on. */
@@ -54,6 +55,12 @@ bool io_size(int fd, uint64_t *size)
     off_t end = lseek(fd, 0, SEEK_END);
     *size = (uint64_t)end;
     return end >= 0;
+}
+
+int io_memory_file(const void *data, size_t size)
+{
+    autoclose int fd = memfd_create("mvbox", MFD_CLOEXEC);
+    return fd >= 0 && io_write_at(fd, data, size, 0) ? take_fd(&fd) : -1;
 }
 
 bool io_set_nonblocking(int fd)

@@ -11,6 +11,9 @@ bool io_write_at(int fd, const void *data, size_t size, uint64_t offset);
 /* The size of a file or a block device. */
 bool io_size(int fd, uint64_t *size);
 
+/* A file with no name that holds `data`, to be read from its start; or -1. */
+int io_memory_file(const void *data, size_t size);
+
 bool io_set_nonblocking(int fd);
 
 /* For the small files of /proc and /sys. `path` is relative to `folder`, or AT_FDCWD.

@@ -6,7 +6,7 @@
 
 #define NATIVE_ARCH AUDIT_ARCH_X86_64
 #define MAX_RULES 400
-#define MAX_RULE_SIZE 6 /* instructions */
+#define MAX_RULE_SIZE 9 /* instructions */
 
 struct program {
     struct sock_filter code[MAX_RULES * MAX_RULE_SIZE + 5];
@@ -30,21 +30,24 @@ static void emit_rule(struct program *program, const struct syscall_rule *rule)
 {
     uint32_t action =
         rule->refuse_with ? SECCOMP_RET_ERRNO | (uint32_t)rule->refuse_with : SECCOMP_RET_ALLOW;
-    bool checks_argument = rule->argument.mask != 0;
+    action = rule->traps ? SECCOMP_RET_USER_NOTIF : action;
+    const struct syscall_condition conditions[] = {rule->argument, rule->second};
+    uint8_t count = (rule->argument.mask != 0) + (rule->second.mask != 0);
 
-    emit(program, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)rule->number, 0, checks_argument ? 5 : 1);
-    if (checks_argument) {
-        load(program, offsetof(struct seccomp_data, args) + sizeof(__u64) * rule->argument.index);
-        emit(program, BPF_ALU | BPF_AND | BPF_K, rule->argument.mask, 0, 0);
-        emit(program, BPF_JMP | BPF_JEQ | BPF_K, rule->argument.value, 0, 1);
+    emit(program, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)rule->number, 0, count ? 3 * count + 2 : 1);
+    for (uint8_t i = 0; i < count; i++) {
+        load(program, offsetof(struct seccomp_data, args) + sizeof(__u64) * conditions[i].index);
+        emit(program, BPF_ALU | BPF_AND | BPF_K, conditions[i].mask, 0, 0);
+        emit(program, BPF_JMP | BPF_JEQ | BPF_K, conditions[i].value, 0, 3 * (count - i) - 2);
     }
     emit(program, BPF_RET | BPF_K, action, 0, 0);
-    if (checks_argument)
+    if (count)
         load(program, offsetof(struct seccomp_data, nr));
 }
 
-bool seccomp_install(const struct syscall_table *tables, size_t count, uint32_t otherwise,
-                     struct error *error)
+/* Sets *result to what seccomp() returns. */
+static bool install(const struct syscall_table *tables, size_t count, uint32_t otherwise,
+                    unsigned flags, int *result, struct error *error)
 {
     struct program program;
     program.size = 0;
@@ -66,7 +69,25 @@ bool seccomp_install(const struct syscall_table *tables, size_t count, uint32_t 
 
     struct sock_fprog filter = {program.size, program.code};
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter) != 0)
+        (*result = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter)) < 0)
         return fail_errno(error, "cannot install a system call filter (is CONFIG_SECCOMP on?)");
     return true;
+}
+
+bool seccomp_install(const struct syscall_table *tables, size_t count, uint32_t otherwise,
+                     struct error *error)
+{
+    int unused;
+    return install(tables, count, otherwise,
+                   SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH, &unused, error);
+}
+
+int seccomp_install_trapping(const struct syscall_table *tables, size_t count, uint32_t otherwise,
+                             struct error *error)
+{
+    /* A signal must not restart a call that the listener has already acted on. */
+    const unsigned flags =
+        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    int listener;
+    return install(tables, count, otherwise, flags, &listener, error) ? listener : -1;
 }

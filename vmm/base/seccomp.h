@@ -6,20 +6,25 @@
 
 #include "base/error.h"
 
-/* Permits a call; with a mask, only if (argument & mask) == value. Arguments are compared
- * in their low 32 bits, so a rule suits only those that the kernel reads as 32 bits.
- * Several rules for one call are alternatives. */
+/* Holds if (argument & mask) == value. Arguments are compared in their low 32 bits, so it suits
+ * only those that the kernel reads as 32 bits. */
+struct syscall_condition {
+    unsigned index;
+    uint32_t mask, value;
+};
+
+/* Permits a call if its conditions hold. Of several rules for one call, the first that holds
+ * counts. */
 struct syscall_rule {
     int number;
     const char *reason;
-    struct {
-        unsigned index;
-        uint32_t mask, value;
-    } argument;
+    struct syscall_condition argument, second;
     int refuse_with; /* if set, the call is not permitted but fails with this errno */
+    bool traps;      /* if set, the call waits for whoever holds the filter's listener */
 };
 
 #define ARGUMENT_IS(index, value) .argument = {index, UINT32_MAX, (uint32_t)(value)}
+#define AND_ARGUMENT_IS(index, value) .second = {index, UINT32_MAX, (uint32_t)(value)}
 #define ARGUMENT_LACKS(index, bits) .argument = {index, bits, 0}
 
 struct syscall_table {
@@ -31,3 +36,7 @@ struct syscall_table {
  * permits gets the action `otherwise`; one from another ABI kills the process. */
 bool seccomp_install(const struct syscall_table *tables, size_t count, uint32_t otherwise,
                      struct error *error);
+
+/* The same for tables that trap, in a process of one thread. Returns the listener, or -1. */
+int seccomp_install_trapping(const struct syscall_table *tables, size_t count, uint32_t otherwise,
+                             struct error *error);

@@ -4,7 +4,10 @@
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -45,6 +48,7 @@ static bool execute(const struct launch *launch, int *report, struct error *erro
     const struct spawn *spawn = launch->spawn;
     sigset_t none;
     sigemptyset(&none);
+    signal(SIGPIPE, SIG_DFL);
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         sigprocmask(SIG_SETMASK, &none, NULL) < 0 || !arrange_fds(spawn, report))
         return fail_errno(error, "cannot prepare to start %s", spawn->path);
@@ -53,7 +57,7 @@ static bool execute(const struct launch *launch, int *report, struct error *erro
         privilege_keep_for_exec();
     if (spawn->prepare && !spawn->prepare(spawn->argument, error))
         return false;
-    execve(spawn->path, spawn->argv, (char *[]){NULL});
+    execve(spawn->path, spawn->argv, spawn->variables ? spawn->variables : (char *[]){NULL});
     return fail_errno(error, "cannot start %s", spawn->path);
 }
 
@@ -117,4 +121,25 @@ bool spawn_start(const struct spawn *spawn, struct child *child, struct error *e
     }
     child->pid = pid;
     return true;
+}
+
+static bool is_program(const char *folder, const char *name, char path[PATH_MAX])
+{
+    struct stat status;
+    return snprintf(path, PATH_MAX, "%s%s%s", folder, *folder ? "/" : "", name) < PATH_MAX &&
+           stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+bool spawn_find(const char *program, char path[PATH_MAX])
+{
+    if (strchr(program, '/')) {
+        autofree char *here = *program == '/' ? NULL : getcwd(NULL, 0);
+        return is_program(here ? here : "", program, path);
+    }
+    const char *search = getenv("PATH");
+    autofree char *folders = must(strdup(search ? search : "/usr/local/bin:/usr/bin:/bin"));
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
+        if (*folder == '/' && is_program(folder, program, path))
+            return true;
+    return false;
 }

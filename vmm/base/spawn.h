@@ -1,5 +1,7 @@
-/* Starts a program with no environment, and with only the descriptors that it is given. */
+/* Starts a program with only the environment and the descriptors that it is given. */
 #pragma once
+
+#include <limits.h>
 
 #include "base/error.h"
 
@@ -18,6 +20,7 @@ struct spawn {
     /* If set, runs in the child, with the descriptors in place, before the program does. */
     bool (*prepare)(void *argument, struct error *error);
     void *argument;
+    char *const *variables; /* NULL for none */
 };
 
 struct child {
@@ -28,3 +31,7 @@ struct child {
 /* The child leads its own session, so a terminal's signals reach only the caller, and
  * dies when the calling thread does. */
 bool spawn_start(const struct spawn *spawn, struct child *child, struct error *error);
+
+/* Finds a program as a shell does, but never in a relative folder of PATH, and gives a path that
+ * holds from any working directory. */
+bool spawn_find(const char *program, char path[PATH_MAX]);

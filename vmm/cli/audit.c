@@ -10,8 +10,6 @@
 #include "cli/commands.h"
 #include "sandbox/recording.h"
 
-#define misused(error, ...) fail_as(error, ERROR_USAGE, __VA_ARGS__)
-
 enum {
     LIST,
     SHOW,

@@ -1,14 +1,16 @@
-/* The options of "mvbox run". One table gives their parsing, their defaults and the help. */
+/* The options of "mvbox run". They come from the defaults, a policy, and the command line. */
 #pragma once
 
+#include "cli/policy.h"
 #include "sandbox/task.h"
 
 struct options {
     struct task_plan plan; /* without its descriptors, and without the cell's code */
-    const char *code_file, *result_file;
+    const char *code_file, *result_file, *policy_file;
     bool json, help;
 
     /* What the plan points into. Options live as long as the process. */
+    struct policy policy;
     struct buffer sources;   /* of struct pack_source */
     struct buffer variables; /* of char *, ended by NULL */
 };

@@ -33,10 +33,12 @@ static bool is_text_list(const json_t *list)
 static bool load_allowance(struct config *config, json_t *entry, struct error *error)
 {
     struct allowance *allowance = &config->allowances[config->allowance_count++];
-    if (!unpack(entry, "{s:s, s?o, s?o}", "rule", &allowance->text, "methods", &allowance->methods,
-                "paths", &allowance->paths) ||
+    int grants = true;
+    if (!unpack(entry, "{s:s, s?o, s?o, s?b}", "rule", &allowance->text, "methods",
+                &allowance->methods, "paths", &allowance->paths, "grants", &grants) ||
         !is_text_list(allowance->methods) || !is_text_list(allowance->paths))
         return malformed(error, "a rule");
+    allowance->grants = grants;
     return rule_parse(allowance->text, &allowance->rule, error);
 }
 
@@ -75,6 +77,7 @@ static bool load_secret(struct config *config, json_t *entry, struct error *erro
     if (!rule_parse_binding(allowance->text, &secret->rule, error))
         return false;
     allowance->rule = secret->rule;
+    allowance->grants = true;
     return true;
 }
 

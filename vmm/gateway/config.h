@@ -10,6 +10,7 @@ struct allowance {
     struct rule rule;
     const char *text;
     const json_t *methods, *paths; /* arrays of strings; NULL stands for any */
+    bool grants;                   /* or else it only narrows what another allows */
 };
 
 struct pin {

@@ -3,33 +3,7 @@
 #include <string.h>
 
 #include "gateway/path.h"
-
-struct range {
-    const char *network, *reason;
-};
-
-static const struct range special_ipv4[] = {
-    {"0.0.0.0/8", "this host"},
-    {"10.0.0.0/8", "private"},
-    {"100.64.0.0/10", "carrier-grade NAT, and Alibaba's metadata"},
-    {"127.0.0.0/8", "loopback"},
-    {"168.63.129.16/32", "Azure's host agent"},
-    {"169.254.0.0/16", "link-local, and most clouds' metadata"},
-    {"172.16.0.0/12", "private"},
-    {"192.0.0.0/24", "protocol assignments, and Oracle's metadata"},
-    {"192.88.99.0/24", "6to4 relays"},
-    {"192.168.0.0/16", "private"},
-    {"198.18.0.0/15", "benchmarks, and used as private"},
-    {"224.0.0.0/3", "multicast, reserved and broadcast"},
-};
-
-static const struct range special_ipv6[] = {
-    {"::/3", "loopback, NAT64 and the other forms that embed IPv4"},
-    {"2001::/23", "protocol assignments, among them Teredo"},
-    {"2002::/16", "6to4"},
-    {"4000::/2", "reserved"},
-    {"8000::/1", "unique local, link-local and multicast"},
-};
+#include "gateway/special.h"
 
 static bool is_narrowed(const struct allowance *allowance)
 {
@@ -43,7 +17,7 @@ struct verdict policy_judge(const struct config *config, const struct rule *targ
         const struct allowance *allowance = &config->allowances[i];
         if (!rule_covers(&allowance->rule, target))
             continue;
-        if (!verdict.allowance)
+        if (!verdict.allowance && allowance->grants)
             verdict.allowance = allowance;
         verdict.narrowed |= is_narrowed(allowance);
     }
@@ -55,35 +29,21 @@ struct verdict policy_judge(const struct config *config, const struct rule *targ
 const struct allowance *policy_find_host(const struct config *config, const struct host *host)
 {
     for (size_t i = 0; i < config->allowance_count; i++) {
-        if (host_covers(&config->allowances[i].rule.host, host))
+        if (config->allowances[i].grants && host_covers(&config->allowances[i].rule.host, host))
             return &config->allowances[i];
     }
     return NULL;
 }
 
-static bool find_special_range(const struct host *address, struct rule *range)
-{
-    bool ipv4 = host_is_ipv4(address);
-    const struct range *ranges = ipv4 ? special_ipv4 : special_ipv6;
-    size_t count = ipv4 ? COUNT(special_ipv4) : COUNT(special_ipv6);
-    for (size_t i = 0; i < count; i++) {
-        struct error error;
-        if (!rule_parse(ranges[i].network, range, &error))
-            abort();
-        if (host_covers(&range->host, address))
-            return true;
-    }
-    return false;
-}
-
 bool policy_permits_address(const struct config *config, const struct host *address, uint16_t port)
 {
     struct rule range, target = {*address, {port, port}};
-    if (!find_special_range(address, &range))
+    if (!special_range(address, &range))
         return true;
     for (size_t i = 0; i < config->allowance_count; i++) {
         const struct rule *rule = &config->allowances[i].rule;
-        if (rule_covers(rule, &target) && host_covers(&range.host, &rule->host))
+        if (config->allowances[i].grants && rule_covers(rule, &target) &&
+            host_covers(&range.host, &rule->host))
             return true;
     }
     return false;

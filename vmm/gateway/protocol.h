@@ -30,7 +30,8 @@ enum gateway_fd {
  * them, it becomes nobody.
  *
  * A secret's rule allows its host too. If any rule that matches a connection has methods
- * or paths, each request must satisfy one of the rules that have them. */
+ * or paths, each request must satisfy one of the rules that have them. A rule with
+ * "grants": false allows nothing, and only narrows. */
 #define GATEWAY_DEFAULT_CONNECTIONS 256 /* open at once */
 #define GATEWAY_DEFAULT_RATE 200        /* new ones a second */
 #define GATEWAY_DEFAULT_BYTES_SENT GIB  /* by the guest, over all connections */

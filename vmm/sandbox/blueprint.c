@@ -49,8 +49,9 @@ static bool open_kernel(struct blueprint *blueprint, struct error *error)
 bool blueprint_open(struct blueprint *blueprint, struct supervisor *supervisor,
                     const struct settings *settings, struct error *error)
 {
-    *blueprint = (struct blueprint){supervisor,   *settings,       .image.fd = -1, .kvm = -1,
-                                    .kernel = -1, .initramfs = -1, .out = -1};
+    *blueprint =
+        (struct blueprint){supervisor,   *settings,       .image.fd = -1, .kvm = -1,
+                           .kernel = -1, .initramfs = -1, .out = -1,      .grants = &no_grants};
     if (!image_open(&blueprint->image, settings->image, SUPERVISOR_PATH(supervisor, PATH_IMAGES),
                     error) ||
         !open_kernel(blueprint, error) || !choose_accel(blueprint, error))
@@ -63,6 +64,8 @@ void blueprint_close(struct blueprint *blueprint)
 {
     if (!blueprint->supervisor)
         return;
+    free(blueprint->tool_variables);
+    blueprint->tool_variables = NULL;
     image_close(&blueprint->image);
     close_fd(&blueprint->kvm);
     close_fd(&blueprint->kernel);

@@ -142,6 +142,7 @@ bool builder_build(const struct blueprint *blueprint, const struct cache *cache,
     neutral.settings.pids = DEFAULT_PIDS;
     neutral.out = -1;
     neutral.events = NULL;
+    neutral.grants = &no_grants;
 
     struct staged file;
     if (!staged_open(&file, cache->folder, O_RDWR, 0600))

@@ -44,14 +44,9 @@ static PRINTF(3, 4) void add(struct command *command, char *option, const char *
 
 bool emulator_find(char path[PATH_MAX], struct error *error)
 {
-    const char *search = getenv("PATH");
-    autofree char *folders = must(strdup(search ? search : "/usr/local/bin:/usr/bin"));
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-        char candidate[PATH_MAX];
-        snprintf(candidate, sizeof candidate, "%s/" QEMU, folder);
-        if (*folder == '/' && access(candidate, X_OK) == 0 && realpath(candidate, path))
-            return true;
-    }
+    char found[PATH_MAX];
+    if (spawn_find(QEMU, found) && realpath(found, path))
+        return true;
     return fail_as(error, ERROR_NO_KVM,
                    "--accel emulated needs " QEMU " on the PATH: install qemu-system-x86");
 }

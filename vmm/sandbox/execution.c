@@ -1,7 +1,6 @@
 #include "sandbox/execution.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include "base/io.h"
 
@@ -62,8 +61,8 @@ static bool open_request(struct execution *execution, const struct execution_pla
     const struct buffer *request = plan->request;
     int ends[2];
     if (!plan->more_requests) {
-        *fd = memfd_create("request", MFD_CLOEXEC);
-        if (*fd >= 0 && io_write_at(*fd, buffer_data(request), request->size, 0))
+        *fd = io_memory_file(buffer_data(request), request->size);
+        if (*fd >= 0)
             return true;
     } else if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0) {
         *fd = ends[0];

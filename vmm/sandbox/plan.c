@@ -75,5 +75,6 @@ json_t *plan_describe_policy(const struct task_plan *plan)
     json_t *policy = must(json_object());
     for (size_t i = 0; i < COUNT(rows); i++)
         json_put(policy, rows[i].name, rows[i].value);
+    grants_describe(&plan->grants, policy);
     return policy;
 }

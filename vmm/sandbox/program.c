@@ -6,7 +6,8 @@
 #include "wire/request.h"
 
 static char *const fixed_variables[] = {
-    "PATH=/home/task/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "PATH=/home/task/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:"
+    "/.mvbox/bin",
     "HOME=/home/task",
     "USER=task",
     "LANG=C.UTF-8",

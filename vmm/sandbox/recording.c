@@ -9,8 +9,6 @@
 #define MAX_LABELS 64
 #define MAX_TAG 1024
 
-#define misused(error, ...) fail_as(error, ERROR_USAGE, __VA_ARGS__)
-
 /* A tag is looked for by its bytes, so the record must be able to hold them as they are. */
 static bool check_tag(const char *option, const char *text, struct error *error)
 {

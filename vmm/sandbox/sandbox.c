@@ -12,11 +12,13 @@
 #include "sandbox/emulator.h"
 #include "sandbox/layers.h"
 
-/* Under root, monitor and worker each get a uid from a range that systemd and useradd
+/* Under root, monitor, worker and gateway each get a uid from a range that systemd and useradd
  * leave alone. It follows from the worker's pid, so no other sandbox has it. */
 #define FIRST_UID 0x70000000
 /* Monitor, worker, and the kernel's memory for both, page tables aside. */
 #define OVERHEAD (64 * MIB)
+/* The gateway, and the buffers of all its connections. */
+#define NETWORK_OVERHEAD (256 * MIB)
 
 bool sandbox_new_id(char id[ID_LENGTH + 1], struct error *error)
 {
@@ -27,8 +29,25 @@ bool sandbox_new_id(char id[ID_LENGTH + 1], struct error *error)
     return true;
 }
 
-static bool send_message(struct sandbox *sandbox, const struct message *message, const int *fds,
-                         size_t fd_count, struct error *error)
+void sandbox_fail(struct sandbox *sandbox, const struct error *error)
+{
+    if (!sandbox->failed)
+        sandbox->error = *error;
+    sandbox->failed = true;
+    sandbox->messages.events = 0;
+}
+
+void sandbox_raise(const struct sandbox *sandbox, enum source source, const char *type,
+                   json_t *fields)
+{
+    if (sandbox->blueprint->events)
+        events_raise(sandbox->blueprint->events, source, type, fields);
+    else
+        json_decref(fields);
+}
+
+bool sandbox_tell(struct sandbox *sandbox, const struct message *message, const int *fds,
+                  size_t fd_count, struct error *error)
 {
     /* A worker that has gone is explained when its socket is read. */
     return !watch_is_open(&sandbox->messages) ||
@@ -43,13 +62,13 @@ bool operation_begin(struct sandbox *sandbox, struct operation *operation, struc
     operation->awaits_done = message.type != MESSAGE_EXECUTE;
     operation->next = sandbox->operations;
     sandbox->operations = operation;
-    return send_message(sandbox, &message, fds, fd_count, error);
+    return sandbox_tell(sandbox, &message, fds, fd_count, error);
 }
 
 bool operation_tell(struct sandbox *sandbox, const struct operation *operation,
                     enum message_type type, struct error *error)
 {
-    return send_message(sandbox, &(struct message){type, operation->id}, NULL, 0, error);
+    return sandbox_tell(sandbox, &(struct message){type, operation->id}, NULL, 0, error);
 }
 
 void operation_end(struct sandbox *sandbox, struct operation *operation)
@@ -93,6 +112,8 @@ static bool hear_worker(struct sandbox *sandbox, struct error *error)
         sandbox->confined = true;
         return true;
     }
+    if (message->type == MESSAGE_CALL)
+        return tools_hear(&sandbox->tools, &packet, error);
     return hear_operation(sandbox, &packet) ||
            fail_as(error, ERROR_GUEST, "the guest broke the protocol: it answered out of turn");
 }
@@ -100,10 +121,10 @@ static bool hear_worker(struct sandbox *sandbox, struct error *error)
 static void messages_ready(void *owner, short events)
 {
     struct sandbox *sandbox = owner;
+    struct error error;
     (void)events;
-    sandbox->failed = !hear_worker(sandbox, &sandbox->error);
-    if (sandbox->failed)
-        sandbox->messages.events = 0;
+    if (!hear_worker(sandbox, &error))
+        sandbox_fail(sandbox, &error);
 }
 
 bool sandbox_step(struct sandbox *sandbox, int64_t deadline, struct error *error)
@@ -135,9 +156,9 @@ int64_t sandbox_deadline(const struct sandbox *sandbox)
     return now_ms() + (int64_t)sandbox->blueprint->settings.start_timeout_ms;
 }
 
-static uid_t own_uid(const struct sandbox *sandbox, bool is_worker)
+uid_t sandbox_uid(const struct sandbox *sandbox, enum role role)
 {
-    return geteuid() == 0 ? FIRST_UID + 2 * (uid_t)sandbox->worker + is_worker : 0;
+    return geteuid() == 0 ? FIRST_UID + ROLES * (uid_t)sandbox->worker + role : 0;
 }
 
 static bool start_worker(struct sandbox *sandbox, int stream, int out, struct error *error)
@@ -152,10 +173,13 @@ static bool start_worker(struct sandbox *sandbox, int stream, int out, struct er
     if (!io_set_nonblocking(ends[0]) || !io_set_nonblocking(stream) ||
         (out >= 0 && fstat(out, &folder) < 0))
         return fail_errno(error, "cannot prepare the worker's descriptors");
+    autoclose int gateway = -1;
+    if (!egress_open(&sandbox->egress, sandbox, &gateway, error))
+        return false;
 
     struct spawn spawn = {SUPERVISOR_PATH(supervisor, PATH_WORKER),
                           (char *[]){"mvbox-worker", NULL},
-                          {-1, -1, -1, theirs, stream, out},
+                          {-1, -1, -1, theirs, stream, out, gateway},
                           WORKER_FD_COUNT,
                           .cgroup = sandbox->cgroup.folder};
     struct child child;
@@ -164,12 +188,12 @@ static bool start_worker(struct sandbox *sandbox, int stream, int out, struct er
     sandbox->worker = child.pid;
 
     /* Root's worker gives up root's power over files, so it must be the folder's owner. */
-    uid_t uid = own_uid(sandbox, true);
+    uid_t uid = sandbox_uid(sandbox, ROLE_WORKER);
     bool as_owner = uid && out >= 0;
     const struct message start = {MESSAGE_START, .start = {as_owner ? folder.st_uid : uid,
                                                            as_owner ? folder.st_gid : uid, out >= 0,
                                                            sandbox->blueprint->overwrite}};
-    return send_message(sandbox, &start, NULL, 0, error);
+    return sandbox_tell(sandbox, &start, NULL, 0, error);
 }
 
 static struct vm_plan plan_vm(const struct blueprint *blueprint, enum monitor_mode mode,
@@ -202,6 +226,7 @@ static bool start_processes(struct sandbox *sandbox, enum monitor_mode mode, int
     struct vm_plan plan = plan_vm(blueprint, mode, snapshot);
     /* Returned files stay in memory if --out is a tmpfs. */
     uint64_t cap = plan.host_memory + (blueprint->out >= 0 ? settings->disk : 0) +
+                   (grants_open_network(blueprint->grants) ? NETWORK_OVERHEAD : 0) +
                    (plan.emulated ? plan.host_memory / 16 + EMULATOR_MEMORY : 0);
     char id[ID_LENGTH + 1];
     if (!sandbox_new_id(id, error) ||
@@ -216,10 +241,11 @@ static bool start_processes(struct sandbox *sandbox, enum monitor_mode mode, int
     autoclose int monitor_end = ends[1];
     if (!start_worker(sandbox, worker_end, blueprint->out, error))
         return false;
-    plan.launch.uid = own_uid(sandbox, false);
+    plan.launch.uid = sandbox_uid(sandbox, ROLE_MONITOR);
     plan.fds[MONITOR_FD_STREAM] = monitor_end;
     plan.cgroup = sandbox->cgroup.folder;
-    return vm_start(&sandbox->vm, blueprint->supervisor, &plan, error);
+    return vm_start(&sandbox->vm, blueprint->supervisor, &plan, error) &&
+           egress_start(&sandbox->egress, error);
 }
 
 static bool configure(struct sandbox *sandbox, const char *name, int64_t deadline,
@@ -249,18 +275,21 @@ static bool configure(struct sandbox *sandbox, const char *name, int64_t deadlin
 bool sandbox_start(struct sandbox *sandbox, const struct blueprint *blueprint,
                    enum monitor_mode mode, int snapshot, const char *name, struct error *error)
 {
-    *sandbox = (struct sandbox){blueprint, .cgroup = {.folder = -1, .lifeline = -1}};
+    *sandbox = (struct sandbox){blueprint, .cgroup = {.folder = -1, .lifeline = -1},
+                                .tools.sandbox = sandbox};
     int64_t deadline = sandbox_deadline(sandbox);
     if (!start_processes(sandbox, mode, snapshot, error) ||
         !sandbox_await(sandbox, &sandbox->vm.jailed, deadline, "start", error) ||
-        !sandbox_await(sandbox, &sandbox->confined, deadline, "start", error))
+        !sandbox_await(sandbox, &sandbox->confined, deadline, "start", error) ||
+        (sandbox->egress.pid &&
+         !sandbox_await(sandbox, &sandbox->egress.ready, deadline, "start", error)))
         return false;
     sandbox->missing_layers |= sandbox->vm.missing_layers;
     if (blueprint->settings.strict && !layers_require_all(sandbox->missing_layers, error))
         return false;
     /* The time is read only when the guest is about to hear it. */
     return sandbox_await(sandbox, &sandbox->vm.connected, deadline, "start", error) &&
-           configure(sandbox, name, deadline, error);
+           configure(sandbox, name, deadline, error) && egress_send_trust(&sandbox->egress, error);
 }
 
 void sandbox_destroy(struct sandbox *sandbox)
@@ -271,6 +300,8 @@ void sandbox_destroy(struct sandbox *sandbox)
     if (sandbox->worker > 0)
         kill(sandbox->worker, SIGKILL);
     watch_close(&sandbox->messages);
+    tools_close(&sandbox->tools);
+    egress_close(&sandbox->egress);
     cgroup_release(&sandbox->cgroup);
     *sandbox = (struct sandbox){0};
 }

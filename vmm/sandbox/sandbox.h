@@ -5,7 +5,10 @@
 #include "audit/events.h"
 #include "image/image.h"
 #include "sandbox/cgroup.h"
+#include "sandbox/egress.h"
+#include "sandbox/grants.h"
 #include "sandbox/settings.h"
+#include "sandbox/tools.h"
 #include "sandbox/vm.h"
 #include "worker/message.h"
 
@@ -19,7 +22,9 @@ struct blueprint {
     int kvm, kernel, initramfs;
     int out; /* borrowed: the folder for returned files, or -1 */
     bool overwrite;
-    struct events *events; /* borrowed; NULL for a sandbox that runs no task */
+    struct events *events;       /* borrowed; NULL for a sandbox that runs no task */
+    const struct grants *grants; /* borrowed */
+    char **tool_variables;       /* from tools_environment(), or NULL */
 };
 
 /* Something that the guest was asked to do. It must not move until operation_end(). */
@@ -39,6 +44,8 @@ struct sandbox {
     struct vm vm;
     pid_t worker;
     struct watch messages;
+    struct egress egress;
+    struct tools tools;
     bool confined;
     uint32_t missing_layers;
 
@@ -60,7 +67,8 @@ void blueprint_close(struct blueprint *blueprint);
 bool sandbox_start(struct sandbox *sandbox, const struct blueprint *blueprint,
                    enum monitor_mode mode, int snapshot, const char *name, struct error *error);
 
-/* Kills its processes, without waiting for them. Safe on a zeroed sandbox. */
+/* Kills its processes, and waits only for the events that are still due. Safe on a zeroed sandbox.
+ */
 void sandbox_destroy(struct sandbox *sandbox);
 
 /* One round of the loop. Fails if the sandbox has, or if the work is cancelled. */
@@ -72,6 +80,23 @@ bool sandbox_await(struct sandbox *sandbox, const bool *flag, int64_t deadline, 
 
 /* The deadline for something that begins now, and that the guest should do at once. */
 int64_t sandbox_deadline(const struct sandbox *sandbox);
+
+/* For the parts of a sandbox, which run in its loop. The first failure stands. */
+void sandbox_fail(struct sandbox *sandbox, const struct error *error);
+void sandbox_raise(const struct sandbox *sandbox, enum source source, const char *type,
+                   json_t *fields);
+bool sandbox_tell(struct sandbox *sandbox, const struct message *message, const int *fds,
+                  size_t fd_count, struct error *error);
+
+enum role {
+    ROLE_MONITOR,
+    ROLE_WORKER,
+    ROLE_GATEWAY,
+    ROLES,
+};
+
+/* The uid of one of its processes, once the worker runs; 0 unless the broker is root. */
+uid_t sandbox_uid(const struct sandbox *sandbox, enum role role);
 
 /* Numbers the operation, and sends the message that begins it. */
 bool operation_begin(struct sandbox *sandbox, struct operation *operation, struct message message,

@@ -10,6 +10,7 @@
  * built as well as where it was installed. */
 #define PATH_MONITOR "libexec/mvbox/mvbox-vmm"
 #define PATH_WORKER "libexec/mvbox/mvbox-worker"
+#define PATH_GATEWAY "libexec/mvbox/mvbox-gateway"
 #define PATH_KERNEL "share/mvbox/vmlinux"
 #define PATH_INITRAMFS "share/mvbox/initramfs.cpio.zst"
 #define PATH_IMAGES "share/mvbox/images"

@@ -52,6 +52,9 @@ static bool prepare(struct task *task, struct supervisor *supervisor, const stru
     task->blueprint.out = task->outputs.folder;
     task->blueprint.overwrite = plan->overwrite;
     task->blueprint.events = &task->events;
+    task->blueprint.grants = &plan->grants;
+    if (plan->grants.tools)
+        task->blueprint.tool_variables = tools_environment(task->id, &plan->record.tags);
     return recording_begin(task, plan, error) && enlist(task, supervisor, plan, error);
 }
 

@@ -18,6 +18,7 @@ struct task_plan {
     struct settings settings;
     struct program program;
     struct inputs inputs;
+    struct grants grants;
     struct record_settings record;
     const char *out;
     bool overwrite;

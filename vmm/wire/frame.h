@@ -1,7 +1,7 @@
 /* What worker and agent say to each other: frames, on one byte stream. Both run on one
  * machine, so numbers are in its byte order. The worker trusts nothing in a frame.
  *
- * The host begins each operation, and numbers it. An operation has up to STREAM_COUNT
+ * The side that begins an operation numbers it. An operation has up to STREAM_COUNT
  * channels, each of which carries bytes one way, with its own flow control. */
 #pragma once
 
@@ -34,6 +34,14 @@ enum frame_type {
     /* From the guest. */
     FRAME_DONE,   /* empty, or why the operation failed */
     FRAME_EXITED, /* frame_exited, once no process of the execution is left */
+
+    /* The network and tools. The guest begins the first four. */
+    FRAME_LOOKUP,   /* frame_target */
+    FRAME_DATAGRAM, /* frame_target: the task tried UDP */
+    FRAME_CONNECT,  /* frame_target; answered by FRAME_OUTCOME */
+    FRAME_CALL,     /* a tool's name, a newline and a request go up; a call_reply comes down */
+    FRAME_OUTCOME,  /* a uint32_t */
+    FRAME_TRUST,    /* certificates for TRUST_PATH come on STREAM_TREE; answered by FRAME_DONE */
 };
 
 /* An execution's channels are its descriptors of the same numbers. */
@@ -45,6 +53,8 @@ enum stream {
     STREAM_RESULTS, /* what a cell yields; see results.h */
     STREAM_COUNT,
     STREAM_TREE = 0, /* the one channel of a file operation; see tree.h */
+    STREAM_DOWN = 0, /* the two of a connection or a call: to the guest, */
+    STREAM_UP = 1,   /* and from it */
 };
 
 static inline bool stream_is_input(unsigned stream)
@@ -86,6 +96,37 @@ struct frame_exited {
     uint8_t signal; /* 0 if it exited */
     uint8_t limits; /* those that it ran into */
 };
+
+/* The guest's operations have this bit, and rising numbers. */
+#define OPERATION_BY_GUEST BIT(31)
+#define GUEST_MAX_OPERATIONS 400 /* connections and calls that are open at once */
+
+struct frame_target {
+    uint32_t port;
+    char host[256]; /* a name or an address, padded with NULs */
+};
+
+/* A connection may be granted, and then has one of the others. Once it is connected, its
+ * channels are open. */
+enum outcome {
+    OUTCOME_GRANTED,
+    OUTCOME_CONNECTED,
+    OUTCOME_DENIED,
+    OUTCOME_REFUSED,
+    OUTCOME_UNREACHABLE,
+    OUTCOMES,
+};
+
+#define CALL_MAX_NAME 64
+#define CALL_MAX_REQUEST MIB
+#define CALL_MAX_SIZE (CALL_MAX_NAME + 1 + CALL_MAX_REQUEST)
+
+/* What follows it is the tool's output, or why the call was refused. */
+struct call_reply {
+    uint8_t status, refused;
+};
+
+#define TRUST_PATH "/.mvbox/ca-certificates.pem"
 
 /* The codec. */
 

@@ -1,6 +1,7 @@
 #include "wire/link.h"
 
 #include <string.h>
+#include <sys/socket.h>
 
 /* Senders pause while this much is queued. */
 #define OUT_PAUSE (128 * KIB)
@@ -16,7 +17,7 @@ struct channel {
     struct link *link;
     uint32_t operation;
     unsigned stream;
-    bool sends;
+    bool sends, is_socket;
     struct watch watch;              /* the local end is this, */
     const struct endpoint *endpoint; /* or this */
     void *owner;
@@ -56,6 +57,9 @@ static void destroy(struct link *link, struct channel *channel)
     while (*place != channel)
         place = &(*place)->next;
     *place = channel->next;
+    link->channel_count--;
+    if (channel->is_socket && watch_is_open(&channel->watch))
+        shutdown(channel->watch.fd, SHUT_WR);
     watch_close(&channel->watch);
     if (channel->endpoint)
         channel->endpoint->closed(channel->owner);
@@ -162,6 +166,9 @@ static bool receive_data(struct link *link, const struct frame *frame, const cha
     if (frame->size == 0 || frame->size > channel->credit)
         return broken(link, "it sent %u bytes on a credit of %zu", frame->size, channel->credit);
     channel->credit -= frame->size;
+    /* The sender of a reply may not have been there to hear it the first time. */
+    if (channel->was_reset && channel->is_socket)
+        queue(link, FRAME_RESET, channel->operation, channel->stream, NULL, 0);
     if (!channel->was_reset) {
         size_t taken = channel->pending.size ? 0 : deliver(channel, payload, frame->size);
         buffer_append(&channel->pending, payload + taken, frame->size - taken);
@@ -270,6 +277,7 @@ static struct channel *add(struct link *link, uint32_t operation, unsigned strea
     *channel =
         (struct channel){link->channels, link, operation, stream, sends, .credit = LINK_WINDOW};
     link->channels = channel;
+    link->channel_count++;
     return channel;
 }
 
@@ -277,6 +285,19 @@ void link_attach_fd(struct link *link, uint32_t operation, unsigned stream, bool
 {
     struct channel *channel = add(link, operation, stream, sends);
     watch_open(&channel->watch, link->watch.loop, fd, 0, channel_ready, channel);
+}
+
+void link_attach_socket(struct link *link, uint32_t operation, unsigned sending, int fd)
+{
+    int copy = dup(fd);
+    link_attach_fd(link, operation, sending == STREAM_UP ? STREAM_DOWN : STREAM_UP, false, copy);
+    struct channel *receiver = link->channels;
+    receiver->is_socket = true;
+    link_attach_fd(link, operation, sending, true, fd);
+    if (copy < 0) {
+        finish_sending(link->channels);
+        reset(receiver);
+    }
 }
 
 void link_attach(struct link *link, uint32_t operation, unsigned stream,

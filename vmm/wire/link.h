@@ -27,6 +27,7 @@ struct link {
     struct watch watch;
     struct buffer in, out;
     struct channel *channels;
+    size_t channel_count;
     /* Gets each frame that is not about a channel. Returning false fails the link. */
     bool (*handle)(void *owner, const struct frame *frame, const char *payload,
                    struct error *error);
@@ -58,6 +59,10 @@ void link_flush(struct link *link);
 void link_attach_fd(struct link *link, uint32_t operation, unsigned stream, bool sends, int fd);
 void link_attach(struct link *link, uint32_t operation, unsigned stream,
                  const struct endpoint *endpoint, void *owner);
+
+/* Opens both channels of a connection, of which this end sends on `sending`. It owns the socket
+ * `fd`, and passes on a half-close. With -1, the connection ends at once. */
+void link_attach_socket(struct link *link, uint32_t operation, unsigned sending, int fd);
 
 /* Forgets a channel without a word to the peer, who must do the same. Returns its
  * descriptor, or -1. */

@@ -2,20 +2,27 @@
 
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include "base/landlock.h"
 #include "base/privilege.h"
 #include "base/seccomp.h"
 
 #define MAX_MEMORY (256 * MIB)
+#define MAX_FILES 4096
 
-/* Nothing here makes a socket, a process or executable memory. */
+/* Nothing here reaches a network, or makes a process or executable memory. */
 static const struct syscall_rule relaying[] = {
     {SYS_poll, "wait for the broker, the guest and the channels"},
     {SYS_read, "the stream and the channels"},
     {SYS_write, "the same, and returned files"},
     {SYS_recvmsg, "hear the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
     {SYS_sendmsg, "tell the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
+    {SYS_sendmsg, "ask the gateway", ARGUMENT_IS(0, WORKER_FD_GATEWAY)},
+    {SYS_socketpair, "a connection to the gateway", ARGUMENT_IS(0, AF_UNIX),
+     AND_ARGUMENT_IS(1, SOCK_STREAM | SOCK_NONBLOCK)},
+    {SYS_dup, "a channel for each of its directions"},
+    {SYS_shutdown, "end one of them"},
     {SYS_close, "end a channel or a file"},
     {SYS_brk, "buffers"},
     {SYS_mmap, "the same", ARGUMENT_LACKS(2, PROT_EXEC)},
@@ -47,6 +54,12 @@ bool worker_confine(const struct message *start, uint32_t *missing, struct error
     memory.rlim_cur = memory.rlim_max = MIN(memory.rlim_max, MAX_MEMORY);
     if (setrlimit(RLIMIT_DATA, &memory) < 0)
         return fail_errno(error, "cannot limit the worker's memory");
+    /* Each connection takes two descriptors. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max = MIN(files.rlim_max, MAX_FILES);
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0)
+        return fail_errno(error, "cannot limit the worker's descriptors");
 
     bool has_out = start->start.has_out, applied;
     const struct grant out = {WORKER_FD_OUT, GRANT_CREATE_FOLDER};

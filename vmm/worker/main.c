@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "wire/link.h"
+#include "worker/calls.h"
 #include "worker/confine.h"
+#include "worker/egress.h"
 #include "worker/parts.h"
 #include "worker/receiver.h"
 #include "worker/tell.h"
@@ -19,6 +21,9 @@ struct worker {
     bool overwrite;
     bool receiving;
     struct receiver receiver;
+    struct egress egress;
+    struct calls calls;
+    uint32_t last_by_guest;
 };
 
 void tell(const struct message *message, const void *data, size_t size)
@@ -51,12 +56,36 @@ static void tree_closed(void *owner)
     worker->receiving = false;
 }
 
+/* The guest may have forgotten a channel that is still being emptied here, or not yet heard
+ * that it is open; so the bound is loose. */
+static bool begin_by_guest(struct worker *worker, const struct frame *frame, const char *payload,
+                           struct error *error)
+{
+    struct frame_target target;
+    if (frame->operation <= MAX(worker->last_by_guest, OPERATION_BY_GUEST))
+        return broken(error, "it began an operation with the number %u", frame->operation);
+    worker->last_by_guest = frame->operation;
+    if (frame->type != FRAME_LOOKUP && frame->type != FRAME_DATAGRAM &&
+        (worker->egress.count == GUEST_MAX_OPERATIONS ||
+         worker->link.channel_count + worker->calls.unanswered > 4 * GUEST_MAX_OPERATIONS))
+        return broken(error, "it has too many connections open");
+    if (frame->type == FRAME_CALL) {
+        calls_receive(&worker->calls, frame->operation);
+        return true;
+    }
+    return frame_unpack(frame, payload, &target, sizeof target)
+               ? egress_hear(&worker->egress, frame, &target, error)
+               : broken(error, "an address has %u bytes", frame->size);
+}
+
 /* The broker checks that an answer is to something that it asked. */
 static bool hear_guest(void *owner, const struct frame *frame, const char *payload,
                        struct error *error)
 {
-    const struct worker *worker = owner;
+    struct worker *worker = owner;
     struct message message = {.operation = frame->operation};
+    if (frame->type >= FRAME_LOOKUP && frame->type <= FRAME_CALL)
+        return begin_by_guest(worker, frame, payload, error);
     if (frame->type == FRAME_EXITED) {
         message.type = MESSAGE_EXITED;
         if (!frame_unpack(frame, payload, &message.exited, sizeof message.exited))
@@ -127,8 +156,13 @@ static void hear_broker(void *owner, short events)
     case MESSAGE_PARK:
         park(link, message->operation);
         break;
+    case MESSAGE_REPLY:
+        calls_reply(&worker->calls, message->operation, packet.fds[0]);
+        break;
     case MESSAGE_PUT:
-        link_send(link, FRAME_PUT, message->operation, NULL, 0);
+    case MESSAGE_TRUST:
+        link_send(link, message->type == MESSAGE_PUT ? FRAME_PUT : FRAME_TRUST, message->operation,
+                  NULL, 0);
         link_attach_fd(link, message->operation, STREAM_TREE, true, packet.fds[0]);
         break;
     case MESSAGE_COLLECT:
@@ -145,6 +179,8 @@ static _Noreturn void serve(struct worker *worker)
     struct link *link = &worker->link;
     watch_open(&worker->broker, &worker->loop, WORKER_FD_BROKER, POLLIN, hear_broker, worker);
     link_open(link, &worker->loop, WORKER_FD_STREAM, hear_guest, worker);
+    egress_open(&worker->egress, link, &worker->loop);
+    worker->calls.link = link;
     for (link_flush(link); !link->failed; link_flush(link))
         loop_once(&worker->loop, NEVER);
 

@@ -8,11 +8,9 @@ union control {
     char space[CMSG_SPACE(STREAM_COUNT * sizeof(int))];
 };
 
-bool message_send(int socket, const struct message *message, const void *data, size_t size,
-                  const int *fds, size_t fd_count)
+bool packet_send(int socket, struct iovec *parts, size_t count, const int *fds, size_t fd_count)
 {
-    struct iovec parts[] = {{(void *)message, sizeof *message}, {(void *)data, size}};
-    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = COUNT(parts)};
+    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = count};
     union control control = {.space = {0}};
     if (fd_count > 0) {
         control.header.cmsg_len = CMSG_LEN(fd_count * sizeof *fds);
@@ -23,6 +21,13 @@ bool message_send(int socket, const struct message *message, const void *data, s
         packet.msg_controllen = CMSG_SPACE(fd_count * sizeof *fds);
     }
     return sendmsg(socket, &packet, MSG_NOSIGNAL) >= 0;
+}
+
+bool message_send(int socket, const struct message *message, const void *data, size_t size,
+                  const int *fds, size_t fd_count)
+{
+    struct iovec parts[] = {{(void *)message, sizeof *message}, {(void *)data, size}};
+    return packet_send(socket, parts, COUNT(parts), fds, fd_count);
 }
 
 bool message_receive(int socket, struct packet *packet, bool takes_fds)

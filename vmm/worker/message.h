@@ -3,13 +3,16 @@
  * worker, which reads what the guest sends. */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "base/error.h"
 #include "wire/frame.h"
 
 enum worker_fd {
     WORKER_FD_BROKER = 3,
-    WORKER_FD_STREAM, /* to the agent, through the monitor */
-    WORKER_FD_OUT,    /* the folder for returned files; closed if there is none */
+    WORKER_FD_STREAM,  /* to the agent, through the monitor */
+    WORKER_FD_OUT,     /* the folder for returned files; closed if there is none */
+    WORKER_FD_GATEWAY, /* see gateway/protocol.h */
     WORKER_FD_COUNT,
 };
 
@@ -25,6 +28,8 @@ enum message_type {
     MESSAGE_PARK,
     MESSAGE_PUT, /* with a descriptor from which to read the tree */
     MESSAGE_COLLECT,
+    MESSAGE_TRUST, /* with a descriptor from which to read the certificates */
+    MESSAGE_REPLY, /* to a MESSAGE_CALL, with a descriptor from which to read it */
 
     /* From the worker. */
     MESSAGE_CONFINED, /* the first; `missing_layers` */
@@ -36,6 +41,7 @@ enum message_type {
     MESSAGE_FILE,      /* `file`, and its path as data */
     MESSAGE_REFUSED,   /* `refusal`, and the path as data */
     MESSAGE_PROGRESS,  /* another MiB of files has come */
+    MESSAGE_CALL,      /* `call`, and a piece of it as data; no other call comes in between */
 };
 
 struct message {
@@ -62,6 +68,9 @@ struct message {
             uint64_t size;
             uint8_t sha256[SHA256_SIZE];
         } file;
+        struct {
+            uint32_t last, cut_short;
+        } call;
     };
 };
 
@@ -73,7 +82,8 @@ struct packet {
     size_t fd_count;
 };
 
-/* Both return false with errno; a peer that has gone is EPIPE. */
+/* Each returns false with errno; a peer that has gone is EPIPE. */
+bool packet_send(int socket, struct iovec *parts, size_t count, const int *fds, size_t fd_count);
 bool message_send(int socket, const struct message *message, const void *data, size_t size,
                   const int *fds, size_t fd_count);
 

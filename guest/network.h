@@ -1,0 +1,29 @@
+/* The task's network, which has no device: a resolver that makes addresses up, and a trap on
+ * the calls that name an address. A connection that the host grants is made over loopback to
+ * the agent, which carries its bytes. None of this is a defence: what gets past the trap finds
+ * no route. */
+#pragma once
+
+#include "guest/dns.h"
+#include "wire/link.h"
+
+struct network {
+    struct link *link;
+    struct loop *loop;
+    struct dns dns;
+    struct watch resolver, calls;
+    struct connection *connections; /* those that wait for the host's last word */
+    size_t connection_count;
+    uint32_t last_operation;
+};
+
+/* Brings up loopback, and starts to answer lookups and mvbox-call. */
+bool network_open(struct network *network, struct error *error);
+
+/* Serves the notifications of an execution's filter, and owns `listener`. */
+void network_trap(struct network *network, int listener);
+
+void network_hear(struct network *network, uint32_t operation, enum outcome outcome);
+
+/* Does what has come due, and returns when to be called again. */
+int64_t network_tick(struct network *network);

@@ -1,0 +1,34 @@
+/* A system call of the task's that waits for the agent (seccomp_unotify(2)): connect(), or a
+ * send that may name an address. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "guest/dns.h"
+#include "wire/frame.h"
+
+struct trapped {
+    int listener;
+    uint64_t id;
+    pid_t thread;
+    int fd; /* in the task */
+    bool connects;
+    struct sockaddr_storage address; /* AF_UNSPEC if it gave none */
+};
+
+/* False if the call has been given up in the meantime. */
+bool trap_receive(int listener, struct trapped *call);
+
+/* False unless its address lies outside the guest. *named says that `dns` had made it up. */
+bool trap_read_target(const struct trapped *call, const struct dns *dns,
+                      struct frame_target *target, bool *named);
+
+/* A descriptor for the call's socket, or -1. */
+int trap_take_socket(const struct trapped *call);
+
+/* Either ends the wait: the call returns 0 or fails with an errno, or the kernel makes it. */
+void trap_answer(const struct trapped *call, int failure);
+void trap_let_pass(const struct trapped *call);
+
+/* The value of an option at SOL_SOCKET; -1 if `fd` is no socket. */
+int socket_option(int fd, int option);

@@ -1,0 +1,59 @@
+#include "guest/trust.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+
+#include "base/io.h"
+
+#define MAX_BUNDLE (4 * MIB)
+
+/* Where Debian, Red Hat, Alpine and SUSE keep theirs. */
+static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                      "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem",
+                                      "/etc/ssl/ca-bundle.pem"};
+
+struct trust {
+    struct link *link;
+    uint32_t operation;
+    struct buffer text;
+};
+
+static bool take(void *owner, const char *data, size_t size)
+{
+    buffer_append(&((struct trust *)owner)->text, data, size);
+    return true;
+}
+
+/* The new bundle takes the place of the image's, for programs that heed no variable. */
+static bool install(struct buffer *text, struct error *error)
+{
+    const char *original = NULL;
+    for (size_t i = 0; i < COUNT(bundles) && !original; i++) {
+        autoclose int fd = open(bundles[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        original = fd >= 0 && buffer_read_file(text, fd, MAX_BUNDLE) ? bundles[i] : NULL;
+    }
+    autoclose int fd = open(TRUST_PATH, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    if (fd < 0 || !io_write_all(fd, buffer_data(text), text->size) ||
+        (original && mount(TRUST_PATH, original, NULL, MS_BIND, NULL) < 0))
+        return fail_errno(error, "cannot install the task's certificates");
+    return true;
+}
+
+static void closed(void *owner)
+{
+    struct trust *trust = owner;
+    struct error error = {0};
+    install(&trust->text, &error);
+    link_send(trust->link, FRAME_DONE, trust->operation, error.message, strlen(error.message));
+    buffer_free(&trust->text);
+    free(trust);
+}
+
+void trust_receive(struct link *link, uint32_t operation)
+{
+    static const struct endpoint endpoint = {.write = take, .closed = closed};
+    struct trust *trust = must(malloc(sizeof *trust));
+    *trust = (struct trust){link, operation};
+    link_attach(link, operation, STREAM_TREE, &endpoint, trust);
+}

@@ -1,0 +1,56 @@
+#include "worker/calls.h"
+
+#include "worker/tell.h"
+
+#define MAX_HELD (32 * CALL_MAX_SIZE)
+
+struct call {
+    struct calls *calls;
+    uint32_t operation;
+    struct buffer bytes;
+    bool cut_short;
+};
+
+/* The rest of a call that is too large is dropped, so that its sender gets to hear why. */
+static bool take(void *owner, const char *data, size_t size)
+{
+    struct call *call = owner;
+    size_t room = MIN(CALL_MAX_SIZE - call->bytes.size, MAX_HELD - call->calls->held);
+    size_t taken = call->cut_short ? 0 : MIN(size, room);
+    buffer_append(&call->bytes, data, taken);
+    call->calls->held += taken;
+    call->cut_short |= taken < size;
+    return true;
+}
+
+static void closed(void *owner)
+{
+    struct call *call = owner;
+    struct buffer *bytes = &call->bytes;
+    call->calls->held -= bytes->size;
+    /* Of a guest that has failed, a call may be torn. */
+    for (bool last = call->calls->link->failed; !last;) {
+        size_t size = MIN(bytes->size, MESSAGE_MAX_DATA);
+        last = size == bytes->size;
+        tell(&(struct message){MESSAGE_CALL, call->operation, .call = {last, call->cut_short}},
+             buffer_data(bytes), size);
+        buffer_consume(bytes, size);
+    }
+    buffer_free(bytes);
+    free(call);
+}
+
+void calls_receive(struct calls *calls, uint32_t operation)
+{
+    static const struct endpoint endpoint = {.write = take, .closed = closed};
+    struct call *call = must(malloc(sizeof *call));
+    *call = (struct call){calls, operation};
+    calls->unanswered++;
+    link_attach(calls->link, operation, STREAM_UP, &endpoint, call);
+}
+
+void calls_reply(struct calls *calls, uint32_t operation, int fd)
+{
+    calls->unanswered--;
+    link_attach_fd(calls->link, operation, STREAM_DOWN, true, fd);
+}
