@@ -14,6 +14,7 @@
 
 #include "base/io.h"
 #include "guest/call.h"
+#include "guest/decoys.h"
 #include "guest/execution.h"
 #include "guest/files.h"
 #include "guest/trust.h"
@@ -31,6 +32,7 @@ struct agent {
     struct executions executions;
     struct files files;
     struct network network;
+    struct witness witness;
     bool booted;
     struct error boot_error; /* kept until the host asks */
 };
@@ -57,6 +59,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
     struct frame_configure configure;
     struct frame_execute execute;
     struct frame_collect collect;
+    struct frame_plant plant;
     uint32_t outcome;
 
     if (frame->type == FRAME_CONFIGURE && !agent->booted)
@@ -78,6 +81,8 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
         network_hear(&agent->network, operation, outcome);
     else if (frame->type == FRAME_TRUST)
         trust_receive(&agent->link, operation);
+    else if (frame->type == FRAME_PLANT && frame_unpack(frame, payload, &plant, sizeof plant))
+        answer(agent, operation, decoys_write(&plant, error), error);
     else
         return fail(error, "the host sent a frame of type %u that makes no sense", frame->type);
     return true;
@@ -123,8 +128,10 @@ static bool connect_host(struct agent *agent, struct error *error)
 
 static bool serve(struct agent *agent, struct error *error)
 {
-    for (link_flush(&agent->link); !agent->link.failed; link_flush(&agent->link))
+    for (link_flush(&agent->link); !agent->link.failed; link_flush(&agent->link)) {
+        witness_tick(&agent->witness);
         loop_once(&agent->loop, network_tick(&agent->network));
+    }
     *error = agent->link.error;
     return false;
 }
@@ -132,7 +139,11 @@ static bool serve(struct agent *agent, struct error *error)
 int main(int count, char **words)
 {
     static struct agent agent = {
-        .executions = {.system = &agent.system, .link = &agent.link, .network = &agent.network},
+        .executions = {.system = &agent.system,
+                       .link = &agent.link,
+                       .network = &agent.network,
+                       .witness = &agent.witness},
+        .witness = {.link = &agent.link},
         .files = {.link = &agent.link},
         .network = {.link = &agent.link, .loop = &agent.loop},
     };
@@ -141,6 +152,7 @@ int main(int count, char **words)
     open_log();
     signal(SIGPIPE, SIG_IGN);
     agent.booted = system_boot(&agent.system, &agent.boot_error) &&
+                   witness_open(&agent.witness, &agent.loop, &agent.boot_error) &&
                    network_open(&agent.network, &agent.boot_error) &&
                    watch_children(&agent, &agent.boot_error) &&
                    executions_prepare(&agent.executions, &agent.boot_error);

@@ -149,6 +149,7 @@ bool executions_park(struct executions *all, uint32_t operation, struct error *e
         return fail(error, "the interpreter cannot be kept");
     *place = execution->next;
     all->parked = execution;
+    witness_drain(all->witness);
     for (unsigned i = 0; i < STREAM_COUNT; i++) {
         execution->streams[i] = link_detach(all->link, operation, i);
         if (execution->streams[i] < 0)
@@ -180,6 +181,7 @@ static void report(const struct executions *all, const struct execution *executi
         if (system_disk_is_full(all->system))
             exited.limits |= LIMIT_DISK;
     }
+    witness_drain(all->witness);
     link_reset(all->link, execution->operation, STREAM_STDIN);
     link_reset(all->link, execution->operation, STREAM_REQUEST);
     link_send(all->link, FRAME_EXITED, execution->operation, &exited, sizeof exited);

@@ -4,6 +4,7 @@
 
 #include "guest/network.h"
 #include "guest/system.h"
+#include "guest/witness.h"
 
 struct execution;
 
@@ -11,6 +12,7 @@ struct executions {
     const struct system *system;
     struct link *link;
     struct network *network;
+    struct witness *witness;
     struct execution *running;
     struct execution *standby; /* confined, and waiting for a request */
     struct execution *parked;  /* a cell runner that has preloaded its modules */

@@ -151,6 +151,14 @@ static bool add_network_files(struct error *error)
            fail_errno(error, "cannot install mvbox-call");
 }
 
+/* For the decoys, in an image that has neither. */
+static bool add_run_folder(struct error *error)
+{
+    return (io_make_folders(ROOT "/run", 0755) && io_make_folders(ROOT "/var", 0755) &&
+            (symlink("../run", ROOT "/var/run") == 0 || errno == EEXIST)) ||
+           fail_errno(error, "cannot make /run");
+}
+
 static bool make_devices(struct error *error)
 {
     for (size_t i = 0; i < COUNT(devices); i++)
@@ -176,6 +184,7 @@ bool root_mount(struct system *system, struct error *error)
 {
     return mount_all(early, COUNT(early), error) && make_folders(error) && mount_image(error) &&
            mount_all(&overlay, 1, error) && write_hosts(system, error) &&
-           add_network_files(error) && mount_all(late, COUNT(late), error) && check_dax(error) &&
-           enter_root(system, error) && make_devices(error);
+           add_network_files(error) && add_run_folder(error) &&
+           mount_all(late, COUNT(late), error) && check_dax(error) && enter_root(system, error) &&
+           make_devices(error);
 }

@@ -4,9 +4,11 @@
 NATIVE_SOURCES := vmm/base/*.c vmm/wire/*.c vmm/cli/envfile.c \
 	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c prefault.c \
 		loader.c jail.c x86/cpuid.c) \
-	$(addprefix vmm/worker/,confine.c message.c parts.c receiver.c) \
+	$(addprefix vmm/worker/,calls.c confine.c egress.c inspection.c markup.c message.c \
+		parts.c receiver.c testimony.c) \
+	$(addprefix vmm/gateway/,hello.c path.c rule.c special.c) guest/dns.c \
 	tests/unit/support/*.c
-NATIVE_LIBRARIES := -ljansson -lnettle -lzstd
+NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2
 
 CLANG ?= clang
 # Not position-independent: the sanitisers of LLVM 14 cannot start in some of the layouts

@@ -114,7 +114,7 @@ static void submit(struct witness_note *note)
 
 void witness_begin(struct witness_note *note, const struct path *path)
 {
-    const struct path mount = {path->mnt, path->mnt->mnt_root};
+    const struct path mount = {.mnt = path->mnt, .dentry = path->mnt->mnt_root};
     char *text = d_path(path, note->text, WITNESS_MAX_PATH);
     bool too_deep = IS_ERR(text);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <linux/sched.h>
+#include <linux/seccomp.h>
 
 #include "abi.h"
 

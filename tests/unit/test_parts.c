@@ -27,7 +27,7 @@ static const struct message *send_results(size_t piece)
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     told_forget();
     link_open(&link, &loop, ends[0], NULL, NULL);
-    parts_attach(&link, OPERATION);
+    parts_attach(&link, OPERATION, NULL);
     for (size_t size = 1; size > 0; buffer_consume(&results, size)) {
         char header[sizeof(struct frame)];
         size = MIN(piece, results.size);

@@ -39,17 +39,22 @@ static const struct wording {
     {"process.start", "program", TONE_PLAIN, "[{arguments:words} ]({path}[, pid {pid}])"},
 #define ACCESS(access, verb)                                                                       \
     {                                                                                              \
-        "file.access", "file", TONE_PLAIN,                                                         \
-            verb " {path}[, {count:many} times][: {error}][ (pid {pid})]", "access", access        \
+        "file.access", "file", TONE_PLAIN, verb " {path}[ (as {asked})][: {error}][ (pid {pid})]", \
+            "access", access                                                                       \
     }
     ACCESS("read", "[tried to {error:flag}]read"),
     ACCESS("write", "[tried to write to{error:flag}][wrote to{error:none}]"),
     ACCESS("list", "[tried to list{error:flag}][listed{error:none}]"),
     ACCESS("probe", "looked for"),
-    {"syscall.refused", "system call", TONE_NOTABLE,
-     "{name} was refused[ {count:many} times][ (pid {pid})]"},
+    {"syscall.refused", "system call", TONE_NOTABLE, "{name} was refused[ (pid {pid})]"},
     {"witness.summary", "witness", TONE_ROUTINE, "routine reads[: {*}]"},
     {"witness.flood", "witness", TONE_NOTABLE, "too much to report: {dropped} events were dropped"},
+    {"witness.lost", "witness", TONE_NOTABLE, "{detail}"},
+    {"egress.flood", "network", TONE_NOTABLE, "too much to report: {dropped} events were dropped"},
+    {"decoy.found", "decoy", TONE_NOTABLE, "the one from {decoy} is in {where}[ {path}]"},
+    {"result.remote_url", "output", TONE_NOTABLE, "[a result{path:none}][{path}] loads {url}"},
+    {"guest.fault", "guest", TONE_NOTABLE, "{detail}"},
+    {"guest.died", "guest", TONE_NOTABLE, "{detail}"},
 #define FINDING(severity, label, tone)                                                             \
     {                                                                                              \
         "finding", label, tone, "{detail} ({rule}[; see {events}])", "severity", severity          \
@@ -141,7 +146,7 @@ static void put_styled(struct buffer *out, const json_t *value, const char *styl
         put(out, SIZE_TEXT((uint64_t)json_integer_value(value)));
     else if (strcmp(style, "words") == 0 && json_is_array(value))
         put_words(out, value);
-    else if (strcmp(style, "many") != 0 || json_integer_value(value) > 1)
+    else
         phrase_value(out, value);
 
     if (strcmp(style, "short") == 0)

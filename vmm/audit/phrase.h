@@ -26,7 +26,7 @@ void phrase_free(struct phrase *phrase);
  *
  *   {a} and {a.b}   are fields of `object`, and {*} is all that are not common to events;
  *   {a:size}        is a number of bytes, {a:words} a command, {a:short} the start of a hash,
- *                   {a:name} a name with spaces for underscores, {a:many} a count above one;
+ *                   {a:name} a name with spaces for underscores;
  *   [...]           is left out if a field in it is absent, null, false or empty;
  *   {a:flag}        shows nothing but decides that, and {a:none} decides the opposite. */
 void phrase_format(struct buffer *out, const char *pattern, const json_t *object);

@@ -29,7 +29,7 @@ const char *error_name(enum error_code code)
         [ERROR_HOST] = "host",     [ERROR_USAGE] = "usage",         [ERROR_INPUT] = "input",
         [ERROR_OUTPUT] = "output", [ERROR_IMAGE] = "image",         [ERROR_NO_KVM] = "no_kvm",
         [ERROR_STRICT] = "strict", [ERROR_BUSY] = "busy",           [ERROR_GUEST] = "guest",
-        [ERROR_SNAPSHOT] = "host", [ERROR_CANCELLED] = "cancelled",
+        [ERROR_SNAPSHOT] = "host", [ERROR_CANCELLED] = "cancelled", [ERROR_STOPPED] = "stopped",
     };
     return names[code];
 }

@@ -16,6 +16,7 @@ enum error_code {
     ERROR_GUEST,     /* the guest died or broke a rule */
     ERROR_SNAPSHOT,  /* the snapshot must be rebuilt */
     ERROR_CANCELLED, /* by a signal, or by "mvbox kill" */
+    ERROR_STOPPED,   /* at a violation */
     ERROR_CODES,
 };
 

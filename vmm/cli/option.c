@@ -157,6 +157,26 @@ GRANT_PARSER(secret)
 GRANT_PARSER(tool)
 GRANT_PARSER(proxy)
 
+static bool parse_intent(struct options *options, const struct option *option, const char *value,
+                         struct error *error)
+{
+    return intent_choose(field(options, option), value, error);
+}
+
+static bool parse_expected(struct options *options, const struct option *option, const char *value,
+                           struct error *error)
+{
+    return intent_extend(field(options, option), value, error);
+}
+
+static bool parse_reaction(struct options *options, const struct option *option, const char *value,
+                           struct error *error)
+{
+    options->plan.stops = strcmp(value, "stop") == 0;
+    return options->plan.stops || strcmp(value, "report") == 0 ||
+           misused(error, "--%s is '%s': give report or stop", option->name, value);
+}
+
 static bool parse_keep(struct options *options, const struct option *option, const char *value,
                        struct error *error)
 {
@@ -238,6 +258,14 @@ const struct option option_table[] = {
     {"call-timeout", "TIME", "For one call of a tool", parse_time, GRANT(call_timeout_ms), "30s",
      .ceiling = CEILING_AT_MOST},
 
+    {"intent", "PURPOSE", "What the task is for: analyze, fetch, build or any", parse_intent,
+     PLAN(intent), "any", .ceiling = CEILING_CHOICE, .choices = "analyze fetch build any "},
+    {"expect", "BEHAVIOUR", "Add to what the intent expects; repeatable", parse_expected,
+     PLAN(intent), .ceiling = CEILING_GRANT},
+    {"on-violation", "ACTION", "report, or stop the task and withhold what it made", parse_reaction,
+     0, "report", .ceiling = CEILING_CHOICE, .choices = "stop report "},
+    {"decoys", NULL, "Plant worthless credentials where thieves look", parse_switch,
+     OWN(has_decoys), .ceiling = CEILING_GUARD},
     {"session", "ID", "Tie the record to a session of the caller's", parse_text,
      PLAN(record.tags.session)},
     {"label", "NAME=VALUE", "Label the record; repeatable", parse_label, PLAN(record),

@@ -57,10 +57,27 @@ static bool take_flag(struct options *options, char ***arguments, struct buffer 
     return true;
 }
 
+/* Their variables come first, so that the caller's own override them. */
+static void add_decoys(struct options *options)
+{
+    struct buffer variables = {0};
+    decoys_make(&options->decoys, &variables);
+    buffer_move(&options->variables, &variables);
+    buffer_move(&variables, &options->variables);
+    options->plan.decoys = &options->decoys;
+}
+
 static bool complete(struct options *options, const struct buffer *flags, struct error *error)
 {
     struct task_plan *plan = &options->plan;
     struct settings *settings = &plan->settings;
+    if (grants_open_network(&plan->grants) && !intent_expects(&plan->intent, BEHAVIOUR_NETWORK))
+        return misused(error,
+                       "the intent '%s' expects no network, but a host is allowed: use "
+                       "--intent fetch, or drop --allow and --secret",
+                       intent_name(&plan->intent));
+    if (options->has_decoys)
+        add_decoys(options);
     grants_add_variables(&plan->grants, &options->variables);
     buffer_append(&options->variables, &(char *){NULL}, sizeof(char *));
     plan->program.variables = (char **)buffer_data(&options->variables);

@@ -7,10 +7,11 @@
 struct options {
     struct task_plan plan; /* without its descriptors, and without the cell's code */
     const char *code_file, *result_file, *policy_file;
-    bool json, help;
+    bool json, help, has_decoys;
 
     /* What the plan points into. Options live as long as the process. */
     struct policy policy;
+    struct decoys decoys;
     struct buffer sources;   /* of struct pack_source */
     struct buffer variables; /* of char *, ended by NULL */
 };

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/verdict.h"
 #include "sandbox/layers.h"
 #include "sandbox/result.h"
 #include "wire/request.h"
@@ -116,8 +117,9 @@ static void explain(const struct task *task, const struct task_plan *plan)
     explain_limits(task, plan);
     if (task->status != STATUS_CANCELLED)
         vm_show_log(buffer_data(&task->kernel_log), task->kernel_log.size);
-    if (task->failed)
+    if (task->failed && task->status != STATUS_STOPPED)
         say("%s", task->error.message);
+    verdict_explain(task, plan);
 }
 
 static void report(struct task *task, const struct options *options, bool with_file)

@@ -81,6 +81,14 @@ static bool load_secret(struct config *config, json_t *entry, struct error *erro
     return true;
 }
 
+static bool load_decoy(struct config *config, json_t *entry, struct error *error)
+{
+    if (json_string_length(entry) != NEEDLE_SIZE || config->decoys.count == NEEDLES_MAX)
+        return malformed(error, "a decoy");
+    needles_add(&config->decoys, json_string_value(entry));
+    return true;
+}
+
 static bool load_list(struct config *config, const json_t *list,
                       bool (*load)(struct config *, json_t *, struct error *), struct error *error)
 {
@@ -113,12 +121,12 @@ bool config_load(struct config *config, int fd, struct error *error)
     *config = (struct config){
         .document = json_loadb(buffer_data(&text), text.size, JSON_REJECT_DUPLICATES, NULL)};
 
-    json_t *allow = NULL, *resolve = NULL, *secrets = NULL, *limits = NULL;
+    json_t *allow = NULL, *resolve = NULL, *secrets = NULL, *limits = NULL, *decoys = NULL;
     const char *proxy = NULL;
     json_int_t uid = 0, gid = 0;
-    if (!unpack(config->document, "{s?o, s?o, s?o, s?s, s?s, s?o, s?I, s?I}", "allow", &allow,
+    if (!unpack(config->document, "{s?o, s?o, s?o, s?s, s?s, s?o, s?I, s?I, s?o}", "allow", &allow,
                 "resolve", &resolve, "secrets", &secrets, "ca", &config->ca, "proxy", &proxy,
-                "limits", &limits, "uid", &uid, "gid", &gid))
+                "limits", &limits, "uid", &uid, "gid", &gid, "decoys", &decoys))
         return malformed(error, "the top level");
     if (uid < 0 || uid >= UINT32_MAX || gid < 0 || gid >= UINT32_MAX)
         return malformed(error, "the user");
@@ -132,6 +140,7 @@ bool config_load(struct config *config, int fd, struct error *error)
     config->secrets = must(calloc(json_array_size(secrets) + 1, sizeof *config->secrets));
     return load_list(config, allow, load_allowance, error) &&
            load_list(config, resolve, load_pin, error) &&
+           load_list(config, decoys, load_decoy, error) &&
            load_list(config, secrets, load_secret, error) && load_limits(config, limits, error) &&
            (!proxy || rule_parse_proxy(proxy, &config->proxy, error));
 }

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "base/needles.h"
 #include "gateway/rule.h"
 
 struct allowance {
@@ -28,6 +29,7 @@ struct config {
     struct pin *pins;
     struct secret *secrets;
     size_t allowance_count, pin_count, secret_count;
+    struct needles decoys;
     const char *ca; /* or NULL */
     bool has_proxy;
     struct rule proxy;

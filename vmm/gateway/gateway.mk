@@ -17,4 +17,4 @@ $(GATEWAY): $(call objects,vmm/gateway/*.c) $(BASE) \
 	$(addprefix $(BUILD)/obj/llhttp/,api.o http.o llhttp.o)
 	$(call step,LINK,$@)
 	$(Q)$(CC) -pie $(filter-out -static-pie,$(LINKING)) $(LDFLAGS) -pthread -o $@ $^ \
-		-lssl -lcrypto -ljansson -lidn2
+		-lssl -lcrypto -ljansson -lidn2 -lnettle

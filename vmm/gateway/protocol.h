@@ -22,6 +22,7 @@ enum gateway_fd {
  *    "resolve": ["api.example.com=10.0.0.7"],
  *    "secrets": [{"name": "KEY", "rule": "api.example.com", "value": "...", "placeholder": "..."}],
  *    "ca": "PEM certificates to trust beside the host's",
+ *    "decoys": ["tokens, as in base/needles.h, that must not leave"],
  *    "proxy": "proxy.example.com:3128",
  *    "limits": {"connections": 256, "rate": 100, "bytes_sent": 1073741824},
  *    "uid": 60001, "gid": 60001}
@@ -88,6 +89,7 @@ enum gateway_reason {
     REASON_CLEAR_TEXT,    /* a secret's host was spoken to without TLS */
     REASON_UNINSPECTABLE, /* a request or reply that had to be read could not be */
     REASON_UNVERIFIED_SERVER,
+    REASON_DECOY, /* in what the guest sent */
     REASON_COUNT,
 };
 

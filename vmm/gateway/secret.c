@@ -49,9 +49,17 @@ static bool check_bytes(struct connection *connection, const char *data, size_t 
     return true;
 }
 
+static bool check_decoys(struct connection *connection, struct haystack *haystack, const char *data,
+                         size_t size)
+{
+    return !needles_find(&connection->config->decoys, haystack, data, size) ||
+           connection_deny(connection, REASON_DECOY, "it holds a planted credential");
+}
+
 static bool check_text(struct connection *connection, const struct buffer *text)
 {
-    return check_bytes(connection, buffer_data(text), text->size);
+    return check_bytes(connection, buffer_data(text), text->size) &&
+           check_decoys(connection, &(struct haystack){0}, buffer_data(text), text->size);
 }
 
 bool secret_check_host(struct connection *connection)
@@ -86,6 +94,8 @@ bool secret_check_head(struct connection *connection, const struct http *request
 
 bool secret_check_stream(struct connection *connection, const char *data, size_t size)
 {
+    if (!check_decoys(connection, &connection->haystack, data, size))
+        return false;
     size_t longest = 0;
     for (size_t i = 0; i < connection->config->secret_count; i++)
         longest = MAX(longest, strlen(connection->config->secrets[i].placeholder));
@@ -94,7 +104,7 @@ bool secret_check_stream(struct connection *connection, const char *data, size_t
 
     struct buffer *recent = &connection->recent;
     buffer_append(recent, data, size);
-    if (!check_text(connection, recent))
+    if (!check_bytes(connection, buffer_data(recent), recent->size))
         return false;
     buffer_consume(recent, recent->size - MIN(recent->size, longest));
     return true;

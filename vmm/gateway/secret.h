@@ -7,8 +7,8 @@
 #include "gateway/http.h"
 #include "gateway/scrub.h"
 
-/* These look for a placeholder that is bound elsewhere: in the name of the target, in the
- * head of a request, and in the next piece of a body or of a plain stream. */
+/* These look for a placeholder that is bound elsewhere: in the name of the target, and, as for
+ * a decoy, in the head of a request and in the next piece of a body or of a plain stream. */
 bool secret_check_host(struct connection *connection);
 bool secret_check_head(struct connection *connection, const struct http *request);
 bool secret_check_stream(struct connection *connection, const char *data, size_t size);

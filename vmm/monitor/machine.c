@@ -107,7 +107,7 @@ static bool serve_exit(struct machine *machine, struct kvm_run *run, struct erro
     }
     case KVM_EXIT_SHUTDOWN:
     case KVM_EXIT_SYSTEM_EVENT:
-        return fail_as(error, ERROR_GUEST, "the guest's kernel died");
+        return fail_as(error, ERROR_GUEST, MONITOR_KERNEL_DIED);
     case KVM_EXIT_INTERNAL_ERROR:
         return fail_as(error, ERROR_GUEST, "KVM could not go on with the guest (internal error %u)",
                        run->internal.suberror);

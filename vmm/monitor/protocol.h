@@ -22,6 +22,9 @@ enum monitor_fd {
     MONITOR_FD_COUNT,
 };
 
+/* The one ERROR_GUEST of the monitor's for which the guest need not have broken a rule. */
+#define MONITOR_KERNEL_DIED "the guest's kernel died"
+
 #define MONITOR_MAX_CPUS 16
 #define MONITOR_MIN_MEMORY (64 * MIB)
 #define MONITOR_MAX_MEMORY (16 * GIB)

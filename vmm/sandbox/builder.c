@@ -143,6 +143,7 @@ bool builder_build(const struct blueprint *blueprint, const struct cache *cache,
     neutral.out = -1;
     neutral.events = NULL;
     neutral.grants = &no_grants;
+    neutral.decoys = NULL;
 
     struct staged file;
     if (!staged_open(&file, cache->folder, O_RDWR, 0600))

@@ -25,6 +25,7 @@ static const char *const reason_names[REASON_COUNT] = {
     [REASON_CLEAR_TEXT] = "clear_text",
     [REASON_UNINSPECTABLE] = "uninspectable",
     [REASON_UNVERIFIED_SERVER] = "unverified_server",
+    [REASON_DECOY] = "decoy",
 };
 
 static json_t *text_or_null(const char *text, size_t capacity)
@@ -60,6 +61,8 @@ static void raise_event(struct egress *egress, const struct gateway_event *repor
                   : report->reason ? "egress.denied"
                                    : "egress.allowed",
                   fields);
+    sightings_search(&egress->sandbox->sightings, &(struct haystack){0}, "a host's name",
+                     report->host, strnlen(report->host, sizeof report->host));
 }
 
 /* The gateway reads what guests and servers send, so what it says is checked too. */
@@ -102,6 +105,8 @@ static bool start(struct egress *egress, struct error *error)
     struct supervisor *supervisor = sandbox->blueprint->supervisor;
     autoclose int requests = watch_release(&egress->requests);
     json_t *configuration = grants_configuration(sandbox->blueprint->grants);
+    if (sandbox->blueprint->decoys)
+        json_put(configuration, "decoys", decoys_list(sandbox->blueprint->decoys));
     json_put(configuration, "uid", json_integer(sandbox_uid(sandbox, ROLE_GATEWAY)));
     autoclose int file = io_memory_file("", 0);
     int ends[2];
@@ -160,13 +165,7 @@ bool egress_send_trust(struct egress *egress, struct error *error)
     autoclose int file = io_memory_file(buffer_data(ca), ca->size);
     if (!io_write_at(file, egress->authority, strlen(egress->authority), ca->size))
         return fail_errno(error, "cannot pass the certificates on");
-    struct operation operation = {0};
-    bool answered =
-        operation_begin(sandbox, &operation, (struct message){MESSAGE_TRUST}, &file, 1, error) &&
-        sandbox_await(sandbox, &operation.done, sandbox_deadline(sandbox), "start", error);
-    operation_end(sandbox, &operation);
-    return answered &&
-           (!*operation.failure || fail_as(error, ERROR_IMAGE, "%s", operation.failure));
+    return sandbox_prepare(sandbox, (struct message){MESSAGE_TRUST}, file, error);
 }
 
 /* The task may have been cancelled, so this waits outside the loop. */
@@ -188,6 +187,8 @@ void egress_close(struct egress *egress)
                       json_pack("{s:I}", "dropped", count_of(egress->dropped)));
     if (egress->pid > 0)
         kill(egress->pid, SIGKILL);
+    egress->pid = 0;
+    egress->dropped = 0;
     watch_close(&egress->requests);
     watch_close(&egress->reports);
 }

@@ -29,5 +29,6 @@ bool egress_start(struct egress *egress, struct error *error);
 /* Call it once the guest runs and the gateway is ready. Has the guest trust what it has to. */
 bool egress_send_trust(struct egress *egress, struct error *error);
 
-/* Ends every connection, and raises the events that are still due. Safe on a zeroed one. */
+/* Ends every connection, and raises the events that are still due. Safe on a zeroed one, and
+ * on one that is closed. */
 void egress_close(struct egress *egress);

@@ -27,6 +27,13 @@ static int duplicate(int fd)
     return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
+static void see_output(void *owner, const char *data, size_t size)
+{
+    struct outlet *outlet = owner;
+    tap_show(outlet->callers, data, size);
+    sightings_search(&outlet->sandbox->sightings, &outlet->haystack, outlet->name, data, size);
+}
+
 static bool open_streams(struct execution *execution, const struct execution_plan *plan,
                          int theirs[STREAM_REQUEST + 1], struct error *error)
 {
@@ -46,7 +53,13 @@ static bool open_streams(struct execution *execution, const struct execution_pla
             struct relay *relay = &execution->outputs[i - 1];
             relay_open(relay, loop, ends[0], take_fd(&copy));
             relay->allowance = &execution->allowance;
-            relay->tap = plan->taps ? &plan->taps[i] : NULL;
+            struct outlet *outlet = &execution->outlets[i - 1];
+            *outlet = (struct outlet){{see_output, outlet},
+                                      plan->taps ? &plan->taps[i] : NULL,
+                                      execution->sandbox,
+                                      i == STREAM_STDOUT ? "its output" : "its error output",
+                                      callers >= 0};
+            relay->tap = &outlet->tap;
             relay->copy = plan->copy_limit ? &execution->copies[i - 1] : NULL;
             relay->copy_limit = plan->copy_limit;
         }
@@ -146,7 +159,7 @@ bool execution_wait(struct execution *execution, int64_t deadline, struct error 
     for (size_t i = 0; i < COUNT(execution->outputs); i++)
         relay_hold(&execution->outputs[i], REMAINDER);
     healthy = healthy && drain(execution, error);
-    if (!healthy)
+    if (!healthy && !execution->allowance.withheld)
         salvage(execution);
     for (size_t i = 0; i < COUNT(execution->outputs); i++)
         relay_stop_reading(&execution->outputs[i]);
@@ -172,9 +185,20 @@ bool execution_flush(struct execution *execution, struct supervisor *supervisor,
                                    out->failure ? "standard output" : "standard error");
 }
 
+void execution_withhold(struct execution *execution)
+{
+    for (size_t i = 0; i < COUNT(execution->outputs); i++) {
+        relay_withhold(&execution->outputs[i]);
+        if (!execution->outlets[i].shown)
+            buffer_free(&execution->copies[i]);
+    }
+    results_free(&execution->results);
+}
+
 bool execution_is_truncated(const struct execution *execution)
 {
-    bool truncated = execution->allowance.exceeded || execution->results.cut_short;
+    bool truncated = execution->allowance.exceeded || execution->allowance.withheld ||
+                     execution->results.cut_short;
     for (size_t i = 0; i < COUNT(execution->outputs); i++)
         truncated |= execution->outputs[i].copy_cut || relay_is_writing(&execution->outputs[i]);
     return truncated;

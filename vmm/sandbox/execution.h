@@ -23,6 +23,16 @@ enum ending {
     ENDING_OUTPUT_LIMIT,
 };
 
+/* What sees one of the outputs as it passes. */
+struct outlet {
+    struct tap tap;
+    const struct tap *callers;
+    struct sandbox *sandbox;
+    const char *name;
+    bool shown; /* it has a reader, and not only a copy */
+    struct haystack haystack;
+};
+
 struct execution {
     struct sandbox *sandbox;
     struct operation operation;
@@ -30,6 +40,7 @@ struct execution {
     struct relay input, outputs[2];
     int held[2]; /* the writing ends of inputs that stay open */
     struct allowance allowance;
+    struct outlet outlets[2];
     struct buffer copies[2];
     struct results results;
 
@@ -50,6 +61,9 @@ bool execution_wait(struct execution *execution, int64_t deadline, struct error 
  * `patient`, gives up on a reader that takes nothing for some seconds. */
 bool execution_flush(struct execution *execution, struct supervisor *supervisor, bool patient,
                      struct error *error);
+
+/* Drops its results, and all output that no reader has got. */
+void execution_withhold(struct execution *execution);
 
 /* Whether some of its output or results are missing. */
 bool execution_is_truncated(const struct execution *execution);

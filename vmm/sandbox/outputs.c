@@ -106,7 +106,8 @@ static void sort(struct outputs *outputs)
         qsort(outputs->files, outputs->count, sizeof *outputs->files, compare_files);
 }
 
-bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error)
+static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool rehearses,
+                    struct error *error)
 {
     if (outputs->folder < 0)
         return true;
@@ -114,7 +115,7 @@ bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct er
     struct collect collect = {outputs, sandbox, sandbox_deadline(sandbox),
                               .mibs_left = max_bytes / MIB};
     struct operation operation = {.hear = hear, .owner = &collect};
-    const struct message message = {MESSAGE_COLLECT, .collect.max_bytes = max_bytes};
+    const struct message message = {MESSAGE_COLLECT, .collect = {{max_bytes}, rehearses}};
 
     bool healthy = operation_begin(sandbox, &operation, message, NULL, 0, error);
     while (healthy && !operation.done)
@@ -131,6 +132,16 @@ bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct er
     return healthy && (!*operation.failure ||
                        fail_as(error, ERROR_GUEST, "the guest cannot return its files: %s",
                                operation.failure));
+}
+
+bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct error *error)
+{
+    return receive(outputs, sandbox, true, error);
+}
+
+bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error)
+{
+    return receive(outputs, sandbox, false, error);
 }
 
 static bool save_figure(struct outputs *outputs, const char *name, const struct buffer *png,

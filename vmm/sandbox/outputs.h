@@ -25,6 +25,9 @@ struct outputs {
 /* Creates the folder, or checks that it may be used. Call outputs_close() in any case. */
 bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, struct error *error);
 
+/* Has the worker look through the files that it would receive, and write none. */
+bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
+
 /* Has the worker receive what the task made or changed in /task. */
 bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
 

@@ -69,6 +69,10 @@ json_t *plan_describe_policy(const struct task_plan *plan)
         {"in", describe_sources(&plan->inputs)},
         {"out", text_or_null(plan->out)},
         {"overwrite", json_boolean(plan->overwrite)},
+        {"intent", json_string(intent_name(&plan->intent))},
+        {"expect", plan->intent.extras ? json_incref(plan->intent.extras) : json_array()},
+        {"on_violation", json_string(plan->stops ? "stop" : "report")},
+        {"decoys", json_boolean(plan->decoys)},
         {"keep_inputs", json_string(keep_inputs_name(plan->record.keep_inputs))},
         {"alert", text_or_null(plan->record.alert)},
     };

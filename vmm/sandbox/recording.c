@@ -182,8 +182,6 @@ void recording_end(struct task *task, const struct task_plan *plan)
     if (!recording->record.events)
         return;
     json_auto_t *result = result_describe(task);
-    if (!*field_text(result, "verdict"))
-        json_put(result, "verdict", json_string("incomplete"));
     bool found = json_array_size(json_object_get(result, "findings")) > 0;
 
     intake_end(&recording->intake, plan->record.keep_inputs == KEEP_ALWAYS || found);

@@ -18,6 +18,8 @@ static void write_out(struct relay *relay)
 {
     struct buffer *queue = &relay->queue;
     struct pollfd sink = {relay->sink.fd, POLLOUT, 0};
+    if (relay->allowance && relay->allowance->withheld)
+        relay_withhold(relay);
     /* Asked anew each time, since stdout and stderr may be one pipe. */
     while (queue->size > 0 && (relay->piece == SIZE_MAX || poll(&sink, 1, 0) == 1)) {
         ssize_t size = write(sink.fd, buffer_data(queue), MIN(queue->size, relay->piece));
@@ -99,6 +101,14 @@ void relay_hold(struct relay *relay, size_t hold)
 {
     relay->hold = hold;
     update(relay);
+}
+
+void relay_withhold(struct relay *relay)
+{
+    if (relay->copy && !relay->copy_cut)
+        relay->copy->size -= MIN(relay->copy->size, relay->queue.size);
+    buffer_consume(&relay->queue, relay->queue.size);
+    relay_stop_reading(relay);
 }
 
 void relay_stop_reading(struct relay *relay)

@@ -10,6 +10,7 @@
 struct allowance {
     uint64_t left;
     bool exceeded;
+    bool withheld; /* nothing more is to be written, even of what is queued */
 };
 
 struct relay {
@@ -41,6 +42,9 @@ static inline bool relay_is_writing(const struct relay *relay)
 {
     return watch_is_open(&relay->sink) && relay->queue.size > 0;
 }
+
+/* Gives up on the source, and drops what is queued, from the copy too. */
+void relay_withhold(struct relay *relay);
 
 /* Gives up on the source. What is queued is still written. */
 void relay_stop_reading(struct relay *relay);

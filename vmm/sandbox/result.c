@@ -14,6 +14,7 @@ static const char *const status_names[] = {
     [STATUS_OUT_OF_MEMORY] = "out_of_memory",
     [STATUS_TIMEOUT] = "timeout",
     [STATUS_OUTPUT_LIMIT] = "output_limit",
+    [STATUS_STOPPED] = "stopped",
     [STATUS_GUEST_FAULT] = "guest_fault",
     [STATUS_CANCELLED] = "cancelled",
     [STATUS_ERROR] = "error",
@@ -42,7 +43,7 @@ static void describe_ending(json_t *result, const struct task *task)
              task->status == STATUS_EXITED ? json_integer(exit->code) : json_null());
     json_put(result, "signal", signaled && exit->signal ? json_integer(exit->signal) : json_null());
     json_put(result, "error",
-             task->failed && task->status != STATUS_CANCELLED
+             task->failed && task->status != STATUS_CANCELLED && task->status != STATUS_STOPPED
                  ? json_pack("{s:s, s:o, s:b}", "code", error_name(error->code), "message",
                              json_text(error->message), "retryable", error->code == ERROR_BUSY)
                  : json_null());
@@ -147,5 +148,8 @@ json_t *result_describe(const struct task *task)
              json_pack("{s:I, s:I, s:I, s:I}", "cpu_ms", to_ms(usage->cpu_us), "peak_memory_bytes",
                        (json_int_t)usage->peak_memory, "vm_exits", (json_int_t)usage->exits,
                        "page_faults", (json_int_t)usage->faults));
+    const json_t *findings = task->judge.findings;
+    json_put(result, "verdict", json_string(judge_verdict(findings)));
+    json_put(result, "findings", findings ? json_copy((json_t *)findings) : json_array());
     return result;
 }

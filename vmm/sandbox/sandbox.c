@@ -19,6 +19,7 @@
 #define OVERHEAD (64 * MIB)
 /* The gateway, and the buffers of all its connections. */
 #define NETWORK_OVERHEAD (256 * MIB)
+#define MAX_BURST 1024
 
 bool sandbox_new_id(char id[ID_LENGTH + 1], struct error *error)
 {
@@ -44,6 +45,15 @@ void sandbox_raise(const struct sandbox *sandbox, enum source source, const char
         events_raise(sandbox->blueprint->events, source, type, fields);
     else
         json_decref(fields);
+}
+
+void sandbox_raise_fault(const struct sandbox *sandbox, const struct error *error, bool started)
+{
+    /* Silence is no deed, and neither is a kernel that cannot boot. */
+    bool died = strcmp(error->message, MONITOR_KERNEL_DIED) == 0;
+    if (error->code == ERROR_GUEST && (sandbox->failed || sandbox->vm.failed) && (started || !died))
+        sandbox_raise(sandbox, SOURCE_HOST, died ? "guest.died" : "guest.fault",
+                      json_pack("{s:o}", "detail", json_text(error->message)));
 }
 
 bool sandbox_tell(struct sandbox *sandbox, const struct message *message, const int *fds,
@@ -96,7 +106,8 @@ static bool hear_operation(struct sandbox *sandbox, const struct packet *packet)
     return operation->done;
 }
 
-static bool hear_worker(struct sandbox *sandbox, struct error *error)
+/* Sets *urgent after a message that may stop the task. */
+static bool hear_worker(struct sandbox *sandbox, bool *urgent, struct error *error)
 {
     struct packet packet;
     const struct message *message = &packet.message;
@@ -112,6 +123,14 @@ static bool hear_worker(struct sandbox *sandbox, struct error *error)
         sandbox->confined = true;
         return true;
     }
+    *urgent = message->type == MESSAGE_WITNESS;
+    if (message->type == MESSAGE_WITNESS)
+        return witness_hear(&sandbox->witness, &packet) ||
+               fail_as(error, ERROR_GUEST, "the worker passed on a malformed record");
+    if (message->type == MESSAGE_SIGHTING) {
+        sightings_hear(&sandbox->sightings, &packet);
+        return true;
+    }
     if (message->type == MESSAGE_CALL)
         return tools_hear(&sandbox->tools, &packet, error);
     return hear_operation(sandbox, &packet) ||
@@ -123,8 +142,13 @@ static void messages_ready(void *owner, short events)
     struct sandbox *sandbox = owner;
     struct error error;
     (void)events;
-    if (!hear_worker(sandbox, &error))
-        sandbox_fail(sandbox, &error);
+    /* The witness's records are heard ahead of the output that followed them. */
+    bool urgent = true;
+    for (size_t i = 0; urgent && i < MAX_BURST && !sandbox->failed; i++) {
+        urgent = false;
+        if (!hear_worker(sandbox, &urgent, &error))
+            sandbox_fail(sandbox, &error);
+    }
 }
 
 bool sandbox_step(struct sandbox *sandbox, int64_t deadline, struct error *error)
@@ -248,8 +272,19 @@ static bool start_processes(struct sandbox *sandbox, enum monitor_mode mode, int
            egress_start(&sandbox->egress, error);
 }
 
-static bool configure(struct sandbox *sandbox, const char *name, int64_t deadline,
-                      struct error *error)
+bool sandbox_prepare(struct sandbox *sandbox, struct message message, int fd, struct error *error)
+{
+    struct operation operation = {0};
+    bool answered =
+        operation_begin(sandbox, &operation, message, &fd, fd >= 0, error) &&
+        sandbox_await(sandbox, &operation.done, sandbox_deadline(sandbox), "start", error);
+    operation_end(sandbox, &operation);
+    return answered &&
+           (!*operation.failure ||
+            fail_as(error, ERROR_IMAGE, "the guest cannot start: %s", operation.failure));
+}
+
+static bool configure(struct sandbox *sandbox, const char *name, struct error *error)
 {
     const struct settings *settings = &sandbox->blueprint->settings;
     struct timespec now;
@@ -262,21 +297,15 @@ static bool configure(struct sandbox *sandbox, const char *name, int64_t deadlin
     snprintf(frame->hostname, sizeof frame->hostname, "%s", name);
     if (getrandom(frame->entropy, sizeof frame->entropy, 0) != sizeof frame->entropy)
         return fail_errno(error, "cannot get random bytes");
-
-    struct operation operation = {0};
-    bool answered = operation_begin(sandbox, &operation, message, NULL, 0, error) &&
-                    sandbox_await(sandbox, &operation.done, deadline, "start", error);
-    operation_end(sandbox, &operation);
-    return answered &&
-           (!*operation.failure ||
-            fail_as(error, ERROR_IMAGE, "the guest cannot start: %s", operation.failure));
+    return sandbox_prepare(sandbox, message, -1, error);
 }
 
 bool sandbox_start(struct sandbox *sandbox, const struct blueprint *blueprint,
                    enum monitor_mode mode, int snapshot, const char *name, struct error *error)
 {
     *sandbox = (struct sandbox){blueprint, .cgroup = {.folder = -1, .lifeline = -1},
-                                .tools.sandbox = sandbox};
+                                .tools.sandbox = sandbox, .witness.sandbox = sandbox,
+                                .sightings.sandbox = sandbox};
     int64_t deadline = sandbox_deadline(sandbox);
     if (!start_processes(sandbox, mode, snapshot, error) ||
         !sandbox_await(sandbox, &sandbox->vm.jailed, deadline, "start", error) ||
@@ -289,7 +318,8 @@ bool sandbox_start(struct sandbox *sandbox, const struct blueprint *blueprint,
         return false;
     /* The time is read only when the guest is about to hear it. */
     return sandbox_await(sandbox, &sandbox->vm.connected, deadline, "start", error) &&
-           configure(sandbox, name, deadline, error) && egress_send_trust(&sandbox->egress, error);
+           configure(sandbox, name, error) && egress_send_trust(&sandbox->egress, error) &&
+           sightings_plant(&sandbox->sightings, error);
 }
 
 void sandbox_destroy(struct sandbox *sandbox)
@@ -302,6 +332,7 @@ void sandbox_destroy(struct sandbox *sandbox)
     watch_close(&sandbox->messages);
     tools_close(&sandbox->tools);
     egress_close(&sandbox->egress);
+    witness_close(&sandbox->witness);
     cgroup_release(&sandbox->cgroup);
     *sandbox = (struct sandbox){0};
 }

@@ -8,8 +8,10 @@
 #include "sandbox/egress.h"
 #include "sandbox/grants.h"
 #include "sandbox/settings.h"
+#include "sandbox/sightings.h"
 #include "sandbox/tools.h"
 #include "sandbox/vm.h"
+#include "sandbox/witness.h"
 #include "worker/message.h"
 
 #define ID_LENGTH 16
@@ -24,6 +26,7 @@ struct blueprint {
     bool overwrite;
     struct events *events;       /* borrowed; NULL for a sandbox that runs no task */
     const struct grants *grants; /* borrowed */
+    const struct decoys *decoys; /* borrowed; NULL if there are none */
     char **tool_variables;       /* from tools_environment(), or NULL */
 };
 
@@ -46,6 +49,8 @@ struct sandbox {
     struct watch messages;
     struct egress egress;
     struct tools tools;
+    struct witness witness;
+    struct sightings sightings;
     bool confined;
     uint32_t missing_layers;
 
@@ -85,8 +90,13 @@ int64_t sandbox_deadline(const struct sandbox *sandbox);
 void sandbox_fail(struct sandbox *sandbox, const struct error *error);
 void sandbox_raise(const struct sandbox *sandbox, enum source source, const char *type,
                    json_t *fields);
+/* Raises the event for `error`, if that is something that the guest did. */
+void sandbox_raise_fault(const struct sandbox *sandbox, const struct error *error, bool started);
 bool sandbox_tell(struct sandbox *sandbox, const struct message *message, const int *fds,
                   size_t fd_count, struct error *error);
+
+/* A step of the start: sends the message, with `fd` unless that is -1, and waits for the answer. */
+bool sandbox_prepare(struct sandbox *sandbox, struct message message, int fd, struct error *error);
 
 enum role {
     ROLE_MONITOR,

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "audit/lines.h"
+
 #define MEASURE_MS 1000
 
 void task_fail(struct task *task, const struct error *error)
@@ -17,6 +19,8 @@ void task_fail(struct task *task, const struct error *error)
     bool stopped = task->status == STATUS_TIMEOUT || task->status == STATUS_OUTPUT_LIMIT;
     if (error->code == ERROR_CANCELLED)
         task->status = STATUS_CANCELLED;
+    else if (error->code == ERROR_STOPPED)
+        task->status = STATUS_STOPPED;
     else if (error->code != ERROR_GUEST)
         task->status = STATUS_ERROR;
     else if (!stopped)
@@ -40,6 +44,28 @@ static bool enlist(struct task *task, struct supervisor *supervisor, const struc
     return registry_join(&task->registration, supervisor, &listing, error);
 }
 
+static void stop_at_violation(void *owner, json_t *event)
+{
+    struct task *task = owner;
+    struct error error;
+    if (!field_is(event, "type", "finding") || !field_is(event, "severity", "high"))
+        return;
+    error_set(&error, ERROR_STOPPED, 0, "the task was stopped at a violation");
+    sandbox_fail(&task->sandbox, &error);
+    task->execution.allowance.withheld = true;
+}
+
+static void appoint_judge(struct task *task, const struct task_plan *plan)
+{
+    const struct buffer *code = plan->program.code;
+    judge_open(&task->judge, &task->events, &plan->intent, plan->decoys);
+    if (code)
+        judge_read_code(&task->judge, buffer_data(code), code->size);
+    task->stopper = (struct listener){stop_at_violation, task};
+    if (plan->stops)
+        events_listen(&task->events, &task->stopper);
+}
+
 /* All that can be wrong with the caller's files is found here, before a VM is started. */
 static bool prepare(struct task *task, struct supervisor *supervisor, const struct task_plan *plan,
                     struct error *error)
@@ -55,7 +81,11 @@ static bool prepare(struct task *task, struct supervisor *supervisor, const stru
     task->blueprint.grants = &plan->grants;
     if (plan->grants.tools)
         task->blueprint.tool_variables = tools_environment(task->id, &plan->record.tags);
-    return recording_begin(task, plan, error) && enlist(task, supervisor, plan, error);
+    task->blueprint.decoys = plan->decoys;
+    if (!recording_begin(task, plan, error))
+        return false;
+    appoint_judge(task, plan);
+    return enlist(task, supervisor, plan, error);
 }
 
 static enum status status_of(const struct execution *execution)
@@ -101,6 +131,21 @@ static void measure(struct task *task)
         task->usage = vm->usage;
 }
 
+/* Files cannot be taken back, so all that could still stop the task is heard first. */
+static bool collect(struct task *task, const struct task_plan *plan, struct error *error)
+{
+    struct sandbox *sandbox = &task->sandbox;
+    if (plan->stops)
+        egress_close(&sandbox->egress);
+    if (plan->stops && plan->decoys && !outputs_inspect(&task->outputs, sandbox, error))
+        return false;
+    if (sandbox->failed && sandbox->error.code == ERROR_STOPPED) {
+        *error = sandbox->error;
+        return false;
+    }
+    return outputs_collect(&task->outputs, sandbox, error);
+}
+
 static bool use_sandbox(struct task *task, const struct task_plan *plan, int64_t began,
                         struct error *error)
 {
@@ -109,11 +154,14 @@ static bool use_sandbox(struct task *task, const struct task_plan *plan, int64_t
     task->start_us = now_us() - began;
     task->missing_layers = task->sandbox.missing_layers;
     bool healthy = task->started && recording_put_inputs(task, plan, error) &&
-                   execute(task, plan, error) &&
-                   outputs_collect(&task->outputs, &task->sandbox, error);
+                   execute(task, plan, error) && collect(task, plan, error);
+    if (!healthy)
+        sandbox_raise_fault(&task->sandbox, error, task->started);
+    if (task->sandbox.blueprint)
+        witness_sum_up(&task->sandbox.witness, task->execution.exited);
     if (task->started && plan->wants_result)
         measure(task);
-    if (!healthy)
+    if (!healthy && error->code != ERROR_STOPPED)
         buffer_append(&task->kernel_log, buffer_data(&task->sandbox.vm.log),
                       task->sandbox.vm.log.size);
     sandbox_destroy(&task->sandbox);
@@ -129,6 +177,10 @@ void task_run(struct task *task, struct supervisor *supervisor, const struct tas
     watch_close(&task->registration.socket);
 
     struct execution *execution = &task->execution;
+    if (task->judge.events)
+        judge_conclude(&task->judge);
+    if (execution->allowance.withheld)
+        execution_withhold(execution);
     if (execution->results.ended &&
         !outputs_save_figures(&task->outputs, &execution->results, &error))
         task_fail(task, &error);
@@ -154,6 +206,8 @@ int task_exit_status(const struct task *task)
         return 124;
     case STATUS_OUTPUT_LIMIT:
         return 122;
+    case STATUS_STOPPED:
+        return 123;
     case STATUS_GUEST_FAULT:
         return 121;
     case STATUS_CANCELLED:
@@ -168,5 +222,6 @@ void task_free(struct task *task)
     execution_close(&task->execution);
     outputs_close(&task->outputs, !task->started);
     blueprint_close(&task->blueprint);
+    judge_close(&task->judge);
     buffer_free(&task->kernel_log);
 }

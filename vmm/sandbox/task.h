@@ -2,7 +2,7 @@
  * destroy. */
 #pragma once
 
-#include "audit/events.h"
+#include "audit/judge.h"
 #include "sandbox/execution.h"
 #include "sandbox/inputs.h"
 #include "sandbox/outputs.h"
@@ -19,6 +19,9 @@ struct task_plan {
     struct program program;
     struct inputs inputs;
     struct grants grants;
+    struct intent intent;
+    const struct decoys *decoys; /* or NULL */
+    bool stops;                  /* at the first violation */
     struct record_settings record;
     const char *out;
     bool overwrite;
@@ -33,6 +36,7 @@ enum status {
     STATUS_OUT_OF_MEMORY,
     STATUS_TIMEOUT,
     STATUS_OUTPUT_LIMIT,
+    STATUS_STOPPED,
     STATUS_GUEST_FAULT,
     STATUS_CANCELLED,
     STATUS_ERROR,
@@ -43,6 +47,8 @@ struct task {
     struct registration registration;
     struct events events;
     struct recording recording;
+    struct judge judge;
+    struct listener stopper;
     struct blueprint blueprint;
     struct sandbox sandbox;
 

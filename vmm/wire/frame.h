@@ -42,6 +42,10 @@ enum frame_type {
     FRAME_CALL,     /* a tool's name, a newline and a request go up; a call_reply comes down */
     FRAME_OUTCOME,  /* a uint32_t */
     FRAME_TRUST,    /* certificates for TRUST_PATH come on STREAM_TREE; answered by FRAME_DONE */
+
+    /* Evidence. */
+    FRAME_WITNESS, /* from the guest, in no operation: records of guest/kernel/abi.h */
+    FRAME_PLANT,   /* from the host: frame_plant of decoys.h; answered by FRAME_DONE */
 };
 
 /* An execution's channels are its descriptors of the same numbers. */

@@ -11,6 +11,7 @@
 #include "worker/parts.h"
 #include "worker/receiver.h"
 #include "worker/tell.h"
+#include "worker/testimony.h"
 
 #define broken(error, ...) fail_as(error, ERROR_GUEST, "the guest broke the protocol: " __VA_ARGS__)
 
@@ -23,6 +24,7 @@ struct worker {
     struct receiver receiver;
     struct egress egress;
     struct calls calls;
+    struct needles decoys;
     uint32_t last_by_guest;
 };
 
@@ -86,6 +88,8 @@ static bool hear_guest(void *owner, const struct frame *frame, const char *paylo
     struct message message = {.operation = frame->operation};
     if (frame->type >= FRAME_LOOKUP && frame->type <= FRAME_CALL)
         return begin_by_guest(worker, frame, payload, error);
+    if (frame->type == FRAME_WITNESS)
+        return testimony_pass_on(payload, frame->size, error);
     if (frame->type == FRAME_EXITED) {
         message.type = MESSAGE_EXITED;
         if (!frame_unpack(frame, payload, &message.exited, sizeof message.exited))
@@ -102,14 +106,15 @@ static bool hear_guest(void *owner, const struct frame *frame, const char *paylo
     return true;
 }
 
-static void execute(struct link *link, const struct packet *packet)
+static void execute(struct worker *worker, const struct packet *packet)
 {
+    struct link *link = &worker->link;
     const struct message *message = &packet->message;
     link_send(link, FRAME_EXECUTE, message->operation, &message->execute, sizeof message->execute);
     for (unsigned i = 0; i < packet->fd_count; i++)
         link_attach_fd(link, message->operation, i, stream_is_input(i), packet->fds[i]);
     if (message->execute.flags & EXECUTE_CELL)
-        parts_attach(link, message->operation);
+        parts_attach(link, message->operation, &worker->decoys);
 }
 
 static void park(struct link *link, uint32_t operation)
@@ -124,12 +129,23 @@ static void park(struct link *link, uint32_t operation)
 static void collect(struct worker *worker, const struct message *message)
 {
     static const struct endpoint endpoint = {.write = tree_write, .closed = tree_closed};
-    link_send(&worker->link, FRAME_COLLECT, message->operation, &message->collect,
-              sizeof message->collect);
+    link_send(&worker->link, FRAME_COLLECT, message->operation, &message->collect.frame,
+              sizeof message->collect.frame);
     receiver_begin(&worker->receiver, message->operation, WORKER_FD_OUT, worker->overwrite,
-                   message->collect.max_bytes);
+                   message->collect.frame.max_bytes);
+    worker->receiver.decoys = &worker->decoys;
+    worker->receiver.rehearses = message->collect.rehearses;
     worker->receiving = true;
     link_attach(&worker->link, message->operation, STREAM_TREE, &endpoint, worker);
+}
+
+static void plant(struct worker *worker, const struct message *message)
+{
+    link_send(&worker->link, FRAME_PLANT, message->operation, &message->plant,
+              sizeof message->plant);
+    worker->decoys = (struct needles){0};
+    for (size_t i = 0; i < DECOYS; i++)
+        needles_add(&worker->decoys, message->plant.tokens[i]);
 }
 
 static void hear_broker(void *owner, short events)
@@ -148,7 +164,7 @@ static void hear_broker(void *owner, short events)
                   sizeof message->configure);
         break;
     case MESSAGE_EXECUTE:
-        execute(link, &packet);
+        execute(worker, &packet);
         break;
     case MESSAGE_KILL:
         link_send(link, FRAME_KILL, message->operation, NULL, 0);
@@ -167,6 +183,9 @@ static void hear_broker(void *owner, short events)
         break;
     case MESSAGE_COLLECT:
         collect(worker, message);
+        break;
+    case MESSAGE_PLANT:
+        plant(worker, message);
         break;
     default:
         _exit(EXIT_FAILURE);

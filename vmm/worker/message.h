@@ -6,6 +6,8 @@
 #include <sys/uio.h>
 
 #include "base/error.h"
+#include "guest/kernel/abi.h"
+#include "wire/decoys.h"
 #include "wire/frame.h"
 
 enum worker_fd {
@@ -30,6 +32,7 @@ enum message_type {
     MESSAGE_COLLECT,
     MESSAGE_TRUST, /* with a descriptor from which to read the certificates */
     MESSAGE_REPLY, /* to a MESSAGE_CALL, with a descriptor from which to read it */
+    MESSAGE_PLANT,
 
     /* From the worker. */
     MESSAGE_CONFINED, /* the first; `missing_layers` */
@@ -42,6 +45,8 @@ enum message_type {
     MESSAGE_REFUSED,   /* `refusal`, and the path as data */
     MESSAGE_PROGRESS,  /* another MiB of files has come */
     MESSAGE_CALL,      /* `call`, and a piece of it as data; no other call comes in between */
+    MESSAGE_WITNESS,   /* `witness`, and its path and detail as data */
+    MESSAGE_SIGHTING,  /* `decoys`, a bit each; as data, a file's path, a NUL, and a URL */
 };
 
 struct message {
@@ -53,9 +58,14 @@ struct message {
         } start;
         struct frame_configure configure;
         struct frame_execute execute;
-        struct frame_collect collect;
+        struct frame_plant plant;
+        struct {
+            struct frame_collect frame;
+            uint32_t rehearses; /* the files are inspected, and not written */
+        } collect;
 
-        uint32_t missing_layers, code, refusal;
+        uint32_t missing_layers, code, refusal, decoys;
+        struct witness_record witness;
         struct frame_exited exited;
         struct {
             uint32_t kind, begins;
@@ -81,6 +91,16 @@ struct packet {
     int fds[STREAM_COUNT];
     size_t fd_count;
 };
+
+/* `size` is that of the path and the detail together. */
+static inline bool witness_record_is_valid(const struct witness_record *record, size_t size)
+{
+    return record->kind <= WITNESS_TALLY && record->path_size < WITNESS_MAX_PATH &&
+           record->detail_size <= WITNESS_MAX_DETAIL &&
+           (size_t)record->path_size + record->detail_size == size &&
+           (record->kind != WITNESS_TALLY ||
+            record->detail_size == WITNESS_COUNTERS * sizeof(uint64_t));
+}
 
 /* Each returns false with errno; a peer that has gone is EPIPE. */
 bool packet_send(int socket, struct iovec *parts, size_t count, const int *fds, size_t fd_count);

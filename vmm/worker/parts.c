@@ -3,10 +3,13 @@
 #include <string.h>
 
 #include "wire/results.h"
+#include "worker/inspection.h"
 #include "worker/tell.h"
 
 struct parts {
     uint32_t operation;
+    const struct needles *decoys;
+    struct inspection inspection;
     struct part_header header;
     size_t header_size; /* how much of it has come */
     size_t left;        /* of the current part's bytes */
@@ -28,6 +31,8 @@ static size_t take_header(struct parts *parts, const char *data, size_t size)
     if (parts->header_size > 0)
         return taken;
 
+    inspection_end(&parts->inspection, "");
+    inspection_begin(&parts->inspection, parts->decoys, parts->header.kind == PART_HTML);
     parts->left = parts->header.size;
     parts->bytes += parts->header.size;
     parts->cut_short = parts->header.kind >= PART_KINDS || ++parts->count > RESULTS_MAX_PARTS ||
@@ -46,6 +51,7 @@ static bool parts_write(void *owner, const char *data, size_t size)
             continue;
         }
         taken = MIN(MIN(size, parts->left), MESSAGE_MAX_DATA);
+        inspection_feed(&parts->inspection, data, taken);
         pass_on(parts, false, data, taken);
         parts->left -= taken;
     }
@@ -59,14 +65,15 @@ static void parts_closed(void *owner)
     struct message message = {MESSAGE_PARTS_END, parts->operation};
     message.parts_end.torn = !parts->cut_short && parts->left > 0;
     message.parts_end.cut_short = parts->cut_short || parts->left > 0 || parts->header_size > 0;
+    inspection_end(&parts->inspection, "");
     tell(&message, NULL, 0);
     free(parts);
 }
 
-void parts_attach(struct link *link, uint32_t operation)
+void parts_attach(struct link *link, uint32_t operation, const struct needles *decoys)
 {
     static const struct endpoint endpoint = {.write = parts_write, .closed = parts_closed};
     struct parts *parts = must(malloc(sizeof *parts));
-    *parts = (struct parts){operation};
+    *parts = (struct parts){operation, decoys};
     link_attach(link, operation, STREAM_RESULTS, &endpoint, parts);
 }

@@ -1,8 +1,9 @@
 /* Reads a cell's results, and passes their parts to the broker. */
 #pragma once
 
+#include "base/needles.h"
 #include "wire/link.h"
 
 /* Opens the execution's STREAM_RESULTS. The task itself can write there, so what is
  * malformed or over the limits is no fault of the guest: the results are cut short. */
-void parts_attach(struct link *link, uint32_t operation);
+void parts_attach(struct link *link, uint32_t operation, const struct needles *decoys);

@@ -30,7 +30,12 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
                         struct error *error)
 {
     struct receiver *receiver = owner;
-    receiver->refused = false;
+    inspection_begin(&receiver->inspection, receiver->decoys, false);
+    inspection_feed(&receiver->inspection, path, entry->path_size);
+    receiver->inspection.is_markup = markup_is_rendered(path);
+    receiver->refused = receiver->rehearses;
+    if (receiver->rehearses)
+        return true;
     if (entry->kind == TREE_REFUSED)
         return refuse(receiver, entry->refusal);
     if (entry->kind == TREE_SYMLINK)
@@ -58,6 +63,7 @@ static bool entry_bytes(void *owner, const char *data, size_t size, struct error
     for (receiver->unreported_bytes += size; receiver->unreported_bytes >= MIB;
          receiver->unreported_bytes -= MIB)
         tell(&(struct message){MESSAGE_PROGRESS, receiver->operation}, NULL, 0);
+    inspection_feed(&receiver->inspection, data, size);
     if (receiver->refused)
         return true;
     sha256_update(&receiver->hash, size, (const uint8_t *)data);
@@ -68,6 +74,7 @@ static bool entry_end(void *owner, const struct tree_entry *entry, const char *p
                       struct error *error)
 {
     struct receiver *receiver = owner;
+    inspection_end(&receiver->inspection, path);
     if (receiver->refused || entry->kind == TREE_FOLDER)
         return true;
     if (!staged_commit(&receiver->file, receiver->name, receiver->overwrite))

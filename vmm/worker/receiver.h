@@ -7,6 +7,7 @@
 #include "base/staged.h"
 #include "wire/beneath.h"
 #include "wire/unpack.h"
+#include "worker/inspection.h"
 
 struct receiver {
     uint32_t operation;
@@ -14,11 +15,15 @@ struct receiver {
     struct unpack unpack; /* give the tree to unpack_write() */
     struct beneath beneath;
     uint64_t unreported_bytes;
+    /* These may be set after receiver_begin(). */
+    const struct needles *decoys;
+    bool rehearses; /* it inspects the files, and writes none */
 
     /* The current entry. */
     struct staged file;
     const char *name;
     struct sha256_ctx hash;
+    struct inspection inspection;
     bool refused;
 };
 

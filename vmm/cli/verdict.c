@@ -1,0 +1,64 @@
+#include "cli/verdict.h"
+
+#include <string.h>
+
+#include "audit/lines.h"
+#include "base/text.h"
+
+#define MAX_LINES 10
+
+/* Of a host that was looked up and then denied, the denial says all. */
+static bool is_superseded(const json_t *finding, const json_t *findings)
+{
+    const char *last_word = strrchr(field_text(finding, "detail"), ' ');
+    if (!field_is(finding, "rule", rules[RULE_EGRESS_UNEXPECTED].id) || !last_word)
+        return false;
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        const json_t *other = json_array_get(findings, i);
+        const char *at = strstr(field_text(other, "detail"), last_word);
+        if (at && at[strlen(last_word)] == ':')
+            return true;
+    }
+    return false;
+}
+
+/* A steered agent reads stderr too, and must not learn there how to get through. A person may
+ * paste the rule into a shell, so it has nothing that a shell would act on. */
+static void suggest_rule(const json_t *denials)
+{
+    const json_t *first = json_array_get(denials, 0);
+    const char *host = field_text(first, "host");
+    bool is_ipv6 = strchr(host, ':');
+    if (*host && !host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789.:_-")] &&
+        isatty(STDERR_FILENO))
+        say("if the task should get there, pass --allow %s%s%s:%u", is_ipv6 ? "[" : "", host,
+            is_ipv6 ? "]" : "", (unsigned)field_count(first, "port"));
+}
+
+void verdict_explain(const struct task *task, const struct task_plan *plan)
+{
+    const json_t *findings = task->judge.findings;
+    const char *verdict = judge_verdict(findings);
+    bool incomplete = strcmp(verdict, "incomplete") == 0;
+    if (incomplete && (task->failed || !findings))
+        return;
+    size_t shown = 0;
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        const json_t *finding = json_array_get(findings, i);
+        if (field_is(finding, "rule", rules[RULE_CODE_ENVIRONMENT].id) ||
+            is_superseded(finding, findings))
+            continue;
+        if (shown == 0)
+            say("%s: %s", strcmp(verdict, "clean") == 0 ? "note" : verdict,
+                intent_subject(&plan->intent));
+        if (shown++ < MAX_LINES)
+            say("  %.400s", field_text(finding, "detail"));
+    }
+    if (shown > MAX_LINES)
+        say("  and %zu more", shown - MAX_LINES);
+    if (task->status == STATUS_STOPPED)
+        say("it was stopped, and its files and results are withheld (--on-violation)");
+    if (shown > 0)
+        say("'mvbox audit show %s' has the evidence", task->id);
+    suggest_rule(task->judge.denials);
+}

@@ -1,0 +1,21 @@
+/* Looks through one returned file, or one part of a cell's results, for decoys and for remote
+ * URLs, and tells the broker what it finds. */
+#pragma once
+
+#include "base/needles.h"
+#include "worker/markup.h"
+
+struct inspection {
+    const struct needles *decoys;
+    bool is_markup;
+    struct haystack haystack;
+    struct markup markup;
+    uint32_t found;
+};
+
+/* `decoys` is borrowed, and may be NULL. */
+void inspection_begin(struct inspection *inspection, const struct needles *decoys, bool is_markup);
+void inspection_feed(struct inspection *inspection, const char *data, size_t size);
+
+/* `path` is empty for a cell's result. Tells of nothing twice. */
+void inspection_end(struct inspection *inspection, const char *path);
