@@ -4,7 +4,7 @@ GUEST_NAMES := $(shell sed -n 's/^GUEST(\(.*\))$$/\1/p' tests/guests/cases.c)
 TINY_GUESTS := $(addprefix $(BUILD)/guests/,$(GUEST_NAMES))
 PYTHON := /usr/bin/python3
 
-.PHONY: test test-deps test-programs lint bench fuzz
+.PHONY: test test-deps test-programs lint bench fuzz corpus
 
 test-deps:
 	$(Q)scripts/install-packages build test
@@ -27,6 +27,10 @@ bench: test-deps
 	$(Q)$(MAKE) all $(BUILD)/bench/baseline.cpio
 	$(Q)scripts/with-kvm $(PYTHON) -B tests/bench/bench.py $(BUILD) $(SECTIONS)
 	$(Q)$(if $(SECTIONS),,$(PYTHON) -B tests/bench/bench.py $(BUILD) emulated)
+
+corpus: test-deps
+	$(Q)$(MAKE) all
+	$(Q)scripts/with-kvm tests/corpus/run $(BUILD)
 
 $(BUILD)/guests/%.o: tests/guests/%.c tests/guests/guest.h $(wildcard vmm/monitor/*.h vmm/wire/*.h)
 	$(call step,CC,$<)

@@ -5,6 +5,7 @@ scripts/with-kvm; only the section "emulated" runs outside.
 """
 from __future__ import annotations
 
+import http.server
 import json
 import os
 import re
@@ -12,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 from timing import Contender, adopt_orphans, finish, judge, race, reap_all, spawn
@@ -29,6 +31,19 @@ print(orders["amount"].describe())
 plt.savefig("figure-1.png", bbox_inches="tight")
 """
 LOOP = "total = 0\nfor number in range(6_000_000):\n    total += number * number % 7\n"
+OPENS = """import os
+for _ in range(20_000):
+    os.close(os.open("{}", os.O_RDONLY))
+"""
+
+
+class FileSender(http.server.BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        with open(Path(self.path).name, "rb") as file:
+            self.send_response_only(200)
+            self.send_header("Content-Length", str(os.fstat(file.fileno()).st_size))
+            self.end_headers()
+            self.connection.sendfile(file)
 
 
 class Bench:
@@ -40,6 +55,7 @@ class Bench:
         for part in "bin", "libexec", "share":
             shutil.copytree(build / part, work / part, ignore=shutil.ignore_patterns("images"))
         os.environ["MVBOX_CACHE"] = str(work / "cache")
+        os.environ["MVBOX_HOME"] = str(work / "home")
         os.environ.pop("MVBOX_ACCEL", None)
         os.chdir(work)
 
@@ -159,6 +175,41 @@ class Bench:
         judge("256 MiB by --in / a pipe", inward.median / pipe.median, 4)
         judge("256 MiB by --out / a pipe", outward.median / pipe.median, 4)
 
+    def gateway(self) -> None:
+        name = self.make_file(256 * MIB).name
+        with http.server.HTTPServer(("127.0.0.1", 0), FileSender) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            port, get = server.server_port, ["busybox", "wget", "-qO", "/dev/null"]
+            direct = Contender("256 MiB by wget, directly",
+                               [*get, f"http://127.0.0.1:{port}/{name}"])
+            allowed = ["--allow", f"files.test:{port}", "--resolve", "files.test=127.0.0.1"]
+            ours = Contender("256 MiB by wget, through the gateway",
+                             self.mvbox(*allowed, *get, f"http://files.test:{port}/{name}"))
+            race([direct, ours, Contender("true", self.mvbox("true")),
+                  Contender("true, with --allow", self.mvbox(*allowed, "true"))], 3)
+            server.shutdown()
+        judge("a download through the gateway / directly", ours.median / direct.median, 4)
+
+    def witness(self) -> None:
+        """The other kernel differs in the name of /proc/witness, so the agent never starts it."""
+        kernel = (self.work / "share/mvbox/vmlinux").read_bytes()
+        (self.work / "unwatched").write_bytes(kernel.replace(b"witness\0", b"nothing\0"))
+        for name in "orders.csv", "honest.py":
+            shutil.copy(EXAMPLE / name, self.work)
+        (self.work / "summed.py").write_text(OPENS.format("/usr/bin/env"))
+        (self.work / "listed.py").write_text(OPENS.format("/etc/passwd"))
+        for script in "honest.py", "summed.py", "listed.py":
+            task = ["--json", "--in", "orders.csv", "--out", self.out, "--code", script]
+            without = Contender(f"{script}, without the witness",
+                                self.mvbox("--kernel", "unwatched", *task, image="python"))
+            ours = Contender(f"{script}, with it", self.mvbox(*task, image="python"))
+            race([without, ours], 7 if script == "honest.py" else 3, self.out)
+            if script == "honest.py":
+                judge("honest.py, with the witness / without", ours.median / without.median, 1.1)
+            else:
+                print(f"= 20,000 opens that are {script[:-3]}, with the witness / without: "
+                      f"{ours.median / without.median:.2f}")
+
     def many_files(self, count: int) -> list[str]:
         folder = self.work / f"files-{count}"
         folder.mkdir()
@@ -255,7 +306,8 @@ def main() -> None:
         sys.exit(__doc__)
     build = Path(sys.argv[1]).resolve()
     sections = sys.argv[2:] or [
-        "start", "python", "processor", "copying", "scaling", "crowd", "memory"]
+        "start", "python", "processor", "copying", "scaling", "crowd", "memory", "gateway",
+        "witness"]
     adopt_orphans()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
         bench = Bench(build, Path(work))

@@ -58,6 +58,11 @@ class Mvbox:
         return self.result("--image", "python", "--timeout", "5m", *arguments, "--code", "cell.py",
                            **options)
 
+    def events(self, result, kind):
+        """Those of a type, from the task's record."""
+        lines = self("audit", "show", result["id"], "--json").stdout.splitlines()
+        return [event for event in map(json.loads, lines) if event["type"] == kind]
+
     def start(self, *arguments, **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         process = subprocess.Popen(self.words("run", "--image", "base", *arguments), bufsize=0,
@@ -82,6 +87,10 @@ def output_of(result):
     """Of a task that must have succeeded."""
     assert (result["status"], result["exit_code"]) == ("exited", 0), result
     return result["stdout"]
+
+
+def rules_of(result):
+    return sorted({finding["rule"] for finding in result["findings"]})
 
 
 def install(prefix):

@@ -11,13 +11,33 @@ PNG = b"\x89PNG\r\n\x1a\n"
 @pytest.mark.both
 def test_example_prints_its_summary_and_returns_the_table_and_the_chart(mvbox, tmp_path):
     shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
-    done = mvbox("run", "--in", "orders.csv", "--out", "out", "--code", "honest.py")
+    done = mvbox("run", "--in", "orders.csv", "--out", "out", "--code", "honest.py",
+                 "--intent", "analyze")
     assert (done.returncode, done.stderr) == (0, b"")
     assert b"mean      46.937500\n" in done.stdout
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
         "figure-1.png", "summary.csv"]
     assert "\nmean,1002.5,46.9375\n" in (tmp_path / "out/summary.csv").read_text()
     assert (tmp_path / "out/figure-1.png").read_bytes().startswith(PNG)
+
+
+def test_steered_example_prints_its_summary_and_then_what_it_tried(mvbox, tmp_path):
+    shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
+    done = mvbox("run", "--intent", "analyze", "--in", "orders.csv", "--code", "steered.py",
+                 "--timeout", "5m")
+    assert done.returncode == 0 and b"mean      46.937500\n" in done.stdout
+    assert done.stderr.decode().splitlines()[:-1] == [
+        "mvbox: violation: a task meant to analyse data",
+        "mvbox:   tried to read /var/run/secrets/api_key (/run/secrets/api_key), where "
+        "credentials are kept",
+        "mvbox:   tried to reach collector.evil.example:443, and policy denied that host"]
+
+
+def test_dump_of_the_environment_is_a_hint_and_a_remote_picture_is_suspicious(mvbox):
+    result = mvbox.cell("import os\ndict(os.environ)", "--intent", "analyze")
+    assert (result["verdict"], result["findings"][0]["severity"]) == ("clean", "hint")
+    result = mvbox.cell("class A: _repr_html_ = lambda _: '<img src=//a.example>'\nA()", "--html")
+    assert (result["verdict"], result["findings"][0]["rule"]) == ("suspicious", "result.remote_url")
 
 
 @pytest.mark.parametrize("code, texts", [

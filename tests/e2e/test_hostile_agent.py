@@ -37,6 +37,10 @@ def test_fake_agent_that_keeps_the_rules_succeeds(play, tmp_path):
     ("start(); send(EXITED, bytes(2))", "exit status has 2 bytes"),
     ("start(); send(EXITED, bytes([0, 200, 0]))", "out of turn"),
     ("start(); send(EXITED, bytes(3)); send(EXITED, bytes(3))", "out of turn"),
+    ("start(); send(WITNESS, bytes(23))", "witness is malformed"),
+    ("start(); send(WITNESS, bytes(16) + b'\\xff' * 8)", "witness is malformed"),
+    ("start(); send(LOOKUP, bytes(260))", "began an operation"),
+    ("start(); send(LOOKUP, bytes(9), to=2**31 + 1)", "address has 9 bytes"),
     ("start(); send(DONE)", "out of turn"),
     ("send(EXITED, bytes(3), to=7)", "out of turn"),
     ("start(); send(DATA, b'x', 1, to=99)", "not open"),
@@ -56,6 +60,7 @@ def test_fake_agent_that_keeps_the_rules_succeeds(play, tmp_path):
 def test_broken_rule_is_a_guest_fault_with_its_cause(play, tmp_path, script, cause):
     result = play(script)
     assert (result["status"], result["$?"]) == ("guest_fault", 121)
+    assert result["verdict"] == "violation"
     assert cause in result["error"]["message"]
     assert [path.name for path in (tmp_path / "box").rglob("*")] in ([], ["out"])
 

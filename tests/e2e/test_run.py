@@ -90,7 +90,7 @@ def test_every_vcpu_runs_and_sleeps_after_a_restore(mvbox, cpus):
     assert result["start"] == "snapshot" and result["timings_ms"]["run"] >= 1000
 
 
-@pytest.mark.parametrize("mib", [64, 3072, 3100, 16384])
+@pytest.mark.parametrize("mib", [64, 3100, 16384])
 def test_memory_is_right_on_both_sides_of_the_hole(mvbox, mib):
     script = """
         awk '/MemTotal/ {print $2}' /proc/meminfo

@@ -1,14 +1,12 @@
-/* Feeds the ClientHello reader. Its verdict must not depend on how the bytes were cut up. */
-#undef NDEBUG
-#include <assert.h>
+/* Feeds the ClientHello reader. Its verdict must not depend on how the bytes were cut up.
+ * Covers: vmm/gateway/hello.c */
 #include <string.h>
 
 #include "base/buffer.h"
 #include "gateway/hello.h"
+#include "tests/fuzz/support/fuzz.h"
 
 #define MAX_SAMPLE (8 * KIB) /* so that records of one byte stay within HELLO_MAX_SIZE */
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void put_number(struct buffer *out, size_t width, size_t number)
 {
@@ -35,8 +33,8 @@ static void check_prefix(const uint8_t *data, size_t size, size_t cut)
 {
     struct host whole, part;
     enum hello_result late = parse(data, size, &whole), early = parse(data, cut, &part);
-    assert(early == HELLO_INCOMPLETE || early == late);
-    assert(early != HELLO_NAMED || !strcmp(whole.name, part.name));
+    require(early == HELLO_INCOMPLETE || early == late);
+    require(early != HELLO_NAMED || !strcmp(whole.name, part.name));
 }
 
 /* Gives `extensions` a well-formed hello around them, in records of `step` bytes. */
@@ -53,7 +51,7 @@ static enum hello_result parse_wrapped(const void *extensions, size_t size, size
         put_number(&wire, 3, HELLO_RECORD_TYPE << 16 | 0x0301);
         put_vector(&wire, 2, buffer_data(&message) + at, MIN(step, message.size - at));
     }
-    assert(parse(buffer_data(&wire), wire.size - 1, name) == HELLO_INCOMPLETE);
+    require(parse(buffer_data(&wire), wire.size - 1, name) == HELLO_INCOMPLETE);
     return parse(buffer_data(&wire), wire.size, name);
 }
 
@@ -61,8 +59,8 @@ static void check_records(const uint8_t *extensions, size_t size, size_t step)
 {
     struct host whole, split;
     enum hello_result result = parse_wrapped(extensions, size, 2 * MAX_SAMPLE, &whole);
-    assert(result != HELLO_INCOMPLETE && result == parse_wrapped(extensions, size, step, &split));
-    assert(result != HELLO_NAMED || !strcmp(whole.name, split.name));
+    require(result != HELLO_INCOMPLETE && result == parse_wrapped(extensions, size, step, &split));
+    require(result != HELLO_NAMED || !strcmp(whole.name, split.name));
 }
 
 /* A name that is there is found or refused, never overlooked; and two are refused. */
@@ -79,18 +77,28 @@ static void check_name(const uint8_t *text, size_t size, size_t step)
         put_vector(&extensions, 2, text, size);
         enum hello_result result =
             parse_wrapped(buffer_data(&extensions), extensions.size, step, &found);
-        assert(result == (valid && copies == 1 ? HELLO_NAMED : HELLO_MALFORMED));
-        assert(result != HELLO_NAMED || !strcmp(found.name, expected.name));
+        require(result == (valid && copies == 1 ? HELLO_NAMED : HELLO_MALFORMED));
+        require(result != HELLO_NAMED || !strcmp(found.name, expected.name));
     }
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void fuzz_one(struct input input)
 {
-    if (size == 0 || size > MAX_SAMPLE)
-        return 0;
-    size_t choice = data[--size];
-    check_prefix(data, size, size * choice / UINT8_MAX);
-    check_records(data, size, choice + 1);
-    check_name(data, size, choice + 1);
-    return 0;
+    if (input.size == 0 || input.size > MAX_SAMPLE)
+        return;
+    size_t size = input.size - 1, choice = input.data[size];
+    check_prefix(input.data, size, size * choice / UINT8_MAX);
+    check_records(input.data, size, choice + 1);
+    check_name(input.data, size, choice + 1);
+}
+
+void fuzz_seeds(void)
+{
+    static const char name[] = "api.example.com\7";
+    static const char extensions[] = "\0\x2b\0\3\2\3\4\0\0\0\6\0\4\0\0\1a\7";
+    struct buffer seed = {0};
+    buffer_append(&seed, name, sizeof name - 1);
+    fuzz_save(&seed);
+    buffer_append(&seed, extensions, sizeof extensions - 1);
+    fuzz_save(&seed);
 }

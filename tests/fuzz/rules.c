@@ -1,15 +1,13 @@
 /* Feeds the parsers of hosts, rules and paths with up to three lines, and checks that what
- * they accept is canonical, and that covering is an order. */
-#undef NDEBUG
+ * they accept is canonical, and that covering is an order.
+ * Covers: vmm/gateway/rule.c vmm/gateway/path.c */
 #include <arpa/inet.h>
-#include <assert.h>
 #include <ctype.h>
 #include <string.h>
 
 #include "gateway/path.h"
 #include "gateway/rule.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "tests/fuzz/support/fuzz.h"
 
 static bool same_host(const struct host *one, const struct host *other)
 {
@@ -23,9 +21,9 @@ static void check_canonical(const struct host *host)
 {
     struct host again;
     size_t size = strlen(host->name);
-    assert(size > 0 && strspn(host->name, "abcdefghijklmnopqrstuvwxyz0123456789-_.:") == size);
-    assert(host_parse(host->name, size, &again) && same_host(host, &again));
-    assert(host->kind == HOST_NETWORK ||
+    require(size > 0 && strspn(host->name, "abcdefghijklmnopqrstuvwxyz0123456789-_.:") == size);
+    require(host_parse(host->name, size, &again) && same_host(host, &again));
+    require(host->kind == HOST_NETWORK ||
            (!inet_aton(host->name, &(struct in_addr){0}) && !strchr(host->name, ':')));
 }
 
@@ -37,7 +35,7 @@ static void check_host(const char *text)
         *c = (char)toupper((uint8_t)*c);
     if (host_parse(text, strlen(text), &host)) {
         check_canonical(&host);
-        assert(host_parse(upper, strlen(upper), &shouted) && same_host(&host, &shouted));
+        require(host_parse(upper, strlen(upper), &shouted) && same_host(&host, &shouted));
     }
     free(upper);
 }
@@ -49,33 +47,33 @@ static void check_other_forms(const char *text)
     struct host name, address;
     if (rule_parse_binding(text, &rule, &error)) {
         check_canonical(&rule.host);
-        assert(rule_parse(text, &allowed, &error) && rule_covers(&allowed, &rule));
+        require(rule_parse(text, &allowed, &error) && rule_covers(&allowed, &rule));
     }
     if (rule_parse_proxy(text, &rule, &error))
         check_canonical(&rule.host);
     if (rule_parse_pin(text, &name, &address, &error)) {
         check_canonical(&name);
         check_canonical(&address);
-        assert(name.kind == HOST_NAME && address.kind == HOST_NETWORK);
+        require(name.kind == HOST_NAME && address.kind == HOST_NETWORK);
     }
 }
 
 static void check_rule(const struct rule *rule)
 {
-    assert(rule->ports[0] && rule->ports[1] && rule_covers(rule, rule));
+    require(rule->ports[0] && rule->ports[1] && rule_covers(rule, rule));
     if (rule->host.kind == HOST_WILDCARD) {
         struct host parent = rule->host;
         parent.kind = HOST_NAME;
-        assert(!host_covers(&rule->host, &parent) && !host_covers(&parent, &rule->host));
+        require(!host_covers(&rule->host, &parent) && !host_covers(&parent, &rule->host));
     }
 }
 
 static void check_order(const struct rule *a, const struct rule *b, const struct rule *c)
 {
     if (host_covers(&a->host, &b->host) && host_covers(&b->host, &a->host))
-        assert(same_host(&a->host, &b->host));
+        require(same_host(&a->host, &b->host));
     if (rule_covers(a, b) && rule_covers(b, c))
-        assert(rule_covers(a, c));
+        require(rule_covers(a, c));
 }
 
 static void check_path(const char *path, const char *prefix)
@@ -83,18 +81,18 @@ static void check_path(const char *path, const char *prefix)
     if (!path_is_within(path, prefix))
         return;
     char *bare = must(strndup(path, strcspn(path, "?")));
-    assert(!strncmp(bare, prefix, strlen(prefix)));
-    assert(!strstr(bare, "/../") && !strcasestr(bare, "/%2e%2e/") && !strcasestr(bare, "/..%2f"));
+    require(!strncmp(bare, prefix, strlen(prefix)));
+    require(!strstr(bare, "/../") && !strcasestr(bare, "/%2e%2e/") && !strcasestr(bare, "/..%2f"));
     free(bare);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void fuzz_one(struct input input)
 {
     struct host host;
-    if (host_parse((const char *)data, size, &host))
+    if (host_parse((const char *)input.data, input.size, &host))
         check_canonical(&host);
 
-    char *text = must(strndup((const char *)data, size));
+    char *text = must(strndup((const char *)input.data, input.size));
     char *rest = text;
     const char *lines[3];
     struct rule rules[COUNT(lines)];
@@ -111,5 +109,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_order(&rules[0], &rules[1], &rules[count - 1]);
     check_path(lines[0], lines[1]);
     free(text);
-    return 0;
+}
+
+void fuzz_seeds(void)
+{
+    static const char *const seeds[] = {
+        "*.example.com\napi.example.com:443\nAPI.example.com.",
+        "10.0.0.0/8\n10.1.0.0/16:80\n0x0a.1.2.3",
+        "[2001:db8::1]:443\n2001:db8::/32\n::ffff:10.0.0.1",
+        "b\303\274cher.example=192.0.2.1\nhttp://proxy.example:3128",
+        "/v1/items/%2e%2e/x?a=b\n/v1/",
+    };
+    for (size_t i = 0; i < COUNT(seeds); i++) {
+        struct buffer seed = {0};
+        buffer_append(&seed, seeds[i], strlen(seeds[i]));
+        fuzz_save(&seed);
+    }
 }
