@@ -3,17 +3,32 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/json.h"
 
 #define IMAGE_FORMAT 1
+#define IMAGE_ROOT "root.erofs"
+#define IMAGE_SETTINGS "image.json"
+#define IMAGE_MAX_SETTINGS MIB
+
+#define bad_image(error, ...) fail_as(error, ERROR_IMAGE, __VA_ARGS__)
 
 struct image {
     int fd;
     uint64_t size;
-    char **preload;          /* the Python modules of its warm snapshot, ended by NULL; or NULL */
+    json_t *settings; /* image.json, which the lists point into */
+
+    /* Each list is ended by NULL, or is NULL in place of an empty one. */
+    char **variables; /* "NAME=VALUE" */
+    char **entrypoint, **command;
+    char **preload;          /* the Python modules of its warm snapshot */
     uint64_t preload_memory; /* the least --memory with which they are worth preloading */
 };
 
-/* `name` is a path if it has a slash, or if `built_in` has no image of that name and there
- * is such a file. */
+/* Looks for `name` in the folder `built_in`, then in the store, and last as a path; a name with
+ * a slash is only a path. Call image_close() also after a failure. */
 bool image_open(struct image *image, const char *name, const char *built_in, struct error *error);
+
+/* Opens the image in a folder. `name` is for messages. */
+bool image_open_folder(struct image *image, int folder, const char *name, struct error *error);
+
 void image_close(struct image *image);

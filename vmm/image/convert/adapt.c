@@ -1,0 +1,125 @@
+#include "image/convert/adapt.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/io.h"
+
+#define TASK_ID "1000"
+#define MAX_ACCOUNTS (16 * MIB)
+
+/* The agent makes these anew, and whatever was beneath them could never be seen. */
+static const char *const replaced[] = {"proc", "sys",       "dev",       "tmp",            "task",
+                                       ".mvbox", "home/task", "etc/hosts", "etc/resolv.conf"};
+
+static const struct {
+    const char *path, *if_missing, *line;
+} accounts[] = {
+    {"etc/passwd", "root:x:0:0:root:/root:/bin/sh\n",
+     "task:x:" TASK_ID ":" TASK_ID ":task:/home/task:/bin/sh\n"},
+    {"etc/group", "root:x:0:\n", "task:x:" TASK_ID ":\n"},
+};
+
+/* The agent enters these before the image is the root, when an absolute link would lead astray. */
+static bool make_enterable(struct rootfs *rootfs, const char *name, struct error *error)
+{
+    const struct node *node = rootfs_find(rootfs, name, false);
+    const struct node *folder = rootfs_find(rootfs, name, true);
+    int unused;
+    if (node && S_ISDIR(node->mode))
+        return true;
+    if (!folder || !S_ISDIR(folder->mode) || folder == &rootfs->root)
+        return rootfs_add(rootfs, &(struct entry){name, S_IFDIR}, &unused, error);
+
+    char path[ROOTFS_MAX_PATH + 1] = "", *start = path + ROOTFS_MAX_PATH;
+    for (; folder != &rootfs->root; folder = folder->parent) {
+        start -= strlen(folder->name) + 1;
+        *start = '/';
+        memcpy(start + 1, folder->name, strlen(folder->name));
+    }
+    return rootfs_add(rootfs, &(struct entry){name, S_IFLNK, .target = start + 1}, &unused, error);
+}
+
+static bool has_task(const struct buffer *text)
+{
+    autofree char *copy = must(strndup(buffer_data(text), text->size));
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        strsep(&line, ":");
+        if (line && strncmp(line, TASK_ID ":", sizeof TASK_ID) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* ssh, git and Node's os.userInfo() fail for a user who has no name. */
+static bool add_account(struct rootfs *rootfs, size_t which, struct error *error)
+{
+    autobuffer struct buffer text = {0};
+    autoclose int old = rootfs_read(rootfs, accounts[which].path);
+    if (old < 0)
+        buffer_append(&text, accounts[which].if_missing, strlen(accounts[which].if_missing));
+    else if (!buffer_read_file(&text, old, MAX_ACCOUNTS) || has_task(&text))
+        return true;
+    if (text.size > 0 && buffer_data(&text)[text.size - 1] != '\n')
+        buffer_append(&text, "\n", 1);
+    buffer_append(&text, accounts[which].line, strlen(accounts[which].line));
+
+    const struct entry entry = {accounts[which].path, S_IFREG | 0644, .size = text.size};
+    autoclose int fd = -1;
+    return rootfs_add(rootfs, &entry, &fd, error) &&
+           (io_write_all(fd, buffer_data(&text), text.size) ||
+            fail_errno(error, "cannot write to the store of images"));
+}
+
+bool adapt_root(struct rootfs *rootfs, struct error *error)
+{
+    rootfs->layer++;
+    for (size_t i = 0; i < COUNT(replaced); i++)
+        if (!rootfs_hide(rootfs, replaced[i], false, error))
+            return false;
+    return make_enterable(rootfs, "etc", error) && make_enterable(rootfs, "home", error) &&
+           add_account(rootfs, 0, error) && add_account(rootfs, 1, error);
+}
+
+/* A task starts in /task, so a word that names a file of the image's WorkingDir gets its full
+ * path. A program's bare name is left to PATH. */
+static json_t *anchor(struct rootfs *rootfs, json_t *word, const char *folder, bool is_program)
+{
+    const char *text = json_string_value(word);
+    char path[PATH_MAX];
+    if (!text || *text == '/' || (is_program && !strchr(text, '/')))
+        return json_incref(word);
+    text += strncmp(text, "./", 2) == 0 ? 2 : 0;
+    bool has_slash = *folder && folder[strlen(folder) - 1] == '/';
+    if (snprintf(path, sizeof path, "%s%s%s", folder, has_slash ? "" : "/", text) >= PATH_MAX)
+        return json_incref(word);
+    const struct node *node = rootfs_find(rootfs, path, true);
+    return node && S_ISREG(node->mode) ? json_text(path) : json_incref(word);
+}
+
+static json_t *anchor_all(struct rootfs *rootfs, const json_t *config, const char *key,
+                          bool begins_command)
+{
+    const char *folder = json_string_value(json_object_get(config, "WorkingDir"));
+    json_t *words = json_object_get(config, key), *word;
+    /* Docker writes [""] for an entrypoint that has been cleared. */
+    if (json_array_size(words) == 0 ||
+        (json_array_size(words) == 1 && json_string_length(json_array_get(words, 0)) == 0))
+        return NULL;
+    json_t *anchored = must(json_array());
+    size_t index;
+    json_array_foreach (words, index, word)
+        json_push(anchored, anchor(rootfs, word, folder ? folder : "", begins_command && !index));
+    return anchored;
+}
+
+json_t *adapt_settings(struct rootfs *rootfs, const json_t *config)
+{
+    json_t *variables = json_object_get(config, "Env");
+    json_t *entrypoint = anchor_all(rootfs, config, "Entrypoint", true);
+    return must(json_pack("{s:i, s:O*, s:o*, s:o*}", "format", IMAGE_FORMAT, "env",
+                          json_array_size(variables) ? variables : NULL, "entrypoint", entrypoint,
+                          "cmd", anchor_all(rootfs, config, "Cmd", !entrypoint)));
+}

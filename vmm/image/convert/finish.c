@@ -1,0 +1,100 @@
+#include "image/convert/finish.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "base/spawn.h"
+#include "image/convert/adapt.h"
+#include "image/settings.h"
+#include "image/store.h"
+
+#define TREE "root"
+#define ROOT_PATH DRAFT_IMAGE "/" IMAGE_ROOT
+#define CHUNK (16 * MIB)
+#define POLL_US 20000
+
+static int create(const char *path)
+{
+    mkdir(DRAFT_IMAGE, 0700);
+    return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+bool finish_settings(const struct job *job, json_t *settings, struct error *error)
+{
+    struct image image = {.fd = -1, .settings = json_incref(settings)};
+    bool valid = settings_take(&image, job->name, error);
+    image_close(&image);
+    if (!valid)
+        return false;
+    autofree char *text = settings_text(settings);
+    autoclose int fd = create(DRAFT_IMAGE "/" IMAGE_SETTINGS);
+    return (fd >= 0 && io_write_all(fd, text, strlen(text))) ||
+           fail_errno(error, "cannot write to the store of images");
+}
+
+bool finish_copy(struct job *job, int root, struct error *error)
+{
+    autoclose int fd = create(ROOT_PATH);
+    uint64_t size = 0;
+    bool copied = fd >= 0 && io_size(root, &size);
+    for (off_t offset = 0; copied && (uint64_t)offset < size;) {
+        copied = sendfile(fd, root, &offset, MIN(size - (uint64_t)offset, CHUNK)) > 0;
+        progress_count(&job->progress, (uint64_t)offset, size);
+    }
+    return copied || fail_errno(error, "cannot write to the store of images");
+}
+
+static bool await_mkfs(struct job *job, pid_t pid, int log, struct error *error)
+{
+    int status = 0;
+    for (struct stat written; waitpid(pid, &status, WNOHANG) == 0; usleep(POLL_US))
+        if (stat(ROOT_PATH, &written) == 0)
+            progress_count(&job->progress, (uint64_t)written.st_size, 0);
+    if (status == 0)
+        return true;
+    char said[200] = "";
+    ssize_t size = pread(log, said, sizeof said - 1, 0);
+    return fail(error, "mkfs.erofs failed; is the disk of MVBOX_HOME full? It said: %.*s",
+                (int)MAX(size - 1, 0), said);
+}
+
+static bool run_mkfs(struct job *job, int64_t latest, struct error *error)
+{
+    /* DAX cannot map a file whose tail is packed beside its inode. Times up to SOURCE_DATE_EPOCH
+     * are kept: Python compares them with those in its compiled files. */
+    char *const words[] = {"mkfs.erofs", "--quiet", "-Enoinline_data",
+                           "-x-1",       "--all-root", "-U00000000-0000-0000-0000-000000000000",
+                           (ROOT_PATH),  TREE,         NULL};
+    char epoch[48];
+    snprintf(epoch, sizeof epoch, "SOURCE_DATE_EPOCH=%" PRId64, latest + 1);
+    autoclose int log = io_memory_file("", 0);
+    autoclose int output = create(ROOT_PATH);
+    const struct spawn spawn = {.path = job->mkfs,
+                                .argv = words,
+                                .fds = {log, log, log},
+                                .fd_count = 3,
+                                .cgroup = -1,
+                                .variables = (char *[]){epoch, "TMPDIR=.", NULL}};
+    struct child child;
+    if (log < 0 || output < 0)
+        return fail_errno(error, "cannot write to the store of images");
+    return spawn_start(&spawn, &child, error) && await_mkfs(job, child.pid, log, error);
+}
+
+bool finish_root(struct rootfs *rootfs, struct error *error)
+{
+    struct job *job = rootfs->job;
+    int64_t latest;
+    if (!rootfs->has_program)
+        return bad_image(error, "it is neither a container image, nor a bundle, nor a root with a "
+                                "program in it");
+    if (!job->mkfs)
+        return fail(error, "there is no mkfs.erofs: install erofs-utils");
+    progress_step(&job->progress, "writing the image");
+    return adapt_root(rootfs, error) && rootfs_write(rootfs, TREE, &latest, error) &&
+           run_mkfs(job, latest, error);
+}

@@ -1,0 +1,72 @@
+#include "image/settings.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define wrong(error, name, format, ...)                                                            \
+    bad_image(error, "image.json of '%s' is wrong: " format, name, __VA_ARGS__)
+
+static bool take_list(char ***list, const json_t *array, const char *key, const char *name,
+                      struct error *error)
+{
+    size_t count = json_array_size(array);
+    bool valid = !array || json_is_array(array);
+    if (count > 0)
+        *list = must(calloc(count + 1, sizeof **list));
+    for (size_t i = 0; valid && i < count; i++)
+        valid = ((*list)[i] = (char *)json_string_value(json_array_get(array, i))) != NULL;
+    return valid || wrong(error, name, "\"%s\" must be a list of strings", key);
+}
+
+static bool check_variables(char *const *variables, const char *name, struct error *error)
+{
+    for (size_t i = 0; variables && variables[i]; i++)
+        if (*variables[i] == '=' || !strchr(variables[i], '='))
+            return wrong(error, name, "item %zu of \"env\" must be NAME=VALUE", i + 1);
+    return true;
+}
+
+bool settings_take(struct image *image, const char *name, struct error *error)
+{
+    json_error_t problem;
+    json_int_t format = 0, memory = 0;
+    json_t *variables = NULL, *entrypoint = NULL, *command = NULL, *modules = NULL;
+    if (json_unpack(image->settings, "{s:I}", "format", &format) == 0 && format != IMAGE_FORMAT)
+        return bad_image(error, "the image '%s' has format %lld, and this mvbox reads format %d",
+                         name, format, IMAGE_FORMAT);
+    if (json_unpack_ex(image->settings, &problem, JSON_STRICT,
+                       "{s:I, s?o, s?o, s?o, s?{s:o, s?I}}", "format", &format, "env", &variables,
+                       "entrypoint", &entrypoint, "cmd", &command, "preload", "modules", &modules,
+                       "min_memory", &memory) < 0)
+        return wrong(error, name, "%s", problem.text);
+    if (memory < 0)
+        return wrong(error, name, "\"%s\" must be a number of bytes", "min_memory");
+    image->preload_memory = (uint64_t)memory;
+    return take_list(&image->variables, variables, "env", name, error) &&
+           check_variables(image->variables, name, error) &&
+           take_list(&image->entrypoint, entrypoint, "entrypoint", name, error) &&
+           take_list(&image->command, command, "cmd", name, error) &&
+           take_list(&image->preload, modules, "modules", name, error);
+}
+
+bool settings_read(struct image *image, int fd, const char *name, struct error *error)
+{
+    autobuffer struct buffer text = {0};
+    if (fd < 0 || !buffer_read_file(&text, fd, IMAGE_MAX_SETTINGS))
+        return fail_errno_as(error, ERROR_IMAGE, "cannot read image.json of '%s'", name);
+    text_skip_mark(&text);
+    json_error_t problem;
+    image->settings = json_loadb(buffer_data(&text), text.size, JSON_REJECT_DUPLICATES, &problem);
+    if (!image->settings)
+        return bad_image(error, "image.json of '%s' is not JSON in UTF-8: line %d: %s", name,
+                         problem.line, problem.text);
+    return settings_take(image, name, error);
+}
+
+char *settings_text(const json_t *settings)
+{
+    autofree char *text = must(json_dumps(settings, JSON_INDENT(2) | JSON_SORT_KEYS));
+    char *line;
+    return must(asprintf(&line, "%s\n", text) < 0 ? NULL : line);
+}
