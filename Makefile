@@ -107,5 +107,6 @@ clean:
 	rm -rf $(BUILD)
 
 include vmm/gateway/gateway.mk
+include vmm/image/convert/convert.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

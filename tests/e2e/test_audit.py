@@ -457,7 +457,7 @@ def test_task_without_a_violation_raises_no_alert(empty, tmp_path):
     ("run --image base --alert ./absent true", "executable file"),
     (f"run --image base --session {'s' * 2000} true", "at most 1024 bytes"),
     ("audit", "list, show"),
-    ("audit show", "name a record"),
+    ("audit show", "give ID"),
     ("audit show absent", "mvbox audit list"),
     ("audit verify ..", "not an id"),
     ("audit verify --key /dev/null", "key export"),

@@ -17,12 +17,20 @@ static const struct ruleset forbidden[] = {
     [6] = {BIT(16) - 1, 3, 3},                            /* abstract sockets and signals */
 };
 
+/* LANDLOCK_ACCESS_FS_REFER and _TRUNCATE, which older headers lack. */
+#define RIGHT_TO_LINK BIT(13)
+#define RIGHT_TO_TRUNCATE BIT(14)
+
 static const uint64_t rights[] = {
     [GRANT_READ_FILE] = LANDLOCK_ACCESS_FS_READ_FILE,
     [GRANT_RUN_FOLDER] =
         LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_EXECUTE,
     [GRANT_CREATE_FOLDER] = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |
                             LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE,
+    [GRANT_FILL_FOLDER] = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |
+                          LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |
+                          LANDLOCK_ACCESS_FS_MAKE_SYM | RIGHT_TO_LINK | RIGHT_TO_TRUNCATE,
+    [GRANT_CONNECT] = 0,
 };
 
 /* The kernel's LANDLOCK_RULE_NET_PORT and what goes with it, which older headers lack too. */
@@ -39,7 +47,7 @@ static bool add_rule(int ruleset, const struct ruleset *handled, const struct gr
         return !handled->network ||
                syscall(SYS_landlock_add_rule, ruleset, RULE_PORT, &rule, 0) == 0;
     }
-    struct landlock_path_beneath_attr rule = {rights[grant->kind], grant->fd};
+    struct landlock_path_beneath_attr rule = {rights[grant->kind] & handled->files, grant->fd};
     return grant->fd < 0 ||
            syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0;
 }
@@ -48,6 +56,9 @@ bool landlock_confine(const struct grant *grants, size_t count, bool *applied, s
 {
     long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
     *applied = abi > 0;
+    /* The first version forbids every hard link between two folders. */
+    for (size_t i = 0; i < count; i++)
+        *applied &= abi > 1 || !(rights[grants[i].kind] & RIGHT_TO_LINK);
     if (!*applied)
         return true;
 

@@ -7,6 +7,7 @@ enum grant_kind {
     GRANT_READ_FILE,     /* read one file */
     GRANT_RUN_FOLDER,    /* read and execute what is beneath a folder */
     GRANT_CREATE_FOLDER, /* create, write and remove plain files and folders beneath one */
+    GRANT_FILL_FOLDER,   /* the same, and make links of both kinds and truncate */
     GRANT_CONNECT,       /* connect to a TCP port; needs no descriptor */
 };
 
@@ -18,5 +19,5 @@ struct grant {
 
 /* From now on, nothing else can be opened; nor, where the kernel is new enough, can another
  * TCP port be used or a process outside be signalled. Needs no_new_privs. Sets *applied to
- * false on a kernel without Landlock, which is no error. */
+ * false on a kernel without Landlock, or with one too old for a grant, which is no error. */
 bool landlock_confine(const struct grant *grants, size_t count, bool *applied, struct error *error);

@@ -9,6 +9,7 @@ int command_run(char **arguments);
 int command_doctor(char **arguments);
 int command_ps(char **arguments);
 int command_kill(char **arguments);
+int command_image(char **arguments);
 int command_audit(char **arguments);
 
 /* For a command whose only options are --json and --help. False if it is to end with *status. */

@@ -14,6 +14,7 @@ static const struct {
     {"doctor", command_doctor, "Check this host, and say how to mend what is missing"},
     {"ps", command_ps, "List the running sandboxes"},
     {"kill", command_kill, "End running sandboxes"},
+    {"image", command_image, "Import, build, export and remove root images"},
     {"audit", command_audit, "Read, check and prune the records of tasks"},
 };
 

@@ -191,8 +191,10 @@ static bool parse_keep(struct options *options, const struct option *option, con
 const struct option option_table[] = {
     {"code", "FILE", "Run Python as a notebook cell; - reads standard input", parse_text,
      OWN(code_file)},
-    {"image", "NAME|PATH", "The root image: base, python, or a path", parse_text, SETTING(image),
-     "python"},
+    {"image", "NAME|PATH", "The root image: base, python, an imported one, or a path", parse_text,
+     SETTING(image), "python"},
+    {"no-entrypoint", NULL, "Run COMMAND itself, and not after the image's entrypoint",
+     parse_switch, PLAN(program.no_entrypoint)},
     {"in", "PATH", "Copy a file or folder into /task; repeatable", parse_input,
      .ceiling = CEILING_SOME},
     {"in-as", "NAME=PATH", "The same, under another name", parse_named_input,

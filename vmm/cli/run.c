@@ -18,8 +18,9 @@ static bool read_cell(struct options *options, struct buffer *code, struct error
 {
     struct program *program = &options->plan.program;
     const char *path = options->code_file;
+    static char *const of_the_image[] = {NULL};
     if (!path && !program->command)
-        return fail_as(error, ERROR_USAGE, "nothing to run: give -- COMMAND, or --code FILE");
+        program->command = of_the_image;
     if (path && program->command)
         return fail_as(error, ERROR_USAGE, "give either --code or a command, not both ('%s')",
                        program->command[0]);

@@ -45,16 +45,45 @@ void store_close(struct store *store)
     close_fd(&store->folder);
 }
 
+/* The names in one of the store's folders, as keys. */
+static json_t *read_part(const struct store *store, const char *part)
+{
+    autoclose int folder = folder_open(store->folder, part, false);
+    json_t *names = folder_names(folder);
+    return names ? names : must(json_object());
+}
+
+/* The digits of the image that `text` means, if that is an id or begins only one; or NULL. */
+static char *expand_id(const struct store *store, const char *text)
+{
+    text += strncmp(text, ID_PREFIX, strlen(ID_PREFIX)) == 0 ? strlen(ID_PREFIX) : 0;
+    json_auto_t *content = strlen(text) < STORE_SHORT_ID ? NULL : read_part(store, CONTENT);
+    const char *digits, *found = NULL;
+    size_t matches = 0;
+    json_t *value;
+    json_object_foreach (content, digits, value) {
+        if (strncmp(digits, text, strlen(text)) == 0) {
+            found = digits;
+            matches++;
+        }
+    }
+    return matches == 1 ? must(strdup(found)) : NULL;
+}
+
 int store_find(struct store *store, const char *name)
 {
     struct error unused;
-    const char *digits = identity_digits(name);
     if (!store_open(store, false, &unused) || store->folder < 0) {
         errno = ENOENT;
         return -1;
     }
     flock(store->folder, LOCK_SH);
-    return folder_open(store->folder, digits ? PLACE(CONTENT, digits) : PLACE(NAMES, name), false);
+    int folder = folder_open(store->folder, PLACE(NAMES, name), false);
+    if (folder >= 0 || errno != ENOENT)
+        return folder;
+    autofree char *digits = expand_id(store, name);
+    errno = ENOENT;
+    return digits ? folder_open(store->folder, PLACE(CONTENT, digits), false) : -1;
 }
 
 bool store_check_name(const char *name, struct error *error)
@@ -76,14 +105,6 @@ static int lock(const struct store *store, struct error *error)
         return take_fd(&fd);
     error_set(error, ERROR_HOST, errno, "cannot lock the store of images, '%s'", store->path);
     return -1;
-}
-
-/* The names in one of the store's folders, as keys. */
-static json_t *read_part(const struct store *store, const char *part)
-{
-    autoclose int folder = folder_open(store->folder, part, false);
-    json_t *names = folder_names(folder);
-    return names ? names : must(json_object());
 }
 
 /* {name: digits} */
@@ -239,8 +260,9 @@ static bool discard(const struct store *store, const char *digits, const struct 
 static bool unname(const struct store *store, const char *name, const struct draft *bin)
 {
     json_auto_t *names = read_names(store);
-    json_auto_t *named = json_incref(json_object_get(names, name));
-    const char *digits = named ? json_string_value(named) : identity_digits(name), *key;
+    const json_t *named = json_object_get(names, name);
+    autofree char *digits = named ? must(strdup(json_string_value(named))) : expand_id(store, name);
+    const char *key;
     json_t *value;
     void *next;
     errno = ENOENT;

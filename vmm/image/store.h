@@ -12,6 +12,7 @@
 #include "image/identity.h"
 
 #define STORE_MAX_NAME 128
+#define STORE_SHORT_ID 12 /* this many digits may stand for an id */
 /* Where in a draft its image is put together. */
 #define DRAFT_IMAGE "image"
 
@@ -20,7 +21,10 @@ struct store {
     char path[PATH_MAX - 64];
 };
 
-#define STORE_CLOSED {.folder = -1}
+#define STORE_CLOSED                                                                               \
+    {                                                                                              \
+        .folder = -1                                                                               \
+    }
 #define autostore __attribute__((cleanup(store_close)))
 
 bool store_open(struct store *store, bool create, struct error *error);

@@ -54,7 +54,7 @@ static bool preload(struct sandbox *sandbox, int64_t deadline, struct error *err
     autobuffer struct buffer request = {0};
     const struct execution_plan plan = {
         .request = &request,
-        .flags = program_preload_request(sandbox->blueprint->image.preload, &request),
+        .flags = program_preload_request(&sandbox->blueprint->image, &request),
         .input = -1,
         .outputs = {-1, -1},
         .copy_limit = KEPT_OUTPUT,
@@ -88,13 +88,14 @@ static bool run_empty_task(struct sandbox *sandbox, bool warm, int64_t deadline,
                            struct error *error)
 {
     const struct program program = {warm ? NULL : (char *[]){"true", NULL}, "cell.py",
-                                    &(struct buffer){0}};
+                                    &(struct buffer){0}, .no_entrypoint = true};
     autobuffer struct buffer request = {0};
-    const struct execution_plan plan = {.request = &request,
-                                        .flags = program_request(&program, warm, &request),
-                                        .input = -1,
-                                        .outputs = {-1, -1},
-                                        .max_output = UINT64_MAX};
+    const struct execution_plan plan = {
+        .request = &request,
+        .flags = program_request(&program, &sandbox->blueprint->image, warm, &request),
+        .input = -1,
+        .outputs = {-1, -1},
+        .max_output = UINT64_MAX};
     struct execution execution;
     bool ran = execution_start(&execution, sandbox, &plan, error) &&
                execution_wait(&execution, deadline, error);

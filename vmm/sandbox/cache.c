@@ -79,8 +79,9 @@ static void make_name(struct cache *cache, const struct blueprint *blueprint, bo
               SUPERVISOR_PATH(blueprint->supervisor, settings->accel == ACCEL_EMULATED
                                                          ? PATH_HOST_INITRAMFS
                                                          : PATH_MONITOR));
-    for (char **module = blueprint->image.preload; warm && *module; module++)
-        sha256_update(&hash, strlen(*module) + 1, (const uint8_t *)*module);
+    autofree char *preloading = warm ? must(json_dumps(blueprint->image.settings, 0)) : NULL;
+    if (preloading)
+        sha256_update(&hash, strlen(preloading), (const uint8_t *)preloading);
 
     uint8_t key[KEY_BYTES];
     sha256_digest(&hash, sizeof key, key);

@@ -2,12 +2,13 @@
 
 #include <string.h>
 
-json_t *plan_describe_program(const struct program *program)
+json_t *plan_describe_program(const struct program *program, const struct image *image)
 {
     if (!program->command)
         return must(json_pack("{s:o}", "cell", json_text(program->cell_name)));
     json_t *words = json_array();
-    for (char *const *word = program->command; *word; word++)
+    autofree char **command = program_words(program, image);
+    for (char *const *word = command; *word; word++)
         json_push(words, json_text(*word));
     return must(json_pack("{s:o}", "command", words));
 }

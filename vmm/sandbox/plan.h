@@ -4,7 +4,7 @@
 #include "sandbox/task.h"
 
 /* {"command": [...]}, or {"cell": name}. */
-json_t *plan_describe_program(const struct program *program);
+json_t *plan_describe_program(const struct program *program, const struct image *image);
 
 /* All that the task was allowed and limited to. */
 json_t *plan_describe_policy(const struct task_plan *plan);

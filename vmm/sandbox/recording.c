@@ -77,7 +77,7 @@ static bool raise_start(struct task *task, const struct task_plan *plan, struct 
     } files[] = {{"kernel", blueprint->kernel},
                  {"initramfs", blueprint->initramfs},
                  {"image", blueprint->image.fd}};
-    json_auto_t *start = plan_describe_program(&plan->program);
+    json_auto_t *start = plan_describe_program(&plan->program, &blueprint->image);
     json_put(start, "policy", plan_describe_policy(plan));
     for (size_t i = 0; i < COUNT(files); i++) {
         json_t *digest = digest_describe_cached(&task->recording.record.home, files[i].fd);

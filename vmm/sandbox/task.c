@@ -73,7 +73,8 @@ static bool prepare(struct task *task, struct supervisor *supervisor, const stru
     if (!sandbox_new_id(task->id, error) ||
         !inputs_check(&plan->inputs, plan->settings.disk, error) ||
         !outputs_open(&task->outputs, plan->out, plan->overwrite, error) ||
-        !blueprint_open(&task->blueprint, supervisor, &plan->settings, error))
+        !blueprint_open(&task->blueprint, supervisor, &plan->settings, error) ||
+        !program_check(&plan->program, &task->blueprint.image, error))
         return false;
     task->blueprint.out = task->outputs.folder;
     task->blueprint.overwrite = plan->overwrite;
@@ -106,7 +107,8 @@ static bool execute(struct task *task, const struct task_plan *plan, struct erro
         passes_on && plan->max_output == UNLIMITED ? DEFAULT_MAX_OUTPUT : plan->max_output;
     const struct execution_plan execution = {
         .request = &request,
-        .flags = program_request(&plan->program, task->start.warm, &request),
+        .flags =
+            program_request(&plan->program, &task->blueprint.image, task->start.warm, &request),
         .input = plan->input,
         .outputs = {plan->outputs[0], plan->outputs[1]},
         .copy_limit = plan->wants_result ? copy_limit : 0,

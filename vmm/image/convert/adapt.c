@@ -10,8 +10,8 @@
 #define MAX_ACCOUNTS (16 * MIB)
 
 /* The agent makes these anew, and whatever was beneath them could never be seen. */
-static const char *const replaced[] = {"proc", "sys",       "dev",       "tmp",            "task",
-                                       ".mvbox", "home/task", "etc/hosts", "etc/resolv.conf"};
+static const char *const replaced[] = {
+    "proc", "sys", "dev", "tmp", "task", ".mvbox", "home/task", "etc/hosts", "etc/resolv.conf"};
 
 static const struct {
     const char *path, *if_missing, *line;
@@ -30,7 +30,7 @@ static bool make_enterable(struct rootfs *rootfs, const char *name, struct error
     if (node && S_ISDIR(node->mode))
         return true;
     if (!folder || !S_ISDIR(folder->mode) || folder == &rootfs->root)
-        return rootfs_add(rootfs, &(struct entry){name, S_IFDIR}, &unused, error);
+        return rootfs_add(rootfs, &(struct addition){name, S_IFDIR}, &unused, error);
 
     char path[ROOTFS_MAX_PATH + 1] = "", *start = path + ROOTFS_MAX_PATH;
     for (; folder != &rootfs->root; folder = folder->parent) {
@@ -38,7 +38,8 @@ static bool make_enterable(struct rootfs *rootfs, const char *name, struct error
         *start = '/';
         memcpy(start + 1, folder->name, strlen(folder->name));
     }
-    return rootfs_add(rootfs, &(struct entry){name, S_IFLNK, .target = start + 1}, &unused, error);
+    return rootfs_add(rootfs, &(struct addition){name, S_IFLNK, .target = start + 1}, &unused,
+                      error);
 }
 
 static bool has_task(const struct buffer *text)
@@ -66,7 +67,7 @@ static bool add_account(struct rootfs *rootfs, size_t which, struct error *error
         buffer_append(&text, "\n", 1);
     buffer_append(&text, accounts[which].line, strlen(accounts[which].line));
 
-    const struct entry entry = {accounts[which].path, S_IFREG | 0644, .size = text.size};
+    const struct addition entry = {accounts[which].path, S_IFREG | 0644, .size = text.size};
     autoclose int fd = -1;
     return rootfs_add(rootfs, &entry, &fd, error) &&
            (io_write_all(fd, buffer_data(&text), text.size) ||

@@ -44,14 +44,18 @@ static bool read_inode(const struct reader *reader, uint64_t number, struct inod
         (compact.format & 1 && !io_read_at(reader->fd, &extended, sizeof extended, offset)))
         return damaged(reader, error);
     if (compact.format & 1)
-        *inode = (struct inode){extended.mode, extended.links,
-                                {(time_t)extended.seconds, extended.nanoseconds}, extended.size,
+        *inode = (struct inode){extended.mode,
+                                extended.links,
+                                {(time_t)extended.seconds, extended.nanoseconds},
+                                extended.size,
                                 .tail = offset + sizeof extended};
     else
         *inode = (struct inode){
-            compact.mode, compact.links,
+            compact.mode,
+            compact.links,
             {(time_t)(super->build_time + compact.seconds_after_build), super->build_nanoseconds},
-            compact.size, .tail = offset + sizeof compact};
+            compact.size,
+            .tail = offset + sizeof compact};
     inode->start = compact.block * EROFS_BLOCK;
     inode->tail += compact.xattr_count ? XATTR_HEADER + (compact.xattr_count - 1U) * 4U : 0;
 
@@ -142,7 +146,7 @@ static bool add_inode(struct reader *reader, uint64_t number, struct error *erro
     struct inode inode;
     if (!read_inode(reader, number, &inode, error))
         return false;
-    struct entry entry = {reader->path, inode.mode, inode.time, inode.size, reader->chunk};
+    struct addition entry = {reader->path, inode.mode, inode.time, inode.size, reader->chunk};
     if (S_ISLNK(inode.mode))
         reader->chunk[read_piece(reader, &inode, 0, reader->chunk, PATH_MAX)] = '\0';
     if (S_ISREG(inode.mode) && inode.links > 1) {

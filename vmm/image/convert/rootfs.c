@@ -179,7 +179,7 @@ static bool make_contents(struct rootfs *rootfs, struct node *node, uint64_t siz
 }
 
 /* What the entry is to become. Its target is borrowed. */
-static bool describe(struct rootfs *rootfs, const struct entry *entry, struct node *model,
+static bool describe(struct rootfs *rootfs, const struct addition *entry, struct node *model,
                      struct error *error)
 {
     if (entry->linked_to) {
@@ -200,7 +200,7 @@ static bool describe(struct rootfs *rootfs, const struct entry *entry, struct no
            bad_image(error, "the symbolic link '%.200s' has no usable target", entry->path);
 }
 
-bool rootfs_add(struct rootfs *rootfs, const struct entry *entry, int *fd, struct error *error)
+bool rootfs_add(struct rootfs *rootfs, const struct addition *entry, int *fd, struct error *error)
 {
     struct walk walk = {rootfs, .making = true};
     struct node model;

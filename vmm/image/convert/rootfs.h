@@ -34,7 +34,7 @@ struct rootfs {
     bool has_program;
 };
 
-struct entry {
+struct addition {
     const char *path;
     mode_t mode;
     struct timespec time;
@@ -47,11 +47,14 @@ struct entry {
 bool rootfs_open(struct rootfs *rootfs, struct job *job, const char *scratch, struct error *error);
 void rootfs_close(struct rootfs *rootfs);
 #define autorootfs __attribute__((cleanup(rootfs_close)))
-#define ROOTFS_CLOSED {.contents = -1}
+#define ROOTFS_CLOSED                                                                              \
+    {                                                                                              \
+        .contents = -1                                                                             \
+    }
 
 /* Adds an entry in place of whatever has its path, but a folder keeps what is in it. For a file,
  * sets *fd to a descriptor for its contents, which have their size already; otherwise to -1. */
-bool rootfs_add(struct rootfs *rootfs, const struct entry *entry, int *fd, struct error *error);
+bool rootfs_add(struct rootfs *rootfs, const struct addition *entry, int *fd, struct error *error);
 
 /* Removes what lower layers have put at `path`, or with `only_beneath` in it. */
 bool rootfs_hide(struct rootfs *rootfs, const char *path, bool only_beneath, struct error *error);

@@ -45,7 +45,7 @@ static bool copy_contents(struct archive *reader, int fd, uint64_t file_size, st
 static bool add(struct rootfs *rootfs, struct archive *reader, struct archive_entry *header,
                 struct error *error)
 {
-    const struct entry entry = {
+    const struct addition entry = {
         .path = archive_entry_pathname(header),
         .mode = archive_entry_mode(header),
         .time = {archive_entry_mtime(header), archive_entry_mtime_nsec(header)},

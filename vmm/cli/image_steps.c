@@ -1,0 +1,172 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "base/spawn.h"
+#include "base/text.h"
+#include "cli/image.h"
+#include "image/convert/protocol.h"
+#include "image/settings.h"
+
+#define DOWNLOAD "download"
+#define LOOK_MS 200
+#define MAX_SAID MIB
+
+bool errand_begin(struct errand *errand, const char *name, struct error *error)
+{
+    struct supervisor *supervisor = &errand->supervisor;
+    char path[PATH_MAX + STORE_MAX_NAME + 1];
+    if (!store_check_name(name, error) || !supervisor_open(supervisor, error))
+        return false;
+    snprintf(path, sizeof path, "%s/%s", SUPERVISOR_PATH(supervisor, PATH_IMAGES), name);
+    if (access(path, F_OK) == 0)
+        return misused(error, "'%s' is a built-in image: choose another name, such as %s:mine",
+                       name, name);
+    return store_open(&errand->store, true, error) &&
+           draft_begin(&errand->draft, &errand->store, error);
+}
+
+static void note_end(void *ended, short events)
+{
+    (void)events;
+    *(bool *)ended = true;
+}
+
+static bool check_download(struct errand *errand, struct error *error)
+{
+    uint64_t size = draft_size(&errand->draft);
+    progress_count(&errand->progress, size, 0);
+    return size <= errand->max_size ||
+           bad_image(error, "it is larger than %s: raise --max-size", SIZE_TEXT(errand->max_size));
+}
+
+/* A program has written to `said` why it failed; skopeo does so as a line of a log. */
+static bool explain(const char *program, int said, int status, struct error *error)
+{
+    autobuffer struct buffer text = {0};
+    lseek(said, 0, SEEK_SET);
+    buffer_read_file(&text, said, MAX_SAID);
+    while (text.size > 0 && buffer_data(&text)[text.size - 1] == '\n')
+        text.size--;
+    buffer_append(&text, "", 1);
+    const char *logged = strstr(buffer_data(&text), "level=fatal msg=");
+    if (WIFSIGNALED(status))
+        return fail(error, "%s was ended by signal %d", program, WTERMSIG(status));
+    if (text.size == 1)
+        return fail(error, "%s failed with status %d", program, WEXITSTATUS(status));
+    return logged ? bad_image(error, "%s says %s", program, logged + strlen("level=fatal msg="))
+                  : bad_image(error, "%s", buffer_data(&text));
+}
+
+/* Runs a program to its end. Whatever it has started is gone too when this returns. */
+static bool run(struct errand *errand, struct spawn *spawn, bool downloads, struct error *error)
+{
+    autoclose int said = io_memory_file("", 0);
+    spawn->fds[STDIN_FILENO] = spawn->cgroup = -1;
+    spawn->fds[STDOUT_FILENO] = said;
+    spawn->fds[STDERR_FILENO] = downloads ? said : STDERR_FILENO;
+    struct child child;
+    if (!spawn_start(spawn, &child, error))
+        return false;
+
+    struct watch watch;
+    bool ended = false;
+    int fd = pidfd_open(child.pid, 0), status = 0;
+    bool healthy = fd >= 0 || fail_errno(error, "cannot watch %s", *spawn->argv);
+    watch_open(&watch, &errand->supervisor.loop, fd, POLLIN, note_end, &ended);
+    while (healthy && !ended)
+        healthy = supervisor_step(&errand->supervisor, now_ms() + LOOK_MS, error) &&
+                  (!downloads || check_download(errand, error));
+    watch_close(&watch);
+    progress_end(&errand->progress);
+    kill(-child.pid, SIGKILL);
+    waitpid(child.pid, &status, 0);
+    return healthy && (status == 0 || explain(*spawn->argv, said, status, error));
+}
+
+int errand_pull(struct errand *errand, const char *reference, struct error *error)
+{
+    char skopeo[PATH_MAX], destination[PATH_MAX + 16];
+    snprintf(destination, sizeof destination, "dir:%s/" DOWNLOAD, errand->draft.path);
+    char *const words[] = {"skopeo",
+                           "--override-os=linux",
+                           "--override-arch=amd64",
+                           "copy",
+                           errand->insecure ? "--src-tls-verify=false" : "--quiet",
+                           "--quiet",
+                           "--remove-signatures",
+                           (char *)reference,
+                           destination,
+                           NULL};
+    /* Its variables say where the user's logins and proxies are. */
+    struct spawn spawn = {skopeo, words, .fd_count = 3, .variables = environ};
+    if (!spawn_find("skopeo", skopeo)) {
+        error_set(error, ERROR_HOST, 0, "install skopeo, or import a 'docker save' archive");
+        return -1;
+    }
+    progress_step(&errand->progress, "pulling %s", reference);
+    if (!run(errand, &spawn, true, error))
+        return -1;
+    int folder = folder_open(errand->draft.folder, DOWNLOAD, false);
+    if (folder < 0)
+        error_set(error, ERROR_HOST, errno, "cannot open what skopeo has pulled");
+    return folder;
+}
+
+static const char *find_mkfs(char path[PATH_MAX])
+{
+    /* Some systems keep it where only root's PATH leads. */
+    return spawn_find("mkfs.erofs", path) || spawn_find("/usr/sbin/mkfs.erofs", path) ? path : NULL;
+}
+
+bool errand_convert(struct errand *errand, const char *action, const char *name, int data,
+                    const struct image *image, struct error *error)
+{
+    json_auto_t *job = json_pack(
+        "{s:s, s:o, s:b, s:I, s:I, s:s*, s:o*, s:s*}", "action", action, "name", json_text(name),
+        "progress", errand->progress.shown, "max_size", (json_int_t)errand->max_size, "max_files",
+        (json_int_t)errand->max_files, "mkfs", find_mkfs((char[PATH_MAX]){0}), "ref",
+        errand->ref ? json_text(errand->ref) : NULL, "id", errand->id);
+    autofree char *order = json_dumps(job, 0);
+    autofree char *text = image ? settings_text(image->settings) : NULL;
+    autoclose int settings = text ? io_memory_file(text, strlen(text)) : -1;
+    struct spawn spawn = {.path = SUPERVISOR_PATH(&errand->supervisor, PATH_CONVERTER),
+                          .argv = (char *[]){"mvbox-image", order, NULL},
+                          .fds = {[CONVERT_FD_FOLDER] = errand->draft.folder,
+                                  [CONVERT_FD_DATA] = data,
+                                  [CONVERT_FD_ROOT] = image ? image->fd : -1,
+                                  [CONVERT_FD_SETTINGS] = settings},
+                          .fd_count = CONVERT_FD_COUNT};
+    return run(errand, &spawn, false, error);
+}
+
+/* The converter has parsed hostile input, so what it leaves is not taken on trust. */
+static bool identify(const struct draft *draft, const char *name, char id[IMAGE_ID_TEXT],
+                     struct error *error)
+{
+    autoclose int folder =
+        openat(draft->folder, DRAFT_IMAGE, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct image image;
+    bool known = image_open_folder(&image, folder, name, error) && identity_of(&image, id, error);
+    image_close(&image);
+    return known;
+}
+
+bool errand_publish(struct errand *errand, const char *name, struct error *error)
+{
+    char id[IMAGE_ID_TEXT];
+    if (!identify(&errand->draft, name, id, error))
+        return false;
+    if (errand->id && strcmp(errand->id, id) != 0)
+        return bad_image(error, "its id is %s, which is not the one that --id asks for", id);
+    if (!supervisor_step(&errand->supervisor, now_ms(), error) ||
+        !draft_publish(&errand->draft, &errand->store, id, name, error))
+        return false;
+    progress_step(&errand->progress, "done; run it with: mvbox run --image %s", name);
+    puts(id);
+    return true;
+}

@@ -1,0 +1,115 @@
+/* mvbox image import and export. */
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/staged.h"
+#include "cli/image.h"
+
+#define REGISTRY "docker://"
+
+static bool names_transport(const char *source)
+{
+    static const char *const transports[] = {REGISTRY,
+                                             "docker-daemon:",
+                                             "containers-storage:",
+                                             "docker-archive:",
+                                             "oci-archive:",
+                                             "oci:",
+                                             "dir:"};
+    for (size_t i = 0; i < COUNT(transports); i++)
+        if (strncmp(source, transports[i], strlen(transports[i])) == 0)
+            return true;
+    return false;
+}
+
+/* The misspelt name of a file is not to be sent to a registry: so a tag or a host must show. */
+static bool looks_like_reference(const char *source)
+{
+    autofree char *first = must(strndup(source, strcspn(source, "/")));
+    return *first && *first != '.' && access(first, F_OK) < 0 &&
+           (strchr(source, ':') || (strchr(first, '.') && strchr(source, '/')));
+}
+
+/* Gives either a descriptor or a reference for skopeo. */
+static bool open_source(const char *source, int *fd, char **reference, struct error *error)
+{
+    *fd = strcmp(source, "-") == 0 ? dup(STDIN_FILENO) : open(source, O_RDONLY | O_CLOEXEC);
+    if (*fd >= 0)
+        return !isatty(*fd) || misused(error, "the source is a terminal: pipe an archive in");
+    if (errno != ENOENT)
+        return fail_errno_as(error, ERROR_INPUT, "cannot open '%s'", source);
+    if (!names_transport(source) && !looks_like_reference(source))
+        return fail_as(error, ERROR_INPUT,
+                       "there is no file '%.150s'; to pull from a registry, add a tag, as in "
+                       "node:22, or begin with " REGISTRY,
+                       source);
+    if (asprintf(reference, "%s%s", names_transport(source) ? "" : REGISTRY, source) < 0)
+        abort();
+    return true;
+}
+
+bool image_import(struct errand *errand, struct error *error)
+{
+    const char *source = errand->call.operands[0], *name = errand->call.operands[1];
+    autoclose int fd = -1;
+    autofree char *reference = NULL;
+    /* A pipe is opened while a signal can still end the wait for its writer. */
+    if (!open_source(source, &fd, &reference, error) || !errand_begin(errand, name, error))
+        return false;
+    if (reference)
+        fd = errand_pull(errand, reference, error);
+    source = strcmp(source, "-") == 0 ? "standard input" : source;
+    return (fd >= 0 && errand_convert(errand, "import", source, fd, NULL, error) &&
+            errand_publish(errand, name, error)) ||
+           fail_as(error, error->code, "cannot import '%.100s': %s", source, error->message);
+}
+
+static bool write_bundle(struct errand *errand, const struct image *image, int fd,
+                         struct error *error)
+{
+    return errand_convert(errand, "export", errand->call.operands[0], fd, image, error);
+}
+
+/* A plain file gets its name only once it is whole. */
+static bool export_to(struct errand *errand, const struct image *image, const char *path,
+                      struct error *error)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0)
+        return isatty(STDOUT_FILENO) ? misused(error, "standard output is a terminal: name a file")
+                                     : write_bundle(errand, image, STDOUT_FILENO, error);
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return misused(error, "'%s' is not a plain file: name one, or - for standard output", path);
+
+    autofree char *for_folder = must(strdup(path));
+    autofree char *for_name = must(strdup(path));
+    autoclose int folder = open(dirname(for_folder), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct staged file;
+    if (folder < 0 || !staged_open(&file, folder, O_WRONLY, 0666))
+        return fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s'", path);
+    bool written = write_bundle(errand, image, file.fd, error) &&
+                   (staged_commit(&file, basename(for_name), true) ||
+                    fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s'", path));
+    staged_discard(&file);
+    if (written)
+        puts(errand->id);
+    return written;
+}
+
+bool image_export(struct errand *errand, struct error *error)
+{
+    struct supervisor *supervisor = &errand->supervisor;
+    struct image image = {.fd = -1};
+    char id[IMAGE_ID_TEXT];
+    errand->id = id;
+    bool exported = supervisor_open(supervisor, error) &&
+                    image_open(&image, errand->call.operands[0],
+                               SUPERVISOR_PATH(supervisor, PATH_IMAGES), error) &&
+                    identity_of(&image, id, error) &&
+                    export_to(errand, &image, errand->call.operands[1], error);
+    errand->id = NULL;
+    image_close(&image);
+    return exported;
+}
