@@ -1,5 +1,6 @@
 """Running mvbox as a user would, and looking at its processes from outside."""
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -98,6 +99,22 @@ def install(prefix):
     for part in "bin", "libexec", "share":
         shutil.copytree(BUILD / part, prefix / part, ignore=shutil.ignore_patterns("python"))
     return prefix
+
+
+@functools.cache
+def host_accel():
+    hardware = subprocess.call([TOP / "scripts/with-kvm", "--has-hardware"]) == 0
+    return "kvm" if hardware else "emulated"
+
+
+def host_environment(folder):
+    """For tests on the real host, whose VMs are emulated if it has no hardware KVM."""
+    return {"PATH": os.environ["PATH"], "HOME": str(folder), "MVBOX_HOME": str(folder / "home"),
+            "MVBOX_CACHE": str(folder / "cache"), "MVBOX_ACCEL": host_accel()}
+
+
+def conda_package(spec):
+    return Path(subprocess.check_output([TOP / "tests/conda-package", spec], text=True).strip())
 
 
 def wait_until(condition):

@@ -1,0 +1,129 @@
+"""Names, ids and bundles."""
+import hashlib
+import io
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness import BUILD, Mvbox, install
+from makers import (PROGRAM, contents_of, entry, folder, imported, refusal, store_of, tar, tool)
+
+
+def listed(mvbox):
+    return [(row["name"], row["id"]) for row in json.loads(mvbox("image", "list", "--json").stdout)]
+
+
+def version(mvbox, number, name):
+    return imported(mvbox, "-", name, input=tar(PROGRAM, entry("version", bytes([number]))))
+
+
+def test_id_is_the_digest_of_the_two_files(mvbox):
+    identity = version(mvbox, 1, "app")
+    lines = tool("sha256sum", "image.json", "root.erofs", cwd=store_of(mvbox) / "names/app")
+    assert identity == "sha256:" + hashlib.sha256(lines.encode()).hexdigest()
+    assert mvbox("image", "list").stdout.decode().splitlines()[-1].split()[:2] == [
+        "app", identity[7:19]]
+
+
+def test_image_goes_with_its_last_name(mvbox):
+    assert listed(mvbox) == [("base", None), ("python", None)]
+    shared = version(mvbox, 1, "b:1")
+    version(mvbox, 1, "a")
+    assert listed(mvbox)[2:] == [("a", shared), ("b:1", shared)]
+    assert mvbox("image", "remove", "a").returncode == 0 and listed(mvbox)[2:] == [("b:1", shared)]
+    assert mvbox("image", "remove", "b:1").returncode == 0 and contents_of(mvbox) == []
+
+
+def test_replaced_image_stays_by_its_id_until_it_is_pruned(mvbox):
+    old, new = version(mvbox, 1, "app"), version(mvbox, 2, "app")
+    assert listed(mvbox)[2:] == [("app", new), (None, old)]
+    assert mvbox("image", "export", old, "old.bundle").stdout.decode().strip() == old
+    assert mvbox("image", "prune").stdout.endswith(b"KiB\n") and listed(mvbox)[2:] == [("app", new)]
+    assert mvbox("image", "remove", new[7:19]).returncode == 0 and contents_of(mvbox) == []
+
+
+def test_imports_removals_and_prunes_may_run_at_once(mvbox):
+    def churn(number):
+        version(mvbox, number % 2, f"kept{number}")
+        version(mvbox, number % 2, f"gone{number}")
+        return [mvbox("image", *words).returncode
+                for words in [("remove", f"gone{number}"), ("prune",)]]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(churn, range(6))) == [[0, 0]] * 6
+    assert [name for name, _ in listed(mvbox)[2:]] == [f"kept{number}" for number in range(6)]
+    assert len(os.listdir(store_of(mvbox) / "content")) == 2
+
+
+def test_bundle_carries_an_image_to_another_store(mvbox, layout, tmp_path):
+    layout.configure("--config.cmd=sh")
+    identity = imported(mvbox, "layout")
+    assert mvbox("image", "export", "app", "app.bundle").stdout.decode().strip() == identity
+    assert tool("tar", "--zstd", "-tf", tmp_path / "app.bundle").split() == [
+        "bundle.json", "image.json", "root.erofs"]
+    piped = mvbox("image", "export", "app", "-").stdout
+    assert piped == (tmp_path / "app.bundle").read_bytes()
+
+    other = mvbox.having(MVBOX_HOME=tmp_path / "other")
+    assert "not the one that --id asks for" in refusal(other, "app.bundle", "--id",
+                                                       "sha256:" + "0" * 64)
+    assert imported(other, "-", "copy", "--id", identity, input=piped) == identity
+    assert imported(other, store_of(mvbox) / "names/app") == identity
+    assert imported(other, BUILD / "share/mvbox/images/base") == imported(
+        other, "-", input=mvbox("image", "export", "base", "-").stdout)
+
+
+@pytest.mark.parametrize("name, old, new, reason", [
+    ("root.erofs", b"#!/bin/sh", b"#!/bin/hs", "does not match its digest"),
+    ("image.json", b"1", b'1, "cmd": ["evil"]', "does not match its digest"),
+    ("image.json", b"1", b"2", "has format 2, and this mvbox reads format 1"),
+    ("image.json", b"1", b'1, "env": ["A"]', 'item 1 of "env" must be NAME=VALUE'),
+    ("image.json", b"1", b'1, "cmd": "sh"', '"cmd" must be a list of strings'),
+    ("bundle.json", b'bundle": 1', b'bundle": 2', "bundle of format 2"),
+])
+def test_altered_bundle_is_refused(mvbox, tmp_path, name, old, new, reason):
+    version(mvbox, 1, "app")
+    plain = subprocess.check_output(["zstd", "-d"], input=mvbox("image", "export", "app", "-").stdout)
+    with tarfile.open(fileobj=io.BytesIO(plain)) as bundle:
+        files = {member.name: bundle.extractfile(member).read() for member in bundle}
+    files[name] = files[name].replace(old, new)
+    (tmp_path / "altered").write_bytes(tar(*(entry(*file) for file in files.items())))
+    assert reason in refusal(mvbox, "altered")
+
+
+def test_ordinary_user_imports_what_only_root_could_unpack(mvbox):
+    source = tar(folder("sealed", mode=0o500), entry("sealed/shadow", b"x", mode=0, uid=7), PROGRAM,
+                 entry("null", type=tarfile.CHRTYPE, devmajor=1, devminor=3))
+    drop = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as place:
+        os.chmod(place, 0o777)
+        user = Mvbox(install(Path(place)), place, {"MVBOX_HOME": f"{place}/home"},
+                     [shutil.which(drop[0]), *drop[1:]] if os.geteuid() == 0 else [])
+        assert imported(user, "-", input=source) == imported(mvbox, "-", input=source)
+        assert user("image", "remove", "app").returncode == 0 and contents_of(user) == []
+
+
+@pytest.mark.parametrize("words, remedy", [
+    ("image", "give import, "),
+    ("image import only", "give SOURCE NAME"),
+    ("image import . python", "built-in image"),
+    ("image import . ../up", "cannot name an image"),
+    ("image import . team/app", "cannot name an image"),
+    ("image import --max-size lots . app", "such as 512M"),
+    ("image import --id 1234 . app", "64 digits"),
+    ("image list all", "unexpected argument"),
+    ("image remove base", "no imported image 'base'"),
+    ("image remove ../names", "no imported image"),
+    ("image export absent file", "mvbox image list"),
+    ("image export base absent/file", "No such file"),
+    ("image export base .", "not a plain file"),
+])
+def test_bad_usage_names_the_remedy(mvbox, words, remedy):
+    done = mvbox(*words.split())
+    assert (done.returncode, done.stdout) == (125, b"") and remedy in done.stderr.decode()
