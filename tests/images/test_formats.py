@@ -48,7 +48,7 @@ def test_root_as_a_folder_or_a_tar_gives_the_same_image(mvbox, tmp_path):
         sparse.seek(1 << 20)
         sparse.write(b"middle")
         sparse.truncate(2 << 20)
-    names = ["cafe\u0301", "caf\u00e9", os.fsdecode(b"caf\xe9"), "n" * 255]
+    names = ["cafe\u0301", "caf\u00e9", os.fsdecode(b"caf\xe9"), "n" * 254]
     for name in names:
         (root / name).write_bytes(os.fsencode(name))
     os.mkfifo(root / "pipe")

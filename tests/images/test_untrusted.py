@@ -149,7 +149,8 @@ def test_interrupted_import_leaves_the_store_as_it_was(mvbox, stalled, number):
 
 def test_draft_is_pruned_once_its_import_has_been_killed(mvbox, stalled):
     process, converter, before = stalled
-    assert mvbox("image", "prune").stdout == b"freed 0 B\n" and contents_of(mvbox) != before
+    assert mvbox("image", "prune").stdout == b"freed 0 bytes\n"
+    assert contents_of(mvbox) != before
     process.kill()
     wait_until(lambda: not status_of(converter))
     assert mvbox("image", "prune").returncode == 0 and contents_of(mvbox) == before

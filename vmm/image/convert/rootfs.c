@@ -12,6 +12,7 @@
 
 #define MAX_LINKS 40
 #define MAX_STEPS 512
+#define MAX_NAME (NAME_MAX - 1) /* mkfs.erofs 1.5 fails on a name of full length */
 
 #define NUMBER_TEXT(number) number_text((char[24]){0}, number)
 
@@ -78,7 +79,7 @@ static struct node *child_of(struct walk *walk, struct node *folder, const char 
     if (!walk->making)
         return give_up(walk, "it is not there");
     size_t size = strlen(name) + 1;
-    if (size > NAME_MAX + 1 || folder->path_size + size > ROOTFS_MAX_PATH ||
+    if (size > MAX_NAME + 1 || folder->path_size + size > ROOTFS_MAX_PATH ||
         folder->depth == ROOTFS_MAX_DEPTH)
         return give_up(walk, "its path is too long");
     struct node *node = must(malloc(sizeof *node + size));

@@ -11,6 +11,7 @@
 #include "base/text.h"
 
 #define CHUNK (256 * KIB)
+#define TAR_BLOCK 512
 #define WHITEOUT ".wh."
 #define OPAQUE WHITEOUT WHITEOUT ".opq"
 
@@ -96,8 +97,12 @@ static la_ssize_t read_stream(struct archive *unused, void *owner, const void **
     int status =
         stream->empty ? ARCHIVE_EOF : archive_read_data_block(stream->reader, data, &size, &offset);
     if (status == ARCHIVE_EOF) {
+        /* "umoci insert" does not pad its last file. A digest vouches that nothing is missing. */
+        static const char padding[TAR_BLOCK];
+        size = stream->digest && !stream->empty ? -stream->size % TAR_BLOCK : 0;
         stream->empty = true;
-        return 0;
+        *data = padding;
+        return (la_ssize_t)size;
     }
     stream->size += size;
     /* Headers and padding take no room in the image, but they do take time. */
