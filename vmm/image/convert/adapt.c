@@ -13,6 +13,9 @@
 static const char *const replaced[] = {
     "proc", "sys", "dev", "tmp", "task", ".mvbox", "home/task", "etc/hosts", "etc/resolv.conf"};
 
+/* The agent enters these before the image is the root, when an absolute link would lead astray. */
+static const char *const entered[] = {"etc", "home", "run", "var"};
+
 static const struct {
     const char *path, *if_missing, *line;
 } accounts[] = {
@@ -21,7 +24,6 @@ static const struct {
     {"etc/group", "root:x:0:\n", "task:x:" TASK_ID ":\n"},
 };
 
-/* The agent enters these before the image is the root, when an absolute link would lead astray. */
 static bool make_enterable(struct rootfs *rootfs, const char *name, struct error *error)
 {
     const struct node *node = rootfs_find(rootfs, name, false);
@@ -80,8 +82,10 @@ bool adapt_root(struct rootfs *rootfs, struct error *error)
     for (size_t i = 0; i < COUNT(replaced); i++)
         if (!rootfs_hide(rootfs, replaced[i], false, error))
             return false;
-    return make_enterable(rootfs, "etc", error) && make_enterable(rootfs, "home", error) &&
-           add_account(rootfs, 0, error) && add_account(rootfs, 1, error);
+    for (size_t i = 0; i < COUNT(entered); i++)
+        if (!make_enterable(rootfs, entered[i], error))
+            return false;
+    return add_account(rootfs, 0, error) && add_account(rootfs, 1, error);
 }
 
 /* A task starts in /task, so a word that names a file of the image's WorkingDir gets its full
