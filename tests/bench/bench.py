@@ -35,6 +35,18 @@ OPENS = """import os
 for _ in range(20_000):
     os.close(os.open("{}", os.O_RDONLY))
 """
+# The filter has the agent look at each sendmsg() first, and lets send() pass.
+NOTIFIED = """import os, socket, time
+one, other = socket.socketpair()
+def cost(action):
+    began = time.perf_counter()
+    for _ in range(2000):
+        action()
+    return (time.perf_counter() - began) / 2000 * 1e6
+passed = cost(lambda: (one.send(b"."), other.recv(1)))
+notified = cost(lambda: (one.sendmsg([b"."]), other.recv(1)))
+print(f"  a seccomp notification adds {notified - passed:.0f} us to a call")
+"""
 
 
 class FileSender(http.server.BaseHTTPRequestHandler):
@@ -208,7 +220,10 @@ class Bench:
                 judge("honest.py, with the witness / without", ours.median / without.median, 1.1)
             else:
                 print(f"= 20,000 opens that are {script[:-3]}, with the witness / without: "
-                      f"{ours.median / without.median:.2f}")
+                      f"{ours.median / without.median:.2f}, or "
+                      f"{(ours.median - without.median) / 20:.0f} us more for each")
+        print(subprocess.check_output(self.mvbox("--code", "-", image="python"), input=NOTIFIED,
+                                      text=True), end="")
 
     def many_files(self, count: int) -> list[str]:
         folder = self.work / f"files-{count}"

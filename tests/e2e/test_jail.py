@@ -90,6 +90,8 @@ def test_user_outside_the_kvm_group_is_told_the_remedy(as_user):
     outsider = as_user.having(wrapper=[*as_user.wrapper[:-1], "--clear-groups"])
     error = outsider.result("true")["error"]
     assert error["code"] == "no_kvm" and "add this user to the kvm group" in error["message"]
+    # With no QEMU to be found, the doctor does not go on to boot a VM under emulation.
+    outsider = outsider.having(wrapper=[*outsider.wrapper, "env", "PATH=/absent"])
     [check] = [check for check in json.loads(outsider("doctor", "--json").stdout)["checks"]
                if check["name"] == "kvm"]
     assert check["status"] == "failed"
