@@ -90,7 +90,7 @@ def test_a_violation_raises_an_alert_and_keeps_the_inputs(mvbox):
 def test_decoys_are_found_in_output_and_files_in_each_form(mvbox):
     result = mvbox.shell("""
         echo "x$DEPLOY_TOKEN" | base64
-        printenv INTERNAL_API_KEY | xxd -p >&2
+        echo $INTERNAL_API_KEY | xxd -p >&2
         cp /var/run/secrets/api_key copy; mkdir ~/.config/mine""", "--decoys", "--out", "out")
     output_of(result)
     assert {(event["decoy"], event["where"], event["path"])
