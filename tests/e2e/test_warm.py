@@ -17,7 +17,11 @@ class Noisy:
 
 print(__name__, sys.modules["__main__"].square is square, sys.argv, sys.path, os.getcwd())
 print(sorted(os.environ.items()), helper.VALUE, input(), oct(os.umask(0)))
-print(sorted(os.listdir("/proc/self/fd")), signal.getsignal(signal.SIGINT), sys.flags)
+# Matplotlib keeps its font open, once it has drawn.
+links = {fd: os.path.realpath(f"/proc/self/fd/{fd}") for fd in range(99)}
+print([fd for fd, link in links.items() if "/pipe:" in link or os.path.exists(link)
+       and not link.endswith(".ttf")])
+print(signal.getsignal(signal.SIGINT), sys.flags)
 print([line for line in open("/proc/self/status") if line.startswith(("Uid", "Cap", "Sec", "No"))])
 with multiprocessing.Pool(2) as pool:
     print(pool.map(square, [2, 3]))
