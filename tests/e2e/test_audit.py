@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from harness import BUILD, PATIENCE, output_of, wait_until
 
-pytestmark = pytest.mark.both
+pytestmark = pytest.mark.emulated
 
 ORDERS = b"customer,total\nprivate-customer,12\n" * 5000
 JOB = b"cat orders.csv >copy.csv; cat >/dev/null; echo printed-$((6 * 7)); echo oops >&2\n"
@@ -367,11 +367,11 @@ def test_follow_streams_as_things_happen_and_ends_with_its_reader(empty):
     ({"type": "tool.call", "name": "search", "outcome": "ok"}, "called search: ok"),
     ({"type": "process.start", "pid": 7, "path": "/bin/sh", "arguments": ["sh", "-c", "a 'b'"]},
      "sh -c 'a '\\''b'\\''' (/bin/sh, pid 7)"),
-    ({"type": "file.access", "path": "/x", "access": "write", "error": "EROFS", "count": 3},
-     "tried to write to /x, 3 times: EROFS"),
+    ({"type": "file.access", "path": "/x", "access": "write", "error": "EROFS", "asked": "../x"},
+     "tried to write to /x (as ../x): EROFS"),
     ({"type": "file.access", "path": "/x", "access": "list", "error": None, "count": 1},
      "  listed /x\n"),
-    ({"type": "syscall.refused", "name": "bpf", "count": 2}, "bpf was refused 2 times"),
+    ({"type": "syscall.refused", "name": "bpf", "pid": 2}, "bpf was refused (pid 2)"),
     ({"type": "witness.flood", "dropped": 9}, "9 events were dropped"),
     ({"type": "intent", "name": "analyze", "expects": ["a", "b"]}, "analyze: a, b"),
     (VIOLATION, "no (egress.denied; see 1)"),
