@@ -1,7 +1,7 @@
 # make         builds everything into build/
 # make run     installs build packages, builds, and runs the example
 # make test    the same set-up, then all tests
-# make lint, bench, fuzz, install, clean
+# make lint, bench, fuzz, install, uninstall, deb, reproducible, clean
 
 VERSION := 0.1.0
 BUILD := build
@@ -34,9 +34,11 @@ TSC_KHZ := $(SHARE)/emulated-host/tsc-khz
 PROGRAMS := $(MVBOX) $(MONITOR) $(WORKER) $(AGENT) $(EMULATED_INIT) $(TSC_KHZ)
 ARCHIVES := $(SHARE)/initramfs.cpio.zst $(SHARE)/emulated-host/initramfs.cpio
 KERNELS := $(SHARE)/vmlinux $(SHARE)/emulated-host/vmlinux
-IMAGES := $(SHARE)/images/python/root.erofs $(SHARE)/images/base/root.erofs
+# The python image is made of Debian packages, by apt.
+IMAGES := $(if $(shell command -v apt-get),$(SHARE)/images/python/root.erofs) \
+	$(SHARE)/images/base/root.erofs
 
-.PHONY: all programs deps run install clean
+.PHONY: all programs deps run clean
 all: $(IMAGES) $(KERNELS) programs
 programs: $(PROGRAMS) $(ARCHIVES)
 
@@ -55,6 +57,7 @@ $(BUILD)/obj/%.o: %.c Makefile
 		-ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. -c -o $@ $<
 
 $(BUILD)/obj/vmm/audit/page.o: vmm/audit/page.css
+$(BUILD)/obj/vmm/cli/kernel_config.o: kernel-config/guest/hardening.config
 
 BASE := $(BUILD)/obj/libbase.a
 WIRE := $(call objects,vmm/wire/*.c)
@@ -97,16 +100,11 @@ $(SHARE)/emulated-host/vmlinux: $(KERNEL_INPUTS) $(wildcard kernel-config/emulat
 $(SHARE)/images/%/root.erofs: scripts/build-image $$(wildcard images/%/* images/common/*/*)
 	$(Q)scripts/build-image $* $(@D)
 
-install: all
-	$(Q)cd $(BUILD) && find bin libexec share -type f | while read -r file; do \
-		mode=644; [ ! -x "$$file" ] || mode=755; \
-		install -D -m $$mode "$$file" "$(abspath $(DESTDIR)$(PREFIX))/$$file" || exit; \
-	done
-
 clean:
 	rm -rf $(BUILD)
 
 include vmm/gateway/gateway.mk
 include vmm/image/convert/convert.mk
+include scripts/install.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -2,9 +2,12 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "audit/lines.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/kernel_config.h"
 #include "cli/options.h"
+#include "cli/subcommand.h"
 #include "sandbox/accel.h"
 #include "sandbox/emulator.h"
 #include "sandbox/layers.h"
@@ -16,6 +19,7 @@ struct doctor {
     struct supervisor supervisor;
     struct options options;
     json_t *checks;
+    const char *kernel, *config;
     bool json, healthy;
 };
 
@@ -74,8 +78,50 @@ static void check_python_image(struct doctor *doctor)
     bool usable =
         image_open(&image, "python", SUPERVISOR_PATH(&doctor->supervisor, PATH_IMAGES), &error);
     note(doctor, "image", usable ? OK : FAILED, usable ? "python is installed" : error.message,
-         "run 'make', or install mvbox again");
+         "install mvbox again, or import an image under the name python");
     image_close(&image);
+}
+
+/* `lines` is taken over. */
+static void note_all(struct doctor *doctor, const char *name, enum finding finding, json_t *lines,
+                     const char *if_none, const char *remedy)
+{
+    autobuffer struct buffer text = {0};
+    size_t index;
+    json_t *line;
+    json_array_foreach (lines, index, line) {
+        const char *before = index ? ", " : "it lacks ";
+        buffer_append(&text, before, strlen(before));
+        buffer_append(&text, json_string_value(line), json_string_length(line));
+    }
+    buffer_append(&text, "", 1);
+    note(doctor, name, index ? finding : OK, index ? buffer_data(&text) : if_none, remedy);
+    json_decref(lines);
+}
+
+static void check_config(struct doctor *doctor)
+{
+    struct config_review review;
+    struct error error;
+    if (!kernel_config_review(doctor->config, &review, &error)) {
+        note(doctor, "config", FAILED, error.message,
+             "name the file that the kernel was built from");
+        return;
+    }
+    note_all(doctor, "config", FAILED, review.missing, "it has all that a guest needs",
+             "set these, built in and not as modules");
+    note_all(doctor, "hardening", WARNING, review.weakened, "it has all of mvbox's own",
+             "set these, so that a task finds it harder to win its kernel");
+}
+
+static void check_witness(struct doctor *doctor, const struct task *task)
+{
+    json_auto_t *result = result_describe(task);
+    bool sees = !field_is(result, "verdict", "incomplete");
+    note(doctor, "witness", sees ? OK : WARNING,
+         sees ? "the kernel reports what a task does"
+              : "the kernel does not report what a task does",
+         "add guest/kernel to it as scripts/build-kernel does, or no verdict will be 'clean'");
 }
 
 static void check_sandbox(struct doctor *doctor)
@@ -100,6 +146,8 @@ static void check_sandbox(struct doctor *doctor)
                        : "a VM gave the wrong answer",
          "'mvbox run --debug --image base -- true' shows the guest's log");
 
+    if (works && doctor->kernel)
+        check_witness(doctor, &task);
     if (works) {
         bool cached = task.start.from_snapshot;
         note(doctor, "snapshot", cached ? OK : WARNING,
@@ -114,24 +162,40 @@ static void check_sandbox(struct doctor *doctor)
     task_free(&task);
 }
 
+static const struct flag flags[] = {
+    {"--kernel", "FILE", 1, flag_text, offsetof(struct doctor, kernel), "Boot this guest kernel"},
+    {"--kernel-config", "FILE", 1, flag_text, offsetof(struct doctor, config),
+     "Check a guest kernel's .config; without --kernel, only that"},
+    {"--json", NULL, 1, flag_switch, offsetof(struct doctor, json), "Print JSON"},
+};
+
+static const struct action action = {"doctor", "", "Check this host by running a VM on it"};
+static const struct family family = {NULL, &action, 1, flags, COUNT(flags)};
+
 int command_doctor(char **arguments)
 {
     static char *trial[] = {"--image=base", "--json", "--", "printf", GREETING, NULL};
     static struct doctor doctor = {.healthy = true};
     struct error error;
-    int status;
-    if (!parse_json_flag(arguments, "mvbox doctor [--json]", &doctor.json, &status))
-        return status;
-    if (!options_parse(&doctor.options, trial, &error) ||
+    static struct call call;
+    bool valid = subcommand_parse(&family, arguments, &doctor, &call, &error);
+    if (call.helped)
+        return EXIT_SUCCESS;
+    if (!valid || !options_parse(&doctor.options, trial, &error) ||
         !supervisor_open(&doctor.supervisor, &error)) {
         say("%s", error.message);
         return EXIT_ERROR;
     }
 
     doctor.checks = json_array();
-    check_python_image(&doctor);
-    if (check_accel(&doctor))
-        check_sandbox(&doctor);
+    doctor.options.plan.settings.kernel = doctor.kernel;
+    if (doctor.config)
+        check_config(&doctor);
+    if (doctor.kernel || !doctor.config) {
+        check_python_image(&doctor);
+        if (check_accel(&doctor))
+            check_sandbox(&doctor);
+    }
     if (doctor.json)
         json_write_line(STDOUT_FILENO, json_pack("{s:i, s:b, s:o}", "schema", 1, "ok",
                                                  doctor.healthy, "checks", doctor.checks));

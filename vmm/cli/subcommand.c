@@ -33,6 +33,15 @@ static bool belongs(const struct family *family, const struct flag *flag,
     return flag->actions & BIT(action - family->actions);
 }
 
+#define TITLE(family, action) title((char[64]){0}, family, action)
+
+static const char *title(char text[64], const struct family *family, const struct action *action)
+{
+    snprintf(text, 64, "mvbox %s%s%s", family->name ? family->name : "", family->name ? " " : "",
+             action->name);
+    return text;
+}
+
 /* Of one subcommand, or of all. */
 static void show_help(const struct family *family, const struct action *only)
 {
@@ -40,17 +49,17 @@ static void show_help(const struct family *family, const struct action *only)
         const struct action *action = &family->actions[i];
         if (only && action != only)
             continue;
-        printf("%smvbox %s %s%s%s%s%s\n  %s\n", only ? "Usage: " : "", family->name, action->name,
+        printf("%s%s%s%s%s%s\n  %s\n", only ? "Usage: " : "", TITLE(family, action),
                *action->operands ? " " : "", action->operands, action->rest ? " " : "",
                action->rest ? action->rest : "", action->summary);
         for (const struct flag *flag = family->flags; flag < family->flags + family->flag_count;
              flag++)
             if (belongs(family, flag, action))
-                printf("    %s %-*s%s\n", flag->name, 20 - (int)strlen(flag->name),
+                printf("    %s %-*s %s\n", flag->name, 20 - (int)strlen(flag->name),
                        flag->value ? flag->value : "", flag->help);
         putchar('\n');
     }
-    if (!only || strstr(only->operands, family->noted))
+    if (family->note && (!only || strstr(only->operands, family->noted)))
         puts(family->note);
 }
 
@@ -109,25 +118,27 @@ static bool parse_words(const struct family *family, const struct action *action
         } else if (is_option && action->rest) {
             break;
         } else if (is_option) {
-            return misused(error, "there is no option '%.*s': 'mvbox %s %s --help' lists them",
-                           (int)strcspn(word, "="), word, family->name, action->name);
+            return misused(error, "there is no option '%.*s': '%s --help' lists them",
+                           (int)strcspn(word, "="), word, TITLE(family, action));
         } else if (given < wanted) {
             call->operands[given++] = *arguments++;
         } else {
-            return misused(error, "unexpected argument '%s': see 'mvbox %s %s --help'", word,
-                           family->name, action->name);
+            return misused(error, "unexpected argument '%s': see '%s --help'", word,
+                           TITLE(family, action));
         }
     }
     buffer_append(&call->rest, &(char *){NULL}, sizeof(char *));
     return given == wanted || *action->operands == '[' ||
-           misused(error, "after '%s', give %s: see 'mvbox %s %s --help'", action->name,
-                   action->operands, family->name, action->name);
+           misused(error, "after '%s', give %s: see '%s --help'", action->name, action->operands,
+                   TITLE(family, action));
 }
 
 bool subcommand_parse(const struct family *family, char **arguments, void *settings,
                       struct call *call, struct error *error)
 {
     *call = (struct call){0};
+    if (!family->name)
+        return parse_words(family, family->actions, arguments, settings, call, error);
     if (*arguments && is_help(*arguments)) {
         show_help(family, NULL);
         return call->helped = true;

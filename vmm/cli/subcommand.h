@@ -26,7 +26,7 @@ struct flag {
 };
 
 struct family {
-    const char *name;
+    const char *name; /* NULL for a command with no subcommands, which is its own one action */
     const struct action *actions;
     size_t action_count;
     const struct flag *flags;

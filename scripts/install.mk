@@ -1,0 +1,32 @@
+# Installing and packaging; included by the Makefile.
+
+MANUAL := $(BUILD)/share/man/man1/mvbox.1
+DEB := $(BUILD)/mvbox_$(VERSION)_amd64.deb
+
+.PHONY: install uninstall deb reproducible
+programs: $(MANUAL)
+
+$(MANUAL): $(MVBOX) scripts/build-manual $(wildcard docs/man/*)
+	$(call step,MAN,$(@D))
+	$(Q)scripts/build-manual $(MVBOX) $(@D)
+
+install: all
+	$(Q)scripts/install $(BUILD) "$(PREFIX)" "$(DESTDIR)"
+
+uninstall:
+	$(Q)scripts/install --remove "$(PREFIX)" "$(DESTDIR)"
+
+deb: all
+	$(call step,DEB,$(DEB))
+	$(Q)scripts/build-deb $(BUILD) $(VERSION) $(DEB)
+
+reproducible: $(SHARE)/vmlinux $(SHARE)/initramfs.cpio.zst
+	$(Q)scripts/check-reproducible $(BUILD) $(^:$(BUILD)/%=%)
+
+# Make brings an included file up to date before all else, so this comes ahead of the first error.
+ifneq ($(filter all install deb,$(or $(MAKECMDGOALS),all)),)
+include $(BUILD)/needs.mk
+endif
+$(BUILD)/needs.mk: scripts/check-needs
+	$(Q)CC="$(CC)" scripts/check-needs
+	$(Q)mkdir -p $(@D) && touch $@
