@@ -15,6 +15,10 @@ EXAMPLE = TOP / "docs/example"
 ACCEL = os.environ.get("MVBOX_ACCEL", "kvm")
 # Only against a hang: no test asserts how fast anything is.
 PATIENCE = 600
+# Before a command, makes sure that it does not run as root. It is in the group of /dev/kvm.
+AS_USER = [] if os.geteuid() else [
+    shutil.which("setpriv"), "--reuid=65534", "--regid=65534",
+    f"--groups={os.stat('/dev/kvm').st_gid if os.path.exists('/dev/kvm') else 65534}"]
 
 
 class Mvbox:
@@ -101,6 +105,14 @@ def install(prefix):
     return prefix
 
 
+def tool(*words, **options):
+    """Runs another program, which must succeed."""
+    done = subprocess.run([str(word) for word in words], capture_output=True, timeout=PATIENCE,
+                          **options)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode()
+
+
 @functools.cache
 def host_accel():
     hardware = subprocess.call([TOP / "scripts/with-kvm", "--has-hardware"]) == 0
@@ -117,8 +129,8 @@ def conda_package(spec):
     return Path(subprocess.check_output([TOP / "tests/conda-package", spec], text=True).strip())
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE / 10
+def wait_until(condition, seconds=PATIENCE / 10):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)

@@ -5,21 +5,13 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import tarfile
 import tempfile
 from pathlib import Path
 
-from harness import PATIENCE
+from harness import tool
 
 BUSYBOX = Path(shutil.which("busybox"))
-
-
-def tool(*words, **options):
-    done = subprocess.run([str(word) for word in words], capture_output=True, timeout=PATIENCE,
-                          **options)
-    assert done.returncode == 0, done.stderr.decode()
-    return done.stdout.decode()
 
 
 def entry(name, data=b"", **fields):

@@ -3,7 +3,6 @@ import hashlib
 import io
 import json
 import os
-import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -11,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BUILD, Mvbox, install
+from harness import AS_USER, BUILD, Mvbox, install
 from makers import (PROGRAM, contents_of, entry, folder, imported, refusal, store_of, tar, tool)
 
 
@@ -100,11 +99,9 @@ def test_altered_bundle_is_refused(mvbox, tmp_path, name, old, new, reason):
 def test_ordinary_user_imports_what_only_root_could_unpack(mvbox):
     source = tar(folder("sealed", mode=0o500), entry("sealed/shadow", b"x", mode=0, uid=7), PROGRAM,
                  entry("null", type=tarfile.CHRTYPE, devmajor=1, devminor=3))
-    drop = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     with tempfile.TemporaryDirectory(dir="/dev/shm") as place:
         os.chmod(place, 0o777)
-        user = Mvbox(install(Path(place)), place, {"MVBOX_HOME": f"{place}/home"},
-                     [shutil.which(drop[0]), *drop[1:]] if os.geteuid() == 0 else [])
+        user = Mvbox(install(Path(place)), place, {"MVBOX_HOME": f"{place}/home"}, AS_USER)
         assert imported(user, "-", input=source) == imported(mvbox, "-", input=source)
         assert user("image", "remove", "app").returncode == 0 and contents_of(user) == []
 

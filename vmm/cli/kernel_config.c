@@ -30,7 +30,7 @@ static const struct {
     {"SIGNALFD FUTEX EPOLL EVENTFD TIMERFD POSIX_TIMERS FILE_LOCKING", "ordinary programs"},
 };
 
-extern const char hardening[];
+extern const char hardening[] __attribute__((visibility("hidden")));
 __asm__(".pushsection .rodata\n"
         "hardening: .incbin \"kernel-config/guest/hardening.config\"\n"
         ".byte 0\n"

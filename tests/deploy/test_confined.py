@@ -1,0 +1,85 @@
+"""mvbox in a container and under its systemd unit, on real KVM in the emulated host."""
+import json
+import re
+import textwrap
+
+from harness import TOP, output_of, tool
+
+CLONE_NEWUSER = 0x10000000
+
+
+def in_emulated_host(script, *arguments):
+    return tool(TOP / "scripts/with-kvm", "--emulate", "sh", "-ec", textwrap.dedent(script), "sh",
+                *arguments, input=b"")
+
+
+def test_container_needs_nothing_but_kvm(prefix, tmp_path):
+    plain = json.loads((prefix / "share/mvbox/deploy/container.json").read_text())
+    plain["process"]["args"] = ["/usr/bin/mvbox", "run", "--json", "--image=base", "--memory=128M",
+                                "--", "echo", "contained"]
+    (tmp_path / "plain.json").write_text(json.dumps(plain))
+    # What Docker's default profile does about namespaces.
+    plain["linux"]["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [
+        {"names": ["unshare", "setns", "mount", "fsopen"], "action": "SCMP_ACT_ERRNO"},
+        {"names": ["clone3"], "action": "SCMP_ACT_ERRNO", "errnoRet": 38},
+        {"names": ["clone"], "action": "SCMP_ACT_ERRNO", "args": [
+            {"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": CLONE_NEWUSER,
+             "valueTwo": CLONE_NEWUSER}]}]}
+    (tmp_path / "filtered.json").write_text(json.dumps(plain))
+
+    # This kernel has no BPF, with which crun would enforce the list of devices.
+    plain, filtered = map(json.loads, in_emulated_host("""
+        cd /dev/shm
+        mkdir -p rootfs/usr data
+        chown 1000 data
+        mount --bind "$1" rootfs/usr
+        for name in plain filtered; do
+            cp "$2/$name.json" config.json
+            crun --cgroup-manager=disabled run $name
+        done""", prefix, tmp_path).splitlines())
+    for result in plain, filtered:
+        assert (output_of(result), result["accel"], result["start"]) == (
+            "contained\n", "kvm", "snapshot")
+    assert plain["missing_layers"] == ["cgroup"]
+    assert filtered["missing_layers"] == ["namespaces", "empty_root", "cgroup"]
+
+
+def test_unit_is_valid_and_hardened(prefix):
+    unit = prefix / "lib/systemd/system/mvbox.service"
+    assert tool("sh", "-c", 'systemd-analyze verify --man=no "$0" 2>&1', unit) == ""
+    rating = tool("systemd-analyze", "security", "--offline=yes", unit)
+    assert float(re.search(r"exposure level .*: ([\d.]+)", rating)[1]) < 3
+
+
+def test_unit_leaves_a_sandbox_every_layer(prefix, tmp_path):
+    """systemd is the first process of a PID namespace, which sees the host's files read-only."""
+    unit = (prefix / "lib/systemd/system/mvbox.service").read_text()
+    task = "run --json --strict --cold --image=base --memory=128M --allow=example.test -- echo served"
+    (tmp_path / "mvbox.service").write_text(re.sub(r"serve --listen .*", task, unit) + """
+[Unit]
+DefaultDependencies=no
+SuccessAction=exit-force
+FailureAction=exit-force
+[Service]
+Restart=no
+StandardOutput=file:/dev/shm/said
+""")
+    said = in_emulated_host("""
+        mkdir /run/prefix /run/units
+        mount --bind "$1" /run/prefix
+        cp "$2/mvbox.service" /run/units
+        mount -o remount,bind,ro /
+        for folder in /etc /var /tmp; do mount -t tmpfs none $folder; done
+        mkdir -p /var/tmp /etc/systemd
+        printf '[Manager]\\nDefaultStandardError=inherit\\n' >/etc/systemd/system.conf
+        sed -i "s|$1|/run/prefix|" /run/units/mvbox.service
+        echo kvm:x:99: >/etc/group
+        systemd-sysusers /run/prefix/lib/sysusers.d/mvbox.conf
+        chgrp kvm /dev/kvm
+        chmod 660 /dev/kvm
+        unshare --pid --fork --mount-proc env container=test SYSTEMD_UNIT_PATH=/run/units \\
+            SYSTEMD_GENERATOR_PATH=/absent SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/absent \\
+            /lib/systemd/systemd --unit=mvbox.service >&2 || true
+        cat /dev/shm/said""", prefix, tmp_path)
+    result = json.loads(said)
+    assert (output_of(result), result["missing_layers"]) == ("served\n", [])
