@@ -13,6 +13,7 @@
 #include <linux/vm_sockets.h>
 
 #include "base/io.h"
+#include "guest/build.h"
 #include "guest/call.h"
 #include "guest/decoys.h"
 #include "guest/execution.h"
@@ -148,7 +149,7 @@ int main(int count, char **words)
         .network = {.link = &agent.link, .loop = &agent.loop},
     };
     if (getpid() != 1)
-        return call_main(count, words);
+        return strcmp(*words, BUILD_PACKER) == 0 ? build_pack_main() : call_main(count, words);
     open_log();
     signal(SIGPIPE, SIG_IGN);
     agent.booted = system_boot(&agent.system, &agent.boot_error) &&

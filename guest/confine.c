@@ -109,6 +109,11 @@ static const struct syscall_rule conditional[] = {
     {SYS_mbind, "the same", .refuse_with = ENOSYS},
 };
 
+static const struct syscall_rule for_root[] = {
+    {SYS_setgroups, "apt downloads as another user"},
+    {SYS_capset, "the same for other installers"},
+};
+
 static const struct {
     int resource;
     struct rlimit limit;
@@ -118,7 +123,15 @@ static const struct {
     {RLIMIT_CORE, {0, 0}},
 };
 
-bool confine_self(int *listener, struct error *error)
+static bool become_task(void)
+{
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
+        continue;
+    /* Leaving uid 0 clears every capability. */
+    return errno == EINVAL && privilege_become(TASK_UID, TASK_UID);
+}
+
+bool confine_self(bool as_root, int *listener, struct error *error)
 {
     /* Set by root, this is also the least that the task can set it to. */
     if (!io_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "0"))
@@ -126,14 +139,12 @@ bool confine_self(int *listener, struct error *error)
     for (size_t i = 0; i < COUNT(limits); i++)
         if (setrlimit(limits[i].resource, &limits[i].limit) < 0)
             return fail_errno(error, "cannot set the task's limits");
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
-        continue;
-    /* Leaving uid 0 clears every capability. */
-    if (errno != EINVAL || setsid() < 0 || !privilege_become(TASK_UID, TASK_UID))
+    if (setsid() < 0 || (!as_root && !become_task()))
         return fail_errno(error, "cannot become the task's user");
 
     const struct syscall_table tables[] = {{ordinary, COUNT(ordinary)},
-                                           {conditional, COUNT(conditional)}};
+                                           {conditional, COUNT(conditional)},
+                                           {for_root, as_root ? COUNT(for_root) : 0}};
     *listener = seccomp_install_trapping(tables, COUNT(tables), SECCOMP_RET_ERRNO | EPERM, error);
     return *listener >= 0;
 }

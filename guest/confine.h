@@ -5,4 +5,4 @@
 
 /* Makes the calling process the task's: unprivileged for good, and filtered. *listener is the
  * filter's, for the agent to take; it is closed on exec. */
-bool confine_self(int *listener, struct error *error);
+bool confine_self(bool as_root, int *listener, struct error *error);

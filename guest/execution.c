@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "guest/build.h"
 #include "guest/launch.h"
 
 struct execution {
@@ -60,7 +61,7 @@ static bool make_streams(struct execution *execution, int theirs[STREAM_COUNT], 
     return true;
 }
 
-static bool fork_launcher(struct execution *execution, struct error *error)
+static bool fork_launcher(struct execution *execution, bool as_root, struct error *error)
 {
     int theirs[STREAM_COUNT] = {-1, -1, -1, -1, -1};
     struct clone_args arguments = {
@@ -69,7 +70,7 @@ static bool fork_launcher(struct execution *execution, struct error *error)
     if (forked) {
         execution->pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
         if (execution->pid == 0)
-            launch_main(theirs);
+            launch_main(theirs, as_root);
         forked = execution->pid > 0 || fail_errno(error, "cannot start a process for the task");
     }
     for (unsigned i = 0; i < STREAM_COUNT; i++)
@@ -102,7 +103,7 @@ bool executions_prepare(struct executions *all, struct error *error)
         return true;
     struct execution *execution = must(malloc(sizeof *execution));
     *execution = (struct execution){.cgroup = -1, .streams = {-1, -1, -1, -1, -1}};
-    if (!make_cgroup(all, execution, error) || !fork_launcher(execution, error) ||
+    if (!make_cgroup(all, execution, error) || !fork_launcher(execution, all->building, error) ||
         !await_launcher(all, execution, error)) {
         destroy(execution);
         return false;
@@ -111,9 +112,21 @@ bool executions_prepare(struct executions *all, struct error *error)
     return true;
 }
 
+/* The launcher that stands by is no longer root. It ends with its streams. */
+static bool begin_building(struct executions *all, struct error *error)
+{
+    if (all->standby)
+        destroy(all->standby);
+    all->standby = NULL;
+    all->building = true;
+    return build_begin(all->system, error);
+}
+
 bool executions_start(struct executions *all, uint32_t operation, uint32_t flags,
                       struct error *error)
 {
+    if (flags & EXECUTE_BUILD && !all->building && !begin_building(all, error))
+        return false;
     struct execution **source = flags & EXECUTE_PARKED ? &all->parked : &all->standby;
     if (source == &all->standby && !executions_prepare(all, error))
         return false;

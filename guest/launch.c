@@ -24,14 +24,15 @@ static bool take_streams(const int streams[STREAM_COUNT], struct error *error)
            fail_errno(error, "cannot close the agent's descriptors");
 }
 
-static bool prepare(const int streams[STREAM_COUNT], struct request *request, struct error *error)
+static bool prepare(const int streams[STREAM_COUNT], bool as_root, struct request *request,
+                    struct error *error)
 {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
     int listener;
-    if (!take_streams(streams, error) || !confine_self(&listener, error))
+    if (!take_streams(streams, error) || !confine_self(as_root, &listener, error))
         return false;
     if (chdir(TASK_FOLDER) < 0 || write(STREAM_RESULTS, &(char){(char)listener}, 1) != 1)
         return fail_errno(error, "cannot enter " TASK_FOLDER);
@@ -45,11 +46,11 @@ static bool is_cell(void)
     return poll(&results, 1, 0) == 1 && !(results.revents & POLLERR);
 }
 
-void launch_main(const int streams[STREAM_COUNT])
+void launch_main(const int streams[STREAM_COUNT], bool as_root)
 {
     struct request request;
     struct error error;
-    if (!prepare(streams, &request, &error)) {
+    if (!prepare(streams, as_root, &request, &error)) {
         dprintf(STDERR_FILENO, "mvbox: %s\n", error.message);
         _exit(EXIT_FAILED);
     }

@@ -6,4 +6,4 @@
 /* Takes `streams` as its descriptors 0 to 4 and confines itself. It then writes one byte
  * to STREAM_RESULTS, the descriptor of its filter's listener, waits for a request, and executes
  * that. */
-_Noreturn void launch_main(const int streams[STREAM_COUNT]);
+_Noreturn void launch_main(const int streams[STREAM_COUNT], bool as_root);

@@ -173,7 +173,8 @@ static bool make_devices(struct error *error)
 static bool enter_root(struct system *system, struct error *error)
 {
     system->writable = open("/writable", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (system->writable < 0 ||
+    system->changes = open("/changes", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (system->writable < 0 || system->changes < 0 ||
         mount(NULL, ROOT, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOATIME | SAFE, NULL) < 0 ||
         chroot(ROOT) < 0 || chdir("/") < 0)
         return fail_errno(error, "cannot make the image the root");

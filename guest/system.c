@@ -125,5 +125,6 @@ bool system_configure(struct system *system, const struct frame_configure *setti
 bool system_disk_is_full(const struct system *system)
 {
     struct statfs status;
-    return fstatfs(system->writable, &status) == 0 && status.f_bavail == 0;
+    return (fstatfs(system->writable, &status) == 0 && status.f_bavail == 0) ||
+           (fstatfs(system->changes, &status) == 0 && status.f_bavail == 0);
 }

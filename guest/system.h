@@ -9,6 +9,7 @@
 
 struct system {
     int writable; /* the root of the tmpfs that holds all that the task can write */
+    int changes;  /* the same for what is written to the image's overlay */
     int hosts;    /* /etc/hosts, open for appending */
     int cgroup;   /* the cgroup that holds every execution */
     uint64_t disk, pids;

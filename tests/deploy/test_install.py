@@ -13,8 +13,9 @@ KERNEL = BUILD / "share/mvbox/vmlinux"
 
 
 def attempt(*words, **variables):
+    variables = {"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], **variables}
     return subprocess.run([str(word) for word in words], capture_output=True, text=True,
-                          env={"PATH": os.environ["PATH"], "HOME": os.environ["HOME"], **variables})
+                          env={name: str(value) for name, value in variables.items()})
 
 
 def files_of(folder):

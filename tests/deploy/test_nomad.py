@@ -149,9 +149,9 @@ def task(prefix, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "libexec").symlink_to(prefix / "libexec")
     (tmp_path / "bin/mvbox").write_text(f"""#!/bin/sh
-        [ -e {tmp_path}/calls ] || short="prlimit --nofile=$FEW"
+        [ -e {tmp_path}/calls ] || short="prlimit --nofile=12" image=--image=base
         echo "$1" >>{tmp_path}/calls
-        exec $short {prefix}/bin/mvbox "$@"
+        exec $short {prefix}/bin/mvbox "$@" $image
         """)
     (tmp_path / "bin/mvbox").chmod(0o755)
     (tmp_path / "cell.py").write_text("1")
@@ -159,7 +159,7 @@ def task(prefix, tmp_path):
     def run(**variables):
         return subprocess.run([tmp_path / "libexec/mvbox/mvbox-nomad"], capture_output=True, env={
             **host_environment(tmp_path), "NOMAD_JOB_ID": "mvbox/d", "NOMAD_ALLOC_ID": "a",
-            "NOMAD_ALLOC_DIR": tmp_path, "NOMAD_TASK_DIR": tmp_path, "FEW": "4", **variables})
+            "NOMAD_ALLOC_DIR": tmp_path, "NOMAD_TASK_DIR": tmp_path, **variables})
 
     return run
 

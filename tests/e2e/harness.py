@@ -15,10 +15,10 @@ EXAMPLE = TOP / "docs/example"
 ACCEL = os.environ.get("MVBOX_ACCEL", "kvm")
 # Only against a hang: no test asserts how fast anything is.
 PATIENCE = 600
-# Before a command, makes sure that it does not run as root. It is in the group of /dev/kvm.
-AS_USER = [] if os.geteuid() else [
-    shutil.which("setpriv"), "--reuid=65534", "--regid=65534",
-    f"--groups={os.stat('/dev/kvm').st_gid if os.path.exists('/dev/kvm') else 65534}"]
+KVM_GROUP = os.stat("/dev/kvm").st_gid if os.path.exists("/dev/kvm") else 0
+# Before a command, makes sure that an ordinary user runs it.
+AS_USER = [] if os.geteuid() else [shutil.which("setpriv"), "--reuid=65534", "--regid=65534",
+                                   f"--groups={KVM_GROUP or 65534}"]
 
 
 class Mvbox:

@@ -11,6 +11,7 @@
 
 enum {
     IMPORT,
+    BUILD,
     LIST,
     EXPORT,
     REMOVE,
@@ -19,6 +20,9 @@ enum {
 
 static const struct action actions[] = {
     [IMPORT] = {"import", "SOURCE NAME", "Make an image of SOURCE, and print its id"},
+    [BUILD] = {"build", "NAME",
+               "Run COMMAND as root in a VM, and save the result; see 'mvbox run --help'",
+               "[RUN-OPTIONS] -- COMMAND [ARG...]"},
     [LIST] = {"list", "", "List the built-in and the imported images"},
     [EXPORT] = {"export", "NAME FILE", "Write a bundle for another host; - is standard output"},
     [REMOVE] = {"remove", "NAME", "Remove a name or an id; running tasks keep their image"},
@@ -31,14 +35,28 @@ static const char *flag_id(void *field, const char *value)
     return identity_digits(value) ? NULL : "'sha256:' and 64 digits, as export has printed them";
 }
 
+static const char *flag_modules(void *field, const char *value)
+{
+    json_t **modules = field;
+    *modules = *modules ? *modules : must(json_array());
+    for (size_t size; *(value += strspn(value, ", ")); value += size) {
+        size = strcspn(value, ", ");
+        json_push(*modules, json_bytes(value, size));
+    }
+    return json_array_size(*modules) ? NULL : "the name of a Python module";
+}
+
 #define AT(member) offsetof(struct errand, member)
-#define MAKERS BIT(IMPORT)
+#define MAKERS (BIT(IMPORT) | BIT(BUILD))
 
 static const struct flag flags[] = {
     {"--ref", "TAG", BIT(IMPORT), flag_text, AT(ref), "Which image, if SOURCE holds several"},
     {"--id", "ID", BIT(IMPORT), flag_id, AT(id), "Refuse an image with another id"},
     {"--insecure", NULL, BIT(IMPORT), flag_switch, AT(insecure),
      "Allow a registry with plain HTTP or an unknown certificate"},
+    {"--from", "IMAGE", BIT(BUILD), flag_text, AT(from), "What to build on (default: python)"},
+    {"--preload", "MODULE", BIT(BUILD), flag_modules, AT(preload),
+     "Have Python import it ahead of each cell; repeatable"},
     {"--max-size", "SIZE", MAKERS, flag_size, AT(max_size), "Of all files together (default: 16G)"},
     {"--max-files", "N", MAKERS, flag_count, AT(max_files), "Their number (default: 1000000)"},
     {"--quiet", NULL, MAKERS | BIT(EXPORT), flag_switch, AT(quiet), "Show no progress"},
@@ -114,8 +132,8 @@ static bool prune(struct errand *errand, struct error *error)
 }
 
 static bool (*const runs[])(struct errand *errand, struct error *error) = {
-    [IMPORT] = image_import, [LIST] = list,   [EXPORT] = image_export,
-    [REMOVE] = remove_image, [PRUNE] = prune,
+    [IMPORT] = image_import, [BUILD] = image_build,   [LIST] = list,
+    [EXPORT] = image_export, [REMOVE] = remove_image, [PRUNE] = prune,
 };
 
 int command_image(char **arguments)

@@ -1,4 +1,6 @@
 /* mvbox run: one task, from the command line to the exit status. */
+#include "cli/run.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -6,7 +8,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "cli/verdict.h"
 #include "sandbox/layers.h"
 #include "sandbox/result.h"
@@ -107,8 +108,7 @@ static void explain_limits(const struct task *task, const struct task_plan *plan
         say("the task was stopped after %s of output (--max-output)", SIZE_TEXT(plan->max_output));
 }
 
-/* What the result object says in its fields, for a caller who did not ask for it. */
-static void explain(const struct task *task, const struct task_plan *plan)
+void run_explain(const struct task *task, const struct task_plan *plan)
 {
     /* The user has chosen emulation, and most hosts delegate no cgroup. */
     for (size_t i = 0; task->started && i < LAYER_COUNT; i++)
@@ -140,7 +140,7 @@ static void report(struct task *task, const struct options *options, bool with_f
         say("%s", error.message);
     }
     if (!options->json && poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 1000) == 1)
-        explain(task, &options->plan);
+        run_explain(task, &options->plan);
 }
 
 int command_run(char **arguments)

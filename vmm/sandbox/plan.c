@@ -52,6 +52,7 @@ json_t *plan_describe_policy(const struct task_plan *plan)
         json_t *value;
     } rows[] = {
         {"image", json_text(settings->image)},
+        {"builds_image", json_boolean(plan->program.builds)},
         {"no_entrypoint", json_boolean(plan->program.no_entrypoint)},
         {"kernel", text_or_null(settings->kernel)},
         {"cpus", number(settings->cpus)},

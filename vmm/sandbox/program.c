@@ -112,7 +112,9 @@ uint32_t program_request(const struct program *program, const struct image *imag
                       program->code->size);
     }
     free_environment(&environment);
-    return program->command ? 0 : EXECUTE_CELL | (warm ? EXECUTE_PARKED : 0);
+    if (program->command)
+        return program->builds ? EXECUTE_BUILD : 0;
+    return EXECUTE_CELL | (warm ? EXECUTE_PARKED : 0);
 }
 
 uint32_t program_preload_request(const struct image *image, struct buffer *out)

@@ -11,6 +11,7 @@ struct program {
     bool html;
     char *const *variables; /* "NAME=VALUE", ended by NULL; a later one overrides; may be NULL */
     bool no_entrypoint;     /* the command does not follow the image's entrypoint */
+    bool builds;            /* the command is root, and may change the image; see changes.h */
 };
 
 /* Fails if neither the program nor the image names something to run. */

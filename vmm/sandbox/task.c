@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "audit/lines.h"
+#include "sandbox/changes.h"
 
 #define MEASURE_MS 1000
 
@@ -145,6 +146,8 @@ static bool collect(struct task *task, const struct task_plan *plan, struct erro
         *error = sandbox->error;
         return false;
     }
+    if (plan->program.builds && task_exit_status(task) == 0)
+        return changes_collect(sandbox, plan->changes, error);
     return outputs_collect(&task->outputs, sandbox, error);
 }
 

@@ -27,6 +27,7 @@ struct task_plan {
     bool overwrite;
     uint64_t timeout_ms, max_output;
     int input, outputs[2]; /* as in execution_plan */
+    int changes;           /* where a program that builds, and succeeds, leaves its layer */
     bool wants_result;     /* keep a copy of the output, and measure the usage */
 };
 

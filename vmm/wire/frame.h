@@ -78,7 +78,11 @@ struct frame_configure {
 enum execute_flag {
     EXECUTE_CELL = BIT(0),   /* has STREAM_RESULTS, and keeps STREAM_REQUEST open */
     EXECUTE_PARKED = BIT(1), /* takes over the parked cell runner */
+    EXECUTE_BUILD = BIT(2),  /* it and all later ones are root, and may change the image */
 };
+
+/* After EXECUTE_BUILD, this program prints the changes as a layer. */
+#define BUILD_PACKER "/.mvbox/bin/mvbox-pack"
 
 struct frame_execute {
     uint32_t flags;

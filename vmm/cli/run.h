@@ -1,0 +1,7 @@
+/* What "mvbox run" shares with the other commands that run a task. */
+#pragma once
+
+#include "cli/options.h"
+
+/* Says on standard error what the result object says in its fields. */
+void run_explain(const struct task *task, const struct task_plan *plan);
