@@ -17,7 +17,7 @@ struct executions {
     struct execution *standby; /* confined, and waiting for a request */
     struct execution *parked;  /* a cell runner that has preloaded its modules */
     unsigned made, removed;    /* cgroups are named by number */
-    bool building;
+    bool building;             /* see build.h */
 };
 
 /* Makes sure that there is a standby. */

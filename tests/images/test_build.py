@@ -44,7 +44,7 @@ def test_changes_of_a_command_become_an_image(mvbox, layout, tmp_path):
     sizes = [(store_of(mvbox) / "names" / name / "root.erofs").stat().st_size
              for name in ["app", "built"]]
     assert sizes[1] < 1.2 * sizes[0], "BusyBox's hard links have become copies"
-    [record] = json.loads(b"[%s]" % mvbox("audit", "list", "--json").stdout)
+    [record] = json.loads(mvbox("audit", "list", "--json").stdout)
     assert record["verdict"] == "clean"
 
 
