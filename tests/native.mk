@@ -7,8 +7,10 @@ NATIVE_SOURCES := vmm/base/*.c vmm/wire/*.c vmm/cli/envfile.c \
 	$(addprefix vmm/worker/,calls.c confine.c egress.c inspection.c markup.c message.c \
 		parts.c receiver.c testimony.c) \
 	$(addprefix vmm/gateway/,hello.c path.c rule.c special.c) guest/dns.c \
+	$(addprefix vmm/image/convert/,adapt.c base.c rootfs.c tar.c) vmm/image/progress.c \
+	vmm/audit/digest.c vmm/audit/home.c \
 	tests/unit/support/*.c
-NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2
+NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2 -larchive
 
 CLANG ?= clang
 # Not position-independent: the sanitisers of LLVM 14 cannot start in some of the layouts

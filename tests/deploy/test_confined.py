@@ -54,7 +54,7 @@ def test_unit_is_valid_and_hardened(prefix):
 def test_unit_leaves_a_sandbox_every_layer(prefix, tmp_path):
     """systemd is the first process of a PID namespace, which sees the host's files read-only."""
     unit = (prefix / "lib/systemd/system/mvbox.service").read_text()
-    task = "run --json --strict --cold --image=base --memory=128M --allow=example.test -- echo served"
+    task = "run --json --strict --cold --image=base --memory=128M --allow=a.test -- echo served"
     (tmp_path / "mvbox.service").write_text(re.sub(r"serve --listen .*", task, unit) + """
 [Unit]
 DefaultDependencies=no

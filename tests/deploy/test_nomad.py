@@ -87,7 +87,8 @@ def user(prefix, workplace):
 def add_small_python(user):
     """Its snapshot takes seconds under emulation, where that of the data stack takes a minute."""
     (user.folder / "small").mkdir()
-    (user.folder / "small/root.erofs").symlink_to(user.prefix / "share/mvbox/images/python/root.erofs")
+    (user.folder / "small/root.erofs").symlink_to(
+        user.prefix / "share/mvbox/images/python/root.erofs")
     (user.folder / "small/image.json").write_text('{"format": 1, "preload": {"modules": ["os"]}}')
 
 
@@ -95,8 +96,8 @@ def test_more_jobs_than_fit_are_each_run_once(nomad, user, workplace):
     add_small_python(user)
     tool(*AS_USER, "mkdir", workplace / "inputs", workplace / "results")
     (workplace / "inputs/factor").write_text("3")
-    job = ["job", "run", "-detach", "-var=user=", "-var=memory_mib=128", f"-var=home={workplace}/home",
-           f"-var=inputs={workplace}/inputs", f"-var=results={workplace}/results",
+    job = ["job", "run", "-detach", "-var=user=", "-var=memory_mib=128",
+           *(f"-var={name}={workplace}/{name}" for name in ["home", "inputs", "results"]),
            f'-var=options=["--image={workplace}/small"]']
     specification = user.prefix / "share/mvbox/deploy/mvbox.nomad.hcl"
 
@@ -172,7 +173,7 @@ def test_only_a_retryable_error_is_tried_again(task, tmp_path):
     assert (error["code"], error["retryable"]) == ("image", False)
 
 
-@pytest.mark.parametrize("key, value", [("input", "../secret"), ("input", ".."), ("image", "/dev/sda")])
+@pytest.mark.parametrize("key, value", [("input", "a/b"), ("input", ".."), ("image", "/own")])
 def test_dispatch_cannot_name_a_path(task, tmp_path, key, value):
     done = task(MVBOX_INPUTS=tmp_path, **{f"NOMAD_META_{key}": value})
     assert done.returncode == 125 and b"not a path" in done.stderr

@@ -39,7 +39,7 @@ def test_node_runs_with_the_images_variables_entrypoint_and_command(mvbox, tmp_p
 
 
 def test_musl_program_runs_in_an_image_with_no_shell(mvbox, tmp_path):
-    source = b'#include <stdio.h>\nint main(int n, char **w) { return printf("%d %s", n, w[1]) < 0; }'
+    source = b'#include <stdio.h>\nint main(int n, char **w) { printf("%d %s", n, w[1]); }'
     tool("musl-gcc", "-x", "c", "-o", tmp_path / "show", "-", input=source)
     loader = Path("/lib/ld-musl-x86_64.so.1")
     layout = Layout(tmp_path / "layout").add(tar(
@@ -57,8 +57,8 @@ def test_removing_an_image_does_not_break_its_task(mvbox, layout):
     late = os.urandom(1 << 19).hex()
     layout.add(tar(entry("late", late.encode()))).configure("--config.entrypoint=false")
     imported(mvbox, "layout")
-    task = mvbox.start(*APP, "--no-entrypoint", "sh", "-c",
-                       "echo up; read line; tail -c 9 /late; stat -c ' %i' /bin/sh /bin/cat | uniq -c")
+    task = mvbox.start(*APP, "--no-entrypoint", "sh", "-c", "echo up; read line; "
+                       "tail -c 9 /late; stat -c ' %i' /bin/sh /bin/cat | uniq -c")
     assert task.stdout.readline() == b"up\n", task.stderr.read()
     assert mvbox("image", "remove", "app").returncode == 0 and contents_of(mvbox) == []
     tail, names_of_one_file, _ = task.communicate(b"\n")[0].decode().split()

@@ -88,7 +88,8 @@ def test_bundle_carries_an_image_to_another_store(mvbox, layout, tmp_path):
 ])
 def test_altered_bundle_is_refused(mvbox, tmp_path, name, old, new, reason):
     version(mvbox, 1, "app")
-    plain = subprocess.check_output(["zstd", "-d"], input=mvbox("image", "export", "app", "-").stdout)
+    packed = mvbox("image", "export", "app", "-").stdout
+    plain = subprocess.check_output(["zstd", "-d"], input=packed)
     with tarfile.open(fileobj=io.BytesIO(plain)) as bundle:
         files = {member.name: bundle.extractfile(member).read() for member in bundle}
     files[name] = files[name].replace(old, new)

@@ -96,7 +96,7 @@ def test_size_and_number_of_files_are_limited(mvbox, tmp_path):
     (tmp_path / "bomb.tgz").write_bytes(gzip.compress(tar(PROGRAM, entry("0", bytes(20 << 20)))))
     (tmp_path / "padded.tgz").write_bytes(gzip.compress(tar(PROGRAM) + bytes(20 << 20)))
     (tmp_path / "many.tar").write_bytes(tar(PROGRAM, *(entry(str(n)) for n in range(100))))
-    (tmp_path / "deep.tar").write_bytes(tar(PROGRAM, entry("a/" * 60 + "b"), entry("c/" * 60 + "d")))
+    (tmp_path / "deep.tar").write_bytes(tar(PROGRAM, entry("a/" * 60), entry("b/" * 60)))
     (tmp_path / "sparse").mkdir()
     tool("truncate", "--size=1T", tmp_path / "sparse/hole")
     tool("tar", "--sparse", "-cf", "sparse.tar", "sparse", cwd=tmp_path)

@@ -1,6 +1,5 @@
 /* mvbox image import and export. */
 #include <fcntl.h>
-#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -27,7 +26,8 @@ static bool names_transport(const char *source)
 /* The misspelt name of a file is not to be sent to a registry: so a tag or a host must show. */
 static bool looks_like_reference(const char *source)
 {
-    autofree char *first = must(strndup(source, strcspn(source, "/")));
+    char first[NAME_MAX + 1];
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(source, "/"), source);
     return *first && *first != '.' && access(first, F_OK) < 0 &&
            (strchr(source, ':') || (strchr(first, '.') && strchr(source, '/')));
 }
@@ -83,14 +83,15 @@ static bool export_to(struct errand *errand, const struct image *image, const ch
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return misused(error, "'%s' is not a plain file: name one, or - for standard output", path);
 
-    autofree char *for_folder = must(strdup(path));
-    autofree char *for_name = must(strdup(path));
-    autoclose int folder = open(dirname(for_folder), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const char *name = basename(path);
+    char place[PATH_MAX];
+    snprintf(place, sizeof place, "%.*s.", (int)(name - path), path);
+    autoclose int folder = open(place, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct staged file;
     if (folder < 0 || !staged_open(&file, folder, O_WRONLY, 0666))
         return fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s'", path);
     bool written = write_bundle(errand, image, file.fd, error) &&
-                   (staged_commit(&file, basename(for_name), true) ||
+                   (staged_commit(&file, name, true) ||
                     fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s'", path));
     staged_discard(&file);
     if (written)

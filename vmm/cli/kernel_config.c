@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/buffer.h"
+#include "base/text.h"
 
 #define MAX_CONFIG (4 * MIB)
 #define PREFIX "CONFIG_"
@@ -37,14 +37,14 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 
 /* {"CONFIG_X": value}, where "n" is for "is not set". A later line overrides, as in Kconfig. */
-static json_t *parse(const char *text, size_t size)
+static json_t *parse(struct buffer *text)
 {
     json_t *options = must(json_object());
-    autofree char *copy = must(strndup(text, size));
-    for (char *rest = copy, *line; (line = strsep(&rest, "\r\n"));) {
+    text_skip_mark(text);
+    buffer_append(text, "", 1);
+    for (char *rest = buffer_data(text), *line; (line = strsep(&rest, "\r\n"));) {
         char name[128], value[128] = "n";
         int end = 0;
-        line += strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
         sscanf(line, "# %127[A-Za-z0-9_] is not set%n", name, &end);
         if ((end || sscanf(line, "%127[A-Za-z0-9_]=%127s", name, value) == 2) &&
             strncmp(name, PREFIX, strlen(PREFIX)) == 0)
@@ -78,7 +78,7 @@ bool kernel_config_review(const char *path, struct config_review *review, struct
     autobuffer struct buffer text = {0};
     if (fd < 0 || !buffer_read_file(&text, fd, MAX_CONFIG))
         return fail_errno_as(error, ERROR_INPUT, "cannot read the configuration '%s'", path);
-    json_auto_t *options = parse(buffer_data(&text), text.size);
+    json_auto_t *options = parse(&text);
     if (json_object_size(options) == 0)
         return fail_as(error, ERROR_INPUT,
                        "'%s' has no line such as CONFIG_SMP=y: give a kernel's .config, unpacked",
@@ -86,7 +86,9 @@ bool kernel_config_review(const char *path, struct config_review *review, struct
 
     *review = (struct config_review){must(json_array()), must(json_array())};
     find_missing(options, review->missing);
-    json_auto_t *advised = parse(hardening, strlen(hardening));
+    autobuffer struct buffer own = {0};
+    buffer_append(&own, hardening, strlen(hardening));
+    json_auto_t *advised = parse(&own);
     const char *name;
     json_t *value;
     json_object_foreach (advised, name, value)

@@ -35,10 +35,9 @@ bool settings_take(struct image *image, const char *name, struct error *error)
     if (json_unpack(image->settings, "{s:I}", "format", &format) == 0 && format != IMAGE_FORMAT)
         return bad_image(error, "the image '%s' has format %lld, and this mvbox reads format %d",
                          name, format, IMAGE_FORMAT);
-    if (json_unpack_ex(image->settings, &problem, JSON_STRICT,
-                       "{s:I, s?o, s?o, s?o, s?{s:o, s?I}}", "format", &format, "env", &variables,
-                       "entrypoint", &entrypoint, "cmd", &command, "preload", "modules", &modules,
-                       "min_memory", &memory) < 0)
+    if (json_unpack_ex(image->settings, &problem, JSON_STRICT, "{s:I, s?o, s?o, s?o, s?{s:o, s?I}}",
+                       "format", &format, "env", &variables, "entrypoint", &entrypoint, "cmd",
+                       &command, "preload", "modules", &modules, "min_memory", &memory) < 0)
         return wrong(error, name, "%s", problem.text);
     if (memory < 0)
         return wrong(error, name, "\"%s\" must be a number of bytes", "min_memory");

@@ -53,21 +53,22 @@ static json_t *read_part(const struct store *store, const char *part)
     return names ? names : must(json_object());
 }
 
-/* The digits of the image that `text` means, if that is an id or begins only one; or NULL. */
-static char *expand_id(const struct store *store, const char *text)
+/* Gives the digits of the image that `text` means, if that is an id or begins only one. */
+static bool expand_id(const struct store *store, const char *text, char found[DIGEST_TEXT])
 {
     text += strncmp(text, ID_PREFIX, strlen(ID_PREFIX)) == 0 ? strlen(ID_PREFIX) : 0;
     json_auto_t *content = strlen(text) < STORE_SHORT_ID ? NULL : read_part(store, CONTENT);
-    const char *digits, *found = NULL;
+    const char *digits;
     size_t matches = 0;
     json_t *value;
     json_object_foreach (content, digits, value) {
         if (strncmp(digits, text, strlen(text)) == 0) {
-            found = digits;
+            snprintf(found, DIGEST_TEXT, "%s", digits);
             matches++;
         }
     }
-    return matches == 1 ? must(strdup(found)) : NULL;
+    errno = ENOENT;
+    return matches == 1;
 }
 
 int store_find(struct store *store, const char *name)
@@ -81,9 +82,10 @@ int store_find(struct store *store, const char *name)
     int folder = folder_open(store->folder, PLACE(NAMES, name), false);
     if (folder >= 0 || errno != ENOENT)
         return folder;
-    autofree char *digits = expand_id(store, name);
-    errno = ENOENT;
-    return digits ? folder_open(store->folder, PLACE(CONTENT, digits), false) : -1;
+    char digits[DIGEST_TEXT];
+    return expand_id(store, name, digits)
+               ? folder_open(store->folder, PLACE(CONTENT, digits), false)
+               : -1;
 }
 
 bool store_check_name(const char *name, struct error *error)
@@ -137,7 +139,7 @@ static void add_row(json_t *list, const struct store *store, const char *name, c
     if (fstatat(store->folder, PLACE(PLACE(CONTENT, digits), IMAGE_ROOT), &status, 0) < 0)
         return;
     size_t at = name ? 0 : json_array_size(list);
-    while (at < json_array_size(list) &&
+    while (name && at < json_array_size(list) &&
            strcmp(json_string_value(json_object_get(json_array_get(list, at), "name")), name) < 0)
         at++;
     json_array_insert_new(list, at,
@@ -261,12 +263,13 @@ static bool unname(const struct store *store, const char *name, const struct dra
 {
     json_auto_t *names = read_names(store);
     const json_t *named = json_object_get(names, name);
-    autofree char *digits = named ? must(strdup(json_string_value(named))) : expand_id(store, name);
+    char digits[DIGEST_TEXT];
     const char *key;
     json_t *value;
     void *next;
-    errno = ENOENT;
-    if (!digits)
+    if (named)
+        snprintf(digits, sizeof digits, "%s", json_string_value(named));
+    else if (!expand_id(store, name, digits))
         return false;
     json_object_foreach_safe(names, next, key, value)
     {

@@ -46,8 +46,10 @@ static bool make_enterable(struct rootfs *rootfs, const char *name, struct error
 
 static bool has_task(const struct buffer *text)
 {
-    autofree char *copy = must(strndup(buffer_data(text), text->size));
-    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+    autobuffer struct buffer copy = {0};
+    buffer_append(&copy, buffer_data(text), text->size);
+    buffer_append(&copy, "", 1);
+    for (char *rest = buffer_data(&copy), *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         strsep(&line, ":");
         if (line && strncmp(line, TASK_ID ":", sizeof TASK_ID) == 0)

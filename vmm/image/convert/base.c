@@ -129,7 +129,7 @@ static bool add_block(struct reader *reader, const char *block, size_t size, str
 
 static bool add_folder(struct reader *reader, const struct inode *inode, struct error *error)
 {
-    autofree char *block = must(malloc(EROFS_BLOCK));
+    char block[EROFS_BLOCK];
     for (uint64_t offset = 0; offset < inode->size; offset += EROFS_BLOCK) {
         uint64_t before = reader->rootfs->entries;
         if (!add_block(reader, block, read_piece(reader, inode, offset, block, EROFS_BLOCK), error))

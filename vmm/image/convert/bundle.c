@@ -91,7 +91,7 @@ static bool write_json(struct archive *writer, const char *name, const json_t *v
 
 static bool write_root(struct archive *writer, const struct image *image, struct job *job)
 {
-    autofree char *chunk = must(malloc(CHUNK));
+    static char chunk[CHUNK];
     bool written = write_header(writer, IMAGE_ROOT, image->size);
     for (uint64_t offset = 0; written && offset < image->size; offset += CHUNK) {
         size_t size = MIN(image->size - offset, CHUNK);

@@ -66,7 +66,7 @@ static bool run_mkfs(struct job *job, int64_t latest, struct error *error)
 {
     /* DAX cannot map a file whose tail is packed beside its inode. Times up to SOURCE_DATE_EPOCH
      * are kept: Python compares them with those in its compiled files. */
-    char *const words[] = {"mkfs.erofs", "--quiet", "-Enoinline_data",
+    char *const words[] = {"mkfs.erofs", "--quiet",    "-Enoinline_data",
                            "-x-1",       "--all-root", "-U00000000-0000-0000-0000-000000000000",
                            (ROOT_PATH),  TREE,         NULL};
     char epoch[48];

@@ -64,11 +64,11 @@ static bool work(struct job *job, struct error *error)
     if (strcmp(job->action, "import") == 0)
         return import(job, error);
     struct image image = {.fd = CONVERT_FD_ROOT};
-    bool done = settings_read(&image, CONVERT_FD_SETTINGS, job->name, error) &&
-                (io_size(image.fd, &image.size) || fail_errno(error, "cannot read the image")) &&
-                (strcmp(job->action, "derive") == 0
-                     ? derive(&image, job, error)
-                     : bundle_export(&image, CONVERT_FD_DATA, job, error));
+    bool done =
+        settings_read(&image, CONVERT_FD_SETTINGS, job->name, error) &&
+        (io_size(image.fd, &image.size) || fail_errno(error, "cannot read the image")) &&
+        (strcmp(job->action, "derive") == 0 ? derive(&image, job, error)
+                                            : bundle_export(&image, CONVERT_FD_DATA, job, error));
     image_close(&image);
     return done;
 }

@@ -186,9 +186,9 @@ static json_t *choose(const struct search *search, const char *ref, struct error
             json_object_set_new(known, name, json_null());
             meant = meant || is_meant(name, ref);
         }
-        ambiguous |= meant && chosen &&
-                     !json_equal(json_object_get(chosen, "config"),
-                                 json_object_get(candidate, "config"));
+        ambiguous |=
+            meant && chosen &&
+            !json_equal(json_object_get(chosen, "config"), json_object_get(candidate, "config"));
         chosen = meant ? candidate : chosen;
     }
     if (json_array_size(search->candidates) == 0)
@@ -233,7 +233,8 @@ static bool apply_image(const struct search *search, const json_t *image, struct
     const json_t *digests = json_object_get(json_object_get(all, "rootfs"), "diff_ids");
     size_t count = json_array_size(layers);
     if (count != json_array_size(digests) || count > MAX_LAYERS)
-        return bad_image(error, "it has %zu layers, its configuration lists %zu, and %d are allowed",
+        return bad_image(error,
+                         "it has %zu layers, its configuration lists %zu, and %d are allowed",
                          count, json_array_size(digests), MAX_LAYERS);
     for (size_t i = 0; i < count; i++) {
         progress_step(&rootfs->job->progress, "unpacking layer %zu of %zu", i + 1, count);

@@ -94,10 +94,11 @@ static struct node *child_of(struct walk *walk, struct node *folder, const char 
 static struct node *resolve(struct walk *walk, struct node *at, const char *path, bool follow,
                             bool as_folder)
 {
-    autofree char *copy = must(strdup(path));
+    autobuffer struct buffer copy = {0};
+    buffer_append(&copy, path, strlen(path) + 1);
     char *rest = NULL;
     at = *path == '/' ? &walk->rootfs->root : at;
-    for (char *name = strtok_r(copy, "/", &rest), *next; at && name; name = next) {
+    for (char *name = strtok_r(buffer_data(&copy), "/", &rest), *next; at && name; name = next) {
         next = strtok_r(NULL, "/", &rest);
         if (!S_ISDIR(at->mode))
             return give_up(walk, "a part of its path is not a folder");

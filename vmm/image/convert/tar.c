@@ -5,6 +5,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/io.h"
@@ -63,7 +64,9 @@ static bool add(struct rootfs *rootfs, struct archive *reader, struct archive_en
 static bool add_or_hide(struct rootfs *rootfs, struct archive *reader, struct archive_entry *header,
                         struct error *error)
 {
-    autofree char *path = must(strdup(archive_entry_pathname(header)));
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s", archive_entry_pathname(header)) >= PATH_MAX)
+        return bad_image(error, "the path '%.200s...' is too long", path);
     for (size_t end = strlen(path); end > 1 && path[end - 1] == '/';)
         path[--end] = '\0';
     char *name = basename(path);
@@ -197,7 +200,8 @@ static bool copy_entries(struct rootfs *rootfs, struct archive *reader, size_t p
             (ino_t)archive_entry_ino64(header) == work.st_ino)
             return bad_image(error, "the store of images lies within it: move MVBOX_HOME");
         archive_read_disk_descend(reader);
-        autofree char *path = must(strdup(archive_entry_pathname(header) + prefix_size));
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s", archive_entry_pathname(header) + prefix_size);
         archive_entry_copy_pathname(header, *path ? path : "/");
         archive_entry_linkify(links, &header, &unused);
         if (!add(rootfs, reader, header, error))
