@@ -72,6 +72,7 @@ def test_manual_has_every_command_and_option(prefix):
     ("im", ["image"]),
     ("image ex", ["export"]),
     ("image import --ins", ["--insecure"]),
+    ("image build mine --allo", ["--allow"]),
     ("image export py", ["python"]),
     ("run --no-ent", ["--no-entrypoint"]),
     ("run --image ba", ["base"]),

@@ -36,6 +36,17 @@ def test_every_container_format_gives_the_same_image(mvbox, layout, tmp_path):
     assert settings_of(mvbox) == {"format": 1, "env": ["A=1"]}
 
 
+def test_archive_of_docker_25_is_read_by_either_of_its_lists(mvbox, layout):
+    identity, manifest = imported(mvbox, "layout"), layout.manifest()
+    config, layer = (str(layout.blob(part).relative_to(layout.path))
+                     for part in [manifest["config"], *manifest["layers"]])
+    (layout.path / "manifest.json").write_text(
+        json.dumps([{"Config": config, "RepoTags": None, "Layers": [layer]}]))
+    assert imported(mvbox, "layout") == identity
+    (layout.path / "index.json").write_text('{"schemaVersion": 2, "manifests": null}')
+    assert imported(mvbox, "layout") == identity
+
+
 def test_root_as_a_folder_or_a_tar_gives_the_same_image(mvbox, tmp_path):
     root = tmp_path / "a root"
     (root / "bin").mkdir(parents=True)
@@ -131,13 +142,15 @@ def test_files_of_the_working_folder_get_their_full_paths(mvbox, layout):
 
 
 def test_index_gives_the_image_for_this_processor(mvbox, tmp_path):
-    for_platforms(tmp_path / "all", "arm64", "amd64", "s390x")
+    index = for_platforms(tmp_path / "all", "arm64", "amd64", "s390x")
     for_platforms(tmp_path / "foreign", "arm64", "s390x")
     Layout(tmp_path / "single").add(tar(PROGRAM)).configure("--architecture=arm64")
     imported(mvbox, "all")
     assert (extracted(mvbox) / "built-for").read_text() == "amd64"
     assert "only for: linux/arm64, linux/s390x" in refusal(mvbox, "foreign")
     assert "only for: linux/arm64" in refusal(mvbox, "single")
+    index.blob(index.manifest()["manifests"][1]).unlink()
+    assert "docker pull --platform linux/amd64" in refusal(mvbox, "all")
 
 
 def test_source_with_several_images_needs_a_choice(mvbox, tmp_path):

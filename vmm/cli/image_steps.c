@@ -92,15 +92,18 @@ int errand_pull(struct errand *errand, const char *reference, struct error *erro
 {
     char skopeo[PATH_MAX], destination[PATH_MAX + 16];
     snprintf(destination, sizeof destination, "dir:%s/" DOWNLOAD, errand->draft.path);
+    /* Without --insecure, the user's registries.conf decides. */
     char *const words[] = {"skopeo",
                            "--override-os=linux",
                            "--override-arch=amd64",
+                           "--tmpdir",
+                           errand->draft.path,
                            "copy",
-                           errand->insecure ? "--src-tls-verify=false" : "--quiet",
                            "--quiet",
                            "--remove-signatures",
                            (char *)reference,
                            destination,
+                           errand->insecure ? "--src-tls-verify=false" : NULL,
                            NULL};
     /* Its variables say where the user's logins and proxies are. */
     struct spawn spawn = {skopeo, words, .fd_count = 3, .variables = environ};

@@ -111,6 +111,9 @@ static bool search_index(struct search *search, const json_t *index, json_t *inh
         if (depth == MAX_NESTING || ++search->manifests > MAX_MANIFESTS)
             return bad_image(error, "its indexes are too many, or nested too deeply");
         json_auto_t *part = part_of(search, descriptor, error);
+        if (part && platform && !source_has(search->source, text_of(part, "path")))
+            return bad_image(error, "it lists an image for linux/amd64, and does not hold it: "
+                                    "'docker pull --platform linux/amd64' first");
         json_auto_t *manifest = part ? read_part(search->source, part, error) : NULL;
         if (!manifest || !(json_object_get(manifest, "manifests")
                                ? search_index(search, manifest, names, depth + 1, error)
@@ -138,7 +141,8 @@ static bool search_docker(struct search *search, const json_t *manifest, struct 
     json_array_foreach (manifest, index, image) {
         json_auto_t *layers = must(json_array());
         json_array_foreach (json_object_get(image, "Layers"), position, path)
-            json_push(layers, docker_part(json_is_string(path) ? json_string_value(path) : "", 0));
+            json_push(layers,
+                      docker_part(json_is_string(path) ? json_string_value(path) : "", false));
         if (!text_of(image, "Config"))
             return bad_image(error, "an image in its " MANIFEST " has no \"Config\"");
         json_push(search->candidates,
@@ -149,18 +153,20 @@ static bool search_docker(struct search *search, const json_t *manifest, struct 
     return true;
 }
 
+/* Since version 25 Docker writes both, and its index may be empty. */
 static bool search_source(struct search *search, struct error *error)
 {
-    bool is_oci = source_has(search->source, OCI_MARK);
-    json_auto_t *top = source_json(search->source, is_oci ? OCI_INDEX : MANIFEST, NULL, error);
+    const struct source *source = search->source;
     json_auto_t *no_names = must(json_array());
-    search->blobs = is_oci ? OCI_BLOBS : "";
-    if (!top)
-        return false;
-    if (is_oci)
-        return search_index(search, top, no_names, 0, error);
-    return json_is_array(top) ? search_docker(search, top, error)
-                              : add_manifest(search, top, no_names, error);
+    if (source_has(source, OCI_MARK)) {
+        json_auto_t *index = source_json(source, OCI_INDEX, NULL, error);
+        if (json_array_size(json_object_get(index, "manifests")) || !source_has(source, MANIFEST))
+            return index && search_index(search, index, no_names, 0, error);
+    }
+    json_auto_t *top = source_json(source, MANIFEST, NULL, error);
+    search->blobs = "";
+    return top && (json_is_array(top) ? search_docker(search, top, error)
+                                      : add_manifest(search, top, no_names, error));
 }
 
 /* "node:22" also means "docker.io/library/node:22", and "22" does too. */
@@ -259,7 +265,7 @@ bool manifest_apply(const struct source *source, struct rootfs *rootfs, json_t *
                     struct error *error)
 {
     json_auto_t *candidates = must(json_array()), *platforms = must(json_object());
-    struct search search = {source, "", candidates, platforms};
+    struct search search = {source, OCI_BLOBS, candidates, platforms};
     const json_t *image =
         search_source(&search, error) ? choose(&search, rootfs->job->ref, error) : NULL;
     return image && apply_image(&search, image, rootfs, config, error);
