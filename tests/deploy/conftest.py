@@ -22,7 +22,7 @@ def prefix(public):
     clone = public / "clone"
     tool("git", "clone", "--quiet", "--depth=1", TOP.as_uri(), clone)
     variables = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
-    tool("make", "-C", clone, "install", "deb", f"PREFIX={public}/prefix", "CFLAGS=-O1",
+    tool("make", "-C", clone, "install", "deb", f"PREFIX={public}/prefix", "CFLAGS=-Og",
          env=variables)
     [package] = clone.glob("build/*.deb")
     package.rename(public / "mvbox.deb")

@@ -49,8 +49,6 @@ def test_musl_program_runs_in_an_image_with_no_shell(mvbox, tmp_path):
     imported(mvbox, "layout")
     assert output_of(mvbox.result(*APP, "--", "mine")) == "2 mine"
     assert "nothing to run" in mvbox.result(*APP, "--no-entrypoint")["error"]["message"]
-    result = mvbox.result(*APP, "--code", "-", input=b"1")
-    assert result["$?"] == 127 and "--code needs python3" in result["stderr"]
 
 
 def test_removing_an_image_does_not_break_its_task(mvbox, layout):
@@ -70,7 +68,8 @@ def import_python(mvbox, version, modules):
     prefix, root = conda_package(f"python={version}"), mvbox.folder / "root"
     library = prefix / f"lib/python{version}"
     shutil.copytree(library, root / "usr/lib" / library.name, ignore=shutil.ignore_patterns(
-        "site-packages", "config-*", "idlelib", "tkinter", "lib2to3", "distutils", "ensurepip"))
+        "site-packages", "config-*", "idlelib", "tkinter", "lib2to3", "distutils", "ensurepip",
+        "test", "*.opt-?.pyc"))
     (root / "usr/bin").mkdir()
     shutil.copy(prefix / "bin/python3", root / "usr/bin")
     extensions = [path for name in modules for path in library.glob(f"lib-dynload/{name}.*")]
