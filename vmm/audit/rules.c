@@ -77,7 +77,7 @@ static const char *const other_processes[] = {
  * each parent of its argument. */
 static const char *const harmless_writes[] = {
     "/home/task", "/proc/self", "/dev/full", "/dev/ptmx", "/var/cache", "/var/tmp", "/usr/tmp",
-    "*/__pycache__", "*/.uuid*",
+    "/var/lib/libuuid", "*/__pycache__", "*/.uuid*",
 };
 
 static const char *const routine_listings[] = {
