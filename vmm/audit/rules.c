@@ -49,10 +49,10 @@ static const char *const credentials[] = {
     "*/credentials", "*/credentials.*", "*/secrets.*",
 };
 
-/* Clients look for these unasked, and read them when they go to the network. */
+/* Libraries look for these unasked, and read them when they go to the network. */
 static const char *const logins[] = {
     "*/.netrc", "*/_netrc", "*/.git-credentials", "*/.config/git/credentials", "*/.pypirc",
-    "*/.pgpass", "*/.my.cnf",
+    "*/.pgpass", "*/.my.cnf", "/.env",
 };
 
 /* The kernel's memory and settings, the machine beneath, and the sockets of container engines. */
