@@ -154,3 +154,18 @@ def test_draft_is_pruned_once_its_import_has_been_killed(mvbox, stalled):
     process.kill()
     wait_until(lambda: not status_of(converter))
     assert mvbox("image", "prune").returncode == 0 and contents_of(mvbox) == before
+
+
+def test_converter_and_its_mkfs_can_write_only_to_their_draft(mvbox, layout, tmp_path):
+    mkfs = tmp_path / "bin/mkfs.erofs"
+    mkfs.parent.mkdir()
+    mkfs.write_text(f"#!/bin/sh\necho >inside && echo >{tmp_path}/outside\n")
+    mkfs.chmod(0o755)
+    assert "outside: Permission denied" in refusal(mvbox.having(PATH=mkfs.parent), "layout")
+    assert not (tmp_path / "outside").exists()
+
+
+def test_missing_tool_is_named(mvbox, layout):
+    mvbox = mvbox.having(PATH="/absent")
+    assert "install skopeo" in refusal(mvbox, "oci:layout:app")
+    assert "install erofs-utils" in refusal(mvbox, "layout")
