@@ -84,6 +84,7 @@ def test_bundle_carries_an_image_to_another_store(mvbox, layout, tmp_path):
     ("image.json", b"1", b"2", "has format 2, and this mvbox reads format 1"),
     ("image.json", b"1", b'1, "env": ["A"]', 'item 1 of "env" must be NAME=VALUE'),
     ("image.json", b"1", b'1, "cmd": "sh"', '"cmd" must be a list of strings'),
+    ("image.json", b"1", b'"1"', '"format" must be a whole number'),
     ("bundle.json", b'bundle": 1', b'bundle": 2', "bundle of format 2"),
 ])
 def test_altered_bundle_is_refused(mvbox, tmp_path, name, old, new, reason):

@@ -1,5 +1,6 @@
 #include "image/settings.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -27,22 +28,32 @@ static bool check_variables(char *const *variables, const char *name, struct err
     return true;
 }
 
+static bool take_count(uint64_t *count, const json_t *value, const char *key, const char *name,
+                       struct error *error)
+{
+    *count = (uint64_t)json_integer_value(value);
+    return !value || (json_is_integer(value) && json_integer_value(value) >= 0) ||
+           wrong(error, name, "\"%s\" must be a whole number, with no quotes or point", key);
+}
+
 bool settings_take(struct image *image, const char *name, struct error *error)
 {
     json_error_t problem;
-    json_int_t format = 0, memory = 0;
+    uint64_t format;
+    json_t *version = json_object_get(image->settings, "format"), *memory = NULL;
     json_t *variables = NULL, *entrypoint = NULL, *command = NULL, *modules = NULL;
-    if (json_unpack(image->settings, "{s:I}", "format", &format) == 0 && format != IMAGE_FORMAT)
-        return bad_image(error, "the image '%s' has format %lld, and this mvbox reads format %d",
+    if (!take_count(&format, version, "format", name, error))
+        return false;
+    if (version && format != IMAGE_FORMAT)
+        return bad_image(error,
+                         "the image '%s' has format %" PRIu64 ", and this mvbox reads format %d",
                          name, format, IMAGE_FORMAT);
-    if (json_unpack_ex(image->settings, &problem, JSON_STRICT, "{s:I, s?o, s?o, s?o, s?{s:o, s?I}}",
-                       "format", &format, "env", &variables, "entrypoint", &entrypoint, "cmd",
+    if (json_unpack_ex(image->settings, &problem, JSON_STRICT, "{s:o, s?o, s?o, s?o, s?{s:o, s?o}}",
+                       "format", &version, "env", &variables, "entrypoint", &entrypoint, "cmd",
                        &command, "preload", "modules", &modules, "min_memory", &memory) < 0)
         return wrong(error, name, "%s", problem.text);
-    if (memory < 0)
-        return wrong(error, name, "\"%s\" must be a number of bytes", "min_memory");
-    image->preload_memory = (uint64_t)memory;
-    return take_list(&image->variables, variables, "env", name, error) &&
+    return take_count(&image->preload_memory, memory, "min_memory", name, error) &&
+           take_list(&image->variables, variables, "env", name, error) &&
            check_variables(image->variables, name, error) &&
            take_list(&image->entrypoint, entrypoint, "entrypoint", name, error) &&
            take_list(&image->command, command, "cmd", name, error) &&
