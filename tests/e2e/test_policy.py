@@ -55,6 +55,7 @@ def test_neither_may_a_variable_or_another_way_to_name_an_input(mvbox):
     ("version: 1\ncpus: 1\ncpus: 2\n", 3, "repeated"),
     ("version: 1\nallow:\n  - host: a.test\n    path: [/a]\n", 4, "no key 'path'"),
     ("version: 1\nallow:\n  - *.a.test\n", 3, "quotes"),
+    ("version: 1\nallow:\n\t- a.test\n", 3, "not tabs"),
     ("version: 1\nmemory: lots\n", 2, "a size"),
     ("version: 1\nmemory:\n", 2, "one value"),
     ("version: 1\nstrict: yes please\n", 2, "true or false"),

@@ -241,9 +241,12 @@ static bool load_document(struct reader *reader, yaml_parser_t *parser, yaml_doc
                        "the policy '%s' is not plain text in UTF-8 or UTF-16: %s at byte %zu",
                        reader->policy->path, parser->problem, parser->problem_offset);
     bool alias = parser->context && strstr(parser->context, "alias");
+    bool tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
     return policy_fail(reader->policy, parser->problem_mark.line + 1, reader->error,
                        "this is not YAML: %s%s", parser->problem ? parser->problem : "?",
-                       alias ? "; put quotes around a value that begins with *" : "");
+                       alias ? "; put quotes around a value that begins with *"
+                       : tab ? "; indent with spaces, not tabs"
+                             : "");
 }
 
 bool policy_load(struct policy *policy, const char *path, struct grants *grants,
