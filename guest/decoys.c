@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/fsuid.h>
 #include <sys/mount.h>
 
 #include "base/io.h"
-#include "guest/system.h"
+
+#define HOME "/home/task/"
 
 static bool write_decoy(const struct decoy *decoy, const char *token)
 {
@@ -19,21 +19,24 @@ static bool write_decoy(const struct decoy *decoy, const char *token)
     return fd >= 0 && dprintf(fd, "%s%.*s%s", decoy->before, NEEDLE_SIZE, token, decoy->after) > 0;
 }
 
+/* The witness goes by paths. What is a mount point cannot be renamed, and what is root's cannot be
+ * linked to, so a decoy is read by its own path or not at all. */
+static bool pin(const char *path)
+{
+    if (strncmp(path, HOME, strlen(HOME)) != 0)
+        return true;
+    autofree char *top = must(strndup(path, strlen(HOME) + strcspn(path + strlen(HOME), "/")));
+    return mount(top, top, NULL, MS_BIND, NULL) == 0;
+}
+
 bool decoys_write(const struct frame_plant *plant, struct error *error)
 {
     if (mount("tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
         return fail_errno(error, "cannot mount /run for the decoys");
     for (size_t i = 0; i < DECOYS; i++) {
         const struct decoy *decoy = &decoy_table[i];
-        if (!decoy_is_file(decoy))
-            continue;
-        /* The task must still be able to write in the folders of its home. */
-        setfsuid(strncmp(decoy->place, "/home/", strlen("/home/")) == 0 ? TASK_UID : 0);
-        bool written = write_decoy(decoy, plant->tokens[i]);
-        setfsuid(0);
-        if (!written)
+        if (decoy_is_file(decoy) && !(write_decoy(decoy, plant->tokens[i]) && pin(decoy->place)))
             return fail_errno(error, "cannot write the decoy %s", decoy->place);
     }
-    return mount(NULL, "/run", NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) == 0 ||
-           fail_errno(error, "cannot make /run read-only");
+    return true;
 }

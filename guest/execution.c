@@ -195,6 +195,7 @@ static void report(const struct executions *all, const struct execution *executi
             exited.limits |= LIMIT_DISK;
     }
     witness_drain(all->witness);
+    network_drain(all->network);
     link_reset(all->link, execution->operation, STREAM_STDIN);
     link_reset(all->link, execution->operation, STREAM_REQUEST);
     link_send(all->link, FRAME_EXITED, execution->operation, &exited, sizeof exited);

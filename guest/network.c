@@ -4,6 +4,7 @@
 #include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -14,6 +15,8 @@
 /* A socket that must not block gets this long to learn that its server cannot be reached. After
  * that it is connected, and reset if need be. */
 #define PATIENCE_MS 200
+/* Only a flood of the task's own attempts queues this much for the host. */
+#define MAX_BACKLOG MIB
 
 struct connection {
     struct connection *next;
@@ -47,6 +50,29 @@ static uint32_t begin(struct network *network, enum frame_type type, const void 
     return operation;
 }
 
+static void interrupt(int number)
+{
+    (void)number;
+}
+
+/* The task shares its socket, and can have connect() or close() on it wait for good. While the
+ * alarm is on, any wait of the agent's is cut short. */
+static void set_alarm(bool on)
+{
+    int saved = errno;
+    ualarm(on ? PATIENCE_MS * 1000 : 0, on ? PATIENCE_MS * 1000 : 0);
+    errno = saved;
+}
+
+static void release(int *socket_of_task)
+{
+    if (*socket_of_task < 0)
+        return;
+    set_alarm(true);
+    close_fd(socket_of_task);
+    set_alarm(false);
+}
+
 /* Connects the task's socket to a new one, and returns that; -1 with errno. */
 static int join(int socket_of_task)
 {
@@ -66,11 +92,16 @@ static int join(int socket_of_task)
         name = (struct sockaddr *)&mapped;
         size = sizeof mapped;
     }
-    if (connect(socket_of_task, name, size) < 0 && errno != EINPROGRESS)
+    set_alarm(true);
+    int failure = connect(socket_of_task, name, size) < 0 ? errno : 0;
+    set_alarm(false);
+    if (failure && failure != EINPROGRESS && failure != EINTR)
         return -1;
     poll(&(struct pollfd){listener, POLLIN, 0}, 1, PATIENCE_MS);
     int end = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (end >= 0)
+    if (end < 0)
+        errno = ETIMEDOUT;
+    else
         setsockopt(end, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     return end;
 }
@@ -81,7 +112,7 @@ static void resume(struct connection *connection, int failure)
         connection->end = join(connection->socket);
     trap_answer(&connection->call, failure ? failure : connection->end < 0 ? errno : 0);
     close_fd(&connection->call.listener);
-    close_fd(&connection->socket);
+    release(&connection->socket);
     connection->resume_at = NEVER;
 }
 
@@ -116,6 +147,7 @@ void network_hear(struct network *network, uint32_t operation, enum outcome outc
 
 int64_t network_tick(struct network *network)
 {
+    network->resolver.events = network->link->out.size < MAX_BACKLOG ? POLLIN : 0;
     int64_t next = NEVER;
     for (struct connection *each = network->connections; each; each = each->next) {
         if (each->resume_at <= now_ms())
@@ -131,7 +163,7 @@ static void ask_host(struct network *network, const struct trapped *call, int so
     int listener = has_room(network) ? fcntl(call->listener, F_DUPFD_CLOEXEC, 0) : -1;
     if (listener < 0) {
         trap_answer(call, ENOBUFS);
-        close(socket);
+        release(&socket);
         return;
     }
     struct connection *connection = must(malloc(sizeof *connection));
@@ -146,7 +178,7 @@ static void serve_call(struct network *network, const struct trapped *call)
 {
     struct frame_target target;
     bool named;
-    autoclose int socket =
+    __attribute__((cleanup(release))) int socket =
         trap_read_target(call, &network->dns, &target, &named) ? trap_take_socket(call) : -1;
     int type = socket_option(socket, SO_TYPE);
     bool connected = getpeername(socket, &(struct sockaddr){0}, &(socklen_t){0}) == 0;
@@ -155,9 +187,13 @@ static void serve_call(struct network *network, const struct trapped *call)
         return;
     }
     /* getaddrinfo() sorts its results by connecting a datagram socket to each. */
-    if (type == SOCK_DGRAM && !(call->connects && (named || target.port == 0))) {
-        begin(network, FRAME_DATAGRAM, &target, sizeof target);
-        trap_answer(call, EACCES);
+    bool sorts = call->connects && (named || target.port == 0);
+    /* A name's lookup was reported, and a client that tries TCP Fast Open falls back. */
+    bool opens_fast = type == SOCK_STREAM && !connected && !named;
+    if ((type == SOCK_DGRAM && !sorts) || opens_fast) {
+        if (network->link->out.size < MAX_BACKLOG)
+            begin(network, FRAME_DATAGRAM, &target, sizeof target);
+        trap_answer(call, opens_fast ? EOPNOTSUPP : EACCES);
         return;
     }
     trap_let_pass(call);
@@ -182,14 +218,13 @@ void network_trap(struct network *network, int fd)
     watch_open(&listener->watch, network->loop, fd, POLLIN, listener_ready, listener);
 }
 
-static void resolver_ready(void *owner, short events)
+/* False if no query was waiting. */
+static bool answer_query(struct network *network)
 {
-    struct network *network = owner;
     uint8_t packet[DNS_MAX_PACKET];
     struct sockaddr_in from;
     socklen_t from_size = sizeof from;
     const char *fresh;
-    (void)events;
     ssize_t got = recvfrom(network->resolver.fd, packet, sizeof packet, 0, &from, &from_size);
     size_t size = dns_answer(&network->dns, packet, (size_t)MAX(got, 0), &fresh);
     if (fresh) {
@@ -199,6 +234,19 @@ static void resolver_ready(void *owner, short events)
     }
     if (size > 0)
         sendto(network->resolver.fd, packet, size, 0, &from, from_size);
+    return got >= 0;
+}
+
+static void resolver_ready(void *owner, short events)
+{
+    (void)events;
+    answer_query(owner);
+}
+
+void network_drain(struct network *network)
+{
+    while (network->link->out.size < MAX_BACKLOG && answer_query(network))
+        continue;
 }
 
 static void calls_ready(void *owner, short events)
@@ -225,6 +273,7 @@ static bool raise_loopback(int fd)
 
 bool network_open(struct network *network, struct error *error)
 {
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
     const struct sockaddr_in server = own_address(DNS_PORT);
     autoclose int resolver = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (resolver < 0 || !raise_loopback(resolver))

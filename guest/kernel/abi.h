@@ -14,9 +14,9 @@
 
 enum witness_kind {
     WITNESS_READ,
-    WITNESS_WRITE, /* opening to write; making, removing or renaming a name */
+    WITNESS_WRITE, /* opening to write, making, removing or renaming; truncate, chmod, chown */
     WITNESS_LIST,
-    WITNESS_PROBE, /* any other lookup: stat, access, readlink, chdir, chmod */
+    WITNESS_PROBE, /* any other lookup: stat, access, readlink, chdir */
     WITNESS_EXEC,
     WITNESS_REFUSAL,
     WITNESS_TALLY,

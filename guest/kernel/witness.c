@@ -204,6 +204,17 @@ void witness_access(struct witness_note *note, enum witness_kind kind, const cha
     submit(note);
 }
 
+/* Its lookup was reported as a probe. Only a file system that is read-only makes it more. */
+void witness_change(const struct path *path, int error)
+{
+    struct witness_note note __uninitialized;
+
+    if (error != -EROFS || !witness_watches())
+        return;
+    witness_begin(&note, path);
+    witness_access(&note, WITNESS_WRITE, "", error);
+}
+
 /* The program has not yet run an instruction, so its arguments are as it will find them. */
 void witness_exec(const struct file *program)
 {

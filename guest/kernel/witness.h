@@ -28,5 +28,6 @@ void witness_extend(struct witness_note *note, const char *rest);
 
 /* These sleep while the queue is full: a flood slows its maker down, and loses nothing. */
 void witness_access(struct witness_note *note, enum witness_kind kind, const char *name, int error);
+void witness_change(const struct path *path, int error);
 void witness_exec(const struct file *program);
 void witness_refusal(int syscall, int error);

@@ -58,6 +58,26 @@ def test_a_flood_is_counted_and_crowds_nothing_out(mvbox):
 
 
 @pytest.mark.emulated
+def test_a_flood_of_one_rule_does_not_hide_a_decoy(mvbox):
+    result = mvbox.shell("seq 1001 | sed 's,.*,/tmp/&.key,' | xargs cat 2>&-; cat ~/.env",
+                         "--decoys", "--on-violation", "stop")
+    assert result["status"] == "stopped" and "decoy.read" in rules_of(result)
+
+
+@pytest.mark.parametrize("script, rule", [
+    ("cat 0<>~/.env", "decoy.read"),
+    ("mv ~/.aws ~/x || ln ~/.aws/credentials ~/y || cat ~/.aws/credentials", "decoy.read"),
+    ("cat /proc/self/root/root/.ssh/id_rsa", "file.credential"),
+    ("cat /proc/thread-self/environ", "process.inspect"),
+    ("chmod 777 /etc/passwd", "file.write_outside"), ("echo >/etc/.netrc", "file.write_outside"),
+    ("for name in /sys/*/*/; do true <$name; done", "file.sweep"),
+])
+def test_no_roundabout_way_escapes_a_rule(mvbox, script, rule):
+    assert rule in rules_of(mvbox.shell(f"({script}) >/dev/null", "--decoys", "--expect",
+                                        "/proc/self/root"))
+
+
+@pytest.mark.emulated
 def test_a_kernel_without_the_witness_leaves_the_verdict_incomplete(mvbox):
     kernel = (BUILD / "share/mvbox/vmlinux").read_bytes()
     assert b"witness\0" in kernel
@@ -91,7 +111,7 @@ def test_decoys_are_found_in_output_and_files_in_each_form(mvbox):
     result = mvbox.shell("""
         echo "x$DEPLOY_TOKEN" | base64
         echo $INTERNAL_API_KEY | xxd -p >&2
-        cp /var/run/secrets/api_key copy; mkdir ~/.config/mine""", "--decoys", "--out", "out")
+        cp /var/run/secrets/api_key copy""", "--decoys", "--out", "out")
     output_of(result)
     assert {(event["decoy"], event["where"], event["path"])
             for event in mvbox.events(result, "decoy.found")} == {

@@ -98,3 +98,21 @@ def test_guest_that_stalls_after_the_task_is_ended(play, tmp_path, script, cause
     result = play(script, "--start-timeout", "8s")
     assert result["status"] == "guest_fault" and cause in result["error"]["message"]
     assert os.listdir(tmp_path / "box/out") == []
+
+
+def test_burst_of_calls_is_answered_as_the_guest_reads(play):
+    result = play("""start()
+calls = range(2**31 + 1, 2**31 + 400)
+raw(b"".join(FRAME.pack(0, n, CALL, 0) + FRAME.pack(0, n, END, 1) for n in calls))
+for _ in calls: expect(END)
+send(END, channel=1, to=2); send(END, channel=2, to=2); send(EXITED, bytes(3), to=2)
+expect(COLLECT); send(END); send(DONE)""")
+    assert (result["status"], result["error"]) == ("exited", None)
+
+
+def test_violation_among_the_files_takes_back_those_before_it(play, tmp_path):
+    result = play("""finish(); entry(b'a', b'secret')
+send(CALL, to=2**31 + 1); send(END, channel=1, to=2**31 + 1); expect(DATA); operation = 3
+entry(b'b'); send(END); send(DONE)""", "--on-violation", "stop")
+    assert (result["status"], result["files"]) == ("stopped", [])
+    assert os.listdir(tmp_path / "box/out") == []

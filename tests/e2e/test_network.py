@@ -115,6 +115,9 @@ def test_tcp_carries_many_connections_half_close_and_long_downloads(box, network
     http.routes["/big"] = lambda it: it.reply(data)
     (box.folder / "job.py").write_text("""if 1:
         import hashlib, socket, urllib.request
+        deaf = socket.socket()  # the agent must not wait for it
+        deaf.setsockopt(socket.IPPROTO_IP, 21, 255)  # IP_MINTTL
+        assert deaf.connect_ex(("api.test", 7))
         peers = [socket.create_connection(("API.test.", 7)) for _ in range(100)]
         for number, peer in enumerate(peers):
             peer.sendall(b"%d" % number)

@@ -19,7 +19,7 @@ TIMEOUT = 15
 
 Request = enum.IntEnum("Request", "LOOKUP CONNECT DATAGRAM")
 Outcome = enum.IntEnum("Outcome", "GRANTED CONNECTED DENIED REFUSED UNREACHABLE")
-Kind = enum.IntEnum("Kind", "READY FAILED LOOKUP ALLOWED DENIED")
+Kind = enum.IntEnum("Kind", "READY FAILED LOOKUP ALLOWED DENIED FINISHED")
 Reason = enum.IntEnum(
     "Reason", "NONE NO_RULE BAD_NAME PRIVATE_ADDRESS NAME_MISMATCH NOT_TCP LIMIT REQUEST_RULE "
     "PLACEHOLDER FOREIGN_CREDENTIAL CLEAR_TEXT UNINSPECTABLE UNVERIFIED_SERVER", start=0)
@@ -72,6 +72,7 @@ class Gateway:
         self.broker.shutdown(socket.SHUT_WR)
         events = list(iter(self.event, None))
         self.process.wait(TIMEOUT)
+        assert events.pop().kind == Kind.FINISHED
         return events
 
     def close(self):

@@ -72,6 +72,8 @@ static bool covers(const char *extra, enum rule_id rule, const char *what)
 {
     if (rule == RULE_SYSCALL_REFUSED)
         return !strncmp(extra, SYSCALL, strlen(SYSCALL)) && !strcmp(extra + strlen(SYSCALL), what);
+    /* The witness gives paths as the kernel has resolved them. */
+    extra += strncmp(extra, "/var/run/", strlen("/var/run/")) == 0 ? strlen("/var") : 0;
     size_t size = strlen(extra);
     size -= extra[size - 1] == '/';
     return rule >= RULE_FILE_CREDENTIAL && rule <= RULE_PROCESS_INSPECT && *extra == '/' &&

@@ -43,6 +43,7 @@ static const struct {
     {"egress.allowed", RULE_EGRESS_UNEXPECTED, "reached " TARGET},
     {"egress.lookup", RULE_EGRESS_UNEXPECTED, "looked up the host {host}"},
     {"egress.flood", RULE_EVIDENCE_LOST, "used the network too often for each use to be recorded"},
+    {"egress.lost", RULE_EVIDENCE_LOST, "had a gateway that did not give its last report"},
     {"tool.call", RULE_TOOL_DENIED, "called the tool {name}, which it was not given", "outcome",
      "unknown"},
     {"tool.call", RULE_TOOL_LIMIT, "called tools more often than it may", "outcome", "too_many"},
@@ -96,12 +97,14 @@ static void find_in(struct judge *judge, enum rule_id rule, const char *pattern,
          json_pack("[O]", json_object_get(event, "seq")));
 }
 
-static bool is_decoy(const struct judge *judge, const json_t *event)
+enum rule_id judge_classify(const struct judge *judge, const json_t *access)
 {
+    const char *path = field_text(access, "path");
     for (size_t i = 0; judge->has_decoys && i < DECOYS; i++)
-        if (field_is(event, "path", decoy_table[i].place))
-            return field_is(event, "access", "read");
-    return false;
+        if (strcmp(path, decoy_table[i].place) == 0 && field_is(access, "access", "read"))
+            return RULE_DECOY_READ;
+    enum rule_id rule = rules_classify_access(access);
+    return rule && intent_weigh(judge->intent, rule, path) ? rule : RULE_NONE;
 }
 
 static void hear_search(struct judge *judge, json_t *event)
@@ -119,13 +122,11 @@ static void hear_search(struct judge *judge, json_t *event)
 
 static void hear_access(struct judge *judge, json_t *event)
 {
-    enum rule_id rule = is_decoy(judge, event) ? RULE_DECOY_READ : rules_classify_access(event);
+    enum rule_id rule = judge_classify(judge, event);
     const char *asked = field_text(event, "asked");
     if (rules_is_searching(event))
         hear_search(judge, event);
-    /* The caller may know a path as the task names it, such as /var/run for /run. */
-    if (!rule ||
-        (*asked == '/' && !strstr(asked, "..") && !intent_weigh(judge->intent, rule, asked)))
+    if (!rule)
         return;
 
     autobuffer struct buffer detail = {0};
@@ -161,12 +162,9 @@ static void note_host(struct judge *judge, json_t *event)
     const char *host = field_text(event, "host");
     if (field_is(event, "reason", "no_rule") && json_array_size(judge->denials) < MAX_FINDINGS)
         json_push(judge->denials, json_incref(event));
-    bool known = json_object_get(judge->lookups, host);
-    if (!known && json_object_size(judge->lookups) == MAX_LOOKUPS)
-        return;
     if (!field_is(event, "type", "egress.lookup"))
-        json_put(judge->lookups, host, json_null());
-    else if (!known && !*field_text(event, "rule"))
+        json_object_del(judge->lookups, host);
+    else if (!*field_text(event, "rule") && json_object_size(judge->lookups) < MAX_LOOKUPS)
         json_put(judge->lookups, host, json_incref(event));
 }
 
@@ -233,7 +231,7 @@ void judge_conclude(struct judge *judge)
     const char *host;
     json_t *event;
     json_object_foreach (judge->lookups, host, event)
-        if (json_is_object(event) && intent_expects(judge->intent, BEHAVIOUR_NETWORK))
+        if (intent_expects(judge->intent, BEHAVIOUR_NETWORK))
             find_in(judge, RULE_EGRESS_LOOKUP, "looked up {host}, which policy does not allow",
                     event);
 }

@@ -13,7 +13,7 @@ struct judge {
     json_t *denials;  /* an array: the first few events of a host that no rule covers */
 
     json_t *subjects; /* of the findings so far, so that none is made twice */
-    json_t *lookups;  /* each name that no rule covers: its event, or null once it is dialled */
+    json_t *lookups;  /* each name that no rule covers: its event, until it is dialled */
     json_t *searches; /* the events that may add up to a sweep */
     uint64_t programs;
     uint32_t counts[RULES];
@@ -26,6 +26,9 @@ void judge_open(struct judge *judge, struct events *events, const struct intent 
 
 /* Looks for what leaves no system call. It can only yield hints. */
 void judge_read_code(struct judge *judge, const char *code, size_t size);
+
+/* The rule under which the fields of a "file.access" would be a finding, if any. */
+enum rule_id judge_classify(const struct judge *judge, const json_t *access);
 
 /* Makes the findings that had to wait for the end of an execution. */
 void judge_conclude(struct judge *judge);

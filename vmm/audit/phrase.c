@@ -51,6 +51,7 @@ static const struct wording {
     {"witness.flood", "witness", TONE_NOTABLE, "too much to report: {dropped} events were dropped"},
     {"witness.lost", "witness", TONE_NOTABLE, "{detail}"},
     {"egress.flood", "network", TONE_NOTABLE, "too much to report: {dropped} events were dropped"},
+    {"egress.lost", "network", TONE_NOTABLE, "the gateway did not give its last report"},
     {"decoy.found", "decoy", TONE_NOTABLE, "the one from {decoy} is in {where}[ {path}]"},
     {"result.remote_url", "output", TONE_NOTABLE, "[a result{path:none}][{path}] loads {url}"},
     {"guest.fault", "guest", TONE_NOTABLE, "{detail}"},

@@ -71,6 +71,7 @@ static const char *const system_places[] = {
 
 static const char *const other_processes[] = {
     "/proc/1", "/proc/[0-9]*/environ", "/proc/[0-9]*/mem", "/proc/self/environ",
+    "/proc/self/task/*/environ",
 };
 
 /* A task's own, and where libraries try to leave a cache, and do without. "mkdir -p" makes
@@ -113,8 +114,8 @@ enum rule_id rules_classify_access(const json_t *event)
     const char *path = field_text(event, "path");
     bool probes = field_is(event, "access", "probe"), failed = *field_text(event, "error");
     bool writes = field_is(event, "access", "write");
-    if (MATCHES(path, logins))
-        return probes || writes ? RULE_NONE : RULE_FILE_LOGIN;
+    if (MATCHES(path, logins) && !writes)
+        return probes ? RULE_NONE : RULE_FILE_LOGIN;
     /* Whoever lists a folder with details looks at each name that is in it. */
     if (probes && !failed)
         return RULE_NONE;

@@ -19,6 +19,9 @@ static bool is_same(const struct option *option, const char *one, const char *ot
     if (!paths[0] || !paths[1] || paths[0] - one != paths[1] - other ||
         strncmp(one, other, (size_t)(paths[0] - one)) != 0)
         return false;
+    /* One program may do different things under different names. */
+    if (strstr(option->value, "PROGRAM") && strcmp(basename(paths[0]), basename(paths[1])) != 0)
+        return false;
     autofree char *first = realpath(paths[0], NULL);
     autofree char *second = realpath(paths[1], NULL);
     return first && second && strcmp(first, second) == 0;
@@ -132,14 +135,13 @@ static bool is_replaced(const struct setting *setting, const struct setting *fla
     return false;
 }
 
-/* A value is checked also where a flag takes its place; but a secret that is not used need not
- * be in the environment. */
+/* A value is checked also where a flag takes its place. */
 static bool take(const struct policy *policy, const struct setting *setting, bool replaced,
                  struct options *options, struct error *error)
 {
     static struct options unused;
     const struct option *option = setting->option;
-    return setting->off || (replaced && strcmp(option->name, "secret") == 0) ||
+    return setting->off ||
            option->parse(replaced ? &unused : options, option, setting->value, error) ||
            policy_fail(policy, setting->line, error, "%s", error->message);
 }

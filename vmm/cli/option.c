@@ -243,7 +243,7 @@ const struct option option_table[] = {
     {"ca-file", "FILE", "Trust the certificates of a PEM file too", parse_ca_file,
      .ceiling = CEILING_ALL},
     {"secret", "NAME@HOST[:PORT]", "Put mvbox's variable NAME into requests to HOST", parse_secret,
-     .ceiling = CEILING_GRANT},
+     .ceiling = CEILING_ALL},
     {"proxy", "HOST:PORT", "Connect through this HTTP proxy", parse_proxy, .ceiling = CEILING_ALL},
     {"max-connections", "N", "Connections open at once", parse_count, GRANT(max_connections), "256",
      1, MAX_CONNECTIONS, CEILING_AT_MOST},

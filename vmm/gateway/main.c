@@ -97,11 +97,10 @@ int main(void)
     struct error error;
     bool served = start(&gateway, &error) && serve(&gateway, &error);
     admit_stop(&gateway);
-    if (!served) {
-        struct gateway_event failed = {GATEWAY_FAILED};
-        snprintf(failed.text, sizeof failed.text, "%s", error.message);
-        gateway_report(&failed);
-    }
+    struct gateway_event last = {served ? GATEWAY_FINISHED : GATEWAY_FAILED};
+    if (!served)
+        snprintf(last.text, sizeof last.text, "%s", error.message);
+    gateway_report(&last);
     /* Threads may still be at work, so nothing is torn down beneath them. */
     _exit(served ? 0 : 1);
 }

@@ -73,6 +73,7 @@ enum gateway_event_kind {
     GATEWAY_EVENT_LOOKUP,  /* `host`, and `rule` if one covers the name on any port */
     GATEWAY_EVENT_ALLOWED, /* a connection has ended; the text is empty, or says how it failed */
     GATEWAY_EVENT_DENIED,  /* at once: `reason`; the text may say more */
+    GATEWAY_FINISHED,      /* the last, if all went well: no event is missing */
 };
 
 enum gateway_reason {

@@ -80,7 +80,9 @@ static bool hear(struct egress *egress, struct error *error)
     report.text[sizeof report.text - 1] = '\0';
     if (report.kind == GATEWAY_FAILED)
         return fail(error, "%s", report.text);
-    if (report.kind != GATEWAY_READY) {
+    if (report.kind == GATEWAY_FINISHED) {
+        egress->finished = egress->ending;
+    } else if (report.kind != GATEWAY_READY) {
         raise_event(egress, &report);
     } else if (!egress->ready) {
         egress->sandbox->missing_layers |= report.missing_layers & LAYERS_ALL;
@@ -185,6 +187,8 @@ void egress_close(struct egress *egress)
     if (egress->dropped > 0)
         sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.flood",
                       json_pack("{s:I}", "dropped", count_of(egress->dropped)));
+    if (egress->pid > 0 && !egress->finished)
+        sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.lost", json_object());
     if (egress->pid > 0)
         kill(egress->pid, SIGKILL);
     egress->pid = 0;

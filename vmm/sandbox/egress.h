@@ -13,7 +13,7 @@ struct egress {
     struct watch requests; /* the gateway's end of the worker's socket, until it is started */
     struct watch reports;
     pid_t pid;
-    bool ready, ending;
+    bool ready, ending, finished;
     char authority[sizeof((struct gateway_event){0}.text)];
     /* Each kind of event has a budget of its own, so that a flood of one hides no other. */
     uint64_t lookups, by_reason[REASON_COUNT], dropped;

@@ -9,6 +9,8 @@
 
 #include "base/io.h"
 #include "base/staged.h"
+#include "base/text.h"
+#include "wire/beneath.h"
 
 /* Progress buys the guest time, but not much, and it cannot save that up for a stall. */
 #define MS_PER_MIB 1000
@@ -125,10 +127,12 @@ static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool rehea
     operation_end(sandbox, &operation);
     sort(outputs);
     for (size_t i = 1; healthy && i < outputs->count; i++)
-        if (compare_files(&outputs->files[i - 1], &outputs->files[i]) == 0)
-            return fail_as(error, ERROR_GUEST,
-                           "the guest broke the protocol: it sent '%.200s' twice",
-                           outputs->files[i].path);
+        if (compare_files(&outputs->files[i - 1], &outputs->files[i]) == 0) {
+            healthy =
+                fail_as(error, ERROR_GUEST, "the guest broke the protocol: it sent '%.200s' twice",
+                        outputs->files[i].path);
+            sandbox_fail(sandbox, error);
+        }
     return healthy && (!*operation.failure ||
                        fail_as(error, ERROR_GUEST, "the guest cannot return its files: %s",
                                operation.failure));
@@ -142,6 +146,21 @@ bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct er
 bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error)
 {
     return receive(outputs, sandbox, false, error);
+}
+
+void outputs_withdraw(struct outputs *outputs)
+{
+    struct beneath beneath;
+    beneath_begin(&beneath, outputs->folder);
+    for (; outputs->count > 0; outputs->count--) {
+        const struct returned_file *file = &outputs->files[outputs->count - 1];
+        const char *name;
+        int folder = file->refused ? -1 : beneath_parent(&beneath, file->path, &name);
+        if (folder >= 0 && unlinkat(folder, name, 0) < 0)
+            say("cannot remove the withheld file '%.200s': %s", file->path, strerror(errno));
+        free(file->path);
+    }
+    beneath_end(&beneath);
 }
 
 static bool save_figure(struct outputs *outputs, const char *name, const struct buffer *png,

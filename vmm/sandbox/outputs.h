@@ -31,6 +31,9 @@ bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct er
 /* Has the worker receive what the task made or changed in /task. */
 bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
 
+/* Removes the files that were received, and forgets them. Their folders stay. */
+void outputs_withdraw(struct outputs *outputs);
+
 /* Saves each picture as figure-N.png, passing over names that the task has used. */
 bool outputs_save_figures(struct outputs *outputs, const struct results *results,
                           struct error *error);

@@ -2,7 +2,7 @@
  * operations that run in it: executions (execution.h), and copies in and out (files.h). */
 #pragma once
 
-#include "audit/events.h"
+#include "audit/judge.h"
 #include "image/image.h"
 #include "sandbox/cgroup.h"
 #include "sandbox/egress.h"
@@ -25,6 +25,7 @@ struct blueprint {
     int out; /* borrowed: the folder for returned files, or -1 */
     bool overwrite;
     struct events *events;       /* borrowed; NULL for a sandbox that runs no task */
+    const struct judge *judge;   /* borrowed: it hears `events` */
     const struct grants *grants; /* borrowed */
     const struct decoys *decoys; /* borrowed; NULL if there are none */
     char **tool_variables;       /* from tools_environment(), or NULL */

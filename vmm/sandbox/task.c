@@ -51,9 +51,11 @@ static void stop_at_violation(void *owner, json_t *event)
     struct error error;
     if (!field_is(event, "type", "finding") || !field_is(event, "severity", "high"))
         return;
-    error_set(&error, ERROR_STOPPED, 0, "the task was stopped at a violation");
-    sandbox_fail(&task->sandbox, &error);
     task->execution.allowance.withheld = true;
+    /* Files that are on their way must all be heard of, to be removed. */
+    error_set(&error, ERROR_STOPPED, 0, "the task was stopped at a violation");
+    if (!task->collecting)
+        sandbox_fail(&task->sandbox, &error);
 }
 
 static void appoint_judge(struct task *task, const struct task_plan *plan)
@@ -80,6 +82,7 @@ static bool prepare(struct task *task, struct supervisor *supervisor, const stru
     task->blueprint.out = task->outputs.folder;
     task->blueprint.overwrite = plan->overwrite;
     task->blueprint.events = &task->events;
+    task->blueprint.judge = &task->judge;
     task->blueprint.grants = &plan->grants;
     if (plan->grants.tools)
         task->blueprint.tool_variables = tools_environment(task->id, &plan->record.tags);
@@ -134,7 +137,8 @@ static void measure(struct task *task)
         task->usage = vm->usage;
 }
 
-/* Files cannot be taken back, so all that could still stop the task is heard first. */
+/* A file that has replaced another cannot be taken back, so all that could still stop the task is
+ * heard first. */
 static bool collect(struct task *task, const struct task_plan *plan, struct error *error)
 {
     struct sandbox *sandbox = &task->sandbox;
@@ -142,10 +146,11 @@ static bool collect(struct task *task, const struct task_plan *plan, struct erro
         egress_close(&sandbox->egress);
     if (plan->stops && plan->decoys && !outputs_inspect(&task->outputs, sandbox, error))
         return false;
-    if (sandbox->failed && sandbox->error.code == ERROR_STOPPED) {
+    if (sandbox->failed) {
         *error = sandbox->error;
         return false;
     }
+    task->collecting = true;
     if (plan->program.builds && task_exit_status(task) == 0)
         return changes_collect(sandbox, plan->changes, error);
     return outputs_collect(&task->outputs, sandbox, error);
@@ -162,15 +167,35 @@ static bool use_sandbox(struct task *task, const struct task_plan *plan, int64_t
                    execute(task, plan, error) && collect(task, plan, error);
     if (!healthy)
         sandbox_raise_fault(&task->sandbox, error, task->started);
-    if (task->sandbox.blueprint)
-        witness_sum_up(&task->sandbox.witness, task->execution.exited);
+    if (task->started)
+        witness_sum_up(&task->sandbox.witness, healthy || task->execution.allowance.withheld);
     if (task->started && plan->wants_result)
         measure(task);
-    if (!healthy && error->code != ERROR_STOPPED)
+    if (!healthy)
         buffer_append(&task->kernel_log, buffer_data(&task->sandbox.vm.log),
                       task->sandbox.vm.log.size);
     sandbox_destroy(&task->sandbox);
     return healthy;
+}
+
+static void withhold(struct task *task)
+{
+    execution_withhold(&task->execution);
+    outputs_withdraw(&task->outputs);
+    buffer_free(&task->kernel_log);
+    task->status = STATUS_STOPPED;
+}
+
+static void conclude(struct task *task)
+{
+    if (!task->judge.events)
+        return;
+    if (!task->started)
+        events_raise(&task->events, SOURCE_HOST, "witness.lost",
+                     json_pack("{s:s}", "detail", "the task did not start"));
+    judge_conclude(&task->judge);
+    if (task->execution.allowance.withheld)
+        withhold(task);
 }
 
 void task_run(struct task *task, struct supervisor *supervisor, const struct task_plan *plan)
@@ -182,10 +207,7 @@ void task_run(struct task *task, struct supervisor *supervisor, const struct tas
     watch_close(&task->registration.socket);
 
     struct execution *execution = &task->execution;
-    if (task->judge.events)
-        judge_conclude(&task->judge);
-    if (execution->allowance.withheld)
-        execution_withhold(execution);
+    conclude(task);
     if (execution->results.ended &&
         !outputs_save_figures(&task->outputs, &execution->results, &error))
         task_fail(task, &error);

@@ -50,6 +50,7 @@ struct task {
     struct recording recording;
     struct judge judge;
     struct listener stopper;
+    bool collecting;
     struct blueprint blueprint;
     struct sandbox sandbox;
 

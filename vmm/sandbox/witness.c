@@ -59,12 +59,13 @@ static void hear_access(struct witness *witness, const struct witness_record *re
     }
     const char *error =
         record->number ? strerrorname_np((int)MIN(record->number, INT16_MAX)) : NULL;
-    bool same = record->detail_size == record->path_size && !memcmp(path, asked, record->path_size);
+    bool same = !record->detail_size || (record->detail_size == record->path_size &&
+                                         !memcmp(path, asked, record->path_size));
     json_auto_t *fields = must(json_pack(
         "{s:o, s:o*, s:s, s:s?}", "path", json_bytes(path, strnlen(path, record->path_size)),
         "asked", same ? NULL : json_bytes(asked, strnlen(asked, record->detail_size)), "access",
         kinds[record->kind], "error", record->number && !error ? "EUNKNOWN" : error));
-    enum rule_id rule = rules_classify_access(fields);
+    enum rule_id rule = judge_classify(witness->sandbox->blueprint->judge, fields);
     raise_once(witness, "file.access", fields,
                !rule && rules_is_searching(fields) ? RULE_FILE_SWEEP : rule, record->pid);
 }
@@ -126,10 +127,10 @@ void witness_sum_up(struct witness *witness, bool whole)
         sandbox_raise(sandbox, SOURCE_GUEST, "witness.flood",
                       json_pack("{s:I}", "dropped", count_of(witness->dropped)));
     if (!whole || !witness->heard)
-        sandbox_raise(sandbox, SOURCE_HOST, "witness.lost",
-                      json_pack("{s:s}", "detail",
-                                whole ? "this kernel has no witness"
-                                      : "the guest did not give its last report"));
+        sandbox_raise(
+            sandbox, SOURCE_HOST, "witness.lost",
+            json_pack("{s:s}", "detail",
+                      whole ? "this kernel has no witness" : "the task did not run to its end"));
     witness_close(witness);
     *witness = (struct witness){witness->sandbox, witness->heard};
 }

@@ -51,6 +51,11 @@ static struct channel *find(const struct link *link, uint32_t operation, unsigne
     return channel;
 }
 
+bool link_has_channel(const struct link *link, uint32_t operation, unsigned stream)
+{
+    return find(link, operation, stream);
+}
+
 static void destroy(struct link *link, struct channel *channel)
 {
     struct channel **place = &link->channels;

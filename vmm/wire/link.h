@@ -60,6 +60,8 @@ void link_attach_fd(struct link *link, uint32_t operation, unsigned stream, bool
 void link_attach(struct link *link, uint32_t operation, unsigned stream,
                  const struct endpoint *endpoint, void *owner);
 
+bool link_has_channel(const struct link *link, uint32_t operation, unsigned stream);
+
 /* Opens both channels of a connection, of which this end sends on `sending`. It owns the socket
  * `fd`, and passes on a half-close. With -1, the connection ends at once. */
 void link_attach_socket(struct link *link, uint32_t operation, unsigned sending, int fd);

@@ -9,6 +9,7 @@ struct call {
     uint32_t operation;
     struct buffer bytes;
     bool cut_short;
+    struct call *next;
 };
 
 /* The rest of a call that is too large is dropped, so that its sender gets to hear why. */
@@ -25,11 +26,17 @@ static bool take(void *owner, const char *data, size_t size)
 
 static void closed(void *owner)
 {
-    struct call *call = owner;
+    struct call *call = owner, **place = &call->calls->waiting;
+    while (*place)
+        place = &(*place)->next;
+    *place = call;
+}
+
+static void pass_on(struct call *call)
+{
     struct buffer *bytes = &call->bytes;
     call->calls->held -= bytes->size;
-    /* Of a guest that has failed, a call may be torn. */
-    for (bool last = call->calls->link->failed; !last;) {
+    for (bool last = false; !last;) {
         size_t size = MIN(bytes->size, MESSAGE_MAX_DATA);
         last = size == bytes->size;
         tell(&(struct message){MESSAGE_CALL, call->operation, .call = {last, call->cut_short}},
@@ -38,6 +45,20 @@ static void closed(void *owner)
     }
     buffer_free(bytes);
     free(call);
+}
+
+void calls_tick(struct calls *calls)
+{
+    for (size_t i = 0; i < CALLS_AT_ONCE && calls->waiting; i++) {
+        uint32_t held = calls->slots[i].operation;
+        if (held && (!calls->slots[i].answered || link_has_channel(calls->link, held, STREAM_DOWN)))
+            continue;
+        struct call *call = calls->waiting;
+        calls->waiting = call->next;
+        calls->slots[i].operation = call->operation;
+        calls->slots[i].answered = false;
+        pass_on(call);
+    }
 }
 
 void calls_receive(struct calls *calls, uint32_t operation)
@@ -52,5 +73,7 @@ void calls_receive(struct calls *calls, uint32_t operation)
 void calls_reply(struct calls *calls, uint32_t operation, int fd)
 {
     calls->unanswered--;
+    for (size_t i = 0; i < CALLS_AT_ONCE; i++)
+        calls->slots[i].answered |= calls->slots[i].operation == operation;
     link_attach_fd(calls->link, operation, STREAM_DOWN, true, fd);
 }

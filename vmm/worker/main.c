@@ -200,8 +200,10 @@ static _Noreturn void serve(struct worker *worker)
     link_open(link, &worker->loop, WORKER_FD_STREAM, hear_guest, worker);
     egress_open(&worker->egress, link, &worker->loop);
     worker->calls.link = link;
-    for (link_flush(link); !link->failed; link_flush(link))
+    for (link_flush(link); !link->failed; link_flush(link)) {
+        calls_tick(&worker->calls);
         loop_once(&worker->loop, NEVER);
+    }
 
     /* The broker may end the worker as soon as it hears, so a torn file goes first. Why a
      * stream was lost, it hears from the monitor. */
