@@ -146,7 +146,8 @@ static void check_frame(struct world *world, const struct frame *frame, const ch
         uint32_t credit;
         require(frame_unpack(frame, payload, &credit, sizeof credit));
         tally->credited += credit;
-        require(tally->credited <= tally->sent || !world->counted);
+        require(tally->credited <= tally->sent + (LINK_WIDE_WINDOW - LINK_WINDOW) ||
+                !world->counted);
     }
 }
 

@@ -213,7 +213,7 @@ TEST(test_credit_beyond_the_window_fails_the_link)
 {
     join_deaf();
     link_attach(&host, OPERATION, STREAM_STDIN, &sender, &source);
-    inject(FRAME_CREDIT, STREAM_STDIN, &(uint32_t){LINK_WINDOW + 1}, sizeof(uint32_t));
+    inject(FRAME_CREDIT, STREAM_STDIN, &(uint32_t){LINK_WIDE_WINDOW + 1}, sizeof(uint32_t));
     assert_broken("never sent");
 }
 

@@ -174,9 +174,10 @@ TEST(test_credit_comes_back_at_half_the_window)
 {
     connect_with(DRIVER_WINDOW);
     driver_offer(&driver, 1);
-    send_through(DRIVER_MAX_DATA);
-    assert_false(driver_receive(&driver));
-    send_through(DRIVER_MAX_DATA);
+    for (size_t sent = 0; sent < DRIVER_WINDOW / 2; sent += DRIVER_MAX_DATA) {
+        assert_false(driver_receive(&driver));
+        send_through(DRIVER_MAX_DATA);
+    }
     assert_true(driver_receive(&driver));
     assert_int_equal(driver.last.op, VIRTIO_VSOCK_OP_CREDIT_UPDATE);
     assert_int_equal(driver_credit(&driver), DRIVER_WINDOW);

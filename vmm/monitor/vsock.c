@@ -11,7 +11,7 @@
 /* How much either side may have on its way to the other. Linux resets a connection whose
  * unread packets, counted with their overhead, outgrow its buffer; so the agent asks for
  * a buffer many times this size, and we do not use all of it. */
-#define WINDOW (256 * KIB)
+#define WINDOW (512 * KIB)
 #define BATCH 32 /* receive buffers filled by one read */
 
 #define broken(error, ...)                                                                         \
@@ -207,8 +207,12 @@ static bool to_guest(struct vsock *vsock, bool readable, struct error *error)
         state->owed = 0;
         pending--;
     }
-    if (readable && !fill(vsock, &pending, error))
-        return false;
+    /* One interrupt serves all that there is. */
+    for (unsigned before = pending; readable; readable = before - pending == BATCH) {
+        before = pending;
+        if (!fill(vsock, &pending, error))
+            return false;
+    }
 
     if (pending < offered)
         vsock->interrupt |= virtqueue_wants_interrupt(queue, vsock->memory);

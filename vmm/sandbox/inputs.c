@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-#define CHUNK (64 * KIB)
+#define CHUNK (256 * KIB)
 #define bad_input(error, ...) fail_as(error, ERROR_INPUT, __VA_ARGS__)
 
 struct tally {
@@ -130,6 +130,7 @@ bool inputs_put(const struct inputs *inputs, struct sandbox *sandbox, struct err
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno(error, "cannot create a pipe");
+    fcntl(ends[1], F_SETPIPE_SZ, (int)(2 * CHUNK)); /* which only saves trips */
     struct put put = {sandbox, &inputs->tap, .deadline = sandbox_deadline(sandbox)};
     pack_begin(&put.pack, &(struct pack_options){inputs->sources, inputs->count, UINT64_MAX,
                                                  .keep_symlinks = true});

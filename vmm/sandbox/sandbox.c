@@ -263,6 +263,9 @@ static bool start_processes(struct sandbox *sandbox, enum monitor_mode mode, int
         return fail_errno(error, "cannot create a socket pair");
     autoclose int worker_end = ends[0];
     autoclose int monitor_end = ends[1];
+    /* Room for a window saves trips; the host may grant less. */
+    for (size_t i = 0; i < COUNT(ends); i++)
+        setsockopt(ends[i], SOL_SOCKET, SO_SNDBUF, &(int){MIB}, sizeof(int));
     if (!start_worker(sandbox, worker_end, blueprint->out, error))
         return false;
     plan.launch.uid = sandbox_uid(sandbox, ROLE_MONITOR);

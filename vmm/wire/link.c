@@ -4,10 +4,11 @@
 #include <sys/socket.h>
 
 /* Senders pause while this much is queued. */
-#define OUT_PAUSE (128 * KIB)
+#define OUT_PAUSE (256 * KIB)
 /* Only a peer that keeps asking for answers and never reads them gets this far. */
 #define OUT_LIMIT (2 * MIB)
-#define READ_SIZE (128 * KIB)
+#define READ_SIZE (512 * KIB)
+#define MAX_WIDE_CHANNELS 2
 
 #define broken(link, ...)                                                                          \
     fail_as(&(link)->error, ERROR_GUEST, "the guest broke the protocol: " __VA_ARGS__)
@@ -26,7 +27,7 @@ struct channel {
     /* Of a receiver: */
     struct buffer pending; /* received, and not yet taken by the local end */
     size_t taken;          /* by the local end, and not yet given back as credit */
-    bool ended, was_reset;
+    bool ended, was_reset, is_wide;
 };
 
 static void queue(struct link *link, enum frame_type type, uint32_t operation, unsigned stream,
@@ -63,6 +64,7 @@ static void destroy(struct link *link, struct channel *channel)
         place = &(*place)->next;
     *place = channel->next;
     link->channel_count--;
+    link->wide_count -= channel->is_wide;
     if (channel->is_socket && watch_is_open(&channel->watch))
         shutdown(channel->watch.fd, SHUT_WR);
     watch_close(&channel->watch);
@@ -113,6 +115,20 @@ static void reset(struct channel *channel)
     buffer_free(&channel->pending);
 }
 
+static void give_credit(struct channel *channel)
+{
+    struct link *link = channel->link;
+    uint32_t credit = (uint32_t)channel->taken;
+    if (!channel->is_wide && link->wide_count < MAX_WIDE_CHANNELS) {
+        channel->is_wide = true;
+        link->wide_count++;
+        credit += LINK_WIDE_WINDOW - LINK_WINDOW;
+    }
+    queue(link, FRAME_CREDIT, channel->operation, channel->stream, &credit, sizeof credit);
+    channel->credit += credit;
+    channel->taken = 0;
+}
+
 /* Offers bytes to the local end. Returns how many are dealt with. */
 static size_t deliver(struct channel *channel, const char *data, size_t size)
 {
@@ -127,13 +143,9 @@ static size_t deliver(struct channel *channel, const char *data, size_t size)
     }
 
     channel->taken += (size_t)taken;
-    if (channel->taken >= LINK_WINDOW / 2 && !channel->ended) {
-        uint32_t credit = (uint32_t)channel->taken;
-        queue(channel->link, FRAME_CREDIT, channel->operation, channel->stream, &credit,
-              sizeof credit);
-        channel->credit += channel->taken;
-        channel->taken = 0;
-    }
+    size_t window = channel->is_wide ? LINK_WIDE_WINDOW : LINK_WINDOW;
+    if (channel->taken >= window / 2 && !channel->ended)
+        give_credit(channel);
     return (size_t)taken;
 }
 
@@ -142,8 +154,10 @@ static void channel_ready(void *owner, short events)
     struct channel *channel = owner;
     struct buffer *pending = &channel->pending;
     if (channel->sends) {
-        if (may_send(channel))
-            send_some(channel);
+        /* A trip to the peer costs more than its bytes, so it takes along all that is there. */
+        for (size_t credit = channel->credit; may_send(channel) && send_some(channel) &&
+                                              credit - channel->credit == FRAME_MAX_PAYLOAD;)
+            credit = channel->credit;
         return;
     }
     /* An idle receiver hears only that its reader has gone. */
@@ -194,7 +208,7 @@ static bool receive_feedback(struct link *link, const struct frame *frame, const
     }
     uint32_t credit;
     if (!frame_unpack(frame, payload, &credit, sizeof credit) ||
-        credit > LINK_WINDOW - channel->credit)
+        credit > LINK_WIDE_WINDOW - channel->credit)
         return broken(link, "it gave credit for bytes that were never sent");
     channel->credit += credit;
     return true;

@@ -8,8 +8,10 @@
 #include "base/loop.h"
 #include "wire/frame.h"
 
-/* The credit with which every channel starts, and the most that it can have. */
+/* The credit with which every channel starts, and the most that it can have. A few busy
+ * channels get the latter, which takes fewer VM exits; all of them would take too much memory. */
 #define LINK_WINDOW (256 * KIB)
+#define LINK_WIDE_WINDOW MIB
 
 /* A channel's local end, where that is not a descriptor. Neither function may wait. */
 struct endpoint {
@@ -27,7 +29,7 @@ struct link {
     struct watch watch;
     struct buffer in, out;
     struct channel *channels;
-    size_t channel_count;
+    size_t channel_count, wide_count;
     /* Gets each frame that is not about a channel. Returning false fails the link. */
     bool (*handle)(void *owner, const struct frame *frame, const char *payload,
                    struct error *error);

@@ -10,7 +10,7 @@
 #define DRIVER_PORT 5000
 #define DRIVER_HEADER sizeof(struct virtio_vsock_hdr)
 #define DRIVER_MAX_DATA (64 * KIB)
-#define DRIVER_WINDOW (256 * KIB)
+#define DRIVER_WINDOW (512 * KIB)
 
 /* The rings of all queues lie below this address, and the buffers above it. */
 #define DRIVER_RINGS_END (QUEUE_COUNT * PAGE)
