@@ -53,6 +53,13 @@ static void answer(struct agent *agent, uint32_t operation, bool done, const str
               done ? 0 : strlen(error->message));
 }
 
+static void drain(struct agent *agent, uint32_t operation)
+{
+    network_drain(&agent->network);
+    witness_drain(&agent->witness);
+    link_send(&agent->link, FRAME_DONE, operation, NULL, 0);
+}
+
 static bool handle(void *owner, const struct frame *frame, const char *payload, struct error *error)
 {
     struct agent *agent = owner;
@@ -61,7 +68,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
     struct frame_execute execute;
     struct frame_collect collect;
     struct frame_plant plant;
-    uint32_t outcome;
+    uint32_t outcome, number;
 
     if (frame->type == FRAME_CONFIGURE && !agent->booted)
         answer(agent, operation, false, &agent->boot_error);
@@ -84,6 +91,10 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
         trust_receive(&agent->link, operation);
     else if (frame->type == FRAME_PLANT && frame_unpack(frame, payload, &plant, sizeof plant))
         answer(agent, operation, decoys_write(&plant, error), error);
+    else if (frame->type == FRAME_SIGNAL && frame_unpack(frame, payload, &number, sizeof number))
+        executions_signal(&agent->executions, operation, (int)number);
+    else if (frame->type == FRAME_DRAIN)
+        drain(agent, operation);
     else
         return fail(error, "the host sent a frame of type %u that makes no sense", frame->type);
     return true;

@@ -4,6 +4,7 @@
 #include <linux/sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -20,6 +21,8 @@ struct execution {
     int streams[STREAM_COUNT]; /* the agent's ends, while the link does not have them */
     pid_t pid;                 /* of the first process; 0 once it has ended */
     int status;
+    bool lasting;
+    char name[16]; /* of its cgroup */
 };
 
 static void destroy(struct execution *execution)
@@ -39,6 +42,7 @@ static bool make_cgroup(struct executions *all, struct execution *execution, str
         unlinkat(all->system->cgroup, name, AT_REMOVEDIR);
     }
     snprintf(name, sizeof name, "%u", all->made++);
+    memcpy(execution->name, name, sizeof name);
     if (mkdirat(all->system->cgroup, name, 0755) == 0)
         execution->cgroup = openat(all->system->cgroup, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* A job that has lost one process to the out-of-memory killer tends to hang. */
@@ -122,17 +126,41 @@ static bool begin_building(struct executions *all, struct error *error)
     return build_begin(all->system, error);
 }
 
+static void mark(void *owner, uint32_t operation)
+{
+    struct executions *all = owner;
+    const struct frame_mark frame = {{link_position(all->link, operation, STREAM_STDOUT),
+                                      link_position(all->link, operation, STREAM_STDERR)}};
+    network_drain(all->network);
+    witness_drain(all->witness);
+    link_send(all->link, FRAME_MARK, operation, &frame, sizeof frame);
+}
+
+/* Earlier executions have taken all the processes or the memory that the task may have. */
+static bool refuse(struct executions *all, uint32_t operation)
+{
+    struct frame_exited exited = {.code = EXIT_FAILED};
+    exited.limits = io_read_counter(all->system->cgroup, "pids.events", "max ") ? LIMIT_PIDS : 0;
+    for (unsigned i = 0; i < STREAM_COUNT; i++)
+        link_attach_fd(all->link, operation, i, !stream_is_input(i),
+                       open("/dev/null", O_RDWR | O_CLOEXEC));
+    link_send(all->link, FRAME_EXITED, operation, &exited, sizeof exited);
+    return true;
+}
+
 bool executions_start(struct executions *all, uint32_t operation, uint32_t flags,
                       struct error *error)
 {
     if (flags & EXECUTE_BUILD && !all->building && !begin_building(all, error))
         return false;
     struct execution **source = flags & EXECUTE_PARKED ? &all->parked : &all->standby;
+    bool lasting = flags & EXECUTE_LASTING;
     if (source == &all->standby && !executions_prepare(all, error))
-        return false;
+        return lasting && refuse(all, operation);
     struct execution *execution = *source;
     if (!execution)
-        return fail(error, "no interpreter is waiting");
+        return lasting ? refuse(all, operation) : fail(error, "no interpreter is waiting");
+    execution->lasting = lasting;
     *source = NULL;
     execution->operation = operation;
     execution->next = all->running;
@@ -144,6 +172,8 @@ bool executions_start(struct executions *all, uint32_t operation, uint32_t flags
         if (execution->streams[i] >= 0)
             link_attach_fd(all->link, operation, i, !stream_is_input(i),
                            take_fd(&execution->streams[i]));
+    if (lasting)
+        link_follow(all->link, operation, STREAM_RESULTS, mark, all);
     return true;
 }
 
@@ -176,6 +206,13 @@ void executions_kill(struct executions *all, uint32_t operation)
     const struct execution *execution = *find(all, operation);
     if (execution)
         io_write_text(execution->cgroup, "cgroup.kill", "1");
+}
+
+void executions_signal(struct executions *all, uint32_t operation, int number)
+{
+    const struct execution *execution = *find(all, operation);
+    if (execution && execution->pid > 0)
+        kill(-execution->pid, number);
 }
 
 static void report(const struct executions *all, const struct execution *execution)
@@ -231,6 +268,9 @@ void executions_reap(struct executions *all)
         if (execution->pid == 0 &&
             (childless || !io_read_counter(execution->cgroup, "cgroup.events", "populated "))) {
             report(all, execution);
+            /* Its sandbox may never be idle, as make_cgroup() needs it to be. */
+            if (execution->lasting)
+                unlinkat(all->system->cgroup, execution->name, AT_REMOVEDIR);
             *place = execution->next;
             destroy(execution);
             continue;

@@ -27,6 +27,7 @@ bool executions_start(struct executions *all, uint32_t operation, uint32_t flags
                       struct error *error);
 bool executions_park(struct executions *all, uint32_t operation, struct error *error);
 void executions_kill(struct executions *all, uint32_t operation);
+void executions_signal(struct executions *all, uint32_t operation, int number);
 
 /* Reaps what has ended, and reports each execution of which nothing is left. */
 void executions_reap(struct executions *all);

@@ -3,6 +3,8 @@
 
 #include "wire/frame.h"
 
+#define EXIT_FAILED 125
+
 /* Takes `streams` as its descriptors 0 to 4 and confines itself. It then writes one byte
  * to STREAM_RESULTS, the descriptor of its filter's listener, waits for a request, and executes
  * that. */

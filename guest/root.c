@@ -159,6 +159,13 @@ static bool add_run_folder(struct error *error)
            fail_errno(error, "cannot make /run");
 }
 
+/* Programs that were written for E2B's sandboxes take this for their working directory. */
+static bool add_user_link(struct error *error)
+{
+    return symlink(TASK_FOLDER, ROOT USER_LINK) == 0 || errno == EEXIST ||
+           fail_errno(error, "cannot make " USER_LINK);
+}
+
 static bool make_devices(struct error *error)
 {
     for (size_t i = 0; i < COUNT(devices); i++)
@@ -186,6 +193,6 @@ bool root_mount(struct system *system, struct error *error)
     return mount_all(early, COUNT(early), error) && make_folders(error) && mount_image(error) &&
            mount_all(&overlay, 1, error) && write_hosts(system, error) &&
            add_network_files(error) && add_run_folder(error) &&
-           mount_all(late, COUNT(late), error) && check_dax(error) && enter_root(system, error) &&
-           make_devices(error);
+           mount_all(late, COUNT(late), error) && add_user_link(error) && check_dax(error) &&
+           enter_root(system, error) && make_devices(error);
 }

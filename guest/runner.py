@@ -21,16 +21,18 @@ import types  # noqa: E402
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Sequence
+    from typing import Any, Callable, NoReturn, Sequence
 
     from warm import Preloaded
 
 TASK = "/task"
 REQUESTS, RESULTS = 3, 4
+LATER_REQUESTS = 5  # where a fresh interpreter finds those after the first
 VALUE, FIGURE, HTML, PNG, FRESH, READY = range(6)
 REQUEST_HEADER = struct.Struct("=4I")
 PART_HEADER = struct.Struct("=2I")
 CO_COROUTINE = 0x80
+serve_cells: Callable[[Request], NoReturn]
 
 
 class Request:
@@ -223,9 +225,20 @@ def start_afresh(request: Request, reason: str) -> None:
     os.execve(sys.executable, [sys.executable, __file__], request.variables)
 
 
+def load_cells() -> None:
+    """For a sandbox that lasts. No name of ours may hide a module of the task's."""
+    global serve_cells
+    sys.modules["runner"] = sys.modules[__name__]
+    import cells
+
+    serve_cells = cells.serve
+    del sys.modules["runner"], sys.modules["cells"]
+
+
 def preload(modules: list[str]) -> Preloaded:
     import warm
 
+    load_cells()
     del sys.modules["warm"], sys.path[0]
     preloaded = warm.Preloaded(modules, AT_START)
     emit(READY, b"")
@@ -240,18 +253,26 @@ def main() -> int:
         # The snapshot is taken while this waits.
         request = Request()
         reason = preloaded.objection(request.variables, task_modules())
+        if reason and request.arguments[0] == "cells":
+            os.dup2(REQUESTS, LATER_REQUESTS)
         if reason:
             start_afresh(request, reason)
-        os.close(REQUESTS)
         preloaded.resume(request.variables)
+        if request.arguments[0] == "cells":
+            serve_cells(request)
+        os.close(REQUESTS)
         return preloaded.finish(run_cell(request))
 
-    os.close(REQUESTS)
+    if request.arguments[0] == "cells":
+        load_cells()
     sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
     # What only the runner has imported must not hide the task's own module of that name.
     shadowed = task_modules() - AT_START
     for name in [name for name in sys.modules if name.partition(".")[0] in shadowed]:
         del sys.modules[name]
+    if request.arguments[0] == "cells":
+        serve_cells(request)
+    os.close(REQUESTS)
     return run_cell(request)
 
 

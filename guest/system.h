@@ -6,6 +6,7 @@
 
 #define TASK_UID 1000
 #define TASK_FOLDER "/task"
+#define USER_LINK "/home/user" /* to TASK_FOLDER, unless the image has its own */
 
 struct system {
     int writable; /* the root of the tmpfs that holds all that the task can write */

@@ -46,6 +46,11 @@ enum frame_type {
     /* Evidence. */
     FRAME_WITNESS, /* from the guest, in no operation: records of guest/kernel/abi.h */
     FRAME_PLANT,   /* from the host: frame_plant of decoys.h; answered by FRAME_DONE */
+
+    /* Sandboxes that last. */
+    FRAME_SIGNAL, /* from the host: a uint32_t, for the group of an execution's first process */
+    FRAME_DRAIN,  /* from the host: FRAME_DONE follows all that the witness has seen */
+    FRAME_MARK,   /* from the guest: frame_mark */
 };
 
 /* An execution's channels are its descriptors of the same numbers. */
@@ -79,6 +84,8 @@ enum execute_flag {
     EXECUTE_CELL = BIT(0),   /* has STREAM_RESULTS, and keeps STREAM_REQUEST open */
     EXECUTE_PARKED = BIT(1), /* takes over the parked cell runner */
     EXECUTE_BUILD = BIT(2),  /* it and all later ones are root, and may change the image */
+    /* A FRAME_MARK follows each piece of its results, and failing to start fails it alone. */
+    EXECUTE_LASTING = BIT(3),
 };
 
 /* After EXECUTE_BUILD, this program prints the changes as a layer. */
@@ -86,6 +93,12 @@ enum execute_flag {
 
 struct frame_execute {
     uint32_t flags;
+};
+
+/* Ties the results so far to the other channels, which may be ahead of them or behind. All that
+ * the witness saw before those results were written precedes it. */
+struct frame_mark {
+    uint64_t written[2]; /* to stdout and stderr; UINT64_MAX for one that has ended */
 };
 
 struct frame_collect {

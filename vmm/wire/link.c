@@ -1,6 +1,7 @@
 #include "wire/link.h"
 
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 /* Senders pause while this much is queued. */
@@ -24,6 +25,9 @@ struct channel {
     void *owner;
 
     size_t credit; /* what the sender may still send; both ends keep count */
+    /* Of a sender: */
+    uint64_t total;
+    void (*sent)(void *owner, uint32_t operation);
     /* Of a receiver: */
     struct buffer pending; /* received, and not yet taken by the local end */
     size_t taken;          /* by the local end, and not yet given back as credit */
@@ -103,6 +107,9 @@ static bool send_some(struct channel *channel)
     frame_encode(frame, FRAME_DATA, channel->operation, channel->stream, (size_t)size);
     out->size += sizeof(struct frame) + (size_t)size;
     channel->credit -= (size_t)size;
+    channel->total += (size_t)size;
+    if (channel->sent)
+        channel->sent(channel->owner, channel->operation);
     return true;
 }
 
@@ -335,6 +342,25 @@ int link_detach(struct link *link, uint32_t operation, unsigned stream)
     int fd = watch_release(&channel->watch);
     destroy(link, channel);
     return fd;
+}
+
+void link_follow(struct link *link, uint32_t operation, unsigned stream,
+                 void (*sent)(void *owner, uint32_t operation), void *owner)
+{
+    struct channel *channel = find(link, operation, stream);
+    if (channel) {
+        channel->sent = sent;
+        channel->owner = owner;
+    }
+}
+
+uint64_t link_position(const struct link *link, uint32_t operation, unsigned stream)
+{
+    const struct channel *channel = find(link, operation, stream);
+    int waiting;
+    return channel && ioctl(channel->watch.fd, FIONREAD, &waiting) == 0
+               ? channel->total + (uint64_t)waiting
+               : UINT64_MAX;
 }
 
 void link_reset(struct link *link, uint32_t operation, unsigned stream)

@@ -72,5 +72,13 @@ void link_attach_socket(struct link *link, uint32_t operation, unsigned sending,
  * descriptor, or -1. */
 int link_detach(struct link *link, uint32_t operation, unsigned stream);
 
+/* Has `sent` called after each piece that a sending channel has queued. */
+void link_follow(struct link *link, uint32_t operation, unsigned stream,
+                 void (*sent)(void *owner, uint32_t operation), void *owner);
+
+/* How many bytes were ever written to the pipe of a sending channel; UINT64_MAX once it has
+ * ended. */
+uint64_t link_position(const struct link *link, uint32_t operation, unsigned stream);
+
 /* Tells the peer that a receiving channel wants no more, if it is still open. */
 void link_reset(struct link *link, uint32_t operation, unsigned stream);

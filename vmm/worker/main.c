@@ -97,6 +97,13 @@ static bool hear_guest(void *owner, const struct frame *frame, const char *paylo
         tell(&message, NULL, 0);
         return true;
     }
+    if (frame->type == FRAME_MARK) {
+        message.type = MESSAGE_MARK;
+        if (!frame_unpack(frame, payload, &message.mark, sizeof message.mark))
+            return broken(error, "a mark has %u bytes", frame->size);
+        tell(&message, NULL, 0);
+        return true;
+    }
     if (frame->type != FRAME_DONE)
         return broken(error, "it sent a frame of type %u", frame->type);
     if (worker->receiving && frame->operation == worker->receiver.operation)
@@ -113,7 +120,9 @@ static void execute(struct worker *worker, const struct packet *packet)
     link_send(link, FRAME_EXECUTE, message->operation, &message->execute, sizeof message->execute);
     for (unsigned i = 0; i < packet->fd_count; i++)
         link_attach_fd(link, message->operation, i, stream_is_input(i), packet->fds[i]);
-    if (message->execute.flags & EXECUTE_CELL)
+    if (message->execute.flags & EXECUTE_LASTING)
+        parts_attach_lasting(link, message->operation, &worker->decoys);
+    else if (message->execute.flags & EXECUTE_CELL)
         parts_attach(link, message->operation, &worker->decoys);
 }
 
@@ -186,6 +195,12 @@ static void hear_broker(void *owner, short events)
         break;
     case MESSAGE_PLANT:
         plant(worker, message);
+        break;
+    case MESSAGE_SIGNAL:
+        link_send(link, FRAME_SIGNAL, message->operation, &message->signal, sizeof message->signal);
+        break;
+    case MESSAGE_DRAIN:
+        link_send(link, FRAME_DRAIN, message->operation, NULL, 0);
         break;
     default:
         _exit(EXIT_FAILURE);

@@ -47,6 +47,11 @@ enum message_type {
     MESSAGE_CALL,      /* `call`, and a piece of it as data; no other call comes in between */
     MESSAGE_WITNESS,   /* `witness`, and its path and detail as data */
     MESSAGE_SIGHTING,  /* `decoys`, a bit each; as data, a file's path, a NUL, and a URL */
+
+    /* For sandboxes that last: each stands for the frame of its name. */
+    MESSAGE_SIGNAL, /* `signal` */
+    MESSAGE_DRAIN,
+    MESSAGE_MARK, /* `mark` */
 };
 
 struct message {
@@ -64,11 +69,12 @@ struct message {
             uint32_t rehearses; /* the files are inspected, and not written */
         } collect;
 
-        uint32_t missing_layers, code, refusal, decoys;
+        uint32_t missing_layers, code, refusal, decoys, signal;
+        struct frame_mark mark;
         struct witness_record witness;
         struct frame_exited exited;
         struct {
-            uint32_t kind, begins;
+            uint32_t kind, begins, size;
         } part;
         struct {
             uint32_t cut_short; /* some of the results are missing */

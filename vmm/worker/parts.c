@@ -14,12 +14,13 @@ struct parts {
     size_t header_size; /* how much of it has come */
     size_t left;        /* of the current part's bytes */
     uint64_t count, bytes;
-    bool cut_short;
+    bool lasting, unannounced, cut_short;
 };
 
 static void pass_on(const struct parts *parts, bool begins, const char *data, size_t size)
 {
-    tell(&(struct message){MESSAGE_PART, parts->operation, .part = {parts->header.kind, begins}},
+    tell(&(struct message){MESSAGE_PART, parts->operation,
+                           .part = {parts->header.kind, begins, parts->header.size}},
          data, size);
 }
 
@@ -35,10 +36,14 @@ static size_t take_header(struct parts *parts, const char *data, size_t size)
     inspection_begin(&parts->inspection, parts->decoys, parts->header.kind == PART_HTML);
     parts->left = parts->header.size;
     parts->bytes += parts->header.size;
-    parts->cut_short = parts->header.kind >= PART_KINDS || ++parts->count > RESULTS_MAX_PARTS ||
-                       parts->bytes > RESULTS_MAX_BYTES;
-    if (!parts->cut_short)
+    parts->cut_short = parts->header.kind >= (parts->lasting ? PART_LASTING_KINDS : PART_KINDS) ||
+                       ++parts->count > RESULTS_MAX_PARTS || parts->bytes > RESULTS_MAX_BYTES;
+    /* Each message wakes the broker, which counts for a cell that takes no time. */
+    parts->unannounced = parts->lasting && parts->left > 0;
+    if (!parts->cut_short && !parts->unannounced)
         pass_on(parts, true, NULL, 0);
+    if (parts->header.kind == PART_DONE)
+        parts->count = parts->bytes = 0;
     return taken;
 }
 
@@ -52,7 +57,8 @@ static bool parts_write(void *owner, const char *data, size_t size)
         }
         taken = MIN(MIN(size, parts->left), MESSAGE_MAX_DATA);
         inspection_feed(&parts->inspection, data, taken);
-        pass_on(parts, false, data, taken);
+        pass_on(parts, parts->unannounced, data, taken);
+        parts->unannounced = false;
         parts->left -= taken;
     }
     /* The rest is dropped and not refused, or the cell would fail on writing it. */
@@ -70,10 +76,21 @@ static void parts_closed(void *owner)
     free(parts);
 }
 
-void parts_attach(struct link *link, uint32_t operation, const struct needles *decoys)
+static void attach(struct link *link, uint32_t operation, const struct needles *decoys,
+                   bool lasting)
 {
     static const struct endpoint endpoint = {.write = parts_write, .closed = parts_closed};
     struct parts *parts = must(malloc(sizeof *parts));
-    *parts = (struct parts){operation, decoys};
+    *parts = (struct parts){operation, decoys, .lasting = lasting};
     link_attach(link, operation, STREAM_RESULTS, &endpoint, parts);
+}
+
+void parts_attach(struct link *link, uint32_t operation, const struct needles *decoys)
+{
+    attach(link, operation, decoys, false);
+}
+
+void parts_attach_lasting(struct link *link, uint32_t operation, const struct needles *decoys)
+{
+    attach(link, operation, decoys, true);
 }
