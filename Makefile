@@ -105,6 +105,7 @@ clean:
 
 include vmm/gateway/gateway.mk
 include vmm/image/convert/convert.mk
+include vmm/serve/serve.mk
 include scripts/install.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

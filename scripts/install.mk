@@ -6,7 +6,7 @@ DEB := $(BUILD)/mvbox_$(VERSION)_amd64.deb
 .PHONY: install uninstall deb reproducible
 programs: $(MANUAL)
 
-$(MANUAL): $(MVBOX) scripts/build-manual $(wildcard docs/man/*)
+$(MANUAL): $(MVBOX) $(SERVER) scripts/build-manual $(wildcard docs/man/*)
 	$(call step,MAN,$(@D))
 	$(Q)scripts/build-manual $(MVBOX) $(@D)
 

@@ -20,13 +20,20 @@ static const struct wording {
     {"record.seal", "record", TONE_ROUTINE, "sealed with key {key:short}"},
     {"record.damaged", "record", TONE_GRAVE, "this line is not an event"},
     {"task.start", "start", TONE_PLAIN,
-     "[{command:words}][the cell {cell}][, in the image {policy.image}]"},
+     "[{command:words}][the cell {cell}][a sandbox that lasts{lasting:flag}][, in the image "
+     "{policy.image}]"},
     {"task.input", "input", TONE_PLAIN, "{path}[, {size:size}][, a link to {link}]"},
     {"task.output", "output", TONE_PLAIN, "{path}, {size:size}"},
     {"task.output_refused", "output", TONE_NOTABLE, "{path} was not returned: {reason:name}"},
     {"task.end", "end", TONE_PLAIN,
      "{result.status:name}[ with status {result.exit_code}][ (signal {result.signal})]"
      "[ after {result.timings_ms.run} ms][: {result.error.message}]"},
+    {"job.start", "start", TONE_PLAIN,
+     "job {job}: [the cell {cell}][{command:words}][{action} {path}][ to {destination}]"},
+    {"job.end", "end", TONE_PLAIN,
+     "job {job}: {status:name}[ with status {exit_code}][ (signal {signal})] after {run_ms} ms; "
+     "{verdict}"},
+    {"sandbox.end", "end", TONE_PLAIN, "{reason}"},
     {"intent", "intent", TONE_PLAIN, "{name}[: {expects}]"},
     {"egress.lookup", "network", TONE_PLAIN, "looked up {host}[, allowed by {rule}]"},
     {"egress.allowed", "network", TONE_PLAIN,

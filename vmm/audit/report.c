@@ -176,7 +176,7 @@ static void put_code(const struct story *story, FILE *out)
     json_t *event;
     json_array_foreach (story->events, index, event) {
         autobuffer struct buffer command = {0};
-        if (field_is(event, "type", "task.start"))
+        if (field_is(event, "type", "task.start") || field_is(event, "type", "job.start"))
             phrase_format(&command, "{command:words}", event);
         if (command.size > 0) {
             fputs("<div class=\"card flush\"><h3>The command</h3>\n", out);

@@ -51,7 +51,7 @@ json_t *stored_summarize(const struct stored *stored, const char *id)
         if (field_is(lines.event, "type", RECORD_OPEN) && strchr(id, '/'))
             COPY_FIELDS(summary, lines.event, "id");
         if (field_is(lines.event, "type", "task.start")) {
-            COPY_FIELDS(summary, lines.event, "command", "cell");
+            COPY_FIELDS(summary, lines.event, "command", "cell", "lasting");
             break;
         }
     }

@@ -52,7 +52,8 @@ static void print_row(const json_t *summary)
     print_cell(sealed ? "{status:name}[ {exit_code}]" : "{state:name}", summary, 14,
                RECORD_MAX_NAME);
     print_cell("{session}[-{session:none}]", summary, 12, MAX_SESSION_SHOWN);
-    print_cell("{command:words}[--code {cell}]", summary, 0, MAX_COMMAND_SHOWN);
+    print_cell("{command:words}[--code {cell}][(lasting){lasting:flag}]", summary, 0,
+               MAX_COMMAND_SHOWN);
 }
 
 bool audit_list(struct inquiry *inquiry, struct error *error)

@@ -15,6 +15,9 @@ static const struct {
     {"ps", command_ps, "List the running sandboxes"},
     {"kill", command_kill, "End running sandboxes"},
     {"image", command_image, "Import, build, export and remove root images"},
+    {"serve", command_serve, "Offer sandboxes over HTTP, to the SDKs of E2B"},
+    {"mcp", command_mcp, "Offer a sandbox to an MCP client, on standard input and output"},
+    {"keep", command_keep, NULL}, /* which those two start for each sandbox */
     {"audit", command_audit, "Read, check and prune the records of tasks"},
 };
 
@@ -42,7 +45,8 @@ static void show_help(FILE *stream)
 {
     fputs("Usage: mvbox COMMAND [ARGUMENT...]\n\n", stream);
     for (size_t i = 0; i < COUNT(commands); i++)
-        fprintf(stream, "  %-8s %s\n", commands[i].name, commands[i].summary);
+        if (commands[i].summary)
+            fprintf(stream, "  %-8s %s\n", commands[i].name, commands[i].summary);
     fputs("\n'mvbox COMMAND --help' says more; 'mvbox --version' gives the version.\n", stream);
 }
 

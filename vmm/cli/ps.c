@@ -10,68 +10,133 @@
 
 static json_t *describe(const struct listing *listing)
 {
-    return json_pack("{s:s, s:i, s:I, s:I, s:o, s:I, s:I, s:o}", "id", listing->id, "pid",
+    return json_pack("{s:s, s:i, s:I, s:I, s:o, s:I, s:I, s:o, s:o?}", "id", listing->id, "pid",
                      listing->pid, "uid", (json_int_t)listing->uid, "started",
                      (json_int_t)listing->started, "image", json_text(listing->image), "cpus",
                      (json_int_t)listing->cpus, "memory_bytes", (json_int_t)listing->memory,
-                     "command", json_text(listing->command));
+                     "command", json_text(listing->command), "tenant",
+                     *listing->tenant ? json_text(listing->tenant) : NULL);
 }
 
 static void print_row(const struct listing *listing)
 {
     autobuffer struct buffer image = {0};
     autobuffer struct buffer command = {0};
+    autobuffer struct buffer tenant = {0};
+    text_escape(&tenant, *listing->tenant ? listing->tenant : "-", MAX(strlen(listing->tenant), 1));
     text_escape(&image, listing->image, strlen(listing->image));
     text_escape(&command, listing->command, strlen(listing->command));
     uint64_t age = (uint64_t)time(NULL) - (uint64_t)listing->started;
-    printf("%-16s %8d %6" PRIu64 "s %4u %9s  %-10.*s %.*s\n", listing->id, listing->pid, age,
-           listing->cpus, SIZE_TEXT(listing->memory), (int)image.size, buffer_data(&image),
-           (int)command.size, buffer_data(&command));
+    printf("%-16s %8d %6" PRIu64 "s %4u %9s  %-10.*s %-10.*s %.*s\n", listing->id, listing->pid,
+           age, listing->cpus, SIZE_TEXT(listing->memory), (int)tenant.size, buffer_data(&tenant),
+           (int)image.size, buffer_data(&image), (int)command.size, buffer_data(&command));
+}
+
+/* Takes --tenant NAME out of the arguments. False if it has no value. */
+static bool take_tenant(char **arguments, const char **tenant)
+{
+    char **kept = arguments;
+    for (*tenant = NULL; *arguments; arguments++) {
+        if (strncmp(*arguments, "--tenant=", strlen("--tenant=")) == 0)
+            *tenant = *arguments + strlen("--tenant=");
+        else if (strcmp(*arguments, "--tenant") == 0)
+            *tenant = arguments[1] ? *++arguments : "";
+        else
+            *kept++ = *arguments;
+    }
+    *kept = NULL;
+    if (*tenant && !**tenant)
+        say("--tenant needs a name");
+    return !*tenant || **tenant;
+}
+
+/* Those of one tenant, or with NULL all. The caller frees *listings. */
+static bool list(const char *tenant, struct listing **listings, size_t *count)
+{
+    struct error error;
+    size_t all;
+    if (!registry_list(listings, &all, &error)) {
+        say("%s", error.message);
+        return false;
+    }
+    *count = 0;
+    for (size_t i = 0; i < all; i++)
+        if (!tenant || strcmp((*listings)[i].tenant, tenant) == 0)
+            (*listings)[(*count)++] = (*listings)[i];
+    return true;
 }
 
 int command_ps(char **arguments)
 {
     bool json;
-    int status;
-    if (!parse_json_flag(arguments, "mvbox ps [--json]", &json, &status))
-        return status;
+    int status = EXIT_ERROR;
+    const char *tenant;
     autofree struct listing *listings = NULL;
     size_t count;
-    struct error error;
-    if (!registry_list(&listings, &count, &error)) {
-        say("%s", error.message);
-        return EXIT_ERROR;
-    }
+    if (!take_tenant(arguments, &tenant) ||
+        !parse_json_flag(arguments, "mvbox ps [--tenant NAME] [--json]", &json, &status) ||
+        !list(tenant, &listings, &count))
+        return status;
 
     if (json) {
-        json_t *list = json_array();
+        json_t *all = json_array();
         for (size_t i = 0; i < count; i++)
-            json_push(list, describe(&listings[i]));
-        return json_write_line(STDOUT_FILENO, list) ? EXIT_SUCCESS : EXIT_ERROR;
+            json_push(all, describe(&listings[i]));
+        return json_write_line(STDOUT_FILENO, all) ? EXIT_SUCCESS : EXIT_ERROR;
     }
-    printf("%-16s %8s %7s %4s %9s  %-10s %s\n", "ID", "PID", "AGE", "CPUS", "MEMORY", "IMAGE",
-           "COMMAND");
+    printf("%-16s %8s %7s %4s %9s  %-10s %-10s %s\n", "ID", "PID", "AGE", "CPUS", "MEMORY",
+           "TENANT", "IMAGE", "COMMAND");
     for (size_t i = 0; i < count; i++)
         print_row(&listings[i]);
     return EXIT_SUCCESS;
 }
 
+static bool end(const char *id)
+{
+    struct error error;
+    if (registry_kill(id, &error))
+        return true;
+    say("%s", error.message);
+    return false;
+}
+
+/* Those of `ids` that are the tenant's; with none, all that are. */
+static bool end_tenants(const char *tenant, char **ids)
+{
+    autofree struct listing *listings = NULL;
+    size_t count;
+    if (!list(tenant, &listings, &count))
+        return false;
+    bool ended = true;
+    for (size_t i = 0; !*ids && i < count; i++)
+        ended &= end(listings[i].id);
+    for (; *ids; ids++) {
+        size_t i = 0;
+        while (i < count && strcmp(listings[i].id, *ids) != 0)
+            i++;
+        if (i == count)
+            say("the tenant '%s' has no sandbox '%s': 'mvbox ps' lists those that run", tenant,
+                *ids);
+        ended &= i < count && end(*ids);
+    }
+    return ended;
+}
+
 int command_kill(char **arguments)
 {
-    static const char usage[] = "mvbox kill ID...";
+    static const char usage[] = "mvbox kill ID... | --tenant NAME [ID...]";
     bool unused;
     int status = EXIT_ERROR;
-    if (!*arguments || **arguments == '-') {
+    const char *tenant;
+    if (!take_tenant(arguments, &tenant))
+        return status;
+    if (*arguments ? **arguments == '-' : !tenant) {
         if (parse_json_flag(arguments, usage, &unused, &status))
             say("name a sandbox, as 'mvbox ps' lists it; usage: %s", usage);
         return status;
     }
-    for (status = EXIT_SUCCESS; *arguments; arguments++) {
-        struct error error;
-        if (!registry_kill(*arguments, &error)) {
-            say("%s", error.message);
-            status = EXIT_ERROR;
-        }
-    }
-    return status;
+    bool ended = !tenant || end_tenants(tenant, arguments);
+    for (; !tenant && *arguments; arguments++)
+        ended &= end(*arguments);
+    return ended ? EXIT_SUCCESS : EXIT_ERROR;
 }

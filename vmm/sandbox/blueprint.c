@@ -6,7 +6,7 @@
 #include "sandbox/accel.h"
 #include "sandbox/emulator.h"
 #include "sandbox/layers.h"
-#include "sandbox/sandbox.h"
+#include "sandbox/replica.h"
 
 static bool choose_accel(struct blueprint *blueprint, struct error *error)
 {
@@ -57,7 +57,7 @@ bool blueprint_open(struct blueprint *blueprint, struct supervisor *supervisor,
         !open_kernel(blueprint, error) || !choose_accel(blueprint, error))
         return false;
     blueprint->initramfs = supervisor_open_file(supervisor, PATH_INITRAMFS, error);
-    return blueprint->initramfs >= 0;
+    return blueprint->initramfs >= 0 && (!settings->owner || replica_take(blueprint, error));
 }
 
 void blueprint_close(struct blueprint *blueprint)

@@ -79,6 +79,8 @@ static void make_name(struct cache *cache, const struct blueprint *blueprint, bo
               SUPERVISOR_PATH(blueprint->supervisor, settings->accel == ACCEL_EMULATED
                                                          ? PATH_HOST_INITRAMFS
                                                          : PATH_MONITOR));
+    if (settings->owner)
+        sha256_update(&hash, strlen(settings->owner) + 1, (const uint8_t *)settings->owner);
     autofree char *preloading = warm ? must(json_dumps(blueprint->image.settings, 0)) : NULL;
     if (preloading)
         sha256_update(&hash, strlen(preloading), (const uint8_t *)preloading);

@@ -160,6 +160,15 @@ struct tap intake_begin(struct intake *intake, struct record *record, char *cons
     return (struct tap){see, intake};
 }
 
+void intake_add(struct intake *intake, const char *path, const char *data, size_t size)
+{
+    const struct tree_entry entry = {size, .kind = TREE_FILE};
+    begin_entry(intake, &entry, path, NULL);
+    intake->keeps_start = true; /* any later command may run it */
+    take_bytes(intake, data, size, NULL);
+    end_file(intake, &entry, path);
+}
+
 void intake_end(struct intake *intake, bool keep_copies)
 {
     if (!intake->record)

@@ -37,5 +37,8 @@ struct intake {
 struct tap intake_begin(struct intake *intake, struct record *record, char *const *command,
                         enum keep_inputs keep);
 
+/* Records a file that is written later, as if it had come in the tree. */
+void intake_add(struct intake *intake, const char *path, const char *data, size_t size);
+
 /* Keeps the copies that were made, or removes them. Safe on a zeroed intake. */
 void intake_end(struct intake *intake, bool keep_copies);

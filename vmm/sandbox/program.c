@@ -104,8 +104,8 @@ uint32_t program_request(const struct program *program, const struct image *imag
         autofree char **words = program_words(program, image);
         request_write(out, words, environment.variables, NULL, 0);
     } else {
-        char *const cell[] = {"cell", (char *)program->cell_name, program->html ? "html" : NULL,
-                              NULL};
+        char *const cell[] = {program->lasting ? "cells" : "cell", (char *)program->cell_name,
+                              program->html ? "html" : NULL, NULL};
         if (!warm)
             request_write(out, runner, environment.variables, NULL, 0);
         request_write(out, cell, environment.variables, buffer_data(program->code),

@@ -9,6 +9,7 @@ struct program {
     const char *cell_name;
     const struct buffer *code;
     bool html;
+    bool lasting;           /* the runner stays for further cells; `cell_name` is their folder */
     char *const *variables; /* "NAME=VALUE", ended by NULL; a later one overrides; may be NULL */
     bool no_entrypoint;     /* the command does not follow the image's entrypoint */
     bool builds;            /* the command is root, and may change the image; see changes.h */

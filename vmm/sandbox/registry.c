@@ -100,6 +100,7 @@ static bool ask(const char *id, char request, struct listing *listing)
         return false;
     snprintf(listing->id, sizeof listing->id, "%s", id);
     listing->image[sizeof listing->image - 1] = listing->command[sizeof listing->command - 1] = 0;
+    listing->tenant[MAX_TENANT] = 0;
     listing->pid = sender.pid;
     listing->uid = sender.uid;
     return true;

@@ -7,7 +7,7 @@
 
 struct listing {
     char id[ID_LENGTH + 1];
-    char image[64], command[128];
+    char image[64], command[128], tenant[MAX_TENANT + 1];
     uint32_t cpus;
     uint64_t memory;
     int64_t started; /* in seconds since 1970 */

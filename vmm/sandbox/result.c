@@ -20,6 +20,11 @@ static const char *const status_names[] = {
     [STATUS_ERROR] = "error",
 };
 
+const char *status_name(enum status status)
+{
+    return status_names[status];
+}
+
 static json_t *text_of(const struct buffer *buffer)
 {
     return json_bytes(buffer_data(buffer), buffer->size);

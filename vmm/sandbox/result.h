@@ -5,3 +5,5 @@
 #include "sandbox/task.h"
 
 json_t *result_describe(const struct task *task);
+
+const char *status_name(enum status status);

@@ -4,6 +4,7 @@
 #include "base/util.h"
 
 #define DEFAULT_PIDS 256
+#define MAX_TENANT 64 /* characters of a name */
 
 enum accel {
     ACCEL_KVM,
@@ -14,6 +15,7 @@ enum accel {
 struct settings {
     const char *image;
     const char *kernel; /* NULL for mvbox's own */
+    const char *owner;  /* or NULL: it shares host pages only with sandboxes of this owner */
     uint64_t cpus, memory, disk, pids;
     uint64_t start_timeout_ms; /* also the most that copying files may stand still */
     enum accel accel;

@@ -36,7 +36,10 @@ static bool enlist(struct task *task, struct supervisor *supervisor, const struc
                               .started = time(NULL)};
     memcpy(listing.id, task->id, sizeof listing.id);
     snprintf(listing.image, sizeof listing.image, "%s", plan->settings.image);
-    char *const cell[] = {"--code", (char *)plan->program.cell_name, NULL};
+    const char *tenant = plan->record.tags.tenant;
+    snprintf(listing.tenant, sizeof listing.tenant, "%s", tenant ? tenant : "");
+    char *const cell[] = {plan->conduct ? "(lasting)" : "--code", (char *)plan->program.cell_name,
+                          NULL};
     size_t size = 0;
     for (char *const *word = plan->program.command ? plan->program.command : cell;
          *word && size < sizeof listing.command; word++)
@@ -164,7 +167,8 @@ static bool use_sandbox(struct task *task, const struct task_plan *plan, int64_t
     task->start_us = now_us() - began;
     task->missing_layers = task->sandbox.missing_layers;
     bool healthy = task->started && recording_put_inputs(task, plan, error) &&
-                   execute(task, plan, error) && collect(task, plan, error);
+                   (plan->conduct ? plan->conduct(task, plan, error)
+                                  : execute(task, plan, error) && collect(task, plan, error));
     if (!healthy)
         sandbox_raise_fault(&task->sandbox, error, task->started);
     if (task->started)

@@ -14,6 +14,8 @@
 #define UNLIMITED UINT64_MAX
 #define DEFAULT_MAX_OUTPUT (64 * MIB)
 
+struct task;
+
 struct task_plan {
     struct settings settings;
     struct program program;
@@ -29,6 +31,8 @@ struct task_plan {
     int input, outputs[2]; /* as in execution_plan */
     int changes;           /* where a program that builds, and succeeds, leaves its layer */
     bool wants_result;     /* keep a copy of the output, and measure the usage */
+    /* For a sandbox that lasts: takes the place of the one execution, and sets the status. */
+    bool (*conduct)(struct task *task, const struct task_plan *plan, struct error *error);
 };
 
 enum status {
