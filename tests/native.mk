@@ -9,6 +9,7 @@ NATIVE_SOURCES := vmm/base/*.c vmm/wire/*.c vmm/cli/envfile.c \
 	$(addprefix vmm/gateway/,hello.c path.c rule.c special.c) guest/dns.c \
 	$(addprefix vmm/image/convert/,adapt.c base.c rootfs.c tar.c) vmm/image/progress.c \
 	vmm/audit/digest.c vmm/audit/home.c \
+	$(addprefix vmm/serve/,http/multipart.c keeper/entries.c mcp/excerpt.c) \
 	tests/unit/support/*.c
 NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2 -larchive
 

@@ -4,7 +4,7 @@ GUEST_NAMES := $(shell sed -n 's/^GUEST(\(.*\))$$/\1/p' tests/guests/cases.c)
 TINY_GUESTS := $(addprefix $(BUILD)/guests/,$(GUEST_NAMES))
 PYTHON := /usr/bin/python3
 
-.PHONY: test test-deps test-programs lint bench fuzz corpus
+.PHONY: test test-deps test-programs lint bench bench-serve fuzz corpus
 
 test-deps:
 	$(Q)scripts/install-packages build test
@@ -27,6 +27,11 @@ bench: test-deps
 	$(Q)$(MAKE) all $(BUILD)/bench/baseline.cpio
 	$(Q)scripts/with-kvm $(PYTHON) -B tests/bench/bench.py $(BUILD) $(SECTIONS)
 	$(Q)$(if $(SECTIONS),,$(PYTHON) -B tests/bench/bench.py $(BUILD) emulated)
+	$(Q)$(if $(SECTIONS),,$(MAKE) bench-serve)
+
+bench-serve: test-deps
+	$(Q)$(MAKE) all
+	$(Q)scripts/with-kvm $(PYTHON) -B tests/bench/serving.py $(BUILD) $(SECTIONS)
 
 corpus: test-deps
 	$(Q)$(MAKE) all
@@ -55,4 +60,5 @@ $(BUILD)/e2e/recorder: $(call objects,tests/e2e/recorder.c vmm/audit/*.c) $(BASE
 $(BUILD)/bench/baseline.cpio: tests/bench/baseline.list $(BUILD)/bench/init
 	$(Q)scripts/build-initramfs $< $(BUILD) >$@
 
+include tests/serve/serve.mk
 -include tests/native.mk

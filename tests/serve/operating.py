@@ -1,0 +1,88 @@
+"""What the operator of a server does."""
+import contextlib
+import hashlib
+import json
+import os
+import re
+import signal
+import subprocess
+
+from e2b_client import PATIENCE, Client, Server
+from harness import ACCEL, BUILD, TOP, Mvbox
+
+MVBOX = BUILD / "bin/mvbox"
+
+
+def key_of(name):
+    return "e2b_" + hashlib.sha256(name.encode()).hexdigest()[:48]
+
+
+def hash_of(name):
+    return "sha256:" + hashlib.sha256(key_of(name).encode()).hexdigest()
+
+
+def tenant(name, **settings):
+    """Its key is key_of(name). Unless a test is about that, all share one snapshot."""
+    return {name: {"keys": [hash_of(name)], "images": ["base"], "share-pages": True, **settings}}
+
+
+class Operator(contextlib.ExitStack):
+    def __init__(self, folder, cache):
+        super().__init__()
+        self.folder = folder
+        self.records = folder / "home/audit"
+        self.environment = {"PATH": os.environ["PATH"], "MVBOX_ACCEL": ACCEL, "MVBOX_CACHE": cache,
+                            "MVBOX_HOME": str(folder / "home")}
+        self.mvbox = Mvbox(BUILD, folder, self.environment)
+
+    def write(self, name, settings):
+        path = self.folder / name
+        path.write_text(json.dumps({"version": 1, **settings}))
+        return str(path)
+
+    def configure(self, tenants, **settings):
+        return self.write("serve.yaml", {"max-memory": "unlimited", **settings, "tenants": tenants})
+
+    def start(self, *flags, **variables):
+        self.server = Server(MVBOX, {**self.environment, **variables}, flags)
+        self.callback(self.server.close)
+        return self.server
+
+    def serve(self, tenants, **settings):
+        return self.start("--config", self.configure(tenants, **settings))
+
+    def reload(self, tenants, **settings):
+        self.configure(tenants, **settings)
+        self.server.process.send_signal(signal.SIGHUP)
+        return self.server.expect("reloaded")
+
+    def client(self, name=None):
+        client = Client(self.server.port, name and key_of(name))
+        self.callback(client.connection.close)
+        return client
+
+    def json(self, *arguments):
+        done = self.mvbox(*arguments, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def events(self, sandbox_id, kind):
+        lines = (self.records / sandbox_id / "events.jsonl").read_text().splitlines()
+        return [event for event in map(json.loads, lines) if event["type"] == kind]
+
+
+class Script:
+    """A file of node:test tests, each of which becomes one of pytest's."""
+
+    def __init__(self, name):
+        self.path = TOP / "tests/serve" / name
+        self.names = re.findall(r"^test\('(.*?)',", self.path.read_text(), re.M)
+
+    def run(self, version, environment):
+        """Returns what each test said, by its name. The file's imports find this version."""
+        command = ["node", "--test-reporter=tap", "--test-force-exit", "--input-type=module"]
+        done = subprocess.run(command, input=self.path.read_text(), cwd=BUILD / "sdk" / version,
+                              env=environment, text=True, capture_output=True, timeout=2 * PATIENCE)
+        reports = re.findall(r"^((?:not )?ok \d+ - (.*)\n(?: .*\n)*)", done.stdout, re.M)
+        silence = dict.fromkeys(self.names, done.stdout[-3000:] + done.stderr)
+        return {**silence, **{name: report for report, name in reports}}
