@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -30,7 +31,7 @@ import matplotlib.pyplot as plt
 print(orders["amount"].describe())
 plt.savefig("figure-1.png", bbox_inches="tight")
 """
-LOOP = "total = 0\nfor number in range(6_000_000):\n    total += number * number % 7\n"
+LOOP = "total = 0\nfor number in range(4_000_000):\n    total += number * number % 7\n"
 OPENS = """import os
 for _ in range(20_000):
     os.close(os.open("{}", os.O_RDONLY))
@@ -131,7 +132,9 @@ class Bench:
         ])
         warm = Contender("mvbox true, from the snapshot", self.mvbox("true"))
         cold = Contender("mvbox true, --cold", self.mvbox("--cold", "true"))
-        race([qemu, warm, cold, *self.containers()], 11)
+        # For the profile: an emulator translates a program anew at each address.
+        fixed = Contender("the same, addresses not randomised", ["setarch", "-R", *warm.command])
+        race([qemu, warm, fixed, cold, *self.containers()], 11)
         self.count(warm.name, warm.command)
         self.count(cold.name, cold.command)
         judge("true from the snapshot / QEMU microvm", warm.median / qemu.median, 1 / 20)
@@ -157,7 +160,8 @@ class Bench:
             (folder / "loop.py").write_text(LOOP)
         plain = Contender("a loop, plain python3", self.plain_python("loop.py"))
         ours = Contender("a loop, mvbox", self.mvbox("--code", "loop.py", image="python"))
-        race([plain, ours], 5)
+        race([plain, ours], 3)
+        self.count(ours.name, ours.command)
         judge("a CPU-bound loop, mvbox / plain", ours.median / plain.median, 1.1)
 
     def make_file(self, size: int) -> Path:
@@ -199,8 +203,30 @@ class Bench:
                              self.mvbox(*allowed, *get, f"http://files.test:{port}/{name}"))
             race([direct, ours, Contender("true", self.mvbox("true")),
                   Contender("true, with --allow", self.mvbox(*allowed, "true"))], 3)
+            self.count(ours.name, ours.command)
             server.shutdown()
-        judge("a download through the gateway / directly", ours.median / direct.median, 4)
+        judge("a plain download, through the gateway / directly", ours.median / direct.median, 4)
+
+    def tls(self) -> None:
+        name = self.make_file(32 * MIB).name
+        subprocess.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj "
+                       "/CN=files.test -addext subjectAltName=DNS:files.test -keyout key.pem -out "
+                       "ca.pem".split(), check=True, capture_output=True)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain("ca.pem", "key.pem")
+        with http.server.HTTPServer(("127.0.0.1", 0), FileSender) as server:
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            host = f"files.test:{server.server_port}"
+            get = ["curl", "-sSfo", "/dev/null", f"https://{host}/{name}"]
+            direct = Contender("32 MiB by curl over TLS, directly",
+                               [*get, "--cacert", "ca.pem", "--resolve", f"{host}:127.0.0.1"])
+            ours = Contender("32 MiB by curl over TLS, through the gateway", self.mvbox(
+                "--allow", host, "--resolve", "files.test=127.0.0.1", "--ca-file", "ca.pem", *get,
+                image="python"))
+            race([direct, ours], 3)
+            server.shutdown()
+        judge("a download over TLS, through the gateway / directly", ours.median / direct.median, 4)
 
     def witness(self) -> None:
         """The other kernel differs in the name of /proc/witness, so the agent never starts it."""
@@ -321,7 +347,7 @@ def main() -> None:
         sys.exit(__doc__)
     build = Path(sys.argv[1]).resolve()
     sections = sys.argv[2:] or [
-        "start", "python", "processor", "copying", "scaling", "crowd", "memory", "gateway",
+        "start", "python", "processor", "copying", "scaling", "crowd", "memory", "gateway", "tls",
         "witness"]
     adopt_orphans()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:

@@ -21,6 +21,7 @@ struct image {
     char **variables; /* "NAME=VALUE" */
     char **entrypoint, **command;
     char **preload;          /* the Python modules of its warm snapshot */
+    const char *rehearsal;   /* a cell that is typical of its use, or NULL */
     uint64_t preload_memory; /* the least --memory with which they are worth preloading */
 };
 

@@ -48,9 +48,10 @@ bool settings_take(struct image *image, const char *name, struct error *error)
         return bad_image(error,
                          "the image '%s' has format %" PRIu64 ", and this mvbox reads format %d",
                          name, format, IMAGE_FORMAT);
-    if (json_unpack_ex(image->settings, &problem, JSON_STRICT, "{s:o, s?o, s?o, s?o, s?{s:o, s?o}}",
-                       "format", &version, "env", &variables, "entrypoint", &entrypoint, "cmd",
-                       &command, "preload", "modules", &modules, "min_memory", &memory) < 0)
+    if (json_unpack_ex(image->settings, &problem, JSON_STRICT,
+                       "{s:o, s?o, s?o, s?o, s?{s:o, s?o, s?s}}", "format", &version, "env",
+                       &variables, "entrypoint", &entrypoint, "cmd", &command, "preload", "modules",
+                       &modules, "min_memory", &memory, "rehearsal", &image->rehearsal) < 0)
         return wrong(error, name, "%s", problem.text);
     return take_count(&image->preload_memory, memory, "min_memory", name, error) &&
            take_list(&image->variables, variables, "env", name, error) &&

@@ -83,12 +83,14 @@ static bool save(struct sandbox *sandbox, int64_t deadline, struct error *error)
     return sandbox_await(sandbox, &sandbox->vm.saved, deadline, "stop for its snapshot", error);
 }
 
-/* Does what every task does, and no more: a page that is mapped for nothing costs time too. */
-static bool run_empty_task(struct sandbox *sandbox, bool warm, int64_t deadline,
-                           struct error *error)
+/* Does what most tasks do, and no more: a page that is mapped for nothing costs time too. */
+static bool run_typical_task(struct sandbox *sandbox, bool warm, int64_t deadline,
+                             struct error *error)
 {
-    const struct program program = {warm ? NULL : (char *[]){"true", NULL}, "cell.py",
-                                    &(struct buffer){0}, .no_entrypoint = true};
+    const char *typical = sandbox->blueprint->image.rehearsal;
+    const struct buffer cell = {(char *)typical, .size = typical ? strlen(typical) : 0};
+    const struct program program = {warm ? NULL : (char *[]){"true", NULL}, "cell.py", &cell,
+                                    .no_entrypoint = true};
     autobuffer struct buffer request = {0};
     const struct execution_plan plan = {
         .request = &request,
@@ -109,7 +111,7 @@ static bool rehearse(const struct blueprint *blueprint, int fd, bool warm, struc
     int64_t deadline = builder_deadline(blueprint);
     struct sandbox sandbox;
     bool rehearsed = sandbox_start(&sandbox, blueprint, MONITOR_REHEARSE, fd, "rehearsal", error) &&
-                     run_empty_task(&sandbox, warm, deadline, error) &&
+                     run_typical_task(&sandbox, warm, deadline, error) &&
                      save(&sandbox, deadline, error);
     sandbox_destroy(&sandbox);
     return rehearsed;
