@@ -152,7 +152,7 @@ def compile_cell(body: bytes, name: str) -> tuple[types.CodeType, types.CodeType
 
     last = None
     if tree.body and isinstance(tree.body[-1], ast.Expr):
-        statement = tree.body[-1]
+        statement: Any = tree.body[-1]
         rest = lines[statement.end_lineno - 1].encode()[statement.end_col_offset:]
         if not rest.lstrip().startswith(b";"):
             expression = ast.Expression(tree.body.pop().value)

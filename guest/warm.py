@@ -127,7 +127,7 @@ def awaits_finalizer(item: Any) -> bool:
     kind = type(item)
     if not hasattr(kind, "__del__"):
         return False
-    if kind is types.GeneratorType:
+    if isinstance(item, types.GeneratorType):
         return item.gi_frame is not None
     if kind in (io.BytesIO, io.StringIO):
         return False

@@ -73,7 +73,8 @@ def test_monitor_is_jailed_and_has_a_uid_of_its_own(mvbox, tmp_path):
         assert_jailed(family["mvbox-vmm"])
         assert_powerless(family["mvbox-worker"])
         assert not any("leak" in target for target in descriptors(family["mvbox-worker"]))
-        uids += [status_of(family[name])["Uid"].split()[0] for name in ("mvbox-vmm", "mvbox-worker")]
+        uids += [status_of(family[name])["Uid"].split()[0]
+                 for name in ("mvbox-vmm", "mvbox-worker")]
     assert len(set(uids)) == 4 and "0" not in uids
 
 

@@ -24,7 +24,7 @@ static void check_canonical(const struct host *host)
     require(size > 0 && strspn(host->name, "abcdefghijklmnopqrstuvwxyz0123456789-_.:") == size);
     require(host_parse(host->name, size, &again) && same_host(host, &again));
     require(host->kind == HOST_NETWORK ||
-           (!inet_aton(host->name, &(struct in_addr){0}) && !strchr(host->name, ':')));
+            (!inet_aton(host->name, &(struct in_addr){0}) && !strchr(host->name, ':')));
 }
 
 static void check_host(const char *text)

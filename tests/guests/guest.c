@@ -51,8 +51,14 @@ void offer(unsigned queue)
 
 struct virtio_vsock_hdr make_header(uint16_t op, uint32_t size)
 {
-    return (struct virtio_vsock_hdr){3, 2, 5000, MONITOR_VSOCK_PORT, size, VIRTIO_VSOCK_TYPE_STREAM,
-                                     op, .buf_alloc = 4096};
+    return (struct virtio_vsock_hdr){.src_cid = 3,
+                                     .dst_cid = 2,
+                                     .src_port = 5000,
+                                     .dst_port = MONITOR_VSOCK_PORT,
+                                     .len = size,
+                                     .type = VIRTIO_VSOCK_TYPE_STREAM,
+                                     .op = op,
+                                     .buf_alloc = 4096};
 }
 
 void send_packet(struct virtio_vsock_hdr header, const void *data, uint32_t size)

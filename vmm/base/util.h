@@ -59,9 +59,14 @@ static inline void free_pointer(void *pointer)
 
 /* For the result of an allocation whose size is bounded: a process that cannot get that
  * much has nothing better to do than to end, and its sandbox ends with it. */
+#ifdef __clang_analyzer__
+/* The analyzer does not know autofree, and would take each use of it for a leak. */
+__attribute__((returns_nonnull)) void *must(void *allocated);
+#else
 static inline __attribute__((returns_nonnull)) void *must(void *allocated)
 {
     if (!allocated)
         abort();
     return allocated;
 }
+#endif

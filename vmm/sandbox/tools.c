@@ -257,7 +257,9 @@ bool tools_hear(struct tools *tools, const struct packet *packet, struct error *
 
 void tools_close(struct tools *tools)
 {
-    while (tools->running)
-        finish(tools->running, CALL_ABANDONED);
+    for (struct call *call = tools->running, *next; call; call = next) {
+        next = call->next;
+        finish(call, CALL_ABANDONED);
+    }
     buffer_free(&tools->arriving);
 }
