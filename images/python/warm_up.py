@@ -10,8 +10,8 @@ CSV = 'day,kind,count,price\n2000-01-01,a,1,0.5\n2000-01-02,"b",3,\n2000-01-03,a
 
 def use_tables() -> pd.DataFrame:
     table = pd.read_csv(io.StringIO(CSV), parse_dates=["day"])
-    summaries = [table.describe(), table.groupby("kind")["price"].mean(), table.sort_values("count")]
-    for summary in summaries:
+    means = table.groupby("kind")["price"].mean()
+    for summary in table.describe(), means, table.sort_values("count"):
         repr(summary)
         summary.to_csv(io.StringIO())
     table.to_html()
