@@ -6,6 +6,7 @@ run it under scripts/with-kvm.
 from __future__ import annotations
 
 import os
+import socket
 import sys
 import tempfile
 import time
@@ -14,7 +15,7 @@ from typing import Callable
 
 import load
 from bench import Bench
-from e2b_client import Client, Sandbox, Server
+from e2b_client import CODE_PORT, Client, Sandbox, Server
 from timing import Contender, finish, judge, spawn
 
 KEY = "e2b_" + os.urandom(24).hex()
@@ -45,6 +46,18 @@ def further_cell(sandbox: Sandbox) -> None:
     assert [line["text"] for line in lines if line["type"] == "result"] == ["2"], lines
 
 
+def further_cell_bare(connection: socket.socket, sandbox: Sandbox) -> None:
+    """The same with no HTTP library, whose own time is a large part of so short a one."""
+    headers = "".join(f"{name}: {value}\r\n" for name, value in sandbox.headers(CODE_PORT).items())
+    connection.sendall(f"POST /execute HTTP/1.1\r\nHost: mvbox\r\n{headers}"
+                       'Content-Length: 15\r\n\r\n{"code": "1+1"}'.encode())
+    reply = b""
+    while not (b"end_of_execution" in reply and reply.endswith((b"}\n", b"0\r\n\r\n"))):
+        reply += (piece := connection.recv(4096))
+        assert piece, reply
+    assert b'"text":"2"' in reply, reply
+
+
 def clock(contender: Contender, action: Callable[[], None]) -> None:
     start = time.perf_counter()
     action()
@@ -61,11 +74,13 @@ def latency(bench: Bench) -> None:
     run = Contender("mvbox run, a pandas cell", bench.mvbox("--code", "cell.py", image="python"))
     true = Contender("mvbox run true", bench.mvbox("true"))
     served = Contender("serve: create, that cell, kill", [])
-    further = Contender("serve: a further cell 1+1", [])
-    contenders = [run, served, true, further]
+    further = Contender("serve: a further cell 1+1, by http.client", [])
+    bare = Contender("serve: the same, by a bare socket", [])
+    contenders = [run, served, true, further, bare]
     server = serve(bench, "--request-timeout", "1h")
     client = Client(server.port, KEY)
     lasting = client.create("python", timeout=3600)
+    connection = socket.create_connection(("127.0.0.1", server.port))
     for number in range(ROUNDS + 1):
         for contender in run, served, true:
             if contender.command:
@@ -75,6 +90,7 @@ def latency(bench: Bench) -> None:
             time.sleep(SETTLE_SECONDS)  # the kernel frees a VM after its result is out
         for _ in range(CELLS_A_ROUND):
             clock(further, lambda: further_cell(lasting))
+            clock(bare, lambda: further_cell_bare(connection, lasting))
         for contender in contenders if number == 0 else []:
             contender.results.clear()  # the first round has filled the caches
     server.close()
@@ -84,6 +100,7 @@ def latency(bench: Bench) -> None:
               f"{max(times):.1f}, n={len(times)})")
     judge("create, a pandas cell and kill / mvbox run", served.median / run.median, 1.3)
     judge("a further cell 1+1 / mvbox run true", further.median / true.median, 0.1)
+    judge("the same, by a bare socket", bare.median / true.median, 0.1)
 
 
 def under_load(bench: Bench) -> None:

@@ -150,6 +150,11 @@ test('under stop, a violation ends the sandbox and withholds what was read', asy
   assert.match(text, /^mvbox: the sandbox has ended, because it was stopped at a violation.*a decoy/)
 })
 
+test('a sandbox ends at its lifetime', async () => {
+  const brief = await connect('--image', 'base', '--lifetime', '1s')
+  assert.match((await brief.call('run_command', { command: 'sleep 900' })).text, /because its time was up/)
+})
+
 test('when the client leaves, the record is sealed', async () => {
   await client.close()
   const records = JSON.parse(mvbox('audit', 'list', '--session', 'chat', '--json'))

@@ -1,4 +1,6 @@
 """The SDKs themselves, under Node. e2b.mjs and mcp.mjs hold the tests."""
+import json
+
 import pytest
 from operating import MVBOX, Script, key_of
 
@@ -32,3 +34,27 @@ def test_mcp(mcp_reports, name):
 
 def test_only_the_open_mock_was_reached(mcp_reports, mocks):
     assert [mock.visits for mock in mocks] == [1, 0, 0]
+
+
+@pytest.mark.parametrize("flags, complaint", [
+    (["--import-from", "none"], "--import-from folder"), (["--max-text", "1"], "from 1K"),
+    (["--json"], "takes no"), (["--image", "none"], "no image"), (["--out", ".."], "not empty"),
+    (["true"], "options only"),
+])
+def test_mcp_tells_the_operator_of_a_mistake_at_once(operator, flags, complaint):
+    done = operator.mvbox("mcp", *flags)
+    assert (done.returncode, done.stdout) == (125, b"") and complaint in done.stderr.decode()
+
+
+def test_mcp_answers_bad_messages_and_goes_on(operator):
+    def message(number, method, **parameters):
+        return json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": parameters})
+
+    lines = ["{", "[]", "", "x" * (65 << 20), message(1, "resources/list"),
+             message(2, "tools/call", name="run_python", arguments=[]),
+             message(3, "initialize", protocolVersion="2024-11-05") + "\r"]
+    done = operator.mvbox("mcp", "--image", "base", input="\n".join([*lines, ""]).encode())
+    *errors, greeting = map(json.loads, done.stdout.splitlines())
+    assert [(error["id"], error["error"]["code"]) for error in errors] == [
+        (None, -32700), (None, -32600), (None, -32600), (1, -32601), (2, -32602)]
+    assert (done.returncode, greeting["result"]["protocolVersion"]) == (0, "2024-11-05")

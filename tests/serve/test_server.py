@@ -80,6 +80,16 @@ def test_the_limits_end_a_job_and_not_the_sandbox(sandbox):
     assert sandbox.run("echo alive").stdout == b"alive\n"
 
 
+def test_a_job_that_runs_out_of_memory_and_a_violation_under_stop(operator):
+    policy = operator.write("ann.yaml", {"memory": "128M", "on-violation": "stop", "decoys": True})
+    operator.serve(tenant("ann", policy=policy))
+    sandbox = operator.client("ann").create()
+    assert "128 MiB of memory" in sandbox.run("dd if=/dev/zero of=/dev/null bs=200M").end["error"]
+    theft = sandbox.run("cat ~/.aws/credentials")
+    assert theft.stdout == b"" and "stopped at a violation" in theft.trailer["error"]["message"]
+    assert [sandbox.verdict()[key] for key in ("status", "verdict")] == ["stopped", "violation"]
+
+
 def test_a_client_that_does_not_read_holds_up_only_its_own_job(module_operator, sandbox):
     before = module_operator.server.memory()
     other = sandbox.again()
@@ -268,7 +278,8 @@ ANN = f"version: 1\ntenants:\n  ann:\n    keys: [{hash_of('ann')}]\n"
     (ANN.replace("ann:", "a/b:"), "line 3: 'a/b' cannot name a tenant"),
     (ANN.replace(hash_of("ann"), key_of("ann")), "line 4: a key is listed by its hash"),
     (ANN + "tls-key: key.pem\n", "needs both"),
-], ids=range(12))
+    (ANN.replace("    keys", "\tkeys"), "indent with spaces"),
+], ids=range(13))
 def test_a_wrong_configuration_is_refused(operator, text, complaint):
     (operator.folder / "serve.yaml").write_text(text)
     done = operator.mvbox("serve", "--listen", "127.0.0.1:0", "--config", "serve.yaml")

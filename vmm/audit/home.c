@@ -35,6 +35,20 @@ json_t *folder_names(int folder)
     return names;
 }
 
+uint64_t folder_size(int folder, uint64_t unit)
+{
+    json_auto_t *names = folder_names(folder);
+    uint64_t bytes = 0;
+    const char *name;
+    json_t *unused;
+    json_object_foreach (names, name, unused) {
+        struct stat status;
+        if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+            bytes += align_up((uint64_t)status.st_size, unit);
+    }
+    return bytes;
+}
+
 int folder_read(int folder, const char *name)
 {
     struct stat status;

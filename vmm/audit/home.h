@@ -26,6 +26,9 @@ int folder_open(int parent, const char *name, bool create);
 /* The names in a folder, as the keys of a new object; NULL with errno. -1 is an empty folder. */
 json_t *folder_names(int folder);
 
+/* The sizes of the files in a folder, each rounded up to `unit`, a power of two. */
+uint64_t folder_size(int folder, uint64_t unit);
+
 /* Opens a file for reading, unless it is a link, or something that could keep a reader
  * waiting. -1 with errno. */
 int folder_read(int folder, const char *name);

@@ -16,20 +16,6 @@ struct candidate {
     bool present, running, announced; /* the last: the ledger already calls it pruned */
 };
 
-static uint64_t measure(int folder)
-{
-    json_auto_t *names = folder_names(folder);
-    uint64_t bytes = 0;
-    const char *name;
-    json_t *unused;
-    json_object_foreach (names, name, unused) {
-        struct stat status;
-        if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-            bytes += (uint64_t)status.st_size;
-    }
-    return bytes;
-}
-
 static void consider(struct buffer *candidates, const struct home *home, const char *id,
                      const json_t *entry)
 {
@@ -43,7 +29,7 @@ static void consider(struct buffer *candidates, const struct home *home, const c
     const struct candidate candidate = {
         id,
         entry ? moment_of(field_text(entry, "time")) : status.st_mtime * 1000000,
-        measure(stored.folder),
+        folder_size(stored.folder, 1),
         present,
         stored.running,
         announced,

@@ -40,6 +40,7 @@ enum keeper_fd {
 };
 
 #define KEEPER_MAX_CODE (8 * MIB)
+#define RECORD_UNIT PAGE /* against a quota, each file of a record is rounded up to it */
 #define DEFAULT_CONTEXT "default"
 
 /* Why something was refused. */
@@ -59,9 +60,3 @@ enum problem {
     PROBLEM_DRAINING,
     PROBLEMS,
 };
-
-/* What a file of a record counts as against a quota. */
-static inline uint64_t record_charge(uint64_t size)
-{
-    return align_up(size, PAGE);
-}

@@ -133,8 +133,9 @@ static bool load(struct reader *reader, yaml_parser_t *parser, yaml_document_t *
 {
     if (yaml_parser_load(parser, document))
         return true;
-    error_set(reader->error, ERROR_USAGE, 0, "this is not YAML in UTF-8 or UTF-16: %s",
-              parser->problem ? parser->problem : "?");
+    bool tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
+    error_set(reader->error, ERROR_USAGE, 0, "this is not YAML in UTF-8 or UTF-16: %s%s",
+              parser->problem ? parser->problem : "?", tab ? "; indent with spaces, not tabs" : "");
     return locate(reader, parser->problem_mark);
 }
 

@@ -6,7 +6,6 @@
 
 #include "audit/stored.h"
 #include "base/text.h"
-#include "serve/usage.h"
 
 #define MIN_CENSUS_MS 1000
 #define CENSUS_SHARE 50 /* censuses take at most this fraction of the server's time */
@@ -51,7 +50,7 @@ static void take_census(struct fleet *fleet)
         struct tenant *tenant =
             lines_next(&lines) ? find_tenant(fleet, field_text(lines.event, "tenant")) : NULL;
         if (tenant && !stored.running && !fleet_find(fleet, tenant, id))
-            tenant->record_bytes += usage_of_record(&home, id);
+            tenant->record_bytes += folder_size(stored.folder, RECORD_UNIT);
     }
     home_close(&home);
     fleet->next_census = now_ms() + MAX(MIN_CENSUS_MS, CENSUS_SHARE * (now_ms() - began));

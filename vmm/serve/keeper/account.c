@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "serve/keeper/job.h"
-#include "serve/usage.h"
 
 #define MAX_BY_SEVERITY 200 /* in one list; the record's events hold the rest */
 #define MAX_LATE_REPORTS 1000
@@ -16,7 +15,7 @@ static void meter(void *owner, json_t *event)
     bool is_copied =
         field_is(event, "type", "task.input") && keeper->plan.record.keep_inputs != KEEP_NEVER;
     if (is_copied || (field_is(event, "type", RECORD_FILE) && !field_is(event, "role", "input")))
-        keeper->kept_bytes += record_charge(field_count(event, "size"));
+        keeper->kept_bytes += align_up(field_count(event, "size"), RECORD_UNIT);
 }
 
 void account_open(struct keeper *keeper)
@@ -97,7 +96,7 @@ void account_report(struct keeper *keeper)
         fstat(task->recording.record.chain.fd, &status) < 0)
         return;
     keeper->measured_events = task->events.count;
-    uint64_t bytes = keeper->kept_bytes + record_charge((uint64_t)status.st_size);
+    uint64_t bytes = keeper->kept_bytes + align_up((uint64_t)status.st_size, RECORD_UNIT);
     if ((!keeper->reported_bytes || bytes >= keeper->reported_bytes + REPORT_STEP) &&
         notice_send(keeper->control.fd,
                     json_pack("{s:s, s:I}", "type", "record", "bytes", (json_int_t)bytes), -1))
@@ -108,7 +107,8 @@ uint64_t account_measure_sealed(const struct keeper *keeper)
 {
     struct home home;
     struct error error;
-    uint64_t bytes = home_open(&home, false, &error) ? usage_of_record(&home, keeper->task.id) : 0;
+    autoclose int folder =
+        home_open(&home, false, &error) ? folder_open(home.records, keeper->task.id, false) : -1;
     home_close(&home);
-    return bytes;
+    return folder_size(folder, RECORD_UNIT);
 }
