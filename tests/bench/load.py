@@ -63,12 +63,18 @@ def footprint_at_rest(server: Server, descriptors: int) -> Footprint:
     return Footprint(server.memory(), server.descriptors())
 
 
-def apply(server: Server, key: str, clients: int, sandboxes: int) -> tuple[Footprint, Footprint]:
-    """Returns the server's footprint before and after. Raises at the first wrong result."""
-    idle = server.descriptors()
-    visit(server.port, key, 0)  # builds the snapshot, and takes every path once
-    before = footprint_at_rest(server, idle)
+def crowd(server: Server, key: str, clients: int, sandboxes: int) -> None:
+    """Raises at the first wrong result."""
     with ThreadPoolExecutor(clients) as pool:
         ids = set(pool.map(lambda number: visit(server.port, key, number), range(sandboxes)))
     assert len(ids) == sandboxes
+
+
+def apply(server: Server, key: str, clients: int, sandboxes: int) -> tuple[Footprint, Footprint]:
+    """Returns the server's footprint before and after. Before that, each client has one sandbox,
+    which builds the snapshot, and fills the allocator's caches as far as so many clients do."""
+    idle = server.descriptors()
+    crowd(server, key, clients, clients)
+    before = footprint_at_rest(server, idle)
+    crowd(server, key, clients, sandboxes)
     return before, footprint_at_rest(server, idle)

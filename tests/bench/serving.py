@@ -107,6 +107,7 @@ def under_load(bench: Bench) -> None:
     bench.image("base")
     server = serve(bench, "--image", "base")
     start = time.monotonic()
+    print(f"  at its start: {load.Footprint(server.memory(), server.descriptors())}")
     before, after = load.apply(server, KEY, CLIENTS, SANDBOXES)
     server.close()
     print(f"  {CLIENTS} clients, {SANDBOXES} sandboxes, every result right, in "

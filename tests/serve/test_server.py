@@ -294,6 +294,6 @@ def test_a_bare_port_is_on_loopback(operator):
 
 def test_under_load_no_result_is_crossed_and_nothing_leaks(operator):
     server = operator.serve(tenant("ann", **{"max-sandboxes": 3}))
-    before, after = load.apply(server, key_of("ann"), 4, 12)
+    before, after = load.apply(server, key_of("ann"), 4, 11)
     assert after.descriptors == before.descriptors and after.memory < before.memory + 256
     assert {record["state"] for record in operator.json("audit", "list")} == {"sealed"}

@@ -316,7 +316,7 @@ void daemon_close(struct server *server)
 {
     for (struct request *request = server->requests; request; request = request->next)
         hung_up(request, 0);
-    daemon_tick(server);
+    advance_requests(server); /* the library must not be stopped with a connection suspended */
     watch_release(&server->activity);
     MHD_stop_daemon(server->daemon);
 }

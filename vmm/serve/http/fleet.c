@@ -1,7 +1,6 @@
 #include "serve/http/fleet.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 #include <string.h>
 
 #include "audit/stored.h"
@@ -261,9 +260,6 @@ int64_t fleet_tick(struct fleet *fleet)
         if (box->settled && box->lease.pid == 0 && box->users == 0) {
             *place = box->next;
             destroy(box);
-            /* What a busy time took goes back to the host. */
-            if (!fleet->boxes)
-                malloc_trim(0);
             continue;
         }
         deadline = MIN(deadline, lease_tick(&box->lease));

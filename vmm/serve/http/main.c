@@ -125,6 +125,9 @@ static int64_t tick(struct server *server)
         fleet_end_all(&server->fleet, "the server was shut down");
     fleet_tick(&server->fleet);
     int64_t deadline = daemon_tick(server), fleets = fleet_tick(&server->fleet);
+    /* What a busy time took goes back to the host. */
+    if (!server->fleet.boxes && !server->peers)
+        malloc_trim(0);
     return MIN(MIN(deadline, fleets),
                now_ms() < server->drain_deadline ? server->drain_deadline : NEVER);
 }

@@ -64,11 +64,24 @@ static void share_out(struct keeper *keeper)
     }
 }
 
+/* Many cells touch no file, and a summary of nothing is not worth its line. That the kernel has no
+ * witness is news each time. */
+static bool has_news(const struct witness *witness)
+{
+    bool news = !witness->heard || witness->seen || witness->programs || witness->dropped;
+    for (size_t i = 0; i < COUNT(witness->counters); i++)
+        news |= witness->counters[i] > 0;
+    for (size_t i = 0; i < COUNT(witness->raised); i++)
+        news |= witness->raised[i] > 0;
+    return news;
+}
+
 void account_settle(struct keeper *keeper)
 {
     struct sandbox *sandbox = &keeper->task.sandbox;
     hear_gateway(&sandbox->egress);
-    witness_sum_up(&sandbox->witness, true);
+    if (has_news(&sandbox->witness))
+        witness_sum_up(&sandbox->witness, true);
     share_out(keeper);
 }
 
