@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "guest/errand.h"
 #include "wire/errand.h"
 
@@ -71,7 +72,7 @@ static bool is_regular(int fd)
 
 static bool make_parents(const char *path)
 {
-    autofree char *copy = must(strdup(path));
+    autofree char *copy = text_copy(path, SIZE_MAX);
     const char *parent = dirname(copy);
     return access(parent, F_OK) == 0 || io_make_folders(parent, 0777);
 }
@@ -190,7 +191,7 @@ bool chore_move(char **operands)
         return false;
     if (rename(operands[0], operands[1]) == 0)
         return chore_stat(operands + 1);
-    autofree char *source = must(strdup(operands[0]));
+    autofree char *source = text_copy(operands[0], SIZE_MAX);
     return errno == EXDEV && access(dirname(source), W_OK) == 0 &&
            copy_tree(operands[0], operands) && remove_tree(operands[0], NULL) &&
            chore_stat(operands + 1);

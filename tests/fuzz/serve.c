@@ -19,7 +19,7 @@ static size_t number_at(const json_t *list, size_t index, const char *key)
 
 static void check_any_upload(const char *data, size_t size)
 {
-    autofree char *type = must(strndup(data, size));
+    autofree char *type = text_copy(data, size);
     struct error error;
     json_decref(multipart_split(type, data, size, &error));
     json_auto_t *files = multipart_split(TYPE, data, size, &error);

@@ -121,3 +121,8 @@ void text_skip_mark(struct buffer *text)
     if (text->size >= 3 && memcmp(buffer_data(text), "\xef\xbb\xbf", 3) == 0)
         buffer_consume(text, 3);
 }
+
+char *text_copy(const char *text, size_t size)
+{
+    return must(strndup(text, size));
+}

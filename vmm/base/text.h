@@ -27,5 +27,8 @@ const char *text_size(char text[TEXT_SIZE_MAX], uint64_t bytes);
 /* Writes 2 * size digits and a terminator. */
 void text_hex(char *text, const uint8_t *data, size_t size);
 
+/* A new string of at most `size` bytes of `text`, to be freed. */
+char *text_copy(const char *text, size_t size);
+
 /* Drops the byte order mark with which some editors begin a UTF-8 file. */
 void text_skip_mark(struct buffer *text);

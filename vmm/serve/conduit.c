@@ -28,7 +28,8 @@ void json_append(struct buffer *out, const json_t *value, size_t flags)
 json_t *json_base64(const char *data, size_t size)
 {
     size_t length = BASE64_ENCODE_RAW_LENGTH(size);
-    autofree char *text = must(malloc(length + 1));
+    autobuffer struct buffer room = {0};
+    char *text = buffer_reserve(&room, length);
     base64_encode_raw(text, size, (const uint8_t *)data);
     return must(json_stringn_nocheck(text, length));
 }

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "audit/moment.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "serve/http/handlers.h"
 
@@ -243,7 +244,7 @@ void api_kill(struct request *request)
 /* The filter is a query within the query, and the SDKs encode its names and values once more. */
 static bool has_metadata(const struct box *box, const char *filter)
 {
-    autofree char *copy = must(strdup(filter));
+    autofree char *copy = text_copy(filter, SIZE_MAX);
     for (char *rest = copy, *pair; *filter && (pair = strsep(&rest, "&"));) {
         char *parts[] = {strsep(&pair, "="), pair};
         if (!parts[1])
@@ -291,7 +292,7 @@ static bool parse_since(const char *text, int64_t *since)
 {
     /* Python writes UTC as an offset. */
     const char *offset = strstr(text, "+00:00");
-    autofree char *plain = must(strndup(text, offset ? (size_t)(offset - text) : strlen(text)));
+    autofree char *plain = text_copy(text, offset ? (size_t)(offset - text) : strlen(text));
     return !*text || moment_parse(plain, since);
 }
 

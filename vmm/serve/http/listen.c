@@ -5,11 +5,12 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/text.h"
 #include "base/units.h"
 
 static bool resolve(const char *address, struct addrinfo **found, struct error *error)
 {
-    autofree char *copy = must(strdup(address));
+    autofree char *copy = text_copy(address, SIZE_MAX);
     char *host = copy, *colon = strrchr(copy, ':');
     const char *port = colon ? colon + 1 : copy;
     uint64_t number;

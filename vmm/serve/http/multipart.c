@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 
 #define MAX_BOUNDARY 70
 #define MAX_HEADERS (16 * KIB)
@@ -50,7 +51,7 @@ static bool add_part(json_t *files, const char *body, const char *part, size_t s
     const char *blank = memmem(part, MIN(size, MAX_HEADERS), "\r\n\r\n", 4);
     if (!blank)
         return false;
-    autofree char *headers = must(strndup(part, (size_t)(blank - part)));
+    autofree char *headers = text_copy(part, (size_t)(blank - part));
     const char *name = strcasestr(headers, FILE_NAME), *data = blank + 4;
     return !name ||
            json_array_append_new(files, json_pack("{s:o, s:I, s:I}", "path",

@@ -76,7 +76,7 @@ static bool add_image(json_t **images, const char *value, const char *file, stru
 {
     size_t size = strcspn(value, "=");
     const char *image = value[size] ? value + size + 1 : value;
-    autofree char *name = must(strndup(value, size));
+    autofree char *name = text_copy(value, size);
     if (!*name || !*image || strchr(name, '/'))
         return misused(error,
                        "'%s' is no image: give its name, or TEMPLATE=IMAGE with a name or a path",

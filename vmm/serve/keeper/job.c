@@ -341,7 +341,7 @@ void answer_failure(json_t *answer, int number, const char *format, ...)
 char *guest_path(const char *given)
 {
     bool from_home = given[0] == '~' && (!given[1] || given[1] == '/');
-    autofree char *rest = must(strdup(given + from_home));
+    autofree char *rest = text_copy(given + from_home, SIZE_MAX);
     char *path = must(malloc(strlen(given) + sizeof "/home/task/"));
     char *end = stpcpy(path, from_home ? "/home/task" : *given == '/' ? "" : "/task");
     for (char *state, *part = strtok_r(rest, "/", &state); part; part = strtok_r(NULL, "/", &state))

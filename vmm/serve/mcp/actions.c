@@ -78,7 +78,8 @@ void begin_write(struct use *use)
     const char *content = argument(use, "content");
     size_t size = size_of(use, "content");
     bool encoded = json_is_true(json_object_get(use->arguments, "base64"));
-    autofree char *bytes = encoded ? must(malloc(BASE64_DECODE_LENGTH(size) + 1)) : NULL;
+    autobuffer struct buffer room = {0};
+    char *bytes = buffer_reserve(&room, encoded ? BASE64_DECODE_LENGTH(size) : 0);
     struct base64_decode_ctx decoder;
     base64_decode_init(&decoder);
     if (encoded &&
