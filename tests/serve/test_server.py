@@ -84,7 +84,8 @@ def test_a_job_that_runs_out_of_memory_and_a_violation_under_stop(operator):
     policy = operator.write("ann.yaml", {"memory": "128M", "on-violation": "stop", "decoys": True})
     operator.serve(tenant("ann", policy=policy))
     sandbox = operator.client("ann").create()
-    assert "128 MiB of memory" in sandbox.run("dd if=/dev/zero of=/dev/null bs=200M").end["error"]
+    hogs = sandbox.run("for i in 1 2 3; do dd if=/dev/zero of=/dev/null bs=60M & done; wait")
+    assert "128 MiB of memory" in hogs.end["error"]
     theft = sandbox.run("cat ~/.aws/credentials")
     assert theft.stdout == b"" and "stopped at a violation" in theft.trailer["error"]["message"]
     assert [sandbox.verdict()[key] for key in ("status", "verdict")] == ["stopped", "violation"]

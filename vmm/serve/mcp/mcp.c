@@ -194,7 +194,7 @@ static void hear_lines(struct mcp *mcp, struct input *input)
         buffer_consume(lines, size + 1);
         input->searched = 0;
         input->skipping = false;
-        if (line.size > 1)
+        if (line.size > (*buffer_data(&line) == '\r'))
             hear_message(mcp, buffer_data(&line), line.size);
     }
     if (lines->size > MAX_MESSAGE) {
