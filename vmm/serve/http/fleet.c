@@ -102,6 +102,7 @@ static bool check_quota(struct fleet *fleet, const struct config *config, struct
             continue;
         if (!quota->has_default_images || json_object_size(quota->images) == 1)
             return false;
+        say("an image is left out: %s", error->message);
         json_object_del(quota->images, name);
     }
     return quota->sandbox_memory <= MIN(quota->max_memory, config->max_memory) ||
