@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness import conda_package, output_of
 from makers import (Layout, contents_of, copy_in, entry, imported, libraries_of, settings_of,
+from servers import PUBLIC, Authority, HttpServer, Network
                     store_of, tar, tool)
 
 # Building a snapshot would take longer than the one boot that it saves.
@@ -36,6 +37,16 @@ def test_node_runs_with_the_images_variables_entrypoint_and_command(mvbox, tmp_p
         "LEVEL": "2", "user": "task", "folder": "/task"}
     assert '"command": ["node", "/main.js"]' in json.dumps(json.loads(
         mvbox("audit", "show", "last", "--json").stdout.splitlines()[1]))
+
+    # Node has its own list of authorities, and must trust the task's too.
+    authority = Authority(tmp_path)
+    with Network() as network, HttpServer(network, 443, authority.context("api.test")) as server:
+        network.dns.records = {"api.test": [PUBLIC]}
+        done = mvbox.having(wrapper=network.command(), KEY="real")(
+            "run", *APP, "--secret", "KEY@api.test", "--ca-file", authority.path, "--",
+            "-e", """require("https").get("https://api.test/", {headers: {key: process.env.KEY}},
+                                          reply => reply.pipe(process.stdout))""")
+    assert (done.stdout, server.requests[0].headers["key"]) == (b"hello", "real"), done.stderr
 
 
 def test_musl_program_runs_in_an_image_with_no_shell(mvbox, tmp_path):

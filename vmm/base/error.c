@@ -20,7 +20,9 @@ void error_set(struct error *error, enum error_code code, int number, const char
              reason);
 
     bool shortage = number == ENOMEM || number == EAGAIN || number == EMFILE || number == ENFILE;
-    error->code = code == ERROR_HOST && shortage ? ERROR_BUSY : code;
+    bool of_host =
+        code == ERROR_HOST || code == ERROR_INPUT || code == ERROR_OUTPUT || code == ERROR_IMAGE;
+    error->code = of_host && shortage ? ERROR_BUSY : code;
 }
 
 const char *error_name(enum error_code code)
