@@ -27,8 +27,8 @@ static void print_row(const struct listing *listing)
     text_escape(&image, listing->image, strlen(listing->image));
     text_escape(&command, listing->command, strlen(listing->command));
     uint64_t age = (uint64_t)time(NULL) - (uint64_t)listing->started;
-    printf("%-16s %8d %6" PRIu64 "s %4u %9s  %-10.*s %-10.*s %.*s\n", listing->id, listing->pid,
-           age, listing->cpus, SIZE_TEXT(listing->memory), (int)tenant.size, buffer_data(&tenant),
+    printf("%-16s %8d %6" PRIu64 "s  %-10.*s %4u %9s  %-10.*s %.*s\n", listing->id, listing->pid,
+           age, (int)tenant.size, buffer_data(&tenant), listing->cpus, SIZE_TEXT(listing->memory),
            (int)image.size, buffer_data(&image), (int)command.size, buffer_data(&command));
 }
 
@@ -84,8 +84,8 @@ int command_ps(char **arguments)
             json_push(all, describe(&listings[i]));
         return json_write_line(STDOUT_FILENO, all) ? EXIT_SUCCESS : EXIT_ERROR;
     }
-    printf("%-16s %8s %7s %4s %9s  %-10s %-10s %s\n", "ID", "PID", "AGE", "CPUS", "MEMORY",
-           "TENANT", "IMAGE", "COMMAND");
+    printf("%-16s %8s %7s  %-10s %4s %9s  %-10s %s\n", "ID", "PID", "AGE", "TENANT", "CPUS",
+           "MEMORY", "IMAGE", "COMMAND");
     for (size_t i = 0; i < count; i++)
         print_row(&listings[i]);
     return EXIT_SUCCESS;
