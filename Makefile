@@ -6,7 +6,8 @@
 VERSION := 0.1.0
 BUILD := build
 PREFIX ?= /usr/local
-MAKEFLAGS += -j$(shell nproc) --no-print-directory
+# A make within this one shares its jobs.
+MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc)) --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 

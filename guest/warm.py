@@ -3,6 +3,7 @@ find what it would have found in a fresh interpreter, or says why it cannot."""
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import gc
 import importlib
@@ -106,6 +107,7 @@ class Preloaded:
             return status
         getattr(threading, "_shutdown")()
         atexit._run_exitfuncs()
+        flush_files()
         for name in [name for name in sys.modules if name not in self.modules]:
             del sys.modules[name]
         gc.collect()
@@ -121,6 +123,14 @@ class Preloaded:
                 os._exit(status)
         gc.unfreeze()
         return status
+
+
+def flush_files() -> None:
+    """The collector may finalise a file ahead of the buffer that still has bytes for it."""
+    for item in gc.get_objects():
+        if type(item) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):
+                item.flush()
 
 
 def awaits_finalizer(item: Any) -> bool:
