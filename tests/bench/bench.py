@@ -132,9 +132,7 @@ class Bench:
         ])
         warm = Contender("mvbox true, from the snapshot", self.mvbox("true"))
         cold = Contender("mvbox true, --cold", self.mvbox("--cold", "true"))
-        # For the profile: an emulator translates a program anew at each address.
-        fixed = Contender("the same, addresses not randomised", ["setarch", "-R", *warm.command])
-        race([qemu, warm, fixed, cold, *self.containers()], 11)
+        race([qemu, warm, cold, *self.containers()], 11)
         self.count(warm.name, warm.command)
         self.count(cold.name, cold.command)
         judge("true from the snapshot / QEMU microvm", warm.median / qemu.median, 1 / 20)

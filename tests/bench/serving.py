@@ -113,7 +113,7 @@ def under_load(bench: Bench) -> None:
     print(f"  {CLIENTS} clients, {SANDBOXES} sandboxes, every result right, in "
           f"{time.monotonic() - start:.0f} s\n  before: {before}\n  after:  {after}")
     judge("the server's descriptors, after / before", after.descriptors / before.descriptors, 1)
-    judge("the server's memory, after / before", after.memory / before.memory, 1.1)
+    judge("the server's memory, after / before", after.memory / before.memory, 1)
 
 
 def main() -> None:
