@@ -6,8 +6,8 @@ from pathlib import Path
 
 from harness import conda_package, output_of
 from makers import (Layout, contents_of, copy_in, entry, imported, libraries_of, settings_of,
-from servers import PUBLIC, Authority, HttpServer, Network
                     store_of, tar, tool)
+from servers import PUBLIC, Authority, HttpServer, Network
 
 # Building a snapshot would take longer than the one boot that it saves.
 APP = ["--image", "app", "--cold", "--memory", "256M", "--timeout", "5m"]
