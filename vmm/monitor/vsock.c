@@ -208,10 +208,11 @@ static bool to_guest(struct vsock *vsock, bool readable, struct error *error)
         pending--;
     }
     /* One interrupt serves all that there is. */
-    for (unsigned before = pending; readable; readable = before - pending == BATCH) {
-        before = pending;
+    while (readable) {
+        unsigned before = pending;
         if (!fill(vsock, &pending, error))
             return false;
+        readable = before - pending == BATCH;
     }
 
     if (pending < offered)

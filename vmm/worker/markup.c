@@ -79,7 +79,7 @@ static void see_character(struct markup *markup, char c)
         return;
     char *last = &markup->recent[sizeof markup->recent - 1];
     memmove(markup->recent, markup->recent + 1, sizeof markup->recent - 1);
-    *last = c == '\\' ? '/' : (char)tolower((uint8_t)c);
+    *last = (char)(c == '\\' ? '/' : tolower((uint8_t)c));
 
     /* Markdown's images: ![text](URL), or ![text] and, further on, [text]: URL. */
     if (markup->in_image && last[-1] == ']' && c != '(')
@@ -104,7 +104,7 @@ static char decode_entity(const char *entity)
         return IS_ANY(entity, "&colon") ? ':' : IS_ANY(entity, "&sol", "&bsol") ? '/' : '&';
     bool hex = tolower((uint8_t)entity[2]) == 'x';
     unsigned long code = strtoul(entity + 2 + hex, NULL, hex ? 16 : 10);
-    return code > 0 && code < 0x80 ? (char)code : '?';
+    return (char)(code > 0 && code < 0x80 ? code : '?');
 }
 
 /* A character reference hides a URL from a search, but not from a browser. */
@@ -145,7 +145,7 @@ static void scan_tag(struct markup *markup, char c)
     } else if (markup->state == IN_TAG_NAME && !space && (c != '/' || !*markup->tag)) {
         APPEND(markup->tag, (char)tolower((uint8_t)c));
     } else if (markup->state == BEFORE_VALUE) {
-        markup->quote = c == '"' || c == '\'' ? c : '\0';
+        markup->quote = (char)(c == '"' || c == '\'' ? c : '\0');
         markup->state = space ? BEFORE_VALUE : IN_VALUE;
     } else if (space || c == '/' || c == '=') {
         markup->state = c == '=' ? BEFORE_VALUE : IN_TAG;
