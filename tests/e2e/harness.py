@@ -3,6 +3,7 @@ import contextlib
 import functools
 import json
 import os
+import pty
 import shutil
 import subprocess
 import textwrap
@@ -92,6 +93,20 @@ def output_of(result):
     """Of a task that must have succeeded."""
     assert (result["status"], result["exit_code"]) == ("exited", 0), result
     return result["stdout"]
+
+
+def shown_on_a_terminal(run):
+    """All that run(terminal) writes there. One read would not do: a terminal passes its bytes on
+    in the background, so only the EIO after the last close says that all have come."""
+    reader, terminal = pty.openpty()
+    with open(reader, "rb", buffering=0) as screen:
+        with open(terminal, "wb"):
+            run(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while piece := screen.read(4096):
+                shown += piece
+    return shown.decode()
 
 
 def rules_of(result):

@@ -4,12 +4,11 @@ import base64
 import hashlib
 import io
 import os
-import pty
 import zipfile
 from pathlib import Path
 
 import pytest
-from harness import children, output_of, rules_of
+from harness import children, output_of, rules_of, shown_on_a_terminal
 from servers import PUBLIC, Authority, HttpServer, Network, TcpServer, echo
 
 pytestmark = pytest.mark.emulated
@@ -159,10 +158,8 @@ def test_only_a_terminal_is_told_which_rule_would_allow_it(box):
     command = ("--", "wget", "-q", "http://other.test/")
     piped = box.run(*command).stderr
     assert b"other.test:80, and policy denied that host" in piped and b"--allow" not in piped
-    reader, terminal = pty.openpty()
-    with open(reader, "rb", buffering=0) as screen, open(terminal, "wb"):
-        box.run(*command, stderr=terminal)
-        assert b"--allow other.test:80" in screen.read(4096)
+    shown = shown_on_a_terminal(lambda terminal: box.run(*command, stderr=terminal))
+    assert "--allow other.test:80" in shown
 
 
 def test_a_policy_narrows_requests_and_pins_names(box, network, http):

@@ -2,7 +2,6 @@
 import gzip
 import json
 import os
-import pty
 import shutil
 import socket
 import stat
@@ -10,7 +9,7 @@ import subprocess
 import tarfile
 
 import pytest
-from harness import wait_until
+from harness import shown_on_a_terminal, wait_until
 from makers import (PROGRAM, Layout, entry, extracted, files_in, folder, for_platforms, hardlink,
                     imported, refusal, settings_of, store_of, symlink, tar, tool)
 
@@ -202,10 +201,6 @@ def test_registry_is_reached_with_the_users_login(mvbox, registry, tmp_path):
 
 
 def test_progress_is_shown_unless_quiet(mvbox, layout):
-    ours, theirs = pty.openpty()
-    imported(mvbox, "layout", stderr=theirs)
-    shown = os.read(ours, 4096).decode()
-    os.close(ours)
-    os.close(theirs)
+    shown = shown_on_a_terminal(lambda terminal: imported(mvbox, "layout", stderr=terminal))
     assert "mvbox: unpacking layer 1 of 1" in shown and "mvbox run --image app" in shown
     assert mvbox("image", "import", "--quiet", "layout", "app").stderr == b""
