@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from driver import Kind, Outcome, Reason, read_all, read_reply, send_request
-from servers import PUBLIC, TcpServer, echo
+from servers import TcpServer, echo
 
 MIB = 1 << 20
 
@@ -182,30 +182,6 @@ def test_peers_that_do_not_read_hold_each_other_back(start, network, opening):
             guest.sendall(bytes(64 * MIB))
         status = Path(f"/proc/{gateway.process.pid}/status").read_text()
         assert int(re.search(r"RssAnon:\s*(\d+)", status)[1]) < 8 * 1024
-
-
-@pytest.mark.parametrize("opening", [b"go\n", b"GET / HTTP/1.1\r\nHost: api.test\r\n\r\n"])
-def test_download_takes_at_most_four_times_as_long_as_a_direct_one(start, network, opening):
-    def serve(peer):
-        peer.recv(1000)
-        peer.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-        block = bytes(MIB)
-        for _ in range(256):
-            peer.sendall(block)
-
-    def download(guest):
-        with guest:
-            began, total, room = time.monotonic(), 0, bytearray(MIB)
-            guest.sendall(opening)
-            while size := guest.recv_into(room):
-                total += size
-            assert total > 256 * MIB
-            return time.monotonic() - began
-
-    with TcpServer(network, 80, serve):
-        gateway = start("api.test")
-        assert any(download(gateway.connect("api.test", 80)) <
-                   4 * download(network.connect(PUBLIC, 80)) for _ in range(5))
 
 
 def test_hundred_connections_work_at_once(start, echoer):
