@@ -11,6 +11,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/io.h"
+#include "guest/home.h"
 
 #define ROOT "/root"
 #define SAFE (MS_NOSUID | MS_NODEV)
@@ -191,6 +192,7 @@ static bool enter_root(struct system *system, struct error *error)
 bool root_mount(struct system *system, struct error *error)
 {
     return mount_all(early, COUNT(early), error) && make_folders(error) && mount_image(error) &&
+           home_fill_cache("/writable/home", "/image/home/task/.cache", error) &&
            mount_all(&overlay, 1, error) && write_hosts(system, error) &&
            add_network_files(error) && add_run_folder(error) &&
            mount_all(late, COUNT(late), error) && add_user_link(error) && check_dax(error) &&

@@ -94,6 +94,9 @@ static bool set_disk(struct system *system, uint64_t disk, struct error *error)
 {
     char size[32];
     snprintf(size, sizeof size, "%" PRIu64, disk);
+    struct statfs used;
+    if (fstatfs(system->writable, &used) == 0 && used.f_blocks - used.f_bfree > disk / used.f_bsize)
+        return fail(error, "the image's caches alone need more than %s bytes: raise --disk", size);
     autoclose int context = fspick(system->writable, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "size", size, 0) < 0 ||
         fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0)

@@ -1,6 +1,8 @@
 """What the task can do inside its own guest."""
+import shutil
+
 import pytest
-from harness import BUILD, output_of
+from harness import BUILD, output_of, tool
 
 
 @pytest.mark.both
@@ -65,3 +67,18 @@ def test_killing_every_process_spares_the_agent(mvbox):
 def test_memory_held_in_files_ends_the_task_and_not_the_agent(mvbox):
     result = mvbox.shell("cat /dev/zero >/dev/shm/f", "--memory", "64M", "--disk", "64M")
     assert (result["status"], result["error"]) == ("out_of_memory", None)
+
+
+def test_home_starts_with_what_fits_of_the_caches_of_the_image(mvbox, tmp_path):
+    cache = tmp_path / "root/home/task/.cache/tool"
+    cache.mkdir(parents=True)
+    for name, size in ("list", 100 << 10), ("large", 1 << 20), ("../../other", 1):
+        (cache / name).write_bytes(bytes(size))
+    (cache / "link").symlink_to("/init")
+    shutil.copy(shutil.which("busybox"), tmp_path / "root")
+    tool("mkfs.erofs", "-E", "noinline_data", tmp_path / "image", tmp_path / "root")
+    flags = "--image", "./image", "--memory", "64M"
+    script = "cd; echo >>.cache/tool/list; echo >.cache/tool/new; /busybox find . ! -type d"
+    found = output_of(mvbox.result(*flags, "/busybox", "sh", "-ec", script))
+    assert sorted(found.split()) == ["./.cache/tool/list", "./.cache/tool/new"]
+    assert "raise --disk" in mvbox.result(*flags, "--disk", "64K", "/busybox")["error"]["message"]
