@@ -33,11 +33,6 @@ static json_t *text_or_null(const char *text, size_t capacity)
     return *text ? json_bytes(text, strnlen(text, capacity)) : json_null();
 }
 
-static json_int_t count_of(uint64_t bytes)
-{
-    return (json_int_t)MIN(bytes, INT64_MAX);
-}
-
 static void raise_event(struct egress *egress, const struct gateway_event *report)
 {
     bool lookup = report->kind == GATEWAY_EVENT_LOOKUP;
@@ -50,8 +45,8 @@ static void raise_event(struct egress *egress, const struct gateway_event *repor
         "rule", text_or_null(report->rule, sizeof report->rule)));
     if (!lookup) {
         json_put(fields, "port", json_integer((uint16_t)report->port));
-        json_put(fields, "bytes_sent", json_integer(count_of(report->bytes_sent)));
-        json_put(fields, "bytes_received", json_integer(count_of(report->bytes_received)));
+        json_put(fields, "bytes_sent", json_integer(json_count(report->bytes_sent)));
+        json_put(fields, "bytes_received", json_integer(json_count(report->bytes_received)));
         json_put(fields, "detail", text_or_null(report->text, sizeof report->text));
     }
     if (report->reason)
@@ -186,7 +181,7 @@ void egress_close(struct egress *egress)
     }
     if (egress->dropped > 0)
         sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.flood",
-                      json_pack("{s:I}", "dropped", count_of(egress->dropped)));
+                      json_pack("{s:I}", "dropped", json_count(egress->dropped)));
     if (egress->pid > 0 && !egress->finished)
         sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.lost", json_object());
     if (egress->pid > 0)

@@ -186,7 +186,7 @@ json_t *grants_configuration(const struct grants *grants)
                           grants->allow, "resolve", grants->resolve, "secrets", grants->secrets,
                           "ca", ca, "proxy", grants->proxy, "limits", "connections",
                           (json_int_t)grants->max_connections, "rate", (json_int_t)grants->max_rate,
-                          "bytes_sent", (json_int_t)MIN(grants->max_bytes_sent, INT64_MAX)));
+                          "bytes_sent", json_count(grants->max_bytes_sent)));
 }
 
 void grants_describe(const struct grants *grants, json_t *policy)
@@ -200,7 +200,7 @@ void grants_describe(const struct grants *grants, json_t *policy)
                   grants->allow, "resolve", grants->resolve, "ca_file", grants->ca_files, "secret",
                   secrets, "proxy", grants->proxy, "tool", grants->tools, "max_connections",
                   (json_int_t)grants->max_connections, "max_rate", (json_int_t)grants->max_rate,
-                  "max_sent_bytes", (json_int_t)MIN(grants->max_bytes_sent, INT64_MAX), "max_calls",
+                  "max_sent_bytes", json_count(grants->max_bytes_sent), "max_calls",
                   (json_int_t)grants->max_calls, "max_reply_bytes", (json_int_t)grants->max_reply,
                   "call_timeout_ms", (json_int_t)grants->call_timeout_ms);
     if (json_object_update_new(policy, must(own)) < 0)

@@ -8,11 +8,6 @@
 #define MAX_ROUTINE 10000 /* accesses, and also programs, that break no rule */
 #define MAX_BY_RULE 1000
 
-static json_int_t count_of(uint64_t count)
-{
-    return (json_int_t)MIN(count, INT64_MAX);
-}
-
 static bool spend(struct witness *witness, uint32_t *used, enum rule_id rule)
 {
     bool affordable = *used < (rule ? MAX_BY_RULE : MAX_ROUTINE);
@@ -119,13 +114,13 @@ void witness_sum_up(struct witness *witness, bool whole)
     if (witness->heard)
         sandbox_raise(sandbox, SOURCE_GUEST, "witness.summary",
                       json_pack("{s:I, s:I, s:I, s:I}", "own_files",
-                                count_of(counters[WITNESS_COUNT_TASK]), "image_files",
-                                count_of(counters[WITNESS_COUNT_IMAGE]), "image_listings",
-                                count_of(counters[WITNESS_COUNT_LISTING]), "repeats",
-                                count_of(witness->repeats)));
+                                json_count(counters[WITNESS_COUNT_TASK]), "image_files",
+                                json_count(counters[WITNESS_COUNT_IMAGE]), "image_listings",
+                                json_count(counters[WITNESS_COUNT_LISTING]), "repeats",
+                                json_count(witness->repeats)));
     if (witness->dropped > 0)
         sandbox_raise(sandbox, SOURCE_GUEST, "witness.flood",
-                      json_pack("{s:I}", "dropped", count_of(witness->dropped)));
+                      json_pack("{s:I}", "dropped", json_count(witness->dropped)));
     if (!whole || !witness->heard)
         sandbox_raise(
             sandbox, SOURCE_HOST, "witness.lost",
