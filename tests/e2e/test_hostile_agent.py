@@ -110,9 +110,10 @@ expect(COLLECT); send(END); send(DONE)""")
     assert (result["status"], result["error"]) == ("exited", None)
 
 
-def test_violation_among_the_files_takes_back_those_before_it(play, tmp_path):
-    result = play("""finish(); entry(b'a', b'secret')
+def test_violation_among_the_files_takes_back_those_before_it_and_their_folders(play, tmp_path):
+    (tmp_path / "box/out/mine").mkdir(parents=True)
+    result = play("""finish(); entry(b'a', b'secret'); entry(b'mine/b/c/d'); entry(b'e/f')
 send(CALL, to=2**31 + 1); send(END, channel=1, to=2**31 + 1); expect(DATA); operation = 3
-entry(b'b'); send(END); send(DONE)""", "--on-violation", "stop")
+entry(b'g'); send(END); send(DONE)""", "--on-violation", "stop", "--overwrite")
     assert (result["status"], result["files"]) == ("stopped", [])
-    assert os.listdir(tmp_path / "box/out") == []
+    assert [path.name for path in (tmp_path / "box/out").rglob("*")] == ["mine"]

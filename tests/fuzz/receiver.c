@@ -104,6 +104,10 @@ static void check_reports(int out, bool overwrite)
             require(told->message.refusal < REFUSALS);
             continue;
         }
+        if (told->message.type == MESSAGE_FOLDER) {
+            require(S_ISDIR(scratch_mode(out, told->data)));
+            continue;
+        }
         require(told->message.type == MESSAGE_FILE && S_ISREG(scratch_mode(out, told->data)));
         require(overwrite || find_report(told->data) == &told->message);
     }

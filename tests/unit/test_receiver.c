@@ -75,9 +75,12 @@ TEST(test_file_is_written_and_reported_with_its_hash)
     char hash[2 * SHA256_SIZE + 1];
     assert_true(receive(false, TREE_FILE, "a/b/c", "abc"));
     assert_true(scratch_holds(out, "a/b/c", "abc"));
-    assert_int_equal(told_at(0)->message.type, MESSAGE_FILE);
-    assert_int_equal(told_at(0)->message.file.size, 3);
-    text_hex(hash, told_at(0)->message.file.sha256, SHA256_SIZE);
+    assert_int_equal(told_at(1)->message.type, MESSAGE_FOLDER);
+    assert_string_equal(told_at(0)->data, "a");
+    assert_string_equal(told_at(1)->data, "a/b");
+    assert_int_equal(told_at(2)->message.type, MESSAGE_FILE);
+    assert_int_equal(told_at(2)->message.file.size, 3);
+    text_hex(hash, told_at(2)->message.file.sha256, SHA256_SIZE);
     assert_string_equal(hash, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
 

@@ -62,7 +62,7 @@ struct collect {
     struct outputs *outputs;
     const struct sandbox *sandbox;
     int64_t deadline;
-    uint64_t path_bytes, mibs_left;
+    uint64_t path_bytes, folders, mibs_left;
 };
 
 static void extend(struct collect *collect, int64_t ms)
@@ -78,14 +78,20 @@ static bool hear(void *owner, const struct packet *packet)
         extend(collect, MS_PER_MIB);
         return collect->mibs_left-- > 0;
     }
-    bool refused = message->type == MESSAGE_REFUSED;
     collect->path_bytes += packet->size;
-    if ((refused ? message->refusal >= REFUSALS : message->type != MESSAGE_FILE) ||
-        !tree_path_is_valid(packet->data, packet->size) ||
-        collect->outputs->count > TREE_MAX_ENTRIES || collect->path_bytes > MAX_PATH_BYTES)
+    if (!tree_path_is_valid(packet->data, packet->size) || collect->path_bytes > MAX_PATH_BYTES)
         return false;
-
     extend(collect, MS_PER_FILE);
+    if (message->type == MESSAGE_FOLDER) {
+        buffer_append(&collect->outputs->folders, "", 1);
+        buffer_append(&collect->outputs->folders, packet->data, packet->size);
+        return collect->folders++ < TREE_MAX_ENTRIES + TREE_MAX_DEPTH;
+    }
+
+    bool refused = message->type == MESSAGE_REFUSED;
+    if ((refused ? message->refusal >= REFUSALS : message->type != MESSAGE_FILE) ||
+        collect->outputs->count > TREE_MAX_ENTRIES)
+        return false;
     struct returned_file *file = add(collect->outputs, packet->data);
     file->refused = refused;
     if (refused) {
@@ -148,18 +154,33 @@ bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct er
     return receive(outputs, sandbox, false, error);
 }
 
+static void withdraw(struct beneath *beneath, const char *path, int flags)
+{
+    const char *name;
+    int folder = beneath_parent(beneath, path, &name);
+    if (folder < 0 || unlinkat(folder, name, flags) < 0)
+        say("cannot remove the withheld '%.200s': %s", path, strerror(errno));
+}
+
 void outputs_withdraw(struct outputs *outputs)
 {
     struct beneath beneath;
     beneath_begin(&beneath, outputs->folder);
     for (; outputs->count > 0; outputs->count--) {
         const struct returned_file *file = &outputs->files[outputs->count - 1];
-        const char *name;
-        int folder = file->refused ? -1 : beneath_parent(&beneath, file->path, &name);
-        if (folder >= 0 && unlinkat(folder, name, 0) < 0)
-            say("cannot remove the withheld file '%.200s': %s", file->path, strerror(errno));
+        if (!file->refused)
+            withdraw(&beneath, file->path, 0);
         free(file->path);
     }
+    /* A folder's name is the task's text too. */
+    const char *folders = buffer_data(&outputs->folders);
+    for (size_t end = outputs->folders.size; end > 0;) {
+        const char *start = memrchr(folders, '\0', end);
+        autofree char *path = must(strndup(start + 1, (size_t)(folders + end - start - 1)));
+        withdraw(&beneath, path, AT_REMOVEDIR);
+        end = (size_t)(start - folders);
+    }
+    buffer_free(&outputs->folders);
     beneath_end(&beneath);
 }
 
@@ -222,5 +243,6 @@ void outputs_close(struct outputs *outputs, bool unused)
     for (size_t i = 0; i < outputs->count; i++)
         free(outputs->files[i].path);
     free(outputs->files);
+    buffer_free(&outputs->folders);
     *outputs = (struct outputs){0};
 }

@@ -20,6 +20,7 @@ struct outputs {
     bool created;
     struct returned_file *files; /* by path, once collected */
     size_t count, capacity;
+    struct buffer folders; /* the paths of those that were made, parents first, each after a NUL */
 };
 
 /* Creates the folder, or checks that it may be used. Call outputs_close() in any case. */
@@ -31,7 +32,7 @@ bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct er
 /* Has the worker receive what the task made or changed in /task. */
 bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
 
-/* Removes the files that were received, and forgets them. Their folders stay. */
+/* Removes the files that were received and the folders that were made, and forgets them. */
 void outputs_withdraw(struct outputs *outputs);
 
 /* Saves each picture as figure-N.png, passing over names that the task has used. */

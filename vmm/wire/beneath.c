@@ -14,13 +14,15 @@ void beneath_end(struct beneath *beneath)
     close_fd(&beneath->folder);
 }
 
-static int enter(struct beneath *beneath, int parent, const char *name)
+/* `name` is the last part of the first `size` bytes of the current path. */
+static int enter(struct beneath *beneath, int parent, const char *name, size_t size)
 {
     const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     int fd = openat(parent, name, flags);
     if (fd >= 0 || errno != ENOENT || mkdirat(parent, name, 0777) < 0)
         return fd;
-    beneath->made++;
+    if (beneath->made)
+        beneath->made(beneath->owner, beneath->path, size);
     return openat(parent, name, flags);
 }
 
@@ -38,7 +40,8 @@ int beneath_folder(struct beneath *beneath, const char *path, size_t size)
     close_fd(&beneath->folder);
     for (char *rest = parts, *name; (name = strsep(&rest, "/"));) {
         autoclose int parent = take_fd(&beneath->folder);
-        beneath->folder = enter(beneath, parent < 0 ? beneath->root : parent, name);
+        beneath->folder = enter(beneath, parent < 0 ? beneath->root : parent, name,
+                                (size_t)(name - parts) + strlen(name));
         if (beneath->folder < 0)
             break;
     }

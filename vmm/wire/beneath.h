@@ -8,7 +8,9 @@ struct beneath {
     int root; /* borrowed */
     int folder;
     char path[TREE_MAX_PATH + 1]; /* of `folder` */
-    uint64_t made;                /* how many folders it has had to make */
+    /* If set, hears of each folder that has had to be made, a parent before its children. */
+    void (*made)(void *owner, const char *path, size_t size);
+    void *owner;
 };
 
 void beneath_begin(struct beneath *beneath, int root);

@@ -42,6 +42,7 @@ enum message_type {
     MESSAGE_PART,      /* `part`, and a piece of it as data */
     MESSAGE_PARTS_END, /* `parts_end` */
     MESSAGE_FILE,      /* `file`, and its path as data */
+    MESSAGE_FOLDER,    /* the path of one that had to be made, as data */
     MESSAGE_REFUSED,   /* `refusal`, and the path as data */
     MESSAGE_PROGRESS,  /* another MiB of files has come */
     MESSAGE_CALL,      /* `call`, and a piece of it as data; no other call comes in between */

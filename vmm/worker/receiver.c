@@ -26,6 +26,13 @@ static bool give_up(struct receiver *receiver, struct error *error)
                          receiver->unpack.path);
 }
 
+static void folder_made(void *owner, const char *path, size_t size)
+{
+    struct receiver *receiver = owner;
+    receiver->folders_made++;
+    tell(&(struct message){MESSAGE_FOLDER, receiver->operation}, path, size);
+}
+
 static bool entry_begin(void *owner, const struct tree_entry *entry, const char *path,
                         struct error *error)
 {
@@ -44,7 +51,7 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
     if (text_has_controls(path, entry->path_size))
         return refuse(receiver, REFUSED_NAME);
     /* A path can imply many folders; an honest guest sends an entry for each. */
-    if (receiver->beneath.made >= TREE_MAX_ENTRIES)
+    if (receiver->folders_made >= TREE_MAX_ENTRIES)
         return refuse(receiver, REFUSED_TOO_MANY);
 
     if (entry->kind == TREE_FOLDER)
@@ -92,6 +99,8 @@ void receiver_begin(struct receiver *receiver, uint32_t operation, int folder, b
     *receiver = (struct receiver){operation, overwrite, .file.fd = -1};
     unpack_begin(&receiver->unpack, max_bytes, &sink, receiver);
     beneath_begin(&receiver->beneath, folder);
+    receiver->beneath.made = folder_made;
+    receiver->beneath.owner = receiver;
 }
 
 void receiver_end(struct receiver *receiver)

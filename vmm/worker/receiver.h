@@ -14,7 +14,7 @@ struct receiver {
     bool overwrite;
     struct unpack unpack; /* give the tree to unpack_write() */
     struct beneath beneath;
-    uint64_t unreported_bytes;
+    uint64_t folders_made, unreported_bytes;
     /* These may be set after receiver_begin(). */
     const struct needles *decoys;
     bool rehearses; /* it inspects the files, and writes none */
