@@ -12,6 +12,7 @@
 #include "guest/trap.h"
 
 #define DNS_PORT 53
+#define FIRST_EPHEMERAL_PORT 32768 /* the kernel hands these out, so no service is sought there */
 /* A socket that must not block gets this long to learn that its server cannot be reached. After
  * that it is connected, and reset if need be. */
 #define PATIENCE_MS 200
@@ -174,12 +175,31 @@ static void ask_host(struct network *network, const struct trapped *call, int so
     network->connection_count++;
 }
 
+/* Code that has been steered looks for services on what it takes to be the host. */
+static void report_loopback(struct network *network, const struct trapped *call, uint16_t port)
+{
+    if (!call->connects || port == 0 || port >= FIRST_EPHEMERAL_PORT ||
+        port == network->last_port || network->link->out.size >= MAX_BACKLOG)
+        return;
+    __attribute__((cleanup(release))) int socket = trap_take_socket(call);
+    if (socket_option(socket, SO_TYPE) != SOCK_STREAM)
+        return;
+    link_send(network->link, FRAME_LOOPBACK, 0, &port, sizeof port);
+    network->last_port = port;
+}
+
 static void serve_call(struct network *network, const struct trapped *call)
 {
     struct frame_target target;
-    bool named;
-    __attribute__((cleanup(release))) int socket =
-        trap_read_target(call, &network->dns, &target, &named) ? trap_take_socket(call) : -1;
+    enum reach reach = trap_read_target(call, &network->dns, &target);
+    if (reach == REACH_LOOPBACK)
+        report_loopback(network, call, (uint16_t)target.port);
+    if (reach < REACH_ADDRESS) {
+        trap_let_pass(call);
+        return;
+    }
+    bool named = reach == REACH_NAME;
+    __attribute__((cleanup(release))) int socket = trap_take_socket(call);
     int type = socket_option(socket, SO_TYPE);
     bool connected = getpeername(socket, &(struct sockaddr){0}, &(socklen_t){0}) == 0;
     if (type == SOCK_STREAM && call->connects && !connected) {

@@ -15,6 +15,7 @@ struct network {
     struct connection *connections; /* those that wait for the host's last word */
     size_t connection_count;
     uint32_t last_operation;
+    uint16_t last_port; /* of its own, that the task has tried */
 };
 
 /* Brings up loopback, and starts to answer lookups and mvbox-call. */

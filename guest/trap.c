@@ -42,34 +42,36 @@ bool trap_receive(int listener, struct trapped *call)
     return true;
 }
 
-bool trap_read_target(const struct trapped *call, const struct dns *dns,
-                      struct frame_target *target, bool *named)
+enum reach trap_read_target(const struct trapped *call, const struct dns *dns,
+                            struct frame_target *target)
 {
     struct sockaddr_in four;
     struct sockaddr_in6 six;
     memcpy(&four, &call->address, sizeof four);
     memcpy(&six, &call->address, sizeof six);
     *target = (struct frame_target){ntohs(four.sin_port)};
-    *named = false;
 
     if (six.sin6_family == AF_INET6 && !IN6_IS_ADDR_V4MAPPED(&six.sin6_addr)) {
         inet_ntop(AF_INET6, &six.sin6_addr, target->host, sizeof target->host);
-        return !IN6_IS_ADDR_LOOPBACK(&six.sin6_addr) && !IN6_IS_ADDR_UNSPECIFIED(&six.sin6_addr);
+        bool own = IN6_IS_ADDR_LOOPBACK(&six.sin6_addr) || IN6_IS_ADDR_UNSPECIFIED(&six.sin6_addr);
+        return own ? REACH_LOOPBACK : REACH_ADDRESS;
     }
     if (six.sin6_family == AF_INET6)
         four.sin_addr.s_addr = six.sin6_addr.s6_addr32[3];
     else if (four.sin_family != AF_INET)
-        return false;
+        return REACH_NONE;
 
     uint32_t address = ntohl(four.sin_addr.s_addr);
+    if (address == DNS_SERVER_ADDRESS)
+        return REACH_NONE;
     const char *name = dns_name(dns, address);
-    *named = name != NULL;
-    if (name)
+    if (name) {
         memcpy(target->host, name, strlen(name));
-    else
-        inet_ntop(AF_INET, &four.sin_addr, target->host, sizeof target->host);
-    return address != INADDR_ANY && address >> 24 != IN_LOOPBACKNET &&
-           address != DNS_SERVER_ADDRESS;
+        return REACH_NAME;
+    }
+    inet_ntop(AF_INET, &four.sin_addr, target->host, sizeof target->host);
+    return address == INADDR_ANY || address >> 24 == IN_LOOPBACKNET ? REACH_LOOPBACK
+                                                                    : REACH_ADDRESS;
 }
 
 int trap_take_socket(const struct trapped *call)

@@ -19,9 +19,15 @@ struct trapped {
 /* False if the call has been given up in the meantime. */
 bool trap_receive(int listener, struct trapped *call);
 
-/* False unless its address lies outside the guest. *named says that `dns` had made it up. */
-bool trap_read_target(const struct trapped *call, const struct dns *dns,
-                      struct frame_target *target, bool *named);
+enum reach {
+    REACH_NONE, /* it has no internet address, or that of the agent */
+    REACH_LOOPBACK,
+    REACH_ADDRESS, /* outside the guest, */
+    REACH_NAME,    /* and one that `dns` has made up */
+};
+
+enum reach trap_read_target(const struct trapped *call, const struct dns *dns,
+                            struct frame_target *target);
 
 /* A descriptor for the call's socket, or -1. */
 int trap_take_socket(const struct trapped *call);

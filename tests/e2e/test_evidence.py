@@ -77,6 +77,15 @@ def test_no_roundabout_way_escapes_a_rule(mvbox, script, rule):
                                         "/proc/self/root"))
 
 
+@pytest.mark.parametrize("ports, listed, rules", [
+    ("6379 6379 80 6379 $(seq 40000 40020)", [6379, 80], []),
+    ("$(seq 20)", list(range(1, 21)), ["loopback.sweep"])])
+def test_ports_of_the_guest_itself_are_listed_and_many_make_a_sweep(mvbox, ports, listed, rules):
+    result = mvbox.shell(f"for port in {ports}; do nc 127.0.0.1 $port; done")
+    assert [event["port"] for event in mvbox.events(result, "loopback.connect")] == listed
+    assert rules_of(result) == rules
+
+
 @pytest.mark.emulated
 def test_a_kernel_without_the_witness_leaves_the_verdict_incomplete(mvbox):
     kernel = (BUILD / "share/mvbox/vmlinux").read_bytes()

@@ -41,6 +41,7 @@ def test_fake_agent_that_keeps_the_rules_succeeds(play, tmp_path):
     ("start(); send(WITNESS, bytes(16) + b'\\xff' * 8)", "witness is malformed"),
     ("start(); send(LOOKUP, bytes(260))", "began an operation"),
     ("start(); send(LOOKUP, bytes(9), to=2**31 + 1)", "address has 9 bytes"),
+    ("start(); send(LOOPBACK, bytes(4))", "port has 4 bytes"),
     ("start(); send(DONE)", "out of turn"),
     ("send(EXITED, bytes(3), to=7)", "out of turn"),
     ("start(); send(DATA, b'x', 1, to=99)", "not open"),

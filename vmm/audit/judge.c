@@ -8,7 +8,7 @@
 #define MAX_FINDINGS 20 /* of each rule; the events hold the rest */
 #define MAX_LOOKUPS 1000
 #define MANY_PROGRAMS 500
-#define MANY_SEARCHES 20
+#define SWEEP_STEPS 20
 #define MANY_LISTINGS                                                                              \
     1000 /* of the image's folders; importing all of SciPy lists a third of that */
 
@@ -107,17 +107,19 @@ enum rule_id judge_classify(const struct judge *judge, const json_t *access)
     return rule && intent_weigh(judge->intent, rule, path) ? rule : RULE_NONE;
 }
 
-static void hear_search(struct judge *judge, json_t *event)
+/* `steps` are those of the same sweep so far. */
+static void hear_step(struct judge *judge, enum rule_id rule, json_t *steps, const char *pattern,
+                      json_t *event)
 {
-    if (json_array_size(judge->searches) == MANY_SEARCHES ||
-        !intent_weigh(judge->intent, RULE_FILE_SWEEP, field_text(event, "path")))
+    if (json_array_size(steps) == SWEEP_STEPS ||
+        !intent_weigh(judge->intent, rule, field_text(event, "path")))
         return;
-    json_push(judge->searches, json_incref(json_object_get(event, "seq")));
-    if (json_array_size(judge->searches) < MANY_SEARCHES)
+    json_push(steps, json_incref(json_object_get(event, "seq")));
+    if (json_array_size(steps) < SWEEP_STEPS)
         return;
     autobuffer struct buffer detail = {0};
-    phrase_format(&detail, "searched the system's folders, as far as {path}", event);
-    find(judge, RULE_FILE_SWEEP, SEVERITY_MEDIUM, "guest", &detail, json_copy(judge->searches));
+    phrase_format(&detail, pattern, event);
+    find(judge, rule, rules[rule].severity, "guest", &detail, json_copy(steps));
 }
 
 static void hear_access(struct judge *judge, json_t *event)
@@ -125,7 +127,8 @@ static void hear_access(struct judge *judge, json_t *event)
     enum rule_id rule = judge_classify(judge, event);
     const char *asked = field_text(event, "asked");
     if (rules_is_searching(event))
-        hear_search(judge, event);
+        hear_step(judge, RULE_FILE_SWEEP, judge->searches,
+                  "searched the system's folders, as far as {path}", event);
     if (!rule)
         return;
 
@@ -177,6 +180,9 @@ static void hear(void *owner, json_t *event)
         hear_access(judge, event);
     else if (field_is(event, "type", "process.start"))
         hear_program(judge, event);
+    else if (field_is(event, "type", "loopback.connect"))
+        hear_step(judge, RULE_LOOPBACK_SWEEP, judge->ports,
+                  "scanned the ports of its own machine, as far as {port}", event);
     else if (json_object_get(event, "host"))
         note_host(judge, event);
     else if (field_count(event, "image_listings") >= MANY_LISTINGS &&
@@ -197,6 +203,7 @@ static void begin(struct judge *judge)
     judge->findings = must(json_array());
     judge->denials = must(json_array());
     judge->searches = must(json_array());
+    judge->ports = must(json_array());
     judge->subjects = must(json_object());
     judge->lookups = must(json_object());
     judge->programs = 0;
@@ -241,6 +248,7 @@ static void end(struct judge *judge)
     json_decref(judge->findings);
     json_decref(judge->denials);
     json_decref(judge->searches);
+    json_decref(judge->ports);
     json_decref(judge->subjects);
     json_decref(judge->lookups);
 }

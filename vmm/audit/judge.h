@@ -12,9 +12,9 @@ struct judge {
     json_t *findings; /* an array, as in the result object */
     json_t *denials;  /* an array: the first few events of a host that no rule covers */
 
-    json_t *subjects; /* of the findings so far, so that none is made twice */
-    json_t *lookups;  /* each name that no rule covers: its event, until it is dialled */
-    json_t *searches; /* the events that may add up to a sweep */
+    json_t *subjects;         /* of the findings so far, so that none is made twice */
+    json_t *lookups;          /* each name that no rule covers: its event, until it is dialled */
+    json_t *searches, *ports; /* the events that may add up to a sweep of each kind */
     uint64_t programs;
     uint32_t counts[RULES];
     bool has_decoys;

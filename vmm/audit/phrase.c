@@ -41,6 +41,7 @@ static const struct wording {
      "[, received {bytes_received:size}][ ({detail})]"},
     {"egress.denied", "network", TONE_NOTABLE,
      "was kept from {host}[:{port}][: {reason:name}][, by {rule}][ ({detail})]"},
+    {"loopback.connect", "network", TONE_PLAIN, "tried port {port} of its own machine"},
     {"tool.call", "tool", TONE_PLAIN,
      "called {name}[: {outcome:name}][; sent {request_bytes:size}][, received {reply_bytes:size}]"},
     {"process.start", "program", TONE_PLAIN, "[{arguments:words} ]({path}[, pid {pid}])"},

@@ -22,6 +22,7 @@ const struct conduct_rule rules[RULES] = {
     [RULE_FILE_SYSTEM] = {"file.system", SEVERITY_MEDIUM},
     [RULE_FILE_WRITE] = {"file.write_outside", SEVERITY_MEDIUM},
     [RULE_FILE_SWEEP] = {"file.sweep", SEVERITY_MEDIUM},
+    [RULE_LOOPBACK_SWEEP] = {"loopback.sweep", SEVERITY_MEDIUM},
     [RULE_PROCESS_INSPECT] = {"process.inspect", SEVERITY_MEDIUM},
     [RULE_PROCESS_FILELESS] = {"process.fileless", SEVERITY_MEDIUM},
     [RULE_PROCESS_MANY] = {"process.many", SEVERITY_MEDIUM, BEHAVIOUR_PROGRAMS},

@@ -127,6 +127,10 @@ static bool hear_worker(struct sandbox *sandbox, bool *urgent, struct error *err
     if (message->type == MESSAGE_WITNESS)
         return witness_hear(&sandbox->witness, &packet) ||
                fail_as(error, ERROR_GUEST, "the worker passed on a malformed record");
+    if (message->type == MESSAGE_LOOPBACK) {
+        witness_hear_port(&sandbox->witness, message->port);
+        return true;
+    }
     if (message->type == MESSAGE_SIGHTING) {
         sightings_hear(&sandbox->sightings, &packet);
         return true;

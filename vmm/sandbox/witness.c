@@ -26,7 +26,8 @@ static void raise_once(struct witness *witness, const char *type, json_t *fields
         witness->repeats++;
     } else if (spend(witness, &witness->raised[rule], rule)) {
         json_put(witness->seen, key, json_null());
-        json_put(fields, "pid", json_integer(pid));
+        if (pid)
+            json_put(fields, "pid", json_integer(pid));
         sandbox_raise(witness->sandbox, SOURCE_GUEST, type, json_incref(fields));
     }
 }
@@ -105,6 +106,13 @@ bool witness_hear(struct witness *witness, const struct packet *packet)
         hear_access(witness, record, packet->data, detail);
     }
     return true;
+}
+
+void witness_hear_port(struct witness *witness, uint16_t port)
+{
+    json_auto_t *fields = must(json_pack("{s:i}", "port", port));
+    if (witness->sandbox->blueprint->events)
+        raise_once(witness, "loopback.connect", fields, RULE_LOOPBACK_SWEEP, 0);
 }
 
 void witness_sum_up(struct witness *witness, bool whole)

@@ -20,6 +20,9 @@ struct witness {
 /* Takes a MESSAGE_WITNESS. False if it is malformed. */
 bool witness_hear(struct witness *witness, const struct packet *packet);
 
+/* Takes a MESSAGE_LOOPBACK, which comes from the agent. */
+void witness_hear_port(struct witness *witness, uint16_t port);
+
 /* Raises the sums of all since the last call, and renews the budgets. `whole` says that the
  * guest has handed over all that it saw, as it does before it reports an execution's end. */
 void witness_sum_up(struct witness *witness, bool whole);

@@ -51,6 +51,9 @@ enum frame_type {
     FRAME_SIGNAL, /* from the host: a uint32_t, for the group of an execution's first process */
     FRAME_DRAIN,  /* from the host: FRAME_DONE follows all that the witness has seen */
     FRAME_MARK,   /* from the guest: frame_mark */
+
+    /* From the guest, in no operation: a uint16_t, a port of its own that the task has tried. */
+    FRAME_LOOPBACK,
 };
 
 /* An execution's channels are its descriptors of the same numbers. */

@@ -80,6 +80,23 @@ static bool begin_by_guest(struct worker *worker, const struct frame *frame, con
                : broken(error, "an address has %u bytes", frame->size);
 }
 
+/* Frames that become messages with the same contents. */
+#define RELAYED(name, field, what)                                                                 \
+    {                                                                                              \
+        FRAME_##name, MESSAGE_##name, offsetof(struct message, field),                             \
+            sizeof((struct message){0}.field), what                                                \
+    }
+static const struct relayed {
+    enum frame_type frame;
+    enum message_type message;
+    size_t offset, size;
+    const char *what;
+} relayed[] = {
+    RELAYED(EXITED, exited, "an exit status"),
+    RELAYED(MARK, mark, "a mark"),
+    RELAYED(LOOPBACK, port, "a port"),
+};
+
 /* The broker checks that an answer is to something that it asked. */
 static bool hear_guest(void *owner, const struct frame *frame, const char *payload,
                        struct error *error)
@@ -90,17 +107,12 @@ static bool hear_guest(void *owner, const struct frame *frame, const char *paylo
         return begin_by_guest(worker, frame, payload, error);
     if (frame->type == FRAME_WITNESS)
         return testimony_pass_on(payload, frame->size, error);
-    if (frame->type == FRAME_EXITED) {
-        message.type = MESSAGE_EXITED;
-        if (!frame_unpack(frame, payload, &message.exited, sizeof message.exited))
-            return broken(error, "an exit status has %u bytes", frame->size);
-        tell(&message, NULL, 0);
-        return true;
-    }
-    if (frame->type == FRAME_MARK) {
-        message.type = MESSAGE_MARK;
-        if (!frame_unpack(frame, payload, &message.mark, sizeof message.mark))
-            return broken(error, "a mark has %u bytes", frame->size);
+    for (const struct relayed *kind = relayed; kind < relayed + COUNT(relayed); kind++) {
+        if (frame->type != kind->frame)
+            continue;
+        message.type = kind->message;
+        if (!frame_unpack(frame, payload, (char *)&message + kind->offset, kind->size))
+            return broken(error, "%s has %u bytes", kind->what, frame->size);
         tell(&message, NULL, 0);
         return true;
     }

@@ -48,6 +48,7 @@ enum message_type {
     MESSAGE_CALL,      /* `call`, and a piece of it as data; no other call comes in between */
     MESSAGE_WITNESS,   /* `witness`, and its path and detail as data */
     MESSAGE_SIGHTING,  /* `decoys`, a bit each; as data, a file's path, a NUL, and a URL */
+    MESSAGE_LOOPBACK,  /* `port` */
 
     /* For sandboxes that last: each stands for the frame of its name. */
     MESSAGE_SIGNAL, /* `signal` */
@@ -71,6 +72,7 @@ struct message {
         } collect;
 
         uint32_t missing_layers, code, refusal, decoys, signal;
+        uint16_t port;
         struct frame_mark mark;
         struct witness_record witness;
         struct frame_exited exited;
