@@ -143,11 +143,41 @@ def evaluate(code: types.CodeType, namespace: dict[str, Any]) -> object:
     return namespace["__loop__"].run_until_complete(value)
 
 
+def decode_cell(body: bytes, name: str) -> str:
+    try:
+        return importlib.util.decode_source(body)
+    except (SyntaxError, UnicodeError):
+        pass
+    compile(body, name, "exec")  # whose error names the line
+    return body.decode()
+
+
+def translate_magic(source: str, error: SyntaxError) -> str | None:
+    """Few cells have one, so magics.py is loaded late, and under no name that a task may use."""
+    spec: Any = importlib.util.spec_from_file_location("", f"{os.path.dirname(__file__)}/magics.py")
+    magics: Any = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(magics)
+    translated: str | None = magics.translate(source, error)
+    return translated
+
+
+def parse_cell(source: str, name: str, flags: int) -> Any:
+    while True:
+        try:
+            return compile(source, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
+        except SyntaxError as error:
+            translated = translate_magic(source, error) if "!" in source or "%" in source else None
+            if translated is None:
+                raise
+            source = translated
+
+
 def compile_cell(body: bytes, name: str) -> tuple[types.CodeType, types.CodeType | None]:
     """Returns the code of the statements, and that of the last expression if it is shown."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    tree: Any = compile(body, name, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
-    lines = [line + "\n" for line in importlib.util.decode_source(body).split("\n")]
+    source = decode_cell(body, name)
+    tree = parse_cell(source, name, flags)
+    lines = [line + "\n" for line in source.split("\n")]
     linecache.cache[name] = (len(body), None, lines, name)
 
     last = None

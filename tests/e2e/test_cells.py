@@ -89,6 +89,39 @@ def test_syntax_error_names_its_line(mvbox):
     assert 'File "cell.py", line 2' in result["stderr"] and "runner" not in result["stderr"]
 
 
+def test_magics_of_a_notebook_work_and_their_look_alikes_are_left_alone(mvbox):
+    result = mvbox.cell("""
+        %matplotlib inline
+        folder = "a b"
+        !mkdir "{folder}"; echo "it's" \\
+            $folder $HOME {other}; false
+        %cd "$folder"
+        %env GREETING=hi there
+        for number in 1, 2:
+            lines = !echo {number} $GREETING; pwd
+        text = '''
+        !kept'''
+        (lines, text, 7
+        % 4)
+        """)
+    assert output_of(result) == "it's a b /home/task {other}\n"
+    assert result["results"] == [{"text": "(['2 hi there', '/task/a b'], '\\n!kept', 3)"}]
+
+
+@pytest.mark.parametrize("code, output, error", [
+    ("%%bash\necho $((6 * 7))\nexit 3", "42\n", "exit status 3"),
+    ("!echo a \\\n b\n1 / 0", "a b\n", "line 3, in <module>\n    1 / 0"),
+    ("!true\n%timeit 1", "", "there is no %timeit here, only ! %pip")])
+def test_cell_with_magics_fails_with_its_own_lines(mvbox, code, output, error):
+    result = mvbox.cell(code)
+    assert (result["exit_code"], result["stdout"]) == (1, output) and error in result["stderr"]
+
+
+def test_cell_that_is_not_utf8_names_its_line(mvbox):
+    done = mvbox("run", "--code", "-", input=b"1\n2\n'\xe9'")
+    assert done.returncode == 1 and b'"cell.py", line 3' in done.stderr
+
+
 def test_task_cannot_forge_more_than_its_own_results(mvbox):
     result = mvbox.cell(r"import os; os.write(4, b'\xff' * 64); os._exit(3)")
     assert (result["status"], result["exit_code"], result["truncated"]) == ("exited", 3, True)
