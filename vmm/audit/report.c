@@ -134,6 +134,7 @@ static void put_behaviour(const struct story *story, FILE *out)
     static const struct {
         const char *title, *prefix;
     } kinds[] = {{"Its use of the network", "egress."},
+                 {"Ports of its own machine", "loopback."},
                  {"Its use of files outside /task", "file."},
                  {"System calls", "syscall."},
                  {"Tools", "tool."},
