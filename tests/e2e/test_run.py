@@ -39,6 +39,11 @@ def test_status_tells_endings_apart(mvbox, command, status, exit_code, signal, c
         status, exit_code, signal, code]
 
 
+def test_death_by_a_signal_is_said(mvbox):
+    done = mvbox.run("sh", "-c", "kill -SEGV $$")
+    assert done.stderr == b"mvbox: the task died of signal 11 (Segmentation fault)\n"
+
+
 def test_arguments_arrive_as_they_are(mvbox):
     words = ["", "two words", "--json", "é\n$HOME", "*"]
     assert output_of(mvbox.result("--", "printf", "[%s]", *words)) == "".join(

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/io.h"
@@ -116,6 +117,10 @@ void run_explain(const struct task *task, const struct task_plan *plan)
             say("warning: ran without the protection '%s'; see 'mvbox doctor'", layers[i].name);
     explain_files(&task->outputs);
     explain_limits(task, plan);
+    /* As a shell does, which keeps quiet about a reader that has left. */
+    int signal = task->execution.exit.signal;
+    if (task->status == STATUS_SIGNALED && signal != SIGPIPE)
+        say("the task died of signal %d (%s)", signal, strsignal(signal));
     if (task->status != STATUS_CANCELLED)
         vm_show_log(buffer_data(&task->kernel_log), task->kernel_log.size);
     if (task->failed && task->status != STATUS_STOPPED)
