@@ -77,6 +77,10 @@ def test_every_option_of_the_help_is_in_the_manual(mvbox):
     assert [option for option in options - {"--help"} if f"`{option}" not in manual] == []
 
 
+def test_help_with_a_command_is_the_help_of_that_command(mvbox):
+    assert mvbox("help", "audit").stdout == mvbox("audit", "--help").stdout != mvbox("help").stdout
+
+
 def test_doctor_boots_a_vm(mvbox):
     done = mvbox("doctor", "--json")
     checks = {check["name"]: check for check in json.loads(done.stdout)["checks"]}

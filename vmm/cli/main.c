@@ -65,6 +65,10 @@ int main(int count, char **words)
         show_help(stderr);
         return EXIT_ERROR;
     }
+    if (count == 3 && strcmp(words[1], "help") == 0) {
+        words[1] = words[2];
+        words[2] = "--help";
+    }
     for (size_t i = 0; i < COUNT(commands); i++)
         if (strcmp(words[1], commands[i].name) == 0)
             return commands[i].run(words + 2);
