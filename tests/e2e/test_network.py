@@ -1,6 +1,7 @@
 """Real clients in a guest, through the gateway, to servers in a network namespace that leads
 nowhere. tests/gateway has the gateway's own rules in full."""
 import base64
+import contextlib
 import hashlib
 import io
 import os
@@ -95,9 +96,10 @@ def test_a_secret_is_in_the_memory_of_neither_the_machine_nor_the_worker(box):
             for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
                 span, access, *_ = line.split()
                 start, end = (int(address, 16) for address in span.split("-"))
-                if access.startswith("rw") and VALUE.encode() in os.pread(
-                        memory.fileno(), end - start, start):
-                    return True
+                with contextlib.suppress(OSError):  # it has been unmapped since
+                    if access.startswith("rw") and VALUE.encode() in os.pread(
+                            memory.fileno(), end - start, start):
+                        return True
         return False
 
     broker = box.idle("--memory", "64M", "--secret", "KEY@api.test").pid
