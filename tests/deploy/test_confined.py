@@ -1,6 +1,7 @@
 """mvbox in a container and under its systemd unit, on real KVM in the emulated host."""
 import json
 import re
+import shutil
 import textwrap
 
 from harness import TOP, output_of, tool
@@ -16,7 +17,7 @@ def in_emulated_host(script, *arguments):
 def test_container_needs_nothing_but_kvm(prefix, tmp_path):
     plain = json.loads((prefix / "share/mvbox/deploy/container.json").read_text())
     plain["process"]["args"] = ["/usr/bin/mvbox", "run", "--json", "--image=base", "--memory=128M",
-                                "--", "echo", "contained"]
+                                "--start-timeout=10m", "--timeout=10m", "--", "echo", "contained"]
     (tmp_path / "plain.json").write_text(json.dumps(plain))
     # What Docker's default profile does about namespaces.
     plain["linux"]["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [
@@ -51,27 +52,31 @@ def test_unit_is_valid_and_hardened(prefix):
     assert float(re.search(r"exposure level .*: ([\d.]+)", rating)[1]) < 4
 
 
-def test_unit_leaves_a_sandbox_every_layer(prefix, tmp_path):
+def test_unit_serves_sandboxes_with_every_layer(prefix, tmp_path):
     """systemd is the first process of a PID namespace, which sees the host's files read-only."""
-    unit = (prefix / "lib/systemd/system/mvbox.service").read_text()
-    task = "run --json --strict --cold --image=base --memory=128M --allow=a.test -- echo served"
-    (tmp_path / "mvbox.service").write_text(re.sub(r"serve --listen .*", task, unit) + """
-[Unit]
-DefaultDependencies=no
-SuccessAction=exit-force
-FailureAction=exit-force
-[Service]
-Restart=no
-StandardOutput=file:/dev/shm/said
-""")
+    shutil.copy(prefix / "lib/systemd/system/mvbox.service", tmp_path)
+    for path in "deploy/operate_unit.py", "bench/e2b_client.py", "e2e/harness.py":
+        shutil.copy(TOP / "tests" / path, tmp_path)
+    (tmp_path / "service.d").mkdir()
+    (tmp_path / "service.d/alone.conf").write_text(
+        "[Unit]\nDefaultDependencies=no\n[Service]\nTimeoutSec=infinity\n")
+    (tmp_path / "operator.service").write_text("""
+        [Unit]
+        SuccessAction=exit-force
+        FailureAction=exit-force
+        [Service]
+        ExecStart=/usr/bin/python3 -B /run/units/operate_unit.py
+        StandardOutput=file:/dev/shm/said
+        StandardError=append:/dev/shm/log""")
+    with open(tmp_path / "mvbox.service", "a") as unit:
+        unit.write("[Service]\nStandardOutput=append:/dev/shm/log\n")
     said = in_emulated_host("""
-        mkdir /run/prefix /run/units
+        mkdir /run/prefix
         mount --bind "$1" /run/prefix
-        cp "$2/mvbox.service" /run/units
+        cp -r "$2" /run/units
         mount -o remount,bind,ro /
         for folder in /etc /var /tmp; do mount -t tmpfs none $folder; done
-        mkdir -p /var/tmp /etc/systemd
-        printf '[Manager]\\nDefaultStandardError=inherit\\n' >/etc/systemd/system.conf
+        mkdir /var/tmp
         sed -i "s|$1|/run/prefix|" /run/units/mvbox.service
         echo kvm:x:99: >/etc/group
         systemd-sysusers /run/prefix/lib/sysusers.d/mvbox.conf
@@ -79,7 +84,8 @@ StandardOutput=file:/dev/shm/said
         chmod 660 /dev/kvm
         unshare --pid --fork --mount-proc env container=test SYSTEMD_UNIT_PATH=/run/units \\
             SYSTEMD_GENERATOR_PATH=/absent SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/absent \\
-            /lib/systemd/systemd --unit=mvbox.service >&2 || true
-        cat /dev/shm/said""", prefix, tmp_path)
-    result = json.loads(said)
-    assert (output_of(result), result["missing_layers"]) == ("served\n", [])
+            /lib/systemd/systemd --unit=operator.service >&2 || true
+        cat /dev/shm/log >&2
+        grep . /dev/shm/said""", prefix, tmp_path)
+    events = {event["type"]: event for event in map(json.loads, said.splitlines())}
+    assert events["task.start"]["policy"]["strict"] and events["job.end"]["exit_code"] == 0

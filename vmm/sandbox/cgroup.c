@@ -87,6 +87,13 @@ static int find_parent(void)
     return is_delegated(above) && prepare(above) ? take_fd(&above) : -1;
 }
 
+void cgroup_make_room(void)
+{
+    const char *named = getenv("MVBOX_CGROUP");
+    int parent = named && *named ? -1 : find_parent();
+    close_fd(&parent);
+}
+
 /* Outlives the broker, even one that is killed, for as long as it takes to clean up. */
 static _Noreturn void janitor_main(int parent, const char *name, int lifeline)
 {

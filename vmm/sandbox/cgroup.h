@@ -14,5 +14,9 @@ struct cgroup {
 bool cgroup_create(struct cgroup *cgroup, const char *id, uint64_t cpus, uint64_t memory,
                    struct error *error);
 
+/* For a process that starts brokers. None of them will be alone in a delegated cgroup, as it must
+ * be to divide that, so this does it ahead of them. */
+void cgroup_make_room(void);
+
 /* Has the cgroup emptied and removed, without waiting for that. */
 void cgroup_release(struct cgroup *cgroup);

@@ -10,6 +10,7 @@
 #include "audit/lines.h"
 #include "base/io.h"
 #include "base/spawn.h"
+#include "sandbox/cgroup.h"
 
 /* More than the guest's last report, the gateway and the alerts may take together. */
 #define END_MS 30000
@@ -90,6 +91,7 @@ bool lease_open(struct lease *lease, struct loop *loop, const char *mvbox, json_
                                 .cgroup = -1,
                                 .variables = environ};
     struct child child;
+    cgroup_make_room();
     if (!spawn_start(&spawn, &child, error))
         return false;
     lease->pid = child.pid;
