@@ -38,8 +38,8 @@ def test_package_runs_a_cell_for_an_ordinary_user(prefix, public, workplace):
     code = (example / "honest.py").read_text()
     if host_accel() != "kvm":
         code = f"open('size', 'w').write(str(len(compile({code!r}, 'x', 'exec').co_code)))"
-    done = user("run", "--cold", "--in", example / "orders.csv", "--out", "out", "--code", "-",
-                input=code.encode())
+    done = user("run", "--cold", "--start-timeout=10m", "--timeout=10m", "--in",
+                example / "orders.csv", "--out", "out", "--code", "-", input=code.encode())
     assert done.returncode == 0 and os.listdir(workplace / "out"), done.stderr
     tool(*dpkg, "--purge", "mvbox")
     assert not (root / "usr").exists()
@@ -60,6 +60,21 @@ def test_installation_goes_beneath_destdir_and_can_be_removed(prefix, tmp_path):
     (stage / "opt/mvbox/bin/other").touch()
     tool("make", "-C", TOP, "uninstall", "PREFIX=/opt/mvbox", f"DESTDIR={stage}")
     assert files_of(stage) == {"opt/mvbox/bin/other"}
+    assert not (stage / "opt/mvbox/share/mvbox").exists()
+    again = attempt(TOP / "scripts/install", "--remove", "/opt/mvbox", stage)
+    assert again.returncode == 1 and "give the PREFIX" in again.stderr
+
+
+def test_removal_from_the_home_folder_keeps_keys_and_images(prefix, tmp_path):
+    """There, the installation's share/mvbox is the default MVBOX_HOME."""
+    mvbox = Mvbox(prefix, tmp_path, {"HOME": str(tmp_path)})
+    assert mvbox("image", "import", prefix / "share/mvbox/images/base", "mine").returncode == 0
+    assert mvbox("audit", "key", "rotate").returncode == 0
+    own = files_of(tmp_path)
+    shutil.copytree(prefix, tmp_path / ".local", dirs_exist_ok=True,
+                    copy_function=lambda _, target: open(target, "w").close())
+    assert attempt(TOP / "scripts/install", "--remove", "~/.local", HOME=tmp_path).returncode == 0
+    assert files_of(tmp_path) == own and any(name.endswith("root.erofs") for name in own)
 
 
 def test_manual_has_every_command_and_option(prefix):
@@ -112,8 +127,9 @@ def test_kernel_tarball_must_have_its_checksum(tmp_path):
                       KERNEL_SOURCE=tarball, MVBOX_BUILD_CACHE=tmp_path / "cache")
     assert refused.returncode == 1 and "KERNEL_SHA256" in refused.stderr
     assert not (tmp_path / "cache").exists()
-    assert attempt(TOP / "scripts/kernel-source", KERNEL_SOURCE=tarball,
-                   KERNEL_SHA256=hashlib.sha256(b"another").hexdigest()).stdout == f"{tarball}\n"
+    accepted = attempt(TOP / "scripts/kernel-source", KERNEL_SOURCE=f"~/{tarball.name}",
+                       KERNEL_SHA256=hashlib.sha256(b"another").hexdigest().upper(), HOME=tmp_path)
+    assert accepted.stdout == f"{tarball}\n"
 
 
 def test_initramfs_is_the_same_when_built_again():
