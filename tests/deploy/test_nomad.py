@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 from harness import (AS_USER, Mvbox, children, conda_package, host_accel, host_environment,
@@ -32,7 +33,7 @@ def descendants(parent):
 class Nomad:
     def __init__(self, program, agent):
         self.program = program
-        wait_until(lambda: "nomad" in children(agent.pid))
+        wait_until(lambda: "nomad" in children(agent.pid), PATIENCE)
         self.pid = children(agent.pid)["nomad"]
 
     def words(self, *arguments):
@@ -67,16 +68,15 @@ def nomad(workplace):
             stderr=log) as agent:
         try:
             nomad = Nomad(program, agent)
-            wait_until(nomad.is_ready)
+            wait_until(nomad.is_ready, PATIENCE)
             yield nomad
         finally:
             agent.kill()
 
 
-def most_at_once(allocations):
-    spans = [(state["StartedAt"], state["FinishedAt"])
-             for allocation in allocations for state in allocation["TaskStates"].values()]
-    return max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
+def time_of(allocation, kind):
+    return next(event["Time"] for event in allocation["TaskStates"]["run"]["Events"]
+                if event["Type"] == kind)
 
 
 @pytest.fixture
@@ -98,22 +98,23 @@ def test_more_jobs_than_fit_are_each_run_once(nomad, user, workplace):
     (workplace / "inputs/factor").write_text("3")
     job = ["job", "run", "-detach", "-var=user=", "-var=memory_mib=128",
            *(f"-var={name}={workplace}/{name}" for name in ["home", "inputs", "results"]),
-           f'-var=options=["--image={workplace}/small"]']
+           f'-var=options=["--image={workplace}/small", "--start-timeout=10m"]']
     specification = user.prefix / "share/mvbox/deploy/mvbox.nomad.hcl"
 
     nomad(*job, specification)
     unplaced = nomad.dispatch("1")
-    wait_until(lambda: any(item["FailedTGAllocs"] for item in nomad.get("evaluations")))
+    wait_until(lambda: any(item["FailedTGAllocs"] for item in nomad.get("evaluations")), PATIENCE)
     assert "${meta.mvbox_accel} = kvm" in nomad("job", "status", unplaced)
     nomad("job", "stop", "-detach", "-purge", unplaced)
 
     nomad("node", "meta", "apply", f"mvbox_accel={host_accel()}")
     nomad(*job, f"-var=accel={host_accel()}", specification)
-    stopped = nomad.dispatch("import time\nprint('up')\ntime.sleep(3600)", timeout="1h")
-    wait_until(lambda: list(workplace.glob("home/audit/*/events.jsonl")))
-    failing = nomad.dispatch("1 / 0")
+    stopped = nomad.dispatch("import os\nprint('up')\nos.system('sleep 3600')", timeout="1h")
+    wait_until(lambda: any('["sleep",' in path.read_text()
+                           for path in workplace.glob("home/audit/*/events.jsonl")), PATIENCE)
+    failing = nomad.dispatch("1 / 0", timeout="1h")
     cell = "open('product', 'w').write(str({} * int(open('factor').read())))"
-    others = [nomad.dispatch(cell.format(number), input="factor", session=number)
+    others = [nomad.dispatch(cell.format(number), input="factor", session=number, timeout="1h")
               for number in range(JOBS - 2)]
 
     def delivery(name):
@@ -124,9 +125,11 @@ def test_more_jobs_than_fit_are_each_run_once(nomad, user, workplace):
 
     wait_until(lambda: len(list(workplace.glob("results/dispatch-*"))) >= 2, PATIENCE)
     assert "mvbox-worker" in descendants(nomad.pid)
+    stopped_at = time.time_ns()
     nomad("job", "stop", "-detach", stopped)
     wait_until(lambda: len(list(workplace.glob("results/dispatch-*"))) == JOBS, PATIENCE)
-    wait_until(lambda: all(item["ClientStatus"] != "running" for item in nomad.get("allocations")))
+    wait_until(lambda: all(item["ClientStatus"] in ("complete", "failed")
+                           for item in nomad.get("allocations")), PATIENCE)
 
     assert (result(stopped)["status"], result(stopped)["stdout"]) == ("cancelled", "up\n")
     assert "ZeroDivisionError" in result(failing)["stderr"]
@@ -140,8 +143,13 @@ def test_more_jobs_than_fit_are_each_run_once(nomad, user, workplace):
     allocations = nomad.get("allocations")
     assert len(allocations) == len(list(workplace.glob("home/audit/*/events.jsonl"))) == JOBS
     assert [item["JobID"] for item in allocations if item["ClientStatus"] == "failed"] == [failing]
-    assert most_at_once(allocations) == AT_ONCE
-    assert not [name for name in descendants(nomad.pid) if name.startswith(("mvbox", "qemu"))]
+    # Nomad may give a job's room to another as soon as it is asked to stop it.
+    spans = [(time_of(item, "Started"),
+              stopped_at if item["JobID"] == stopped else time_of(item, "Terminated"))
+             for item in allocations]
+    assert max(sum(start <= now < end for start, end in spans) for now, _ in spans) == AT_ONCE
+    wait_until(lambda: not any(name.startswith(("mvbox", "qemu"))
+                               for name in descendants(nomad.pid)))
 
 
 @pytest.fixture
@@ -171,6 +179,14 @@ def test_only_a_retryable_error_is_tried_again(task, tmp_path):
     assert (tmp_path / "calls").read_text().split() == ["run", "run"]
     error = json.loads((tmp_path / "data/d/result.json").read_text())["error"]
     assert (error["code"], error["retryable"]) == ("image", False)
+
+
+@pytest.mark.parametrize("written", ["", '{"id": "'])
+def test_mvbox_that_was_killed_is_not_run_again(task, tmp_path, written):
+    (tmp_path / "bin/mvbox").write_text(
+        f"#!/bin/sh\necho $1 >>{tmp_path}/calls\nprintf '{written}'\nkill -KILL $$\n")
+    assert task().returncode == 137 and (tmp_path / "calls").read_text() == "run\n"
+    assert (tmp_path / "data/d/result.json").read_text() == written
 
 
 @pytest.mark.parametrize("key, value", [("input", "a/b"), ("input", ".."), ("image", "/own")])
