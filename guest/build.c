@@ -14,6 +14,7 @@
 #include "wire/walk.h"
 
 #define CHANGES "/.mvbox/changes"
+#define WHITEOUT ".wh."
 #define BLOCK 512
 #define LONG_NAME 'L' /* GNU's entries that hold the next one's path, */
 #define LONG_LINK 'K' /* and its target */
@@ -147,12 +148,13 @@ static bool put_entry(const struct walk *walk, void **names)
         put_header(DIRTYPE, walk->path, "", status, 0);
         snprintf(text, sizeof text, CHANGES "/%s", walk->path);
         getxattr(text, "trusted.overlay.opaque", &opaque, 1);
-        snprintf(text, sizeof text, "%s/.wh..wh..opq", walk->path);
+        snprintf(text, sizeof text, "%s/" WHITEOUT WHITEOUT ".opq", walk->path);
         if (opaque == 'y')
             put_header(REGTYPE, text, "", status, 0);
     } else {
         const char *name = basename(walk->path);
-        snprintf(text, sizeof text, "%.*s.wh.%s", (int)(name - walk->path), walk->path, name);
+        snprintf(text, sizeof text, "%.*s" WHITEOUT "%s", (int)(name - walk->path), walk->path,
+                 name);
         put_header(REGTYPE, text, "", status, 0);
     }
     return true;
@@ -170,6 +172,9 @@ static bool pack(struct error *error)
             return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(error, "cannot write");
         if (walk.cut_off)
             return fail(error, "'/%.200s' is nested too deeply", walk.path);
+        if (strncmp(basename(walk.path), WHITEOUT, strlen(WHITEOUT)) == 0)
+            return fail(error, "no name in an image can begin with " WHITEOUT ": rename '/%.200s'",
+                        walk.path);
         if (!put_entry(&walk, &names))
             return fail_errno(error, "cannot read '/%.200s'", walk.path);
     }

@@ -107,7 +107,11 @@ class Layout:
         kind = "index" if "manifests" in document else "manifest"
         top = self.store(document, mediaType=f"application/vnd.oci.image.{kind}.v1+json",
                          annotations={"org.opencontainers.image.ref.name": "app"})
-        (self.path / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": [top]}))
+        self.list([top])
+
+    def list(self, descriptors):
+        (self.path / "index.json").write_text(
+            json.dumps({"schemaVersion": 2, "manifests": descriptors}))
 
 
 def for_platforms(path, *processors):

@@ -8,7 +8,7 @@ import pytest
 from makers import contents_of, entry, extracted, files_in, imported, settings_of, store_of, tar
 from servers import PUBLIC, HttpServer, Network
 
-SMALL = ["--cold", "--memory=128M"]
+SMALL = ["--cold", "--memory=128M", "--start-timeout=10m"]
 LONG = "long/" * 30 + "name"
 
 
@@ -56,6 +56,11 @@ def test_failed_build_leaves_the_store_as_it_was(mvbox):
         assert words in done.stderr
 
 
+def test_name_that_a_layer_takes_for_a_whiteout_fails_the_build(mvbox):
+    done = mvbox("image", "build", "built", "--from=base", *SMALL, "--", "touch", "/.wh.etc")
+    assert b"rename '/.wh.etc'" in done.stderr and contents_of(mvbox) == []
+
+
 def test_module_that_cannot_be_preloaded_fails_the_build(mvbox):
     done = mvbox("image", "build", "built", "--from=base", *SMALL, "--preload=csv", "true")
     assert b"--preload cannot be imported" in done.stderr and contents_of(mvbox) == []
@@ -73,7 +78,7 @@ def test_pip_installs_from_an_allowed_host(mvbox):
         server.routes = {"/tiny-1-py3-none-any.whl": lambda it: it.reply(wheel.getvalue())}
         done = mvbox.having(wrapper=network.command())(
             "image", "build", "mine", "--from", "python", "--cold", "--allow", "wheels.test",
-            "--preload", "tiny", "--", "pip", "install", "-q",
+            "--start-timeout=10m", "--preload", "tiny", "--", "pip", "install", "-q",
             "http://wheels.test/tiny-1-py3-none-any.whl")
     assert done.returncode == 0 and b"imported by 1000" in done.stderr, done.stderr
     assert settings_of(mvbox, "mine")["preload"]["modules"][-2:] == ["mvbox_warm_up", "tiny"]

@@ -2,8 +2,8 @@
 import gzip
 import json
 import os
+import re
 import shutil
-import socket
 import stat
 import subprocess
 import tarfile
@@ -13,6 +13,7 @@ from harness import shown_on_a_terminal, wait_until
 from makers import (PROGRAM, Layout, entry, extracted, files_in, folder, for_platforms, hardlink,
                     imported, refusal, settings_of, store_of, symlink, tar, tool)
 
+MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 # bcrypt of "opensesame"
 ACCOUNT = "tester:$2y$05$S39f1gVv2FIV3ipJr4Od6OXPgA1P1CwC4U2GefjDJwBbayk5vzrTC"
 
@@ -44,6 +45,39 @@ def test_archive_of_docker_25_is_read_by_either_of_its_lists(mvbox, layout):
     assert imported(mvbox, "layout") == identity
     (layout.path / "index.json").write_text('{"schemaVersion": 2, "manifests": null}')
     assert imported(mvbox, "layout") == identity
+
+
+def test_dockers_own_store_is_read_by_the_list_that_docker_reads(mvbox, layout):
+    """Docker 25.0.0 has the layers of the OCI manifest out of order."""
+    layout.add(tar(entry("etc/motd", b"hello")))
+    identity, manifest = imported(mvbox, "layout"), layout.manifest()
+    config, *layers = (str(layout.blob(part).relative_to(layout.path))
+                       for part in [manifest["config"], *manifest["layers"]])
+    layout.point_at({**manifest, "layers": manifest["layers"][::-1]})
+    (layout.path / "repositories").write_text("{}")
+    (layout.path / "manifest.json").write_text(
+        json.dumps([{"Config": config, "RepoTags": ["app:1"], "Layers": layers}]))
+    assert imported(mvbox, "layout", "app", "--ref=docker.io/library/app:1") == identity
+
+
+def test_what_lies_beside_an_image_is_passed_over(mvbox, layout):
+    """Docker with containerd's store lists attestations and signatures, with no platform."""
+    identity = imported(mvbox, "layout")
+
+    def beside(config, kind="application/vnd.oci.image.config.v1+json", **fields):
+        return layout.store({"schemaVersion": 2, "config": layout.store(config, mediaType=kind),
+                             "layers": [layout.store(b"no tar")], **fields}, mediaType=MANIFEST)
+
+    others = [beside({"architecture": "unknown", "os": "unknown"}),
+              beside({"architecture": "", "os": ""}),
+              beside({}, artifactType="application/vnd.dev.sigstore.bundle.v0.3+json"),
+              beside(b"no JSON", "application/vnd.cncf.helm.config.v1+json"),
+              layout.store(b"<xml/>", mediaType="application/xml"),
+              {"mediaType": MANIFEST, "digest": "sha256:" + "0" * 64}]
+    layout.list([*others, *layout.descriptors()])
+    assert imported(mvbox, "layout") == identity
+    layout.list(others[:-1])
+    assert refusal(mvbox, "layout").endswith("it holds no image\n")
 
 
 def test_root_as_a_folder_or_a_tar_gives_the_same_image(mvbox, tmp_path):
@@ -87,6 +121,14 @@ def test_layers_made_by_umoci_from_changes_apply_as_umoci_applies_them(mvbox, tm
     tool("umoci", "repack", "--image", layout.name, tmp_path / "work")
     imported(mvbox, "layout")
     assert files_in(extracted(mvbox) / "data") == files_in(data) and len(files_in(data)) == 3
+
+
+def test_whiteouts_of_a_folder_that_became_a_link_spare_its_target(mvbox, tmp_path):
+    lower = tar(PROGRAM, entry("lib/a", b"old"), entry("usr/lib/a", b"kept"))
+    upper = tar(symlink("lib", "usr/lib"), entry("lib/.wh.a"), entry("lib/.wh..wh..opq"))
+    Layout(tmp_path / "layout").add(lower).add(upper)
+    imported(mvbox, "layout")
+    assert (extracted(mvbox) / "lib/a").read_text() == "kept"
 
 
 def test_whiteouts_hide_only_what_lower_layers_gave(mvbox, tmp_path):
@@ -152,35 +194,55 @@ def test_index_gives_the_image_for_this_processor(mvbox, tmp_path):
     assert "docker pull --platform linux/amd64" in refusal(mvbox, "all")
 
 
+def test_index_need_not_give_platforms(mvbox, tmp_path):
+    layout = for_platforms(tmp_path / "all", "arm64", "amd64")
+    index = layout.manifest()
+    for variant in index["manifests"]:
+        del variant["platform"]
+    layout.point_at(index)
+    imported(mvbox, "all")
+    assert (extracted(mvbox) / "built-for").read_text() == "amd64"
+
+
 def test_source_with_several_images_needs_a_choice(mvbox, tmp_path):
     for tag in "one", "two":
-        Layout(tmp_path / "layout", tag).add(tar(PROGRAM, entry("tag", tag.encode())))
+        layout = Layout(tmp_path / "layout", tag).add(tar(PROGRAM, entry("tag", tag.encode())))
     assert "choose one with --ref: one, two" in refusal(mvbox, "layout")
     assert "names none" in refusal(mvbox, "layout", "--ref", "three")
-    imported(mvbox, "layout", "app", "--ref", "two")
+    two = imported(mvbox, "layout", "app", "--ref", "two")
     assert (extracted(mvbox) / "tag").read_text() == "two"
+
+    # As after "docker save one two".
+    layout.list([{**item, "annotations": {"org.opencontainers.image.ref.name": "latest",
+                                          "io.containerd.image.name": f"example.com/{name}:latest"}}
+                 for name, item in zip(["one", "two"], layout.descriptors())])
+    assert "several images" in refusal(mvbox, "layout", "--ref", "latest")
+    assert imported(mvbox, "layout", "app", "--ref", "two:latest") == two
+
+    layout.list([{**item, "annotations": {}} for item in layout.descriptors()])
+    _, second = re.findall(r"\b[0-9a-f]{12}\b", refusal(mvbox, "layout"))
+    assert imported(mvbox, "layout", "app", "--ref", second) == two
 
 
 @pytest.fixture
 def registry(tmp_path):
     """Debian's docker-registry on loopback, which asks for a login."""
-    with socket.create_server(("127.0.0.1", 0)) as reserved:
-        address = reserved.getsockname()
     (tmp_path / "accounts").write_text(ACCOUNT)
     (tmp_path / "registry.yml").write_text(json.dumps({
-        "version": 0.1, "http": {"addr": "%s:%d" % address},
+        "version": 0.1, "http": {"addr": "127.0.0.1:0"},
         "storage": {"filesystem": {"rootdirectory": str(tmp_path / "registry")}},
         "auth": {"htpasswd": {"realm": "test", "path": str(tmp_path / "accounts")}}}))
+    log = tmp_path / "registry.log"
 
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(address) == 0
+    def address():
+        return re.search(r'listening on (127\.0\.0\.1:\d+)"', log.read_text())
 
-    with subprocess.Popen(["docker-registry", "serve", tmp_path / "registry.yml"],
-                          stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+    with open(log, "w") as file, subprocess.Popen(
+            ["docker-registry", "serve", tmp_path / "registry.yml"], stdout=file,
+            stderr=file) as server:
         try:
-            wait_until(listens)
-            yield "%s:%d" % address
+            wait_until(address)
+            yield address()[1]
         finally:
             server.kill()
 

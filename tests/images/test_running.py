@@ -10,7 +10,7 @@ from makers import (Layout, contents_of, copy_in, entry, imported, libraries_of,
 from servers import PUBLIC, Authority, HttpServer, Network
 
 # Building a snapshot would take longer than the one boot that it saves.
-APP = ["--image", "app", "--cold", "--memory", "256M", "--timeout", "5m"]
+APP = ["--image", "app", "--cold", "--memory", "256M", "--timeout", "5m", "--start-timeout", "5m"]
 
 
 def test_node_runs_with_the_images_variables_entrypoint_and_command(mvbox, tmp_path):

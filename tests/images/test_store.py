@@ -60,14 +60,47 @@ def test_imports_removals_and_prunes_may_run_at_once(mvbox):
     assert len(os.listdir(store_of(mvbox) / "content")) == 2
 
 
+def test_image_that_cannot_be_named_does_not_stay(mvbox, layout):
+    (store_of(mvbox) / "names/app").mkdir(parents=True)
+    assert "cannot add the image" in refusal(mvbox, "layout")
+
+
+def test_full_disk_is_named_and_can_be_cleared(mvbox, layout):
+    said = tool("unshare", "--map-root-user", "--mount", "sh", "-ec", """
+        mkdir home
+        mount -t tmpfs -o size=8M,nr_inodes=2000 none home
+        "$0" image import --quiet layout app >/dev/null
+        head -c 5M /dev/zero >home/filler
+        "$0" image import --quiet layout other 2>&1 || true
+        touch $(seq -f home/%g 2000) 2>/dev/null || true
+        "$0" image prune
+        "$0" image remove app
+        find home/images -mindepth 2""", *mvbox.words(), cwd=mvbox.folder, env=mvbox.environment)
+    assert said.endswith("No space left on device\nfreed 0 bytes\n")
+
+
+def test_disk_that_fills_at_any_moment_gives_no_damaged_image(mvbox, tmp_path):
+    """Each file takes one block when it is unpacked, and one in the image."""
+    source = tar(PROGRAM, *(entry(f"data/{number}", b"x") for number in range(150)))
+    (tmp_path / "root.tar").write_bytes(source)
+    said = tool("unshare", "--map-root-user", "--mount", "sh", "-ec", """
+        mkdir home
+        for blocks in $(seq 300 325); do
+            mount -t tmpfs -o nr_blocks=$blocks none home
+            "$0" image import --quiet root.tar app || echo refused
+        done""", *mvbox.words(), cwd=mvbox.folder, env=mvbox.environment)
+    assert set(said.split()) == {"refused", imported(mvbox, "root.tar")}
+
+
 def test_bundle_carries_an_image_to_another_store(mvbox, layout, tmp_path):
     layout.configure("--config.cmd=sh")
     identity = imported(mvbox, "layout")
     assert mvbox("image", "export", "app", "app.bundle").stdout.decode().strip() == identity
     assert tool("tar", "--zstd", "-tf", tmp_path / "app.bundle").split() == [
         "bundle.json", "image.json", "root.erofs"]
-    piped = mvbox("image", "export", "app", "-").stdout
-    assert piped == (tmp_path / "app.bundle").read_bytes()
+    done = mvbox("image", "export", "app", "-")
+    piped = done.stdout
+    assert piped == (tmp_path / "app.bundle").read_bytes() and identity in done.stderr.decode()
 
     other = mvbox.having(MVBOX_HOME=tmp_path / "other")
     assert "not the one that --id asks for" in refusal(other, "app.bundle", "--id",
@@ -84,6 +117,8 @@ def test_bundle_carries_an_image_to_another_store(mvbox, layout, tmp_path):
     ("image.json", b"1", b"2", "has format 2, and this mvbox reads format 1"),
     ("image.json", b"1", b'1, "env": ["A"]', 'item 1 of "env" must be NAME=VALUE'),
     ("image.json", b"1", b'1, "cmd": "sh"', '"cmd" must be a list of strings'),
+    pytest.param("image.json", b"1", b'1, "env": [' + b'"A=1", ' * 4096 + b'"B=1"]',
+                 '"env" has more than 4096 items', id="long"),
     ("image.json", b"1", b'"1"', '"format" must be a whole number'),
     ("bundle.json", b'bundle": 1', b'bundle": 2', "bundle of format 2"),
 ])

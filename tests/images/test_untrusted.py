@@ -1,9 +1,12 @@
 """An image is not trusted. Whatever is refused leaves the store as it was."""
 import gzip
 import json
+import lzma
 import os
+import resource
 import signal
 import subprocess
+import zlib
 
 import pytest
 from harness import PATIENCE, children, status_of, wait_until
@@ -34,6 +37,8 @@ def test_layer_other_than_the_configuration_names_is_refused(mvbox, layout):
     assert "it has 0 layers, its configuration lists 1" in refusal(mvbox, "layout")
     layout.point_at({**manifest, "layers": [{"digest": "sha256:../../index.json"}]})
     assert "in place of a SHA-256 digest" in refusal(mvbox, "layout")
+    layout.point_at({**manifest, "layers": manifest["layers"] * 513})
+    assert "it has 513 layers, and 512 are allowed" in refusal(mvbox, "layout")
 
 
 @pytest.mark.parametrize("marker", [b"in the layer", b"IN=the config"])
@@ -108,19 +113,31 @@ def test_size_and_number_of_files_are_limited(mvbox, tmp_path):
         assert "more than 16 GiB" in refusal(mvbox, source)
 
 
+def test_memory_is_limited(mvbox, tmp_path):
+    packed = bytearray(lzma.compress(tar(PROGRAM)))
+    # In the header of the first block, a dictionary of 1 GiB.
+    packed[16] = 36
+    packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
+    (tmp_path / "root.txz").write_bytes(packed)
+    assert "too much memory" in refusal(mvbox, "root.txz", "--max-files=100")
+
+
 def test_what_is_no_image_is_named(mvbox, tmp_path):
     whole = tar(PROGRAM, entry("noise", os.urandom(1 << 20)))
     for data, reason in [
         (b"", "nor a root with a program"), (tar(entry("a.csv")), "nor a root with a program"),
         (b"FROM debian\n" * 100, "not a tar archive"), (whole[:500000], "cut short"),
-        (gzip.compress(whole)[:500000], "cut short"),
+        (gzip.compress(whole)[:500000], "cut short"), (whole[:1024], "cut short"),
         (tar(entry("oci-layout"), entry("index.json", b"{")), "'index.json' is not JSON"),
         (tar(entry("oci-layout"), entry("index.json", b"[]")), "it holds no image"),
         (tar(entry("manifest.json", json.dumps([{"Layers": [1]}]).encode())), 'no "Config"'),
     ]:
         (tmp_path / "source").write_bytes(data)
         assert reason in refusal(mvbox, "source")
-    assert "there is no file 'sorce.tar'" in refusal(mvbox, "sorce.tar")
+    # Without skopeo, no mistake here can reach a registry.
+    for name in "sorce.tar", "node:22.tar", "saved.d/app.tar.gz":
+        assert f"there is no file '{name}'" in refusal(mvbox.having(PATH="/absent"), name)
+    assert "download it first" in refusal(mvbox.having(PATH="/absent"), "https://a.test/root")
     assert "store of images lies within it" in refusal(mvbox, ".")
 
 
@@ -130,7 +147,7 @@ def stalled(mvbox, layout):
     imported(mvbox, "layout")
     before = contents_of(mvbox)
     process = subprocess.Popen(mvbox.words("image", "import", "-", "app"), env=mvbox.environment,
-                               stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+                               stdin=subprocess.PIPE, stderr=subprocess.PIPE)
     mvbox.started.append(process)
     process.stdin.write(tar(PROGRAM, entry("large", bytes(2 << 20)))[:1 << 20])
     process.stdin.flush()
@@ -145,6 +162,15 @@ def test_interrupted_import_leaves_the_store_as_it_was(mvbox, stalled, number):
     process.send_signal(number)
     assert process.wait(PATIENCE) == 128 + number
     assert contents_of(mvbox) == before and not status_of(converter)
+
+
+def test_processor_time_is_limited(mvbox, stalled):
+    process, converter, before = stalled
+    soft, hard = resource.prlimit(converter, resource.RLIMIT_CPU)
+    assert 0 < soft < hard
+    os.kill(converter, signal.SIGXCPU)
+    assert b"it takes too long to unpack" in process.stderr.read()
+    assert process.wait(PATIENCE) == 125 and contents_of(mvbox) == before
 
 
 def test_draft_is_pruned_once_its_import_has_been_killed(mvbox, stalled):
@@ -169,3 +195,5 @@ def test_missing_tool_is_named(mvbox, layout):
     mvbox = mvbox.having(PATH="/absent")
     assert "install skopeo" in refusal(mvbox, "oci:layout:app")
     assert "install erofs-utils" in refusal(mvbox, "layout")
+    built = mvbox("image", "build", "app", "--from=absent", "--", "true")
+    assert b"install erofs-utils" in built.stderr

@@ -29,6 +29,9 @@ bool image_build(struct errand *errand, struct error *error);
 /* Checks the name of the image that is to be made, and opens the supervisor, store and draft. */
 bool errand_begin(struct errand *errand, const char *name, struct error *error);
 
+/* For ahead of slow work that would be lost without mkfs.erofs. A bundle needs none. */
+bool errand_check_mkfs(struct error *error);
+
 /* Has skopeo copy `reference` into the draft, and returns the folder that holds it; or -1. */
 int errand_pull(struct errand *errand, const char *reference, struct error *error);
 

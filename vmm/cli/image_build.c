@@ -131,7 +131,7 @@ bool image_build(struct errand *errand, struct error *error)
     struct task_plan *plan = &build.options.plan;
     const char *name = errand->call.operands[0];
     build.errand = errand;
-    if (!parse(&build, error) || !errand_begin(errand, name, error))
+    if (!parse(&build, error) || !errand_check_mkfs(error) || !errand_begin(errand, name, error))
         return false;
     autoclose int changes =
         openat(errand->draft.folder, "changes", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -30,6 +30,17 @@ bool errand_begin(struct errand *errand, const char *name, struct error *error)
            draft_begin(&errand->draft, &errand->store, error);
 }
 
+static const char *find_mkfs(char path[PATH_MAX])
+{
+    /* Some systems keep it where only root's PATH leads. */
+    return spawn_find("mkfs.erofs", path) || spawn_find("/usr/sbin/mkfs.erofs", path) ? path : NULL;
+}
+
+bool errand_check_mkfs(struct error *error)
+{
+    return find_mkfs((char[PATH_MAX]){0}) || fail(error, CONVERT_NO_MKFS);
+}
+
 static void note_end(void *ended, short events)
 {
     (void)events;
@@ -111,6 +122,8 @@ int errand_pull(struct errand *errand, const char *reference, struct error *erro
         error_set(error, ERROR_HOST, 0, "install skopeo, or import a 'docker save' archive");
         return -1;
     }
+    if (!errand_check_mkfs(error))
+        return -1;
     progress_step(&errand->progress, "pulling %s", reference);
     if (!run(errand, &spawn, true, error))
         return -1;
@@ -118,12 +131,6 @@ int errand_pull(struct errand *errand, const char *reference, struct error *erro
     if (folder < 0)
         error_set(error, ERROR_HOST, errno, "cannot open what skopeo has pulled");
     return folder;
-}
-
-static const char *find_mkfs(char path[PATH_MAX])
-{
-    /* Some systems keep it where only root's PATH leads. */
-    return spawn_find("mkfs.erofs", path) || spawn_find("/usr/sbin/mkfs.erofs", path) ? path : NULL;
 }
 
 bool errand_convert(struct errand *errand, const char *action, const char *name, int data,

@@ -23,12 +23,22 @@ static bool names_transport(const char *source)
     return false;
 }
 
+static bool looks_like_archive(const char *source)
+{
+    static const char *const endings[] = {".tar", ".tgz", ".gz", ".zst", ".xz", ".bz2", ".bundle"};
+    const char *ending = strrchr(source, '.');
+    for (size_t i = 0; ending && i < COUNT(endings); i++)
+        if (strcmp(ending, endings[i]) == 0)
+            return true;
+    return false;
+}
+
 /* The misspelt name of a file is not to be sent to a registry: so a tag or a host must show. */
 static bool looks_like_reference(const char *source)
 {
     char first[NAME_MAX + 1];
     snprintf(first, sizeof first, "%.*s", (int)strcspn(source, "/"), source);
-    return *first && *first != '.' && access(first, F_OK) < 0 &&
+    return *first && *first != '.' && access(first, F_OK) < 0 && !looks_like_archive(source) &&
            (strchr(source, ':') || (strchr(first, '.') && strchr(source, '/')));
 }
 
@@ -40,6 +50,10 @@ static bool open_source(const char *source, int *fd, char **reference, struct er
         return !isatty(*fd) || misused(error, "the source is a terminal: pipe an archive in");
     if (errno != ENOENT)
         return fail_errno_as(error, ERROR_INPUT, "cannot open '%s'", source);
+    if (!names_transport(source) && strstr(source, "://"))
+        return fail_as(
+            error, ERROR_INPUT,
+            "'%.150s' is a URL: download it first, or for a registry begin with " REGISTRY, source);
     if (!names_transport(source) && !looks_like_reference(source))
         return fail_as(error, ERROR_INPUT,
                        "there is no file '%.150s'; to pull from a registry, add a tag, as in "
@@ -69,7 +83,11 @@ bool image_import(struct errand *errand, struct error *error)
 static bool write_bundle(struct errand *errand, const struct image *image, int fd,
                          struct error *error)
 {
-    return errand_convert(errand, "export", errand->call.operands[0], fd, image, error);
+    if (!errand_convert(errand, "export", errand->call.operands[0], fd, image, error))
+        return false;
+    if (fd == STDOUT_FILENO)
+        progress_step(&errand->progress, "done; its id is %s", errand->id);
+    return true;
 }
 
 /* A plain file gets its name only once it is whole. */

@@ -5,6 +5,9 @@
 
 #include "base/text.h"
 
+/* Each task compares every variable with every other. */
+#define MAX_ITEMS 4096
+
 #define wrong(error, name, format, ...)                                                            \
     bad_image(error, "image.json of '%s' is wrong: " format, name, __VA_ARGS__)
 
@@ -13,6 +16,8 @@ static bool take_list(char ***list, const json_t *array, const char *key, const 
 {
     size_t count = json_array_size(array);
     bool valid = !array || json_is_array(array);
+    if (count > MAX_ITEMS)
+        return wrong(error, name, "\"%s\" has more than %d items", key, MAX_ITEMS);
     if (count > 0)
         *list = must(calloc(count + 1, sizeof **list));
     for (size_t i = 0; valid && i < count; i++)

@@ -179,7 +179,17 @@ static uint64_t sweep(const char *path, bool removing)
     return size;
 }
 
-/* The store's lock keeps a new draft from being taken for abandoned before it has its own. */
+/* Locks a draft that nobody is working in, and returns it; or -1. The store's lock keeps a new
+ * draft from being taken for abandoned before it has its own. */
+static int claim(const struct store *store, const char *name)
+{
+    struct error unused;
+    autoclose int held = lock(store, &unused);
+    autoclose int folder = held < 0 ? -1 : folder_open(store->folder, PLACE(DRAFTS, name), false);
+    return folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0 ? take_fd(&folder) : -1;
+}
+
+/* This can take long, so it does not hold the store's lock, which a starting task waits for. */
 static uint64_t remove_abandoned(const struct store *store)
 {
     json_auto_t *drafts = read_part(store, DRAFTS);
@@ -187,21 +197,20 @@ static uint64_t remove_abandoned(const struct store *store)
     const char *name;
     json_t *value;
     json_object_foreach (drafts, name, value) {
-        autoclose int folder = folder_open(store->folder, PLACE(DRAFTS, name), false);
-        if (flock(folder, LOCK_EX | LOCK_NB) == 0)
+        autoclose int folder = claim(store, name);
+        if (folder >= 0)
             freed += sweep(PLACE(PLACE(store->path, DRAFTS), name), true);
     }
     return freed;
 }
 
-static bool make_draft(struct draft *draft, const struct store *store, uint64_t *freed,
-                       struct error *error)
+bool draft_begin(struct draft *draft, const struct store *store, struct error *error)
 {
     draft->folder = -1;
+    remove_abandoned(store);
     autoclose int held = lock(store, error);
     if (held < 0)
         return false;
-    *freed += remove_abandoned(store);
     snprintf(draft->path, sizeof draft->path, "%s/" DRAFTS "/XXXXXX", store->path);
     if (mkdtemp(draft->path))
         draft->folder = folder_open(AT_FDCWD, draft->path, false);
@@ -209,21 +218,16 @@ static bool make_draft(struct draft *draft, const struct store *store, uint64_t 
            fail_errno(error, "cannot write to the store of images, '%s'", store->path);
 }
 
-bool draft_begin(struct draft *draft, const struct store *store, struct error *error)
-{
-    return make_draft(draft, store, &(uint64_t){0}, error);
-}
-
 uint64_t draft_size(const struct draft *draft)
 {
     return sweep(draft->path, false);
 }
 
-uint64_t draft_end(struct draft *draft)
+void draft_end(struct draft *draft)
 {
-    uint64_t size = draft->folder < 0 ? 0 : sweep(draft->path, true);
+    if (draft->folder >= 0)
+        sweep(draft->path, true);
     close_fd(&draft->folder);
-    return size;
 }
 
 /* Or a crash of the host could leave a name for half an image. */
@@ -247,19 +251,28 @@ bool draft_publish(const struct draft *draft, const struct store *store, const c
     if (held < 0)
         return false;
     /* An image that is there already stays, and so do its snapshots. */
-    if ((renameat(draft->folder, DRAFT_IMAGE, store->folder, PLACE(CONTENT, digits)) < 0 &&
-         errno != ENOTEMPTY && errno != EEXIST) ||
-        renameat(draft->folder, "name", store->folder, PLACE(NAMES, name)) < 0)
-        return fail_errno(error, "cannot add the image to '%s'", store->path);
-    return true;
+    bool is_new = renameat(draft->folder, DRAFT_IMAGE, store->folder, PLACE(CONTENT, digits)) == 0;
+    if ((is_new || errno == ENOTEMPTY || errno == EEXIST) &&
+        renameat(draft->folder, "name", store->folder, PLACE(NAMES, name)) == 0)
+        return true;
+    error_set(error, ERROR_HOST, errno, "cannot add the image to '%s'", store->path);
+    if (is_new)
+        renameat(store->folder, PLACE(CONTENT, digits), draft->folder, DRAFT_IMAGE);
+    return false;
 }
 
-static bool discard(const struct store *store, const char *digits, const struct draft *bin)
+/* Turns an image into an abandoned draft. This makes no new file, so it works on a full disk. */
+static bool discard(const struct store *store, const char *digits)
 {
-    return renameat(store->folder, PLACE(CONTENT, digits), bin->folder, digits) == 0;
+    struct stat status;
+    char path[PATH_MAX];
+    if (fstatat(store->folder, PLACE(CONTENT, digits), &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    snprintf(path, sizeof path, DRAFTS "/%s.%ju", digits, (uintmax_t)status.st_ino);
+    return renameat(store->folder, PLACE(CONTENT, digits), store->folder, path) == 0;
 }
 
-static bool unname(const struct store *store, const char *name, const struct draft *bin)
+static bool unname(const struct store *store, const char *name)
 {
     json_auto_t *names = read_names(store);
     const json_t *named = json_object_get(names, name);
@@ -279,25 +292,24 @@ static bool unname(const struct store *store, const char *name, const struct dra
             return false;
         json_object_del(names, key);
     }
-    return is_named(names, digits) || discard(store, digits, bin) || named;
+    return is_named(names, digits) || discard(store, digits) || named;
 }
 
 bool store_remove(const struct store *store, const char *name, struct error *error)
 {
-    struct draft bin;
-    int held = draft_begin(&bin, store, error) ? lock(store, error) : -1;
-    bool removed = held >= 0 && unname(store, name, &bin);
+    int held = lock(store, error);
+    bool removed = held >= 0 && unname(store, name);
     if (held >= 0 && !removed && errno == ENOENT)
         error_set(error, ERROR_IMAGE, 0, "there is no imported image '%s': see 'mvbox image list'",
                   name);
     else if (held >= 0 && !removed)
         error_set(error, ERROR_HOST, errno, "cannot remove the image '%s'", name);
     close_fd(&held);
-    draft_end(&bin);
+    remove_abandoned(store);
     return removed;
 }
 
-static bool discard_unnamed(const struct store *store, const struct draft *bin, struct error *error)
+static bool discard_unnamed(const struct store *store, struct error *error)
 {
     autoclose int held = lock(store, error);
     if (held < 0)
@@ -306,15 +318,14 @@ static bool discard_unnamed(const struct store *store, const struct draft *bin, 
     const char *digits;
     json_t *value;
     json_object_foreach (content, digits, value)
-        if (!is_named(names, digits) && !discard(store, digits, bin))
+        if (!is_named(names, digits) && !discard(store, digits))
             return fail_errno(error, "cannot remove the image " ID_PREFIX "%s", digits);
     return true;
 }
 
 bool store_prune(const struct store *store, uint64_t *freed, struct error *error)
 {
-    struct draft bin;
-    bool pruned = make_draft(&bin, store, freed, error) && discard_unnamed(store, &bin, error);
-    *freed += draft_end(&bin);
+    bool pruned = discard_unnamed(store, error);
+    *freed += remove_abandoned(store);
     return pruned;
 }

@@ -2,7 +2,7 @@
  *
  *   content/ID/   an image, which is never changed; ID is the digits of its id
  *   names/NAME    a symbolic link to one
- *   drafts/X/     work in progress, locked by the process that does it
+ *   drafts/X/     work in progress, locked by the process that does it; if not, it is to be deleted
  *
  * An image enters and leaves by one rename. Whoever has opened its files can go on using them. */
 #pragma once
@@ -60,5 +60,5 @@ bool draft_publish(const struct draft *draft, const struct store *store, const c
 /* The space that it takes. */
 uint64_t draft_size(const struct draft *draft);
 
-/* Removes it, and returns the same. */
-uint64_t draft_end(struct draft *draft);
+/* Removes it. */
+void draft_end(struct draft *draft);

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/spawn.h"
 #include "image/convert/adapt.h"
+#include "image/convert/protocol.h"
 #include "image/settings.h"
 #include "image/store.h"
 
@@ -54,12 +55,16 @@ static bool await_mkfs(struct job *job, pid_t pid, int log, struct error *error)
     for (struct stat written; waitpid(pid, &status, WNOHANG) == 0; usleep(POLL_US))
         if (stat(ROOT_PATH, &written) == 0)
             progress_count(&job->progress, (uint64_t)written.st_size, 0);
-    if (status == 0)
+    char said[4 * KIB] = "";
+    /* Version 1.5 logs some writes that fail, and still ends with status 0. */
+    const char *complaint = pread(log, said, sizeof said - 1, 0) > 0 ? strstr(said, "<E> ") : NULL;
+    if (status == 0 && !complaint)
         return true;
-    char said[200] = "";
-    ssize_t size = pread(log, said, sizeof said - 1, 0);
+    if (WIFSIGNALED(status))
+        return fail(error, "mkfs.erofs was ended by signal %d", WTERMSIG(status));
+    complaint = complaint ? complaint + strlen("<E> ") : said;
     return fail(error, "mkfs.erofs failed; is the disk of MVBOX_HOME full? It said: %.*s",
-                (int)MAX(size - 1, 0), said);
+                (int)strcspn(complaint, "\n"), complaint);
 }
 
 static bool run_mkfs(struct job *job, int64_t latest, struct error *error)
@@ -93,7 +98,7 @@ bool finish_root(struct rootfs *rootfs, struct error *error)
         return bad_image(error, "it is neither a container image, nor a bundle, nor a root with a "
                                 "program in it");
     if (!job->mkfs)
-        return fail(error, "there is no mkfs.erofs: install erofs-utils");
+        return fail(error, CONVERT_NO_MKFS);
     progress_step(&job->progress, "writing the image");
     return adapt_root(rootfs, error) && rootfs_write(rootfs, TREE, &latest, error) &&
            run_mkfs(job, latest, error);

@@ -1,15 +1,13 @@
 /* mvbox-image: turns what a user brings into an image, and an image into a bundle. */
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 
 #include "base/io.h"
-#include "base/landlock.h"
 #include "base/text.h"
 #include "image/convert/adapt.h"
 #include "image/convert/base.h"
 #include "image/convert/bundle.h"
+#include "image/convert/confine.h"
 #include "image/convert/finish.h"
 #include "image/convert/manifest.h"
 #include "image/convert/protocol.h"
@@ -73,18 +71,6 @@ static bool work(struct job *job, struct error *error)
     return done;
 }
 
-/* This holds for mkfs.erofs too, whose libraries may be anywhere. */
-static bool confine(struct error *error)
-{
-    bool has_folder = fcntl(CONVERT_FD_FOLDER, F_GETFD) >= 0, applied;
-    autoclose int everything = open("/", O_PATH | O_CLOEXEC);
-    const struct grant grants[] = {{everything, GRANT_RUN_FOLDER},
-                                   {has_folder ? CONVERT_FD_FOLDER : -1, GRANT_FILL_FOLDER}};
-    if ((has_folder && fchdir(CONVERT_FD_FOLDER) < 0) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return fail_errno(error, "cannot confine the converter");
-    return landlock_confine(grants, COUNT(grants), &applied, error);
-}
-
 int main(int count, char **words)
 {
     struct job job = {0};
@@ -104,7 +90,7 @@ int main(int count, char **words)
     umask(077);
     signal(SIGPIPE, SIG_IGN);
 
-    bool done = confine(&error) && work(&job, &error);
+    bool done = confine_converter(&job, &error) && work(&job, &error);
     progress_end(&job.progress);
     if (!done)
         fputs(error.message, stdout);

@@ -1,16 +1,17 @@
-/* Each format is first reduced to a list of candidates, each of which is
- * {"names": [...], "config": PART, "layers": [PART]}, where a PART is {"path", "digest"}. */
+/* Each format is first reduced to an offer, of which one image is chosen and applied. */
 #include "image/convert/manifest.h"
 
 #include <string.h>
 
+#include "image/convert/offer.h"
 #include "image/convert/tar.h"
-#include "image/identity.h"
+#include "image/store.h"
 
 #define OCI_MARK "oci-layout"
 #define OCI_INDEX "index.json"
 #define OCI_BLOBS "blobs/sha256/"
 #define MANIFEST "manifest.json"
+#define DOCKER_TAGS "repositories"
 #define MAX_NESTING 4
 #define MAX_MANIFESTS 1024
 #define MAX_LAYERS 512
@@ -18,14 +19,30 @@
 struct search {
     const struct source *source;
     const char *blobs; /* what comes before a digest's digits in a path */
-    json_t *candidates;
-    json_t *platforms; /* those that were passed over, as keys */
+    struct offer offer;
     unsigned manifests;
 };
+
+static const char *const manifest_types[] = {
+    "application/vnd.oci.image.manifest.v1+json", "application/vnd.oci.image.index.v1+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json", NULL};
+static const char *const config_types[] = {"application/vnd.oci.image.config.v1+json",
+                                           "application/vnd.docker.container.image.v1+json",
+                                           "application/octet-stream", NULL};
 
 static const char *text_of(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
+}
+
+/* Signatures and the like lie beside images, and an unknown type "MUST NOT generate an error". */
+static bool has_type(const json_t *descriptor, const char *const *types)
+{
+    const char *type = text_of(descriptor, "mediaType");
+    while (type && *types && strcmp(type, *types) != 0)
+        types++;
+    return *types != NULL;
 }
 
 static bool is_ours(const json_t *platform, json_t *others)
@@ -35,19 +52,9 @@ static bool is_ours(const json_t *platform, json_t *others)
         return true;
     char name[64];
     snprintf(name, sizeof name, "%s/%s", system ? system : "", processor ? processor : "");
-    json_object_set_new(others, name, json_null());
-    return false;
-}
-
-static bool refuse_with_keys(const char *text, json_t *keys, struct error *error)
-{
-    const char *key, *separator = ": ";
-    json_t *value;
-    error_set(error, ERROR_IMAGE, 0, "%s", text);
-    json_object_foreach (keys, key, value) {
-        error_set(error, ERROR_IMAGE, 0, "%s%s%s", error->message, separator, key);
-        separator = ", ";
-    }
+    /* An attestation is for "unknown", and a signature for "". */
+    if (system && *system && strcmp(system, "unknown") != 0)
+        json_object_set_new(others, name, json_null());
     return false;
 }
 
@@ -66,20 +73,57 @@ static json_t *read_part(const struct source *source, const json_t *part, struct
     return source_json(source, text_of(part, "path"), text_of(part, "digest"), error);
 }
 
+/* A layout may lack blobs, and Docker saves only the platforms that it has pulled. */
+static bool is_absent(struct search *search, const json_t *part)
+{
+    return !source_has(search->source, text_of(part, "path")) &&
+           json_object_set_new(search->offer.absent, text_of(part, "path"), json_null()) == 0;
+}
+
+static bool count_manifest(struct search *search, const json_t *layers, struct error *error)
+{
+    if (++search->manifests > MAX_MANIFESTS)
+        return bad_image(error, "it has more than %d manifests", MAX_MANIFESTS);
+    return json_array_size(layers) <= MAX_LAYERS ||
+           bad_image(error, "it has %zu layers, and %d are allowed", json_array_size(layers),
+                     MAX_LAYERS);
+}
+
+/* An index need not give an image's platform, but its configuration does. An image with no name
+ * goes by the short id that Docker shows. */
+static bool add_candidate(struct search *search, json_t *names, json_t *config, json_t *layers,
+                          struct error *error)
+{
+    if (is_absent(search, config))
+        return true;
+    json_auto_t *content = read_part(search->source, config, error);
+    if (!content || !is_ours(content, search->offer.platforms))
+        return content != NULL;
+    const char *id = identity_digits(text_of(config, "digest"));
+    names =
+        json_array_size(names) || !id ? json_incref(names) : json_pack("[s#]", id, STORE_SHORT_ID);
+    json_push(search->offer.candidates,
+              json_pack("{s:o?, s:O, s:O}", "names", names, "config", config, "layers", layers));
+    return true;
+}
+
 static bool add_manifest(struct search *search, const json_t *manifest, json_t *names,
                          struct error *error)
 {
-    json_auto_t *config = part_of(search, json_object_get(manifest, "config"), error);
+    const json_t *descriptors = json_object_get(manifest, "layers");
+    if (!count_manifest(search, descriptors, error))
+        return false;
+    if (json_object_get(manifest, "artifactType") ||
+        !has_type(json_object_get(manifest, "config"), config_types))
+        return true;
     json_auto_t *layers = must(json_array());
     json_t *descriptor;
     size_t index;
-    json_array_foreach (json_object_get(manifest, "layers"), index, descriptor)
+    json_array_foreach (descriptors, index, descriptor)
         if (json_array_append_new(layers, part_of(search, descriptor, error)) < 0)
             return false;
-    if (config)
-        json_push(search->candidates,
-                  json_pack("{s:O, s:O, s:O}", "names", names, "config", config, "layers", layers));
-    return config != NULL;
+    json_auto_t *config = part_of(search, json_object_get(manifest, "config"), error);
+    return config && add_candidate(search, names, config, layers, error);
 }
 
 static json_t *names_of(const json_t *descriptor, json_t *inherited)
@@ -99,21 +143,22 @@ static json_t *names_of(const json_t *descriptor, json_t *inherited)
 static bool search_index(struct search *search, const json_t *index, json_t *inherited,
                          unsigned depth, struct error *error)
 {
-    size_t position, before = json_array_size(search->candidates);
+    size_t position, before = json_array_size(search->offer.candidates);
     json_t *descriptor;
+    if (depth == MAX_NESTING)
+        return bad_image(error, "its indexes are nested too deeply");
+    if (!count_manifest(search, NULL, error))
+        return false;
     json_array_foreach (json_object_get(index, "manifests"), position, descriptor) {
         json_auto_t *names = names_of(descriptor, inherited);
         json_t *platform = json_object_get(descriptor, "platform");
         bool is_variant = depth > 0 || (platform && json_array_size(names) == 0);
-        if (!is_ours(platform, search->platforms) ||
-            (is_variant && json_array_size(search->candidates) > before))
+        if (!has_type(descriptor, manifest_types) || !is_ours(platform, search->offer.platforms) ||
+            (is_variant && json_array_size(search->offer.candidates) > before))
             continue;
-        if (depth == MAX_NESTING || ++search->manifests > MAX_MANIFESTS)
-            return bad_image(error, "its indexes are too many, or nested too deeply");
         json_auto_t *part = part_of(search, descriptor, error);
-        if (part && platform && !source_has(search->source, text_of(part, "path")))
-            return bad_image(error, "it lists an image for linux/amd64, and does not hold it: "
-                                    "'docker pull --platform linux/amd64' first");
+        if (part && is_absent(search, part))
+            continue;
         json_auto_t *manifest = part ? read_part(search->source, part, error) : NULL;
         if (!manifest || !(json_object_get(manifest, "manifests")
                                ? search_index(search, manifest, names, depth + 1, error)
@@ -129,7 +174,7 @@ static json_t *docker_part(const char *path, bool is_config)
     char digest[IMAGE_ID_TEXT];
     const char *name = basename(path);
     name += strncmp(name, ID_PREFIX, strlen(ID_PREFIX)) == 0 ? strlen(ID_PREFIX) : 0;
-    snprintf(digest, sizeof digest, ID_PREFIX "%s", name);
+    snprintf(digest, sizeof digest, ID_PREFIX "%.*s", (int)strcspn(name, "."), name);
     bool named = identity_digits(digest) && (is_config || strstr(path, OCI_BLOBS));
     return must(json_pack("{s:s, s:s*}", "path", path, "digest", named ? digest : NULL));
 }
@@ -139,74 +184,40 @@ static bool search_docker(struct search *search, const json_t *manifest, struct 
     size_t index, position;
     json_t *image, *path;
     json_array_foreach (manifest, index, image) {
-        json_auto_t *layers = must(json_array());
-        json_array_foreach (json_object_get(image, "Layers"), position, path)
-            json_push(layers,
-                      docker_part(json_is_string(path) ? json_string_value(path) : "", false));
+        const json_t *paths = json_object_get(image, "Layers");
+        if (!count_manifest(search, paths, error))
+            return false;
         if (!text_of(image, "Config"))
             return bad_image(error, "an image in its " MANIFEST " has no \"Config\"");
-        json_push(search->candidates,
-                  json_pack("{s:O?, s:o, s:O}", "names", json_object_get(image, "RepoTags"),
-                            "config", docker_part(text_of(image, "Config"), true), "layers",
-                            layers));
+        json_auto_t *config = docker_part(text_of(image, "Config"), true);
+        json_auto_t *layers = must(json_array());
+        json_array_foreach (paths, position, path)
+            json_push(layers,
+                      docker_part(json_is_string(path) ? json_string_value(path) : "", false));
+        if (!add_candidate(search, json_object_get(image, "RepoTags"), config, layers, error))
+            return false;
     }
     return true;
 }
 
-/* Since version 25 Docker writes both, and its index may be empty. */
+/* Since version 25 Docker writes both lists. With containerd's store, only the index has all
+ * platforms. With its own, the index lacks images that have no tag, and that of 25.0.0 has the
+ * layers out of order; such an archive has DOCKER_TAGS, or else an empty index. */
 static bool search_source(struct search *search, struct error *error)
 {
     const struct source *source = search->source;
     json_auto_t *no_names = must(json_array());
     if (source_has(source, OCI_MARK)) {
         json_auto_t *index = source_json(source, OCI_INDEX, NULL, error);
-        if (json_array_size(json_object_get(index, "manifests")) || !source_has(source, MANIFEST))
+        bool is_dockers = source_has(source, DOCKER_TAGS) ||
+                          json_array_size(json_object_get(index, "manifests")) == 0;
+        if (!is_dockers || !source_has(source, MANIFEST))
             return index && search_index(search, index, no_names, 0, error);
     }
     json_auto_t *top = source_json(source, MANIFEST, NULL, error);
     search->blobs = "";
     return top && (json_is_array(top) ? search_docker(search, top, error)
                                       : add_manifest(search, top, no_names, error));
-}
-
-/* "node:22" also means "docker.io/library/node:22", and "22" does too. */
-static bool is_meant(const char *name, const char *ref)
-{
-    size_t extra = strlen(name) - strlen(ref);
-    return strlen(name) >= strlen(ref) && strcmp(name + extra, ref) == 0 &&
-           (extra == 0 || name[extra - 1] == '/' || name[extra - 1] == ':');
-}
-
-static json_t *choose(const struct search *search, const char *ref, struct error *error)
-{
-    json_auto_t *known = must(json_object());
-    json_t *chosen = NULL, *candidate, *value;
-    size_t index, position;
-    bool ambiguous = false;
-    json_array_foreach (search->candidates, index, candidate) {
-        bool meant = !ref;
-        json_array_foreach (json_object_get(candidate, "names"), position, value) {
-            const char *name = json_is_string(value) ? json_string_value(value) : "";
-            if (ref && strcmp(name, ref) == 0)
-                return candidate;
-            json_object_set_new(known, name, json_null());
-            meant = meant || is_meant(name, ref);
-        }
-        ambiguous |=
-            meant && chosen &&
-            !json_equal(json_object_get(chosen, "config"), json_object_get(candidate, "config"));
-        chosen = meant ? candidate : chosen;
-    }
-    if (json_array_size(search->candidates) == 0)
-        refuse_with_keys(json_object_size(search->platforms)
-                             ? "it has no image for linux/amd64, only for"
-                             : "it holds no image",
-                         search->platforms, error);
-    else if (ambiguous)
-        refuse_with_keys("it holds several images; choose one with --ref", known, error);
-    else if (!chosen)
-        refuse_with_keys("--ref names none of its images for linux/amd64", known, error);
-    return ambiguous ? NULL : chosen;
 }
 
 static bool apply_layer(const struct source *source, struct rootfs *rootfs, const json_t *part,
@@ -230,18 +241,14 @@ static bool apply_image(const struct search *search, const json_t *image, struct
                         json_t **config, struct error *error)
 {
     json_auto_t *all = read_part(search->source, json_object_get(image, "config"), error);
-    json_auto_t *platform = must(json_object());
     if (!all)
         return false;
-    if (!is_ours(all, platform))
-        return refuse_with_keys("it has no image for linux/amd64, only for", platform, error);
     const json_t *layers = json_object_get(image, "layers");
     const json_t *digests = json_object_get(json_object_get(all, "rootfs"), "diff_ids");
     size_t count = json_array_size(layers);
-    if (count != json_array_size(digests) || count > MAX_LAYERS)
-        return bad_image(error,
-                         "it has %zu layers, its configuration lists %zu, and %d are allowed",
-                         count, json_array_size(digests), MAX_LAYERS);
+    if (count != json_array_size(digests))
+        return bad_image(error, "it has %zu layers, its configuration lists %zu", count,
+                         json_array_size(digests));
     for (size_t i = 0; i < count; i++) {
         progress_step(&rootfs->job->progress, "unpacking layer %zu of %zu", i + 1, count);
         if (!apply_layer(search->source, rootfs, json_array_get(layers, i),
@@ -265,8 +272,9 @@ bool manifest_apply(const struct source *source, struct rootfs *rootfs, json_t *
                     struct error *error)
 {
     json_auto_t *candidates = must(json_array()), *platforms = must(json_object());
-    struct search search = {source, OCI_BLOBS, candidates, platforms};
+    json_auto_t *absent = must(json_object());
+    struct search search = {source, OCI_BLOBS, {candidates, platforms, absent}};
     const json_t *image =
-        search_source(&search, error) ? choose(&search, rootfs->job->ref, error) : NULL;
+        search_source(&search, error) ? offer_choose(&search.offer, rootfs->job->ref, error) : NULL;
     return image && apply_image(&search, image, rootfs, config, error);
 }

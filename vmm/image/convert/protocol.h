@@ -16,6 +16,7 @@
 #pragma once
 
 #define PATH_CONVERTER "libexec/mvbox/mvbox-image"
+#define CONVERT_NO_MKFS "there is no mkfs.erofs: install erofs-utils"
 
 enum {
     CONVERT_FD_FOLDER = 3, /* import, derive: a draft */

@@ -60,6 +60,7 @@ void rootfs_close(struct rootfs *rootfs)
 struct walk {
     struct rootfs *rootfs;
     bool making; /* make the folders that are missing */
+    bool lower;  /* follow only the links of lower layers */
     unsigned links, steps;
     const char *problem;
 };
@@ -108,6 +109,8 @@ static struct node *resolve(struct walk *walk, struct node *at, const char *path
             continue;
         at = strcmp(name, "..") == 0 ? at->parent : child_of(walk, at, name);
         if (at && S_ISLNK(at->mode) && (next || follow)) {
+            if (walk->lower && at->layer == walk->rootfs->layer)
+                return give_up(walk, "it is not there");
             if (++walk->links > MAX_LINKS)
                 return give_up(walk, "its path has a loop of symbolic links");
             at = resolve(walk, at->parent, at->target, true, next || as_folder);
@@ -257,7 +260,9 @@ bool rootfs_hide(struct rootfs *rootfs, const char *path, bool only_beneath, str
 {
     if (!check_path(path, error) || !charge(rootfs, 0, error))
         return false;
-    struct node *node = find(rootfs, path, only_beneath);
+    /* Where a layer turns a folder into a link, its whiteouts mean what was in the folder. */
+    struct walk walk = {rootfs, .lower = true};
+    struct node *node = resolve(&walk, &rootfs->root, path, only_beneath, false);
     if (node)
         (only_beneath ? hide_children : hide)(node, rootfs);
     return true;

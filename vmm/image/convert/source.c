@@ -41,7 +41,8 @@ static bool check_digest(int fd, const char *path, const char *expected, uint64_
     char found[DIGEST_TEXT];
     digest_begin(&digest);
     if (fd >= 0 && fstat(fd, &status) == 0 && (uint64_t)status.st_size > max_size)
-        return bad_image(error, "'%.100s' is larger than %s", path, SIZE_TEXT(max_size));
+        return bad_image(error, "'%.100s' is larger than %s%s", path, SIZE_TEXT(max_size),
+                         max_size == MAX_JSON ? "" : ": raise --max-size");
     if (fd < 0 || (expected && !digest_add_file(&digest, fd)))
         return fail_errno_as(error, ERROR_IMAGE, "cannot read '%.100s'", path);
     digest_text(&digest, found);

@@ -25,6 +25,8 @@ static void free_reader(struct archive **reader)
 static bool unreadable(struct archive *reader, struct error *error)
 {
     const char *reason = archive_error_string(reader);
+    if (archive_errno(reader) == ENOMEM)
+        return bad_image(error, JOB_OUT_OF_MEMORY);
     return bad_image(error, "it is damaged, cut short or not a tar archive (%s)",
                      reason ? reason : "no reason is given");
 }
@@ -159,6 +161,10 @@ static bool read_entries(struct rootfs *rootfs, struct stream *stream, bool is_l
         if (!(is_layer ? add_or_hide : add)(rootfs, reader, header, error))
             return false;
     }
+    /* libarchive also takes the end of its input for the archive's. A layer has other checks. */
+    if (!is_layer && stream->size > 0 &&
+        archive_filter_bytes(reader, 0) == archive_read_header_position(reader))
+        return bad_image(error, "it is cut short: the mark at the end of a tar archive is missing");
     const void *rest;
     while (read_stream(NULL, stream, &rest) > 0)
         continue;

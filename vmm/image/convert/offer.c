@@ -1,0 +1,90 @@
+#include "image/convert/offer.h"
+
+#include <string.h>
+
+static const char *skip_prefix(const char *text, const char *prefix)
+{
+    return text + (strncmp(text, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0);
+}
+
+enum match {
+    MATCH_NONE,
+    MATCH_END,   /* "22" or "node:22" for "example.com/node:22" */
+    MATCH_WHOLE, /* "node:22" and "docker.io/library/node:22" are one name */
+};
+
+static enum match match_name(const char *name, const char *ref)
+{
+    name = skip_prefix(skip_prefix(name, "docker.io/"), "library/");
+    ref = skip_prefix(skip_prefix(ref, "docker.io/"), "library/");
+    size_t extra = strlen(name) - strlen(ref);
+    if (strlen(name) < strlen(ref) || strcmp(name + extra, ref) != 0)
+        return MATCH_NONE;
+    return extra == 0 ? MATCH_WHOLE : strchr("/:", name[extra - 1]) ? MATCH_END : MATCH_NONE;
+}
+
+/* Also adds its names to `known`. */
+static enum match match_candidate(const json_t *candidate, const char *ref, json_t *known)
+{
+    enum match best = ref ? MATCH_NONE : MATCH_WHOLE;
+    size_t index;
+    json_t *value;
+    json_array_foreach (json_object_get(candidate, "names"), index, value) {
+        const char *name = json_is_string(value) ? json_string_value(value) : "";
+        enum match match = ref ? match_name(name, ref) : MATCH_NONE;
+        best = MAX(best, match);
+        json_object_set_new(known, name, json_null());
+    }
+    return best;
+}
+
+static bool agree(const json_t *one, const json_t *other, const char *key)
+{
+    return json_equal(json_object_get(one, key), json_object_get(other, key));
+}
+
+static void refuse_with_keys(const char *text, json_t *keys, struct error *error)
+{
+    const char *key, *separator = ": ";
+    json_t *value;
+    error_set(error, ERROR_IMAGE, 0, "%s", text);
+    json_object_foreach (keys, key, value) {
+        error_set(error, ERROR_IMAGE, 0, "%s%s%s", error->message, separator, key);
+        separator = ", ";
+    }
+}
+
+json_t *offer_choose(const struct offer *offer, const char *ref, struct error *error)
+{
+    json_auto_t *known = must(json_object());
+    json_t *chosen = NULL, *candidate;
+    enum match best = MATCH_NONE;
+    size_t index;
+    bool ambiguous = false;
+    json_array_foreach (offer->candidates, index, candidate) {
+        enum match match = match_candidate(candidate, ref, known);
+        if (match > best) {
+            best = match;
+            chosen = candidate;
+            ambiguous = false;
+        } else if (chosen && match == best) {
+            ambiguous |= !agree(chosen, candidate, "config") && !agree(chosen, candidate, "names");
+        }
+    }
+    if (ambiguous)
+        refuse_with_keys("it holds several images; choose one with --ref", known, error);
+    else if (chosen)
+        return chosen;
+    else if (json_array_size(offer->candidates) > 0)
+        refuse_with_keys("--ref names none of its images for linux/amd64", known, error);
+    else if (json_object_size(offer->absent) > 0)
+        refuse_with_keys("copy it again, with Docker after 'docker pull --platform linux/amd64', "
+                         "because it lacks",
+                         offer->absent, error);
+    else
+        refuse_with_keys(json_object_size(offer->platforms)
+                             ? "it has no image for linux/amd64, only for"
+                             : "it holds no image",
+                         offer->platforms, error);
+    return NULL;
+}
