@@ -65,8 +65,11 @@ static bool explain(const char *program, int said, int status, struct error *err
         text.size--;
     buffer_append(&text, "", 1);
     const char *logged = strstr(buffer_data(&text), "level=fatal msg=");
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGXCPU)
+        return bad_image(error, "it takes too long to unpack: if you trust it, raise --max-size");
     if (WIFSIGNALED(status))
-        return fail(error, "%s was ended by signal %d", program, WTERMSIG(status));
+        return fail(error, "%s was ended by signal %d%s", program, WTERMSIG(status),
+                    WTERMSIG(status) == SIGABRT ? ", perhaps for want of memory" : "");
     if (text.size == 1)
         return fail(error, "%s failed with status %d", program, WEXITSTATUS(status));
     return logged ? bad_image(error, "%s says %s", program, logged + strlen("level=fatal msg="))

@@ -1,12 +1,9 @@
 #include "image/convert/confine.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "base/io.h"
 #include "base/landlock.h"
 #include "image/convert/protocol.h"
 
@@ -17,18 +14,6 @@
 #define BASE_SECONDS 60
 #define BYTES_PER_SECOND (4 * MIB) /* far below what even bzip2 manages */
 #define FILES_PER_SECOND 1000
-
-static void report_exhaustion(int number)
-{
-    const char *reason = number == SIGXCPU
-                             ? "it takes too long to unpack: if you trust it, raise --max-size"
-                             : JOB_OUT_OF_MEMORY;
-    /* must() aborts when an allocation fails. Any other abort goes on. */
-    if (number == SIGABRT && errno != ENOMEM)
-        return;
-    io_write_all(STDOUT_FILENO, reason, strlen(reason));
-    _exit(EXIT_FAILURE);
-}
 
 /* The hard limit is one higher, so that SIGXCPU comes before SIGKILL. */
 static bool lower(int resource, uint64_t most)
@@ -42,9 +27,7 @@ static bool lower(int resource, uint64_t most)
 static bool limit(const struct job *job)
 {
     uint64_t files = MIN(job->max_files, UINT32_MAX);
-    signal(SIGXCPU, report_exhaustion);
-    signal(SIGABRT, report_exhaustion);
-    return lower(RLIMIT_DATA, BASE_MEMORY + files * MEMORY_PER_FILE) &&
+    return lower(RLIMIT_CORE, 0) && lower(RLIMIT_DATA, BASE_MEMORY + files * MEMORY_PER_FILE) &&
            lower(RLIMIT_CPU,
                  BASE_SECONDS + job->max_size / BYTES_PER_SECOND + files / FILES_PER_SECOND);
 }

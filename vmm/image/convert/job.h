@@ -4,8 +4,6 @@
 #include "image/image.h"
 #include "image/progress.h"
 
-#define JOB_OUT_OF_MEMORY "it takes too much memory to unpack: if you trust it, raise --max-files"
-
 struct job {
     const char *action, *name, *mkfs, *ref, *id;
     uint64_t max_size, max_files;

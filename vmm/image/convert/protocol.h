@@ -12,7 +12,8 @@
  *   "id"          for export: that of the image
  *
  * Import and derive leave an image in the folder's DRAFT_IMAGE. After a failure its status is
- * not 0, and its standard output holds the reason. */
+ * not 0, and its standard output holds the reason. At its limit of processor time it ends with
+ * SIGXCPU, and at that of memory it may end with SIGABRT. */
 #pragma once
 
 #define PATH_CONVERTER "libexec/mvbox/mvbox-image"

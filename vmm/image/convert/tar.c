@@ -26,7 +26,7 @@ static bool unreadable(struct archive *reader, struct error *error)
 {
     const char *reason = archive_error_string(reader);
     if (archive_errno(reader) == ENOMEM)
-        return bad_image(error, JOB_OUT_OF_MEMORY);
+        return bad_image(error, "it takes too much memory: if you trust it, raise --max-files");
     return bad_image(error, "it is damaged, cut short or not a tar archive (%s)",
                      reason ? reason : "no reason is given");
 }
