@@ -62,6 +62,20 @@ def test_musl_program_runs_in_an_image_with_no_shell(mvbox, tmp_path):
     assert "nothing to run" in mvbox.result(*APP, "--no-entrypoint")["error"]["message"]
 
 
+def test_compiler_passes_the_filter(mvbox, tmp_path):
+    programs = [tool("gcc", "-print-prog-name=cc1").strip(), "/bin/sh",
+                *(f"/usr/bin/{name}" for name in ("make", "gcc", "as", "ld"))]
+    copy_in(tmp_path / "root", *programs, *libraries_of(*programs))
+    imported(mvbox, "root")
+    (tmp_path / "main.c").write_text('void _start(void) { asm("syscall" :: "a"(60), "D"(0)); }')
+    (tmp_path / "Makefile").write_text(
+        "CFLAGS = -pipe -ffreestanding\nall: main.o\n"
+        "\tgcc -nostdlib -static -fno-use-linker-plugin -o main $< && ./main && echo ran")
+    result = mvbox.result(*APP, "--intent", "build", "--in", "main.c", "--in", "Makefile",
+                          "make", "-sj2", "CC=gcc")
+    assert (output_of(result), result["findings"]) == ("ran\n", [])
+
+
 def test_removing_an_image_does_not_break_its_task(mvbox, layout):
     late = os.urandom(1 << 19).hex()
     layout.add(tar(entry("late", late.encode()))).configure("--config.entrypoint=false")
