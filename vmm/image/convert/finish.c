@@ -96,7 +96,7 @@ bool finish_root(struct rootfs *rootfs, struct error *error)
     int64_t latest;
     if (!rootfs->has_program)
         return bad_image(error, "it is neither a container image, nor a bundle, nor a root with a "
-                                "program in it");
+                                "program in it. An EROFS file needs no import: give it to --image");
     if (!job->mkfs)
         return fail(error, CONVERT_NO_MKFS);
     progress_step(&job->progress, "writing the image");
