@@ -280,7 +280,9 @@ ANN = f"version: 1\ntenants:\n  ann:\n    keys: [{hash_of('ann')}]\n"
     (ANN.replace(hash_of("ann"), key_of("ann")), "line 4: a key is listed by its hash"),
     (ANN + "tls-key: key.pem\n", "needs both"),
     (ANN.replace("    keys", "\tkeys"), "indent with spaces"),
-], ids=range(13))
+    (ANN + "---\nmax-sandboxes: 1\n", "line 6: a second document"),
+    (ANN + "---\n---\nmax-sandboxes: 1\n", "line 7: a second document"),
+], ids=range(15))
 def test_a_wrong_configuration_is_refused(operator, text, complaint):
     (operator.folder / "serve.yaml").write_text(text)
     done = operator.mvbox("serve", "--listen", "127.0.0.1:0", "--config", "serve.yaml")

@@ -1,10 +1,10 @@
 /* Reading a policy file. A typo must never loosen a policy, so nothing is passed over. */
 #include "cli/policy.h"
 
-#include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
-#include <yaml.h>
+
+#include "cli/document.h"
 
 #define MAX_SIZE MIB
 #define TOKEN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-"
@@ -12,13 +12,12 @@
 struct reader {
     struct policy *policy;
     struct grants *grants;
-    yaml_document_t document;
+    struct document document;
     struct error *error;
 };
 
 #define bad(reader, node, ...)                                                                     \
-    policy_fail((reader)->policy, (node)->start_mark.line + 1, (reader)->error, __VA_ARGS__)
-#define EACH(item, stack) for (__auto_type(item) = (stack).start; (item) < (stack).top; (item)++)
+    document_fail(&(reader)->document, (node)->start_mark, (reader)->error, __VA_ARGS__)
 
 bool policy_fail(const struct policy *policy, size_t line, struct error *error, const char *format,
                  ...)
@@ -33,33 +32,19 @@ bool policy_fail(const struct policy *policy, size_t line, struct error *error, 
 
 static const yaml_node_t *node_at(struct reader *reader, int index)
 {
-    return yaml_document_get_node(&reader->document, index);
-}
-
-/* NULL unless it is a scalar that a C string can hold. */
-static const char *text_of(const yaml_node_t *node)
-{
-    const char *text = node->type == YAML_SCALAR_NODE ? (char *)node->data.scalar.value : NULL;
-    return text && strlen(text) == node->data.scalar.length ? text : NULL;
-}
-
-static bool is_null(const yaml_node_t *node)
-{
-    const char *text = text_of(node);
-    return text && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-           (!*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0);
+    return document_node(&reader->document, index);
 }
 
 static bool check_keys(struct reader *reader, const yaml_node_t *mapping)
 {
     EACH (pair, mapping->data.mapping.pairs) {
         const yaml_node_t *key = node_at(reader, pair->key);
-        if (!text_of(key))
+        if (!node_text(key))
             return bad(reader, key, "a key must be a word");
         for (const yaml_node_pair_t *earlier = mapping->data.mapping.pairs.start; earlier < pair;
              earlier++)
-            if (strcmp(text_of(node_at(reader, earlier->key)), text_of(key)) == 0)
-                return bad(reader, key, "the key '%s' is repeated: keep one", text_of(key));
+            if (strcmp(node_text(node_at(reader, earlier->key)), node_text(key)) == 0)
+                return bad(reader, key, "the key '%s' is repeated: keep one", node_text(key));
     }
     return true;
 }
@@ -96,15 +81,15 @@ static bool add(struct reader *reader, const yaml_node_t *node, struct setting s
 
 static bool read_value(struct reader *reader, const struct option *option, const yaml_node_t *node)
 {
-    const char *text = text_of(node);
-    if (!text || is_null(node))
+    const char *text = node_text(node);
+    if (!text || node_is_null(node))
         return bad(reader, node, "'%s' needs one value: %s", option->name, option->value);
     return add(reader, node, (struct setting){option, text});
 }
 
 static bool read_switch(struct reader *reader, const struct option *option, const yaml_node_t *node)
 {
-    const char *text = text_of(node) ? text_of(node) : "";
+    const char *text = node_text(node) ? node_text(node) : "";
     bool off = strcasecmp(text, "false") == 0;
     return off || strcasecmp(text, "true") == 0
                ? add(reader, node, (struct setting){option, .off = off})
@@ -122,7 +107,7 @@ static bool read_filter(struct reader *reader, const char *key, const yaml_node_
     *list = must(json_array());
     EACH (item, node->data.sequence.items) {
         const yaml_node_t *entry = node_at(reader, *item);
-        const char *text = text_of(entry);
+        const char *text = node_text(entry);
         if (!text || !*text ||
             (methods ? text[strspn(text, TOKEN)] != '\0' : *text != '/' || strpbrk(text, "*? ")))
             return bad(reader, entry, "'%s' must be a list such as %s%s", key, example,
@@ -142,7 +127,7 @@ static bool read_narrowed_host(struct reader *reader, const struct option *optio
         return false;
     EACH (pair, node->data.mapping.pairs) {
         const yaml_node_t *key = node_at(reader, pair->key), *value = node_at(reader, pair->value);
-        const char *name = text_of(key);
+        const char *name = node_text(key);
         if (strcmp(name, "host") == 0)
             host = value;
         else if (strcmp(name, "methods") != 0 && strcmp(name, "paths") != 0)
@@ -155,7 +140,7 @@ static bool read_narrowed_host(struct reader *reader, const struct option *optio
     if (!read_value(reader, option, host))
         return false;
     if (methods || paths)
-        grants_narrow(reader->grants, text_of(host), json_incref(methods), json_incref(paths));
+        grants_narrow(reader->grants, node_text(host), json_incref(methods), json_incref(paths));
     return true;
 }
 
@@ -166,10 +151,10 @@ static bool read_pairs(struct reader *reader, const struct option *option, const
     EACH (pair, node->data.mapping.pairs) {
         const yaml_node_t *key = node_at(reader, pair->key), *value = node_at(reader, pair->value);
         autofree char *text = NULL;
-        if (!text_of(value) || strchr(text_of(key), '='))
+        if (!node_text(value) || strchr(node_text(key), '='))
             return bad(reader, key,
                        "each name of '%s' needs one value, and has no =", option->name);
-        if (asprintf(&text, "%s=%s", text_of(key), text_of(value)) < 0)
+        if (asprintf(&text, "%s=%s", node_text(key), node_text(value)) < 0)
             abort();
         add(reader, key, (struct setting){option, text});
     }
@@ -184,7 +169,7 @@ static bool read_list(struct reader *reader, const struct option *option, const 
     if (node->type == YAML_MAPPING_NODE)
         return bad(reader, node, "'%s' must be a list: begin each entry with '- '", option->name);
     if (node->type != YAML_SEQUENCE_NODE)
-        return is_null(node) || read_value(reader, option, node);
+        return node_is_null(node) || read_value(reader, option, node);
     EACH (item, node->data.sequence.items) {
         const yaml_node_t *entry = node_at(reader, *item);
         bool narrowed = entry->type == YAML_MAPPING_NODE && strcmp(option->name, "allow") == 0;
@@ -198,8 +183,8 @@ static bool check_version(struct reader *reader, const yaml_node_t *root)
 {
     EACH (pair, root->data.mapping.pairs) {
         const yaml_node_t *value = node_at(reader, pair->value);
-        if (strcmp(text_of(node_at(reader, pair->key)), "version") == 0)
-            return (text_of(value) && strcmp(text_of(value), "1") == 0) ||
+        if (strcmp(node_text(node_at(reader, pair->key)), "version") == 0)
+            return (node_text(value) && strcmp(node_text(value), "1") == 0) ||
                    bad(reader, value, "this mvbox reads version %d only", POLICY_VERSION);
     }
     return bad(reader, root, "it has no version: begin it with 'version: %d'", POLICY_VERSION);
@@ -207,7 +192,7 @@ static bool check_version(struct reader *reader, const yaml_node_t *root)
 
 static bool read_root(struct reader *reader)
 {
-    const yaml_node_t *root = yaml_document_get_root_node(&reader->document);
+    const yaml_node_t *root = document_root(&reader->document);
     if (!root || root->type != YAML_MAPPING_NODE)
         return policy_fail(reader->policy, 1, reader->error,
                            "it must be lines of 'key: value', beginning with 'version: %d'",
@@ -216,7 +201,7 @@ static bool read_root(struct reader *reader)
         return false;
     EACH (pair, root->data.mapping.pairs) {
         const yaml_node_t *key = node_at(reader, pair->key), *value = node_at(reader, pair->value);
-        const char *name = text_of(key);
+        const char *name = node_text(key);
         const struct option *option = option_find(name, strlen(name));
         if (strcmp(name, "version") == 0)
             continue;
@@ -232,45 +217,12 @@ static bool read_root(struct reader *reader)
     return true;
 }
 
-static bool load_document(struct reader *reader, yaml_parser_t *parser, yaml_document_t *document)
-{
-    if (yaml_parser_load(parser, document))
-        return true;
-    if (parser->error == YAML_READER_ERROR)
-        return fail_as(reader->error, ERROR_USAGE,
-                       "the policy '%s' is not plain text in UTF-8 or UTF-16: %s at byte %zu",
-                       reader->policy->path, parser->problem, parser->problem_offset);
-    bool alias = parser->context && strstr(parser->context, "alias");
-    bool tab = parser->buffer.pointer && *parser->buffer.pointer == '\t';
-    return policy_fail(reader->policy, parser->problem_mark.line + 1, reader->error,
-                       "this is not YAML: %s%s", parser->problem ? parser->problem : "?",
-                       alias ? "; put quotes around a value that begins with *"
-                       : tab ? "; indent with spaces, not tabs"
-                             : "");
-}
-
 bool policy_load(struct policy *policy, const char *path, struct grants *grants,
                  struct error *error)
 {
     *policy = (struct policy){path};
-    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
-    autobuffer struct buffer text = {0};
-    if (fd < 0 || !buffer_read_file(&text, fd, MAX_SIZE))
-        return fail_errno_as(error, ERROR_INPUT, "cannot read the policy '%s'", path);
-
-    struct reader reader = {policy, grants, .error = error};
-    yaml_document_t next = {0};
-    yaml_parser_t parser;
-    if (!yaml_parser_initialize(&parser))
-        abort();
-    yaml_parser_set_input_string(&parser, (const uint8_t *)buffer_data(&text), text.size);
-    bool valid = load_document(&reader, &parser, &reader.document) && read_root(&reader) &&
-                 load_document(&reader, &parser, &next);
-    const yaml_node_t *more = valid ? yaml_document_get_root_node(&next) : NULL;
-    if (more && !is_null(more))
-        valid = bad(&reader, more, "a second document begins here: a policy is one");
-    yaml_document_delete(&next);
-    yaml_document_delete(&reader.document);
-    yaml_parser_delete(&parser);
+    struct reader reader = {policy, grants, {"policy", path}, error};
+    bool valid = document_load(&reader.document, MAX_SIZE, error) && read_root(&reader);
+    document_free(&reader.document);
     return valid;
 }

@@ -6,7 +6,8 @@ programs: $(SERVER)
 $(MVBOX): $(call objects,vmm/serve/*.c vmm/serve/keeper/*.c vmm/serve/mcp/*.c)
 
 # Dynamic, so that the host's updates to the HTTP and TLS libraries reach it.
-$(SERVER): $(call objects,vmm/serve/*.c vmm/serve/http/*.c vmm/audit/*.c vmm/worker/message.c) $(BASE)
+$(SERVER): $(call objects,vmm/serve/*.c vmm/serve/http/*.c vmm/audit/*.c vmm/cli/document.c \
+	vmm/worker/message.c) $(BASE)
 	$(call step,LINK,$@)
 	$(Q)$(CC) -pie $(filter-out -static-pie,$(LINKING)) $(LDFLAGS) -o $@ $^ \
 		-lmicrohttpd -ljansson -lyaml -lhogweed -lnettle
