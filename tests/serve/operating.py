@@ -66,6 +66,10 @@ class Operator(contextlib.ExitStack):
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
+    def broker_of(self, sandbox):
+        broker, = (row["pid"] for row in self.json("ps") if row["id"] == sandbox.id)
+        return broker
+
     def events(self, sandbox_id, kind):
         lines = (self.records / sandbox_id / "events.jsonl").read_text().splitlines()
         return [event for event in map(json.loads, lines) if event["type"] == kind]

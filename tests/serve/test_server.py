@@ -24,7 +24,7 @@ def sandbox(module_operator):
 
 
 def family_of(operator, sandbox):
-    broker, = (row["pid"] for row in operator.json("ps") if row["id"] == sandbox.id)
+    broker = operator.broker_of(sandbox)
     return {"broker": broker, **children(broker)}
 
 
@@ -278,11 +278,12 @@ ANN = f"version: 1\ntenants:\n  ann:\n    keys: [{hash_of('ann')}]\n"
     (ANN + f"  bob:\n    keys: {hash_of('ann')}\n", "have the same key"),
     (ANN.replace("ann:", "a/b:"), "line 3: 'a/b' cannot name a tenant"),
     (ANN.replace(hash_of("ann"), key_of("ann")), "line 4: a key is listed by its hash"),
+    (ANN + f"    variables: [A={key_of('ann')}]\n", "line 5: a variable is listed by its name"),
     (ANN + "tls-key: key.pem\n", "needs both"),
     (ANN.replace("    keys", "\tkeys"), "indent with spaces"),
     (ANN + "---\nmax-sandboxes: 1\n", "line 6: a second document"),
     (ANN + "---\n---\nmax-sandboxes: 1\n", "line 7: a second document"),
-], ids=range(15))
+], ids=range(16))
 def test_a_wrong_configuration_is_refused(operator, text, complaint):
     (operator.folder / "serve.yaml").write_text(text)
     done = operator.mvbox("serve", "--listen", "127.0.0.1:0", "--config", "serve.yaml")

@@ -134,6 +134,24 @@ def test_a_narrowed_sandbox_loses_the_secrets_of_other_hosts(operator):
         assert operator.events(sandbox.id, "task.start")[0]["policy"].get("secret") == expected
 
 
+def test_a_broker_gets_only_the_variables_of_its_own_tenant(operator):
+    def policy(*secrets):
+        return operator.write("ann.yaml", {"secret": [f"{name}@one.test" for name in secrets]})
+
+    def extra_variables(name):
+        broker = operator.broker_of(operator.client(name).create())
+        variables = Path(f"/proc/{broker}/environ").read_text().split("\0")[:-1]
+        return set(variables) ^ {"=".join(pair) for pair in operator.environment.items()}
+
+    tenants = {**tenant("ann", policy=policy("ANN")), **tenant("bob", variables=["HOOK", "UNSET"])}
+    operator.start("--config", operator.configure(tenants), "--image", "base", "--variable", "OWN",
+                   MVBOX_API_KEY=key_of("default"), ANN="a", ANNEX="x", HOOK="h", OWN="o")
+    assert [extra_variables(name) for name in ("ann", "bob", "default")] == [
+        {"ANN=a"}, {"HOOK=h"}, {"OWN=o"}]
+    operator.reload(tenant("ann", policy=policy("ANNEX")))
+    assert extra_variables("ann") == {"ANNEX=x"}
+
+
 def test_a_template_is_one_of_the_tenants_own_images(operator):
     operator.serve({**tenant("ann", images=["report=base"]), **tenant("bob")})
     operator.client("ann").create("report")
@@ -146,8 +164,7 @@ def test_tenants_share_no_mapped_file_by_default(operator):
     operator.serve({**tenant("ann", **apart), **tenant("bob", **apart)})
 
     def guest_files(name):
-        sandbox = operator.client(name).create()
-        broker, = (row["pid"] for row in operator.json("ps") if row["id"] == sandbox.id)
+        broker = operator.broker_of(operator.client(name).create())
         maps = Path(f"/proc/{children(broker)['mvbox-vmm']}/maps").read_text().splitlines()
         return {tuple(line.split()[3:5]) for line in maps
                 if " /" in line and "mvbox-vmm" not in line}

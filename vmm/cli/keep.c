@@ -103,9 +103,14 @@ static bool rehearse(struct task_plan *plan, struct supervisor *supervisor, stru
                  inputs_check(&plan->inputs, plan->settings.disk, error) &&
                  (!plan->record.alert || alerts_check(plan->record.alert, error));
     blueprint_close(&blueprint);
-    if (sound)
-        notice_send(KEEPER_FD_CONTROL, keeper_describe("checked", &plan->settings), -1);
-    return sound;
+    if (!sound)
+        return false;
+    json_t *notice = keeper_describe("checked", &plan->settings), *names = must(json_object());
+    for (size_t i = 0; i < json_array_size(plan->grants.secrets); i++)
+        json_put(names, field_text(json_array_get(plan->grants.secrets, i), "name"), json_true());
+    json_put(notice, "secrets", names);
+    notice_send(KEEPER_FD_CONTROL, notice, -1);
+    return true;
 }
 
 int command_keep(char **arguments)

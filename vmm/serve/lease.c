@@ -69,8 +69,8 @@ static void process_ready(void *owner, short events)
     note_end(lease, reason);
 }
 
-bool lease_open(struct lease *lease, struct loop *loop, const char *mvbox, json_t *terms,
-                struct error *error)
+bool lease_open(struct lease *lease, struct loop *loop, const char *mvbox, char *const *variables,
+                json_t *terms, struct error *error)
 {
     *lease = (struct lease){.kill_at = NEVER};
     autobuffer struct buffer text = {0};
@@ -88,7 +88,7 @@ bool lease_open(struct lease *lease, struct loop *loop, const char *mvbox, json_
                                 {-1, -1, STDERR_FILENO, theirs, file},
                                 KEEPER_FD_COUNT,
                                 .cgroup = -1,
-                                .variables = environ};
+                                .variables = variables};
     struct child child;
     if (!spawn_start(&spawn, &child, error))
         return false;

@@ -26,10 +26,10 @@ struct lease {
     char reason[LEASE_MAX_REASON]; /* why it ends, to follow "because" */
 };
 
-/* Starts `mvbox` as a keeper, in this process's environment, and takes over `terms`. The lease
- * must not move. Call lease_close() also after a failure. */
-bool lease_open(struct lease *lease, struct loop *loop, const char *mvbox, json_t *terms,
-                struct error *error);
+/* Starts `mvbox` as a keeper, with `variables` as its environment, and takes over `terms`. The
+ * lease must not move. Call lease_close() also after a failure. */
+bool lease_open(struct lease *lease, struct loop *loop, const char *mvbox, char *const *variables,
+                json_t *terms, struct error *error);
 
 /* Begins a call, and takes over `head`. Fails with ERROR_BUSY if the keeper cannot take it now. A
  * sandbox that is still starting answers later; one that has ended hangs up. */

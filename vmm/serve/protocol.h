@@ -13,7 +13,8 @@
  * KEEPER_FD_CONTROL carries packets, each the data of a message of worker/message.h: an object
  * with a "type". If it closes, the sandbox ends.
  *   to the keeper     call (with a stream socket), end {reason, timed_out}
- *   from the keeper   checked or ready {id, memory, cpus, disk}, record {bytes},
+ *   from the keeper   checked {memory, cpus, disk, secrets: the names of their variables},
+ *                     ready {id, memory, cpus, disk}, record {bytes},
  *                     ended {reason, status, verdict, problem, bytes}
  *
  * A call is a conduit (conduit.h) of its own, so it has its own flow control, and cannot get

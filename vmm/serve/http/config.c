@@ -12,8 +12,9 @@
 void config_show_help(void)
 {
     static const char *const values[] = {
-        [FORM_TEXT] = "ADDRESS", [FORM_PATH] = "FILE", [FORM_COUNT] = "N",
-        [FORM_SIZE] = "SIZE",    [FORM_TIME] = "TIME", [FORM_IMAGES] = "NAME"};
+        [FORM_TEXT] = "ADDRESS",  [FORM_PATH] = "FILE", [FORM_COUNT] = "N",
+        [FORM_SIZE] = "SIZE",     [FORM_TIME] = "TIME", [FORM_IMAGES] = "NAME",
+        [FORM_VARIABLES] = "NAME"};
     puts(
         "Usage: mvbox serve [OPTIONS]\n"
         "       mvbox serve key\n\n"
@@ -79,8 +80,8 @@ static bool apply_flags(struct config *config, char **flags, struct error *error
 static bool add_default_tenant(struct config *config, const char *key_hash, struct error *error)
 {
     if (!*key_hash)
-        return (!config->policy && !config->images) ||
-               misused(error, "--policy and --image are for " KEY_VARIABLE
+        return (!config->policy && !config->images && !config->variables) ||
+               misused(error, "--policy, --image and --variable are for " KEY_VARIABLE
                               ", which is not set: a configuration's tenants name their own");
     struct quota *quota = config_add_tenant(config, DEFAULT_TENANT, error);
     if (!quota)
@@ -88,6 +89,7 @@ static bool add_default_tenant(struct config *config, const char *key_hash, stru
     quota->keys = must(json_pack("[s]", key_hash));
     quota->policy = json_incref(config->policy);
     quota->images = json_incref(config->images);
+    quota->variables = json_incref(config->variables);
     quota->max_sandboxes = quota->max_records = NO_LIMIT;
     quota->max_requests = config->max_connections;
     quota->shares_pages = !config->file;
@@ -100,6 +102,7 @@ static bool complete(struct config *config, struct error *error)
 {
     json_auto_t *owners = must(json_object());
     for (struct quota *quota = config->quotas; quota; quota = quota->next) {
+        quota->variables = quota->variables ? quota->variables : must(json_object());
         quota->has_default_images = !quota->images;
         if (!quota->images)
             quota->images = must(json_pack("{s:s, s:s}", "base", "base", "python", "python"));

@@ -13,9 +13,11 @@
 struct quota {
     struct quota *next;
     json_t *name;
-    json_t *keys;   /* an array of hashes, as keys_hash() makes them */
-    json_t *policy; /* a path, or NULL */
-    json_t *images; /* an object: each template's name, and its image */
+    json_t *keys;      /* an array of hashes, as keys_hash() makes them */
+    json_t *policy;    /* a path, or NULL */
+    json_t *images;    /* an object: each template's name, and its image */
+    json_t *variables; /* an object: the names of those that its brokers get; the fleet adds its
+                          secrets */
     uint64_t max_sandboxes, max_memory, max_lifetime_ms, max_records, max_requests;
     bool shares_pages;
     bool has_default_images;
@@ -27,7 +29,7 @@ struct config {
     uint64_t max_sandboxes, max_memory, max_connections, max_request;
     uint64_t request_timeout_ms, drain_timeout_ms;
     json_t *metrics_keys;
-    json_t *policy, *images; /* for the tenant of KEY_VARIABLE */
+    json_t *policy, *images, *variables; /* for the tenant of KEY_VARIABLE */
     struct quota *quotas;
 };
 

@@ -5,6 +5,7 @@
 
 #include "audit/stored.h"
 #include "base/text.h"
+#include "serve/http/environment.h"
 
 #define MIN_CENSUS_MS 1000
 #define CENSUS_SHARE 50 /* censuses take at most this fraction of the server's time */
@@ -71,15 +72,19 @@ static bool has_room_for_records(struct fleet *fleet, const struct tenant *tenan
     return fleet_record_bytes(fleet, tenant) < most;
 }
 
+/* This keeper has the whole environment, since only it can tell which secrets the policy names. It
+ * hears no request and no guest. */
 static bool rehearse(struct fleet *fleet, struct quota *quota, json_t *image, struct error *error)
 {
     struct loop loop = {0};
     struct lease lease;
     json_t *terms = json_pack("{s:[s, O], s:b}", "flags", "--image", image, "rehearse", true);
-    bool sound = lease_open(&lease, &loop, fleet->mvbox, complete_terms(terms, quota), error);
+    bool sound =
+        lease_open(&lease, &loop, fleet->mvbox, environ, complete_terms(terms, quota), error);
     if (sound) {
         lease_wait(&lease);
         quota->sandbox_memory = MAX(quota->sandbox_memory, field_count(lease.facts, "memory"));
+        json_object_update(quota->variables, json_object_get(lease.facts, "secrets"));
         sound = lease.facts ||
                 misused(error, "the tenant '%s' cannot run '%s': %s",
                         json_string_value(quota->name), json_string_value(image), lease.reason);
@@ -184,7 +189,8 @@ struct box *fleet_admit(struct fleet *fleet, struct tenant *tenant, json_t *term
     *box = (struct box){fleet->boxes, tenant, .memory = quota->sandbox_memory, .admitted = now_ms(),
                         .deadline = NEVER};
     json_put(owned, "memory", json_integer((json_int_t)box->memory));
-    if (!lease_open(&box->lease, fleet->loop, fleet->mvbox,
+    autofree char **variables = environment_select(quota->variables);
+    if (!lease_open(&box->lease, fleet->loop, fleet->mvbox, variables,
                     complete_terms(json_incref(owned), quota), error)) {
         *problem = error->code == ERROR_BUSY ? PROBLEM_BUSY : PROBLEM_INTERNAL;
         tenant->tallies[TALLY_FAILED]++;

@@ -32,6 +32,8 @@ const struct key_row server_rows[] = {
      .is_flag_only = true},
     {"image", FORM_IMAGES, SERVER(images), NULL,
      "Their images, in place of base and python; repeatable", .is_flag_only = true},
+    {"variable", FORM_VARIABLES, SERVER(variables), NULL,
+     "A variable of the server's for their alert program; repeatable", .is_flag_only = true},
     {"metrics-keys", FORM_KEYS, SERVER(metrics_keys)},
     {NULL},
 };
@@ -40,6 +42,7 @@ const struct key_row tenant_rows[] = {
     {"keys", FORM_KEYS, TENANT(keys)},
     {"policy", FORM_PATH, TENANT(policy)},
     {"images", FORM_IMAGES, TENANT(images)},
+    {"variables", FORM_VARIABLES, TENANT(variables)},
     {"max-sandboxes", FORM_COUNT, TENANT(max_sandboxes), "16", .most = 100000},
     {"max-memory", FORM_SIZE, TENANT(max_memory), "unlimited", .most = NO_LIMIT},
     {"max-lifetime", FORM_TIME, TENANT(max_lifetime_ms), "24h"},
@@ -97,6 +100,17 @@ static bool add_key(json_t **keys, const char *value, struct error *error)
     return true;
 }
 
+static bool add_variable(json_t **names, const char *value, struct error *error)
+{
+    /* What is there may hold a value, so it is not quoted. */
+    *names = *names ? *names : must(json_object());
+    return (*value && !strchr(value, '=') &&
+            json_object_set_new(*names, value, json_true()) == 0) ||
+           misused(
+               error,
+               "a variable is listed by its name: its value comes from the server's environment");
+}
+
 static bool set_number(const struct key_row *row, uint64_t *number, const char *value,
                        struct error *error)
 {
@@ -134,6 +148,8 @@ bool setting_apply(const struct key_row *row, void *target, const char *value, c
         return add_key(json, value, error);
     case FORM_IMAGES:
         return add_image(json, value, file, error);
+    case FORM_VARIABLES:
+        return add_variable(json, value, error);
     default:
         return set_number(row, field, value, error);
     }

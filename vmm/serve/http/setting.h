@@ -13,6 +13,7 @@ enum form {
     /* These are repeatable. */
     FORM_KEYS,
     FORM_IMAGES,
+    FORM_VARIABLES,
 };
 
 struct key_row { // NOLINT(clang-analyzer-optin.performance.Padding): in reading order

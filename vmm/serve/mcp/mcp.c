@@ -90,7 +90,7 @@ void use_call(struct use *use, json_t *head, const void *data, size_t size)
     }
     if (!mcp->leased) {
         lease_close(&mcp->lease);
-        mcp->leased = lease_open(&mcp->lease, mcp->loop, mcp->settings->mvbox,
+        mcp->leased = lease_open(&mcp->lease, mcp->loop, mcp->settings->mvbox, environ,
                                  make_terms(mcp, false), &error);
         mcp->expiry = now_ms() + (int64_t)mcp->settings->lifetime_ms;
     }
@@ -232,7 +232,8 @@ static void sweep(struct mcp *mcp)
 static bool rehearse(struct mcp *mcp, struct error *error)
 {
     struct lease *lease = &mcp->lease;
-    bool sound = lease_open(lease, mcp->loop, mcp->settings->mvbox, make_terms(mcp, true), error);
+    bool sound =
+        lease_open(lease, mcp->loop, mcp->settings->mvbox, environ, make_terms(mcp, true), error);
     lease_wait(lease);
     sound = sound && (lease->facts || misused(error, "%s", lease->reason));
     lease_close(lease);
