@@ -5,6 +5,7 @@ SIGINT interrupts the cell, and is ignored between cells.
 """
 from __future__ import annotations
 
+import _thread
 import builtins
 import fcntl
 import linecache
@@ -30,11 +31,12 @@ MAX_ERROR_TEXT = 100_000
 
 
 class Parts:
-    """Writes parts so that no interrupt can tear one, and few writes wake the host."""
+    """Writes parts so that no interrupt or thread can tear one, and few writes wake the host."""
 
     def __init__(self) -> None:
         self.waiting: list[bytes] = []
         self.size = self.count = 0
+        self.writing = _thread.allocate_lock()
 
     def add(self, kind: int, data: str | bytes) -> None:
         if isinstance(data, str):
@@ -48,10 +50,12 @@ class Parts:
         return self.size > MAX_BYTES or self.count > MAX_PARTS
 
     def flush(self) -> None:
-        waiting, self.waiting = self.waiting, []
-        left = memoryview(b"".join(waiting))
-        while left:
-            left = left[os.write(runner.RESULTS, left):]
+        with self.writing:
+            waiting = self.waiting[:]
+            del self.waiting[:len(waiting)]  # another thread may have added to it
+            left = memoryview(b"".join(waiting))
+            while left:
+                left = left[os.write(runner.RESULTS, left):]
 
 
 class Notebook(runner.Display):
@@ -59,6 +63,7 @@ class Notebook(runner.Display):
         super().__init__(html)
         self.parts = Parts()
         self.interruptible = self.interrupted = False
+        self.thread = _thread.get_ident()
         self.main = sys.modules["__main__"] = types.ModuleType("__main__")
         setattr(self.main, "__builtins__", builtins)
         setattr(runner, "emit", self.parts.add)
@@ -76,6 +81,9 @@ class Notebook(runner.Display):
         if not self.parts.waiting or os.getpid() != self.pid:
             return
         self.parts.add(SHOWN, b"")
+        if _thread.get_ident() != self.thread:  # which alone is ever interrupted
+            self.parts.flush()
+            return
         interruptible, self.interruptible = self.interruptible, False
         self.parts.flush()
         self.interruptible = interruptible

@@ -53,7 +53,7 @@ static void update(struct conduit *conduit)
         (short)((conduit->hung_up || sated ? 0 : POLLIN) | (conduit->out.size ? POLLOUT : 0));
 }
 
-static void forget_parcel(struct conduit *conduit)
+void conduit_forget(struct conduit *conduit)
 {
     json_decref(conduit->head);
     buffer_consume(&conduit->in, conduit->taken);
@@ -65,6 +65,7 @@ static void forget_parcel(struct conduit *conduit)
     }
     conduit->head = NULL;
     conduit->taken = 0;
+    update(conduit);
 }
 
 void conduit_flush(struct conduit *conduit)
@@ -82,7 +83,7 @@ void conduit_flush(struct conduit *conduit)
 static void ready(void *owner, short events)
 {
     struct conduit *conduit = owner;
-    forget_parcel(conduit);
+    conduit_forget(conduit);
     if ((events & ~POLLOUT) && (conduit->watch.events & POLLIN)) {
         ssize_t size = read(conduit->watch.fd, buffer_reserve(&conduit->in, READ_SIZE), READ_SIZE);
         conduit->in.size += (size_t)MAX(size, 0);
@@ -114,7 +115,7 @@ void conduit_send(struct conduit *conduit, json_t *head, const void *data, size_
 bool conduit_next(struct conduit *conduit, struct parcel *parcel)
 {
     struct sizes sizes;
-    forget_parcel(conduit);
+    conduit_forget(conduit);
     conduit->taken = measure(&conduit->in, &sizes);
     update(conduit);
     if (!conduit->taken)

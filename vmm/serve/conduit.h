@@ -34,6 +34,9 @@ void conduit_flush(struct conduit *conduit);
 /* False while there is no whole parcel. */
 bool conduit_next(struct conduit *conduit, struct parcel *parcel);
 
+/* Gives up the parcel that was last taken. */
+void conduit_forget(struct conduit *conduit);
+
 /* Safe on a zeroed one. */
 void conduit_close(struct conduit *conduit);
 

@@ -43,19 +43,20 @@ static bool hear(struct lease *lease)
     return notice;
 }
 
+/* All at once, so that its end is known by the time that a call tells of it. */
 static void control_ready(void *owner, short events)
 {
+    struct lease *lease = owner;
     (void)events;
-    hear(owner);
+    while (watch_is_open(&lease->control) && hear(lease))
+        continue;
 }
 
 static void process_ready(void *owner, short events)
 {
     struct lease *lease = owner;
     int status = 0;
-    (void)events;
-    while (watch_is_open(&lease->control) && hear(lease))
-        continue;
+    control_ready(lease, events);
     waitpid(lease->pid, &status, 0);
     lease->pid = 0;
     watch_close(&lease->control);

@@ -23,7 +23,7 @@
  *   command {words, cwd, env, tag, stdin, timeout_ms, attended}, attach {pid or tag}
  *                                                      started {pid}, stdout, stderr
  *   input {pid or tag, close} + bytes, signal {pid or tag, signal}, commands
- *   file {action, path, destination, depth} + bytes    for "read": opened {size}, stdout
+ *   file {action, path, destination, depth} + bytes    for "read": opened, stdout
  *   save                                               returns what changed in /task to --out
  *   contexts, context.add {cwd}, context.remove {context}, context.restart {context}, verdict
  *

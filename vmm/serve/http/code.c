@@ -74,6 +74,7 @@ static void hear_cell(struct request *request, const struct parcel *parcel)
         stream_put(request, json_incref(head));
     } else if (field_is(head, "type", "exception") && !request->notes) {
         request->notes = json_incref(head);
+        request->notes_size = request->call.taken;
         json_put(head, "type", json_string("error"));
     } else if (field_is(head, "type", "end")) {
         finish(request, head);

@@ -39,6 +39,12 @@ static int64_t request_deadline(const struct server *server)
     return now_ms() + (int64_t)server->config->request_timeout_ms;
 }
 
+/* After which the library drops a connection on which nothing moves. */
+static unsigned idle_seconds(const struct server *server)
+{
+    return (unsigned)(server->config->request_timeout_ms / 1000 + 1);
+}
+
 /* Those who only hold connections open make way for the newcomer, the longest idle first. */
 static void make_room(struct server *server)
 {
@@ -119,6 +125,8 @@ static struct request *begin(struct server *server, struct MHD_Connection *conne
     struct request *request = must(malloc(sizeof *request));
     *request = (struct request){server->requests, server, connection, peer};
     server->requests = request;
+    /* A reload may have changed it. */
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, idle_seconds(server));
     router_choose(request, method, path);
     peer->is_known = request->tenant && !request->status;
     if (request->tenant)
@@ -169,7 +177,7 @@ static enum MHD_Result handle(void *owner, struct MHD_Connection *connection, co
     }
     if (!request->arrived) {
         request->arrived = true;
-        request->peer->deadline = request->tenant ? NEVER : request->peer->deadline;
+        request->peer->deadline = request->peer->is_known ? NEVER : request->peer->deadline;
         router_dispatch(request);
         request_advance(request);
     }
@@ -227,7 +235,7 @@ bool daemon_open(struct server *server, struct error *error)
         {MHD_OPTION_LISTEN_SOCKET, listener},
         {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)config->max_connections + SPARE_CONNECTIONS},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY},
-        {MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)config->request_timeout_ms / 1000 + 1},
+        {MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds(server)},
         {MHD_OPTION_STRICT_FOR_CLIENT, 1},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)note_connection, server},
@@ -255,9 +263,12 @@ bool daemon_open(struct server *server, struct error *error)
     return true;
 }
 
+/* What has been sent of `out` stays in memory until all of it has. */
 static uint64_t backlog_of(const struct request *request)
 {
-    return request->broken ? 0 : request->call.in.size + request->out.size + request->response_size;
+    return request->broken ? 0
+                           : request->call.in.size + request->out.capacity +
+                                 request->response_size + request->notes_size;
 }
 
 /* One result or listing can be large, and a tenant's clients may leave many of them unread. */

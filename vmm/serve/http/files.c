@@ -18,8 +18,9 @@ static json_t *about_file(struct request *request, const char *action, const cha
 
 static void hear_content(struct request *request, const struct parcel *parcel)
 {
-    stream_begin(request, "application/octet-stream");
-    if (field_is(parcel->head, "type", "stdout"))
+    if (field_is(parcel->head, "type", "opened"))
+        stream_begin(request, "application/octet-stream");
+    else if (field_is(parcel->head, "type", "stdout") && request->streaming)
         buffer_append(&request->out, parcel->data, parcel->size);
     else if (field_is(parcel->head, "type", "end"))
         stream_end(request, NULL);

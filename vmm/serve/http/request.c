@@ -285,6 +285,7 @@ static void hear_call(struct request *request)
         else if (problem != PROBLEM_GONE)
             reply_problem(request, problem, "%s", field_text(parcel.head, "message"));
     }
+    conduit_forget(&request->call);
 }
 
 void request_advance(struct request *request)

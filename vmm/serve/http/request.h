@@ -45,6 +45,7 @@ struct request {
     int64_t next_pulse;
     json_t *notes;           /* the handler's own, */
     struct buffer scraps[2]; /* and these */
+    size_t notes_size;       /* what they hold of the guest's */
     struct watch hang_up;
 
     /* The answer. */

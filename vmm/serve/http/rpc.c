@@ -38,15 +38,16 @@ static void hear_command(struct request *request, const struct parcel *parcel)
 {
     const char *type = field_text(parcel->head, "type");
     stream_begin(request, "application/connect+json");
-    request->pulse = pulse;
-    if (strcmp(type, "started") == 0)
+    if (strcmp(type, "started") == 0) {
+        request->pulse = pulse;
         put_event(request, "start",
                   json_pack("{s:I}", "pid", (json_int_t)field_count(parcel->head, "pid")));
-    else if (strcmp(type, "end") == 0)
+    } else if (strcmp(type, "end") == 0) {
         finish(request, parcel->head);
-    else
+    } else if (request->pulse) { /* an SDK gives up on a stream that begins with anything else */
         put_event(request, "data",
                   json_pack("{s:o}", type, json_base64(parcel->data, parcel->size)));
+    }
 }
 
 /* The SDKs run each command in a login shell, whose /etc/profile would replace the task's PATH. */

@@ -9,6 +9,7 @@
 #define MAX_CONTEXTS 16
 #define ACCEPT_MS 200 /* a cell that is done by then wakes its client only once */
 #define MAX_EXCEPTION (2 * MIB)
+#define BRIEF_EXCEPTION (4 * KIB)
 #define PNG_SIGNATURE "\x89PNG\r\n\x1a\n"
 
 struct context {
@@ -124,6 +125,7 @@ static void publish(struct job *job)
     if (result)
         job_tell(job, json_incref(result), NULL, 0);
     json_object_del(job->notes, "result");
+    job->result_size = 0;
 }
 
 /* The record gets a result's digests, as it does a task's. */
@@ -134,11 +136,14 @@ static void add_form(struct job *job, const char *form, const char *data, size_t
     if (!result)
         return;
     if (size > RESULTS_MAX_FORM || keeper_is_full(job->keeper)) {
-        static const char note[] = "mvbox: a result was dropped: too much is waiting to be read\n";
+        const char *note = size > RESULTS_MAX_FORM
+                               ? "mvbox: a result was dropped: it is too large\n"
+                               : "mvbox: a result was dropped: too much is waiting to be read\n";
         job_tell(job, json_pack("{s:s}", "type", "stderr"), note, strlen(note));
         return;
     }
     json_put(result, form, (strcmp(form, "png") == 0 ? json_base64 : json_bytes)(data, size));
+    job->result_size += json_string_length(json_object_get(result, form));
     json_put(json_array_get(digests, json_array_size(digests) - 1), form,
              digest_describe_bytes(data, size));
 }
@@ -153,13 +158,20 @@ static void begin_result(struct job *job, const char *data, size_t size)
     json_put(job->notes, "result",
              json_pack("{s:s, s:b}", "type", "result", "is_main_result", is_last));
     add_form(job, "text", data, size);
+    if (!json_object_get(json_object_get(job->notes, "result"), "text"))
+        json_object_del(job->notes, "result");
 }
 
 static void tell_exception(struct job *job, const char *data, size_t size)
 {
     static const char *const fields[] = {"name", "value", "traceback"};
+    bool full = keeper_is_full(job->keeper);
+    if (full && json_object_get(job->notes, "raised"))
+        return;
+    json_put(job->notes, "raised", json_true());
     json_t *exception = must(json_pack("{s:s}", "type", "exception"));
-    size = MIN(size, MAX_EXCEPTION);
+    /* Without it the cell would seem to have succeeded, so it is only shortened. */
+    size = MIN(size, full ? BRIEF_EXCEPTION : MAX_EXCEPTION);
     for (size_t i = 0, at = 0; i < COUNT(fields); i++) {
         size_t length = strnlen(data + at, size - at);
         json_put(exception, fields[i], json_bytes(data + at, length));
@@ -181,7 +193,7 @@ static void hear(struct job *job, uint32_t kind, const char *data, size_t size)
         publish(job);
     if (kind == PART_LAST)
         json_put(job->notes, "last", json_true());
-    else if (kind == PART_ERROR && !keeper_is_full(job->keeper))
+    else if (kind == PART_ERROR)
         tell_exception(job, data, size);
 }
 

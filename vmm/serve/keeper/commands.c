@@ -28,7 +28,7 @@ static void conclude(struct job *job, const struct part_done *done, json_t *answ
 {
     const char *program =
         json_string_value(json_array_get(json_object_get(job->request, "words"), 0));
-    if (job->pid)
+    if (job->pid || job->stopped)
         return;
     /* The SDKs take "not found" for news of the sandbox. */
     answer_failure(answer, done && done->failure ? done->failure : EAGAIN,

@@ -1,5 +1,6 @@
 #include "serve/keeper/entries.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -35,7 +36,9 @@ json_t *entries_parse(const char *data, size_t size)
             return NULL;
         memcpy(&entry, data + at, sizeof entry);
         at += sizeof entry;
-        if (entry.path_size == 0 || !range_within(entry.path_size, entry.target_size, size - at))
+        if (entry.path_size == 0 || MAX(entry.path_size, entry.target_size) > PATH_MAX ||
+            !range_within(entry.path_size, entry.target_size, size - at) ||
+            memchr(data + at, '\0', (size_t)entry.path_size + entry.target_size))
             return NULL;
         json_push(list, describe(&entry, data + at));
         at += (size_t)entry.path_size + entry.target_size;

@@ -1,45 +1,60 @@
 /* Operations on the guest's files. They are errands, so they can do what the task can, and are
  * watched and judged as it is. */
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "serve/keeper/entries.h"
 #include "serve/keeper/job.h"
+#include "wire/errand.h"
 
+#define MAX_ENTRY (sizeof(struct errand_entry) + 2 * (size_t)PATH_MAX)
+
+/* Parsed, entries take many times their size, so they wait as they came. */
 static void hear(struct job *job, uint32_t kind, const char *data, size_t size)
 {
-    bool is_news = kind == PART_ENTRIES && !json_object_get(job->notes, "entries") &&
-                   (size < CONDUIT_FULL || !keeper_is_full(job->keeper));
-    json_t *entries = is_news ? entries_parse(data, size) : NULL;
-    if (!entries)
+    size_t most = field_is(job->request, "action", "list") ? ERRAND_MAX_LISTING : MAX_ENTRY;
+    if (kind != PART_ENTRIES || job->has_entries || size > most ||
+        (size > MAX_ENTRY && keeper_is_full(job->keeper)))
         return;
-    json_put(job->notes, "entries", entries);
+    job->has_entries = true;
+    buffer_append(&job->payload, data, size);
     job->process->held = false;
     if (field_is(job->request, "action", "read"))
-        job_tell(job,
-                 json_pack("{s:s, s:I}", "type", "opened", "size",
-                           (json_int_t)field_count(json_array_get(entries, 0), "size")),
-                 NULL, 0);
+        job_tell(job, json_pack("{s:s}", "type", "opened"), NULL, 0);
     else
         sightings_search(&job->keeper->task.sandbox.sightings, &(struct haystack){0},
                          "a file's name", data, size);
 }
 
+/* NULL unless the guest has given those that were asked for, and there is room for them. */
+static json_t *take_entries(struct job *job)
+{
+    autobuffer struct buffer bytes = {0};
+    buffer_move(&job->payload, &bytes);
+    if (field_is(job->request, "action", "remove"))
+        return must(json_array());
+    if (!job->has_entries || (bytes.size > MAX_ENTRY && keeper_is_full(job->keeper)))
+        return NULL;
+    json_auto_t *entries = entries_parse(buffer_data(&bytes), bytes.size);
+    bool fits = field_is(job->request, "action", "list") ||
+                (json_array_size(entries) == 1 &&
+                 field_is(json_array_get(entries, 0), "path", field_text(job->notes, "subject")));
+    return fits ? json_incref(entries) : NULL;
+}
+
 static void conclude(struct job *job, const struct part_done *done, json_t *answer)
 {
     const char *action = field_text(job->request, "action"), *path = field_text(job->notes, "path");
-    json_t *entries = json_object_get(job->notes, "entries");
-    bool is_answered = strcmp(action, "list") == 0
-                           ? entries != NULL
-                           : strcmp(action, "remove") == 0 || json_array_size(entries) == 1;
-    if (job->streams[STREAM_STDOUT].size > 0 || (entries && strcmp(action, "read") == 0)) {
+    if (job->streams[STREAM_STDOUT].size > 0 || (job->has_entries && strcmp(action, "read") == 0)) {
         json_t *output = digest_describe(&job->streams[STREAM_STDOUT]);
         json_put(output, "path", json_text(path));
         events_raise(&job->keeper->task.events, SOURCE_HOST, "task.output", output);
     }
-    if (done && !done->failure && !job->stopped && is_answered) {
-        json_put(answer, "answer", entries ? json_incref(entries) : json_array());
+    json_t *entries = done && !done->failure && !job->stopped ? take_entries(job) : NULL;
+    if (entries) {
+        json_put(answer, "answer", entries);
         return;
     }
     json_auto_t *detail = json_incref(json_object_get(answer, "detail"));
@@ -67,6 +82,7 @@ void files_operate(struct call *call, const struct parcel *parcel)
     bool moves = strcmp(action, "move") == 0;
     job->attended = strcmp(action, "read") == 0;
     json_put(job->notes, "path", json_text(path));
+    json_put(job->notes, "subject", json_text(moves ? destination : path));
     job_begin(job, json_pack("{s:s, s:o, s:o*}", "action", action, "path", json_text(path),
                              "destination", moves ? json_text(destination) : NULL));
     if (strcmp(action, "write") == 0)
@@ -124,6 +140,7 @@ void files_save(struct call *call, const struct parcel *parcel)
     if (!job)
         return;
     job_begin(job, json_pack("{s:s, s:s}", "action", "save", "path", "/task"));
+    processes_pause(call->keeper);
     struct outputs outputs = {plan->out, plan->overwrite, task->outputs.folder};
     struct error error;
     bool saved = receive(call->keeper, &outputs, &error);

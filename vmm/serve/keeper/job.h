@@ -22,9 +22,9 @@ struct job {
     const struct job_kind *kind;
     json_t *request;
     size_t request_size;
-    struct buffer payload;
-    bool attended;   /* it stops when its caller goes */
-    uint64_t number; /* 0 until it begins */
+    struct buffer payload; /* the request's bytes until it begins; then a PART_ENTRIES */
+    bool attended;         /* it stops when its caller goes */
+    uint64_t number;       /* 0 until it begins */
     struct process *process;
 
     int64_t began_us, deadline;
@@ -37,6 +37,8 @@ struct job {
 
     json_t *notes;           /* what its kind has gathered */
     struct context *context; /* of a cell that waits for its turn */
+    size_t result_size;      /* of the forms that a cell has gathered, and not yet published */
+    bool has_entries;        /* an operation on files has had them */
     int32_t pid;             /* of a command, as the guest claims */
     uint64_t part_bytes, part_count;
 };

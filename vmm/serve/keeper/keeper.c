@@ -31,15 +31,21 @@ void call_refuse(struct call *call, enum problem problem, const char *format, ..
                                 json_text(message)));
 }
 
+/* What has been taken from a queue stays in memory until all of it has. */
+static size_t held_by(const struct buffer *queue)
+{
+    return queue->start + queue->size;
+}
+
 bool keeper_is_full(const struct keeper *keeper)
 {
     uint64_t bytes = 0;
     for (const struct call *call = keeper->calls; call; call = call->next)
         bytes += call->conduit.out.size;
     for (const struct job *job = keeper->jobs; job; job = job->next)
-        bytes += job->payload.size + job->request_size;
+        bytes += job->payload.size + job->request_size + job->result_size;
     for (const struct process *process = keeper->processes; process; process = process->next)
-        bytes += process->input.queue.size + process->requests.queue.size;
+        bytes += held_by(&process->input.queue) + held_by(&process->requests.queue);
     return bytes > MAX_BACKLOG;
 }
 
@@ -56,20 +62,21 @@ static void tell_verdict(struct call *call, const struct parcel *parcel)
 static const struct {
     const char *name;
     call_handler *handle;
+    bool when_full; /* it takes little room, or makes some */
 } handlers[] = {
     {"cell", cells_run},
     {"contexts", contexts_list},
     {"context.add", contexts_add},
-    {"context.remove", contexts_remove},
-    {"context.restart", contexts_restart},
+    {"context.remove", contexts_remove, true},
+    {"context.restart", contexts_restart, true},
     {"command", commands_run},
     {"attach", commands_attach},
     {"input", commands_feed},
-    {"signal", commands_signal},
+    {"signal", commands_signal, true},
     {"commands", commands_list},
     {"file", files_operate},
     {"save", files_save},
-    {"verdict", tell_verdict},
+    {"verdict", tell_verdict, true},
 };
 
 static void hear_call(struct call *call)
@@ -83,14 +90,14 @@ static void hear_call(struct call *call)
         i++;
     if (call->keeper->call_count > MAX_CALLS)
         call_refuse(call, PROBLEM_BUSY, "the sandbox has %d requests open", MAX_CALLS);
-    else if (!field_is(parcel.head, "do", "signal") && keeper_is_full(call->keeper))
-        call_refuse(call, PROBLEM_BUSY, "the sandbox has too much input and output waiting");
     else if (i == COUNT(handlers))
         call_refuse(call, PROBLEM_INTERNAL,
                     "mvbox was replaced while the server ran: restart that");
+    else if (!handlers[i].when_full && keeper_is_full(call->keeper))
+        call_refuse(call, PROBLEM_BUSY, "the sandbox has too much input and output waiting");
     else
         handlers[i].handle(call, &parcel);
-    conduit_next(&call->conduit, &parcel);
+    conduit_forget(&call->conduit);
     buffer_free(&call->conduit.in);
 }
 
@@ -224,6 +231,7 @@ static bool conduct(struct task *task, const struct task_plan *plan, struct erro
         control_ready(keeper, POLLIN);
     healthy = healthy || error->code == ERROR_CANCELLED;
 
+    processes_pause(keeper);
     bool heard = hear_last_report(sandbox);
     if (healthy && sandbox->failed)
         *error = sandbox->error;

@@ -276,6 +276,13 @@ void processes_pace(struct keeper *keeper)
     }
 }
 
+void processes_pause(struct keeper *keeper)
+{
+    for (struct process *process = keeper->processes; process; process = process->next)
+        for (size_t i = 0; i < COUNT(process->outputs); i++)
+            process->outputs[i].pipe.events = 0;
+}
+
 char **process_environment(const struct keeper *keeper, const json_t *object)
 {
     char *const *fixed = keeper ? keeper->plan.program.variables : NULL;

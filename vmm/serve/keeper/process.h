@@ -57,6 +57,10 @@ int64_t processes_advance(struct keeper *keeper);
 /* Decides which outputs to read in the next round. */
 void processes_pace(struct keeper *keeper);
 
+/* Reads none until the next processes_pace(): for a wait in which nothing heeds the clients' pace.
+ */
+void processes_pause(struct keeper *keeper);
+
 /* The plan's variables, unless `keeper` is NULL, and then those of an object of strings. The list
  * is one allocation. */
 char **process_environment(const struct keeper *keeper, const json_t *object);

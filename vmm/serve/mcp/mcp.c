@@ -8,6 +8,7 @@
 
 #define MAX_MESSAGE (64 * MIB)
 #define MAX_USES 64
+#define MAX_UNSENT (128 * MIB)
 #define READ_SIZE (64 * KIB)
 
 enum {
@@ -74,11 +75,23 @@ static void let_go(struct mcp *mcp, const char *reason)
     }
 }
 
+static size_t count_unsent(const struct mcp *mcp)
+{
+    size_t bytes = 0;
+    for (const struct use *use = mcp->uses; use; use = use->next)
+        bytes += use->call.out.size;
+    return bytes;
+}
+
 void use_call(struct use *use, json_t *head, const void *data, size_t size)
 {
     json_auto_t *owned = must(head);
     struct mcp *mcp = use->mcp;
     struct error error;
+    if (mcp->lease.state <= LEASE_READY && count_unsent(mcp) > MAX_UNSENT) {
+        outcome_fail(use, "too much is on its way into the sandbox: wait for the other calls.");
+        return;
+    }
     if (mcp->leased && mcp->lease.state > LEASE_READY) {
         let_go(mcp, "");
         if (mcp->lease.facts)
