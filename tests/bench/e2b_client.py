@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, Iterator, Sequence
 
 PATIENCE = 600  # only against a hang
+LIFETIME = 7200  # of a sandbox, which may serve many tests
 ENVD_PORT, CODE_PORT = "49983", "49999"
 
 
@@ -54,6 +55,9 @@ class Server:
         """Its resident memory that no file backs, in KiB."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition("RssAnon:")[2].split()[0])
+
+    def is_asleep(self) -> bool:
+        return "State:\tS" in Path(f"/proc/{self.process.pid}/status").read_text()
 
     def close(self) -> None:
         self.process.kill()
@@ -99,7 +103,7 @@ class Client:
         return Reply(response.status, response.headers, response.read())
 
     def try_create(self, template: str = "base", **fields: object) -> Reply:
-        return self("POST", "/sandboxes", {"templateID": template, "timeout": PATIENCE, **fields})
+        return self("POST", "/sandboxes", {"templateID": template, "timeout": LIFETIME, **fields})
 
     def create(self, template: str = "base", **fields: object) -> Sandbox:
         made = self.try_create(template, **fields).having(201).json
@@ -113,9 +117,12 @@ class Client:
 
 
 def read_envelopes(response: http.client.HTTPResponse) -> Iterator[Any]:
+    """Without the keepalives, which come whenever a stream is quiet for long."""
     assert response.status == 200, response.read()
     while header := response.read(5):
-        yield json.loads(response.read(struct.unpack(">BI", header)[1]))
+        message = json.loads(response.read(struct.unpack(">BI", header)[1]))
+        if "keepalive" not in message.get("event", {}):
+            yield message
 
 
 @dataclass
@@ -142,10 +149,10 @@ class Sandbox:
     def __call__(self, method: str, path: str, body: Any = None, port: str = ENVD_PORT) -> Reply:
         return self.client(method, path, body, self.headers(port))
 
-    def start(self, script: str, **headers: str) -> Iterator[Any]:
+    def start(self, script: str, stdin: bool = False, **headers: str) -> Iterator[Any]:
         """The messages of a command's stream."""
         process = {"cmd": "/bin/bash", "args": ["-l", "-c", script]}
-        message = json.dumps({"process": process, "stdin": False}).encode()
+        message = json.dumps({"process": process, "stdin": stdin}).encode()
         return read_envelopes(self.client.open(
             "POST", "/process.Process/Start", struct.pack(">BI", 0, len(message)) + message,
             {**self.headers(), "Content-Type": "application/connect+json", **headers}))
@@ -160,7 +167,8 @@ class Sandbox:
 
     def cell(self, code: str) -> list[dict[str, Any]]:
         reply = self("POST", "/execute", {"code": code}, CODE_PORT).having(200)
-        return [json.loads(line) for line in reply.body.splitlines()]
+        lines = map(json.loads, reply.body.splitlines())
+        return [line for line in lines if line["type"] != "keepalive"]
 
     def write(self, path: str, data: bytes) -> Reply:
         return self.client("POST", "/files?" + urllib.parse.urlencode({"path": path}), data,

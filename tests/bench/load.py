@@ -55,11 +55,13 @@ def visit(port: int, key: str, number: int) -> str:
 
 
 def footprint_at_rest(server: Server, descriptors: int) -> Footprint:
-    """Waits for the last sandboxes and connections to go, unless they never do."""
+    """Waits for the last sandboxes and connections to go, unless they never do. The server gives
+    their memory back before it next sleeps."""
     deadline = time.monotonic() + PATIENCE / 10
-    while server.descriptors() > descriptors and time.monotonic() < deadline:
+    while time.monotonic() < deadline:
+        if server.descriptors() <= descriptors and server.is_asleep():
+            break
         time.sleep(0.1)
-    time.sleep(0.2)
     return Footprint(server.memory(), server.descriptors())
 
 

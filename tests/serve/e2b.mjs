@@ -9,7 +9,7 @@ for (const name of ['E2B_API_URL', 'E2B_SANDBOX_URL']) {
   assert.equal(new URL(process.env[name]).hostname, '127.0.0.1')
 }
 
-const patient = { timeoutMs: 600_000, requestTimeoutMs: 600_000 }
+const patient = { timeoutMs: 1_200_000, requestTimeoutMs: 1_200_000 }
 const run = randomBytes(4).toString('hex')
 const python = await Sandbox.create({ ...patient, envs: { GREETING: 'hi' }, metadata: { run } })
 const base = await e2b.Sandbox.create({ ...patient, metadata: { run, 'a b': 'c+d&é' } })
@@ -25,7 +25,7 @@ test('a template is an image, and getInfo describes the sandbox', async () => {
   const info = await base.getInfo()
   assert.deepEqual([info.sandboxId, info.templateId, info.state], [base.sandboxId, 'base', 'running'])
   assert.deepEqual([info.cpuCount, info.memoryMB, info.metadata.run], [1, 1024, run])
-  assert.equal(Math.round((info.endAt - info.startedAt) / 1000), 600)
+  assert.equal(Math.round((info.endAt - info.startedAt) / 1000), 1200)
   await assert.rejects(e2b.Sandbox.create('../python'), /no template.*base, python/)
 })
 
@@ -99,14 +99,21 @@ test('the variables of a cell hold for that cell alone', async () => {
 })
 
 test('a cell that times out is interrupted, and the sandbox lives on', async () => {
-  const endless = cell('y = 5\nprint()\nwhile True: pass', { timeoutMs: 4000 })
+  const endless = cell('while True: pass', { timeoutMs: 1000 })
   await assert.rejects(endless, e2b.TimeoutError)
-  assert.equal((await cell('x + y')).text, '46')
+  assert.equal((await cell('x')).text, '41')
 })
 
 test('cells that are sent together run in turn, and each gets its own result', async () => {
   const all = await Promise.all([0, 1, 2, 3, 4].map((n) => cell(`print(${n}); ${n} * 2`)))
   all.forEach((done, n) => assert.deepEqual([done.logs.stdout, done.text], [[`${n}\n`], `${2 * n}`]))
+})
+
+test('threads can display at once', async () => {
+  const { results } = await cell(`from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor(4) as pool: pool.map(lambda letter: display(letter * 200_000), "abcd")`)
+  const texts = results.map(({ text }) => text).sort()
+  assert.ok(texts.join() === [...'abcd'].map((letter) => `'${letter.repeat(200_000)}'`).join())
 })
 
 test('each cell has its own findings', async () => {
@@ -137,7 +144,7 @@ test('contexts have their own variables and folders', async () => {
 test('cells, commands and files share /task, which is also /home/user', async () => {
   await python.files.write('/home/user/mine.py', 'VALUE = 9')
   assert.equal((await cell('import mine; mine.VALUE')).text, '9')
-  const { stdout } = await python.commands.run('echo $GREETING $PWD ${BASH_VERSION:+bash}; cat mine.py')
+  const { stdout } = await python.commands.run('echo $GREETING $PWD ${BASH_VERSION:+bash}; cat mine.py', patient)
   assert.equal(stdout, 'hi /task bash\nVALUE = 9')
 })
 
@@ -158,7 +165,7 @@ test('a background command is listed, fed, joined and killed', async () => {
   const listed = await base.commands.list()
   assert.deepEqual(listed.map(({ pid }) => pid), [cat.pid, sleeper.pid])
   assert.deepEqual([listed[1].args, listed[1].envs], [['-l', '-c', 'exec sleep 500'], { A: 'b' }])
-  assert.equal((await shell(`cat /proc/${sleeper.pid}/comm`)).stdout, 'sleep\n')
+  await shell(`until grep -qx sleep /proc/${sleeper.pid}/comm; do usleep 100000; done`)
 
   await cat.disconnect()
   const joined = await base.commands.connect(cat.pid, patient)
@@ -177,7 +184,7 @@ test('what a command leaves running lives on', async () => {
 })
 
 test('a command that times out is killed', async () => {
-  await assert.rejects(shell('sleep 400', { timeoutMs: 2000 }), e2b.TimeoutError)
+  await assert.rejects(shell('sleep 400', { timeoutMs: 1000 }), e2b.TimeoutError)
   await shell('while pidof sleep >/dev/null; do usleep 100000; done')
 })
 

@@ -32,11 +32,12 @@ const guarded = await connect('--image', 'base', '--on-violation', 'stop', '--de
 const python = (code, more) => call('run_python', { code, ...more })
 const shell = (command, more) => call('run_command', { command, ...more })
 const mvbox = (...words) => execFileSync(MVBOX, words, { encoding: 'utf8' })
+const awaitStart = () => shell('while ! rm started 2>/dev/null; do sleep 0.1; done')
 
 async function cancelOnceStarted(name, input) {
   const controller = new AbortController()
   const cancelled = assert.rejects(call(name, input, controller.signal), /abort/i)
-  await shell('while ! rm started 2>/dev/null; do sleep 0.1; done')
+  await awaitStart()
   controller.abort()
   await cancelled
 }
@@ -133,8 +134,10 @@ test('files are saved to the out folder, and links are not', async () => {
 
 test('a sandbox that has ended is replaced, and figures come back as images', async () => {
   const { sandbox } = await shell('true')
+  const open = shell('touch started; sleep 900')
+  await awaitStart()
   mvbox('kill', sandbox)
-  await sleep(500)
+  assert.match((await open).text, /the sandbox has ended, because it was ended by 'mvbox kill'/)
   const drawn = await python('import matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.savefig("plot.png")')
   assert.match(drawn.text, /a new sandbox.*ended by 'mvbox kill'/)
   const read = await call('read_file', { path: 'plot.png' })
@@ -156,8 +159,9 @@ test('a sandbox ends at its lifetime', async () => {
 })
 
 test('when the client leaves, the record is sealed', async () => {
-  await client.close()
-  const records = JSON.parse(mvbox('audit', 'list', '--session', 'chat', '--json'))
-  assert.deepEqual(records.map(({ state, verdict }) => [state, verdict]), [['sealed', 'violation'], ['sealed', 'clean']])
+  await client.close() // which waits only a few seconds for the server
+  const records = () => JSON.parse(mvbox('audit', 'list', '--session', 'chat', '--json'))
+  while (records().some(({ state }) => state === 'running')) await sleep(100)
+  assert.deepEqual(records().map(({ state, verdict }) => [state, verdict]), [['sealed', 'violation'], ['sealed', 'clean']])
   mvbox('audit', 'verify')
 })

@@ -30,6 +30,7 @@ class Operator(contextlib.ExitStack):
     def __init__(self, folder, cache):
         super().__init__()
         self.folder = folder
+        self.prefix = BUILD  # of the installation that start() runs
         self.records = folder / "home/audit"
         self.environment = {"PATH": os.environ["PATH"], "MVBOX_ACCEL": ACCEL, "MVBOX_CACHE": cache,
                             "MVBOX_HOME": str(folder / "home")}
@@ -41,10 +42,12 @@ class Operator(contextlib.ExitStack):
         return str(path)
 
     def configure(self, tenants, **settings):
-        return self.write("serve.yaml", {"max-memory": "unlimited", **settings, "tenants": tenants})
+        """A test's connection may be idle for long, and must not be closed then."""
+        defaults = {"max-memory": "unlimited", "request-timeout": "1h"}
+        return self.write("serve.yaml", {**defaults, **settings, "tenants": tenants})
 
     def start(self, *flags, **variables):
-        self.server = Server(MVBOX, {**self.environment, **variables}, flags)
+        self.server = Server(self.prefix / "bin/mvbox", {**self.environment, **variables}, flags)
         self.callback(self.server.close)
         return self.server
 
@@ -71,7 +74,7 @@ class Operator(contextlib.ExitStack):
         return broker
 
     def events(self, sandbox_id, kind):
-        lines = (self.records / sandbox_id / "events.jsonl").read_text().splitlines()
+        *lines, _unfinished = (self.records / sandbox_id / "events.jsonl").read_bytes().split(b"\n")
         return [event for event in map(json.loads, lines) if event["type"] == kind]
 
 

@@ -34,8 +34,9 @@ def test_the_record_has_each_job_with_its_code_and_findings(operator):
     sandbox.write("job.sh", b"cat /etc/shadow").having(200)
     sandbox.run("sh job.sh")
     sandbox.run("echo fine")
-    lines = sandbox.cell("print('é')\r\n")
-    assert "needs python3" in lines[0]["text"] and lines[2]["name"] == "InterpreterError"
+    *output, _count, error, _end = sandbox.cell("print('é')\r\n")
+    assert "needs python3" in "".join(line["text"] for line in output)
+    assert error["name"] == "InterpreterError"
     route = f"/sandboxes/{sandbox.id}/events"
     early = sandbox.client("GET", route).having(200).body
     sandbox.kill()
@@ -65,7 +66,7 @@ def test_a_sandbox_that_runs_nothing_is_clean(sandbox):
 def test_the_limits_end_a_job_and_not_the_sandbox(sandbox):
     flood = sandbox.run("dd if=/dev/zero bs=1M")
     assert len(flood.stdout) == 12 << 20 and "12 MiB of output" in flood.end["error"]
-    *_, trailer = sandbox.start("sleep 600", **{"Connect-Timeout-Ms": "500"})
+    *_, trailer = sandbox.start("sleep 600", **{"Connect-Timeout-Ms": "100"})
     assert trailer["error"]["code"] == "deadline_exceeded"
     assert "No space left" in sandbox.write("large", bytes(9 << 20)).having(507).json["message"]
     assert sandbox.run("rm large").end["exitCode"] == 0
@@ -157,20 +158,48 @@ def is_closed(connection):
     return True
 
 
-def test_a_client_that_dribbles_is_cut_off(operator):
-    server = operator.serve(tenant("ann"), **{"request-timeout": "1s"})
+def test_a_client_that_dribbles_is_cut_off_and_one_that_waits_is_not(operator):
+    server = operator.serve(tenant("ann"))
+    sandbox = operator.client("ann").create()
+    operator.reload(tenant("ann"), **{"request-timeout": "0.5s"})
+    streams = []
+
+    def is_in_time():
+        with contextlib.suppress(ConnectionError):
+            streams.append(sandbox.again().start("until rm go; do sleep 0.1; done 2>/dev/null"))
+        return streams
+
+    wait_until(is_in_time)
     keyed = f"POST /sandboxes HTTP/1.1\r\nHost: x\r\nX-API-Key: {key_of('ann')}\r\n"
     for start in "GET /health HTTP/1.1\r\nSlow: ", keyed + "Content-Length: 100000\r\n\r\n":
         with socket.create_connection(("127.0.0.1", server.port)) as connection:
-            connection.sendall(start.encode())
             with pytest.raises(ConnectionError):
+                connection.sendall(start.encode())
                 wait_until(lambda: connection.sendall(b"a"))
-    assert operator.client("ann").create().run("sleep 3; echo slow").stdout == b"slow\n"
+    operator.reload(tenant("ann"))
+    sandbox.again().write("go", b"").having(200)
+    assert list(streams[0])[-2]["event"]["end"]["exitCode"] == 0
+
+
+def test_a_reload_changes_how_long_a_client_may_stop_reading(operator):
+    operator.serve(tenant("ann"))
+    sandbox = operator.client("ann").create()
+    operator.reload(tenant("ann"), **{"request-timeout": "0.5s"})
+    clients = []
+
+    def has_begun():
+        clients.append(sandbox.again())
+        with contextlib.suppress(ConnectionError):
+            return next(clients[-1].start("cat /dev/zero"))
+
+    wait_until(has_begun)
+    operator.reload(tenant("ann"))
+    wait_until(lambda: b'requests{tenant="ann"} 1\n' in sandbox.client("GET", "/metrics").body)
 
 
 def test_idle_connections_make_way_and_a_tenants_requests_are_bounded(operator):
     server = operator.serve({**tenant("ann", **{"max-requests": 1}), **tenant("bob")},
-                            **{"max-connections": 4, "request-timeout": "1h"})
+                            **{"max-connections": 4})
     sandbox = operator.client("ann").create()
     stream = sandbox.start("sleep 600")
     next(stream)
@@ -201,12 +230,17 @@ def test_a_fault_ends_one_sandbox_which_says_why(operator):
 
 
 def test_a_sandbox_whose_creator_has_left_is_ended(operator):
-    operator.serve(tenant("ann", policy=operator.write("slow.yaml", {"cold": True})))
-    client = operator.client("ann")
+    policy = Path(operator.write("ann.yaml", {}))
+    operator.serve(tenant("ann", policy=str(policy)))
+    policy.unlink()
+    os.mkfifo(policy)  # which holds its broker back
+    client, observer = operator.client("ann"), operator.client("ann")
     client.connection.request("POST", "/sandboxes", json.dumps({"templateID": "base"}),
                               {"X-API-Key": client.key})
     wait_until(lambda: children(operator.server.process.pid))
     client.vanish()
+    wait_until(lambda: b'requests{tenant="ann"} 1\n' in observer("GET", "/metrics").body)
+    policy.write_text("version: 1")
     wait_until(lambda: not children(operator.server.process.pid))
     record, = operator.json("audit", "list")
     assert "its client left" in operator.events(record["id"], "sandbox.end")[0]["reason"]
