@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from harness import TOP, install
+from harness import TOP, install, peak_memory
 from operating import tenant
 
 OPENING = Path(__file__).with_name("fake_lasting.py").read_text()
@@ -72,6 +72,23 @@ def test_a_false_account_of_files_fails_that_request_alone(play):
     entry = sandbox("POST", "/filesystem.Filesystem/Stat", {"path": "a"}).having(200).json["entry"]
     assert (entry["size"], entry["symlinkTarget"], entry["modifiedTime"]) == (
         "0", "\ufffd", "9999-12-31T23:59:59.294967295Z")
+    sandbox.kill()
+
+
+def test_a_listing_takes_no_more_than_its_size_until_it_is_answered(module_operator, play):
+    sandbox = play("""
+        errand(b'')
+        expect(EXECUTE)
+        entries = described(b'/') * 1500
+        send(DATA, struct.pack('=2I', ENTRIES, 4 * len(entries)), RESULTS)
+        for _ in range(4):
+            send(DATA, entries, RESULTS)
+        finished(failure=2); exited()""")
+    broker = module_operator.broker_of(sandbox)
+    sandbox("POST", "/filesystem.Filesystem/ListDir", {"path": "a"}).having(200)
+    before = peak_memory(broker)
+    sandbox("POST", "/filesystem.Filesystem/ListDir", {"path": "a"}).having(404)
+    assert peak_memory(broker) - before < 3 << 20
     sandbox.kill()
 
 
