@@ -95,7 +95,8 @@ def test_a_job_that_runs_out_of_memory_and_a_violation_under_stop(operator):
 def test_a_client_that_does_not_read_holds_up_only_its_own_job(module_operator, sandbox):
     before = module_operator.server.memory()
     other = sandbox.again()
-    stream = other.start("dd if=/dev/zero bs=1M count=12; touch finished")
+    # More than the sockets hold, and less than the policy's max-output.
+    stream = other.start("dd if=/dev/zero bs=1M count=11; touch finished")
     next(stream)
     assert sandbox.run("sleep 3; ls finished").end["exitCode"] == 1
     assert module_operator.server.memory() - before < 4096
