@@ -44,19 +44,20 @@ static bool hear(struct lease *lease)
     return notice;
 }
 
+/* All at once, so that its end is known by the time that a call tells of it. */
 static void control_ready(void *owner, short events)
 {
+    struct lease *lease = owner;
     (void)events;
-    hear(owner);
+    while (watch_is_open(&lease->control) && hear(lease))
+        continue;
 }
 
 static void process_ready(void *owner, short events)
 {
     struct lease *lease = owner;
     int status = 0;
-    (void)events;
-    while (watch_is_open(&lease->control) && hear(lease))
-        continue;
+    control_ready(lease, events);
     waitpid(lease->pid, &status, 0);
     lease->pid = 0;
     watch_close(&lease->control);
@@ -70,8 +71,8 @@ static void process_ready(void *owner, short events)
     note_end(lease, reason);
 }
 
-bool lease_open(struct lease *lease, struct loop *loop, const char *mvbox, json_t *terms,
-                struct error *error)
+bool lease_open(struct lease *lease, struct loop *loop, const char *mvbox, char *const *variables,
+                json_t *terms, struct error *error)
 {
     *lease = (struct lease){.kill_at = NEVER};
     autobuffer struct buffer text = {0};
@@ -89,7 +90,7 @@ bool lease_open(struct lease *lease, struct loop *loop, const char *mvbox, json_
                                 {-1, -1, STDERR_FILENO, theirs, file},
                                 KEEPER_FD_COUNT,
                                 .cgroup = -1,
-                                .variables = environ};
+                                .variables = variables};
     struct child child;
     cgroup_make_room();
     if (!spawn_start(&spawn, &child, error))
