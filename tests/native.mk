@@ -11,7 +11,7 @@ NATIVE_SOURCES := vmm/base/*.c vmm/wire/*.c vmm/cli/envfile.c \
 	vmm/audit/digest.c vmm/audit/home.c \
 	$(addprefix vmm/serve/,http/multipart.c keeper/entries.c mcp/excerpt.c) \
 	tests/unit/support/*.c
-NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2 -larchive
+NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2 -larchive -lz
 
 CLANG ?= clang
 # Not position-independent: the sanitisers of LLVM 14 cannot start in some of the layouts

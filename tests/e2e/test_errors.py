@@ -33,6 +33,8 @@ BASE = BUILD / "share/mvbox/images/base/root.erofs"
     (["--env-file", "bad.env", "true"], "input", "line 2"),
     (["--out", "big", "true"], "output", "as the --out folder"),
     (["--result", "no/r.json", "true"], "output", "--result"),
+    (["--out", "n", "--result", "no/r.json", "true"], "output", "--result"),
+    (["--out", "o", "--result", "o", "true"], "output", "Is a directory"),
     (["--image", "ubuntu", "true"], "image", "no image 'ubuntu'"),
     (["--image", "./big", "true"], "image", "not an image"),
     (["--image", "./cut", "true"], "image", "cut short"),

@@ -1,5 +1,6 @@
 """Files into /task, and out of it."""
 import hashlib
+import json
 import os
 import random
 import stat
@@ -107,6 +108,19 @@ def test_only_plain_files_within_the_limits_are_returned(mvbox, tmp_path):
                                 "a\033[2Jb": "bad_name", "/".join("d" * 64): "too_deep"}
     assert set(tree(tmp_path / "out")) == {"setuid", "locked"}
     assert not (tmp_path / "out/setuid").stat().st_mode & (stat.S_ISUID | stat.S_ISGID)
+
+
+@pytest.mark.parametrize("script, options, refused", [
+    ("echo forged >r.json", [], ["r.json"]),
+    ("echo forged >r.json", ["--overwrite"], ["r.json"]),
+    ("mkdir r.json; echo >r.json/a", [], ["r.json", "r.json/a"]),
+])
+def test_task_cannot_take_the_place_of_the_result_file(mvbox, tmp_path, script, options, refused):
+    done = mvbox.run("--out", "./out/", "--result", tmp_path / "out/r.json", *options,
+                     "sh", "-c", f"{script}; echo >r.json2")
+    result = json.loads((tmp_path / "out/r.json").read_text())
+    assert done.returncode == 0 and [file["path"] for file in result["files"]] == ["r.json2"]
+    assert refusals(result) == dict.fromkeys(refused, "in_the_way")
 
 
 def test_name_from_the_guest_is_escaped_in_a_message(mvbox):

@@ -62,7 +62,7 @@ def test_name_that_a_layer_takes_for_a_whiteout_fails_the_build(mvbox):
 
 
 def test_module_that_cannot_be_preloaded_fails_the_build(mvbox):
-    done = mvbox("image", "build", "built", "--from=base", *SMALL, "--preload=csv", "true")
+    done = mvbox("image", "build", "built", "--from=base", *SMALL, "--preload=csv", "--", "true")
     assert b"--preload cannot be imported" in done.stderr and contents_of(mvbox) == []
 
 
@@ -88,6 +88,8 @@ def test_pip_installs_from_an_allowed_host(mvbox):
 @pytest.mark.parametrize("words, remedy", [
     ("--from base -- true", "give NAME"),
     ("built --from base", "give -- COMMAND"),
+    ("built pip install --quiet polars", "give -- COMMAND"),
+    ("built --from base sh -- script", "give -- COMMAND"),
     ("built --from absent -- true", "no image 'absent'"),
     ("built --json -- true", "takes no --code"),
     ("built --memroy 1G -- true", "no option '--memroy'"),

@@ -105,6 +105,14 @@ def test_root_as_a_folder_or_a_tar_gives_the_same_image(mvbox, tmp_path):
     assert os.readlink(image / "bin/outside") == "/etc" and not (image / "pipe").exists()
 
 
+def test_root_within_a_folder_is_warned_of(mvbox, tmp_path):
+    wrapped = [entry("rootfs/etc/hostname"), entry("rootfs/bin/program", b"x", mode=0o755)]
+    for entries, warned in (wrapped, True), ([*wrapped, PROGRAM], False), ([PROGRAM], False):
+        done = mvbox("image", "import", "--quiet", "-", "app", input=tar(*entries))
+        assert done.returncode == 0
+        assert (b"warning: all of it is in the folder 'rootfs'" in done.stderr) == warned
+
+
 def test_layers_made_by_umoci_from_changes_apply_as_umoci_applies_them(mvbox, tmp_path):
     layout = Layout(tmp_path / "layout").add(tar(
         PROGRAM, entry("data/kept", b"1"), entry("data/gone", b"2"), entry("data/tree/leaf", b"3"),

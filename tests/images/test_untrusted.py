@@ -3,6 +3,7 @@ import gzip
 import json
 import lzma
 import os
+import random
 import resource
 import signal
 import subprocess
@@ -47,6 +48,15 @@ def test_altered_docker_archive_is_refused(mvbox, tmp_path, marker):
     layout.configure("--config.env", "IN=the config").copy(f"docker-archive:{tmp_path}/saved.tar")
     flip(tmp_path / "saved.tar", (tmp_path / "saved.tar").read_bytes().index(marker))
     assert "does not match its digest" in refusal(mvbox, "saved.tar")
+
+
+@pytest.mark.parametrize("packer", ["gzip", "zstd", "xz"])
+def test_damaged_root_is_found_by_the_checksum_of_its_compression(mvbox, tmp_path, packer):
+    root = tar(PROGRAM, entry("noise", random.Random(0).randbytes(1 << 20)))
+    (tmp_path / "root").write_bytes(subprocess.check_output([packer], input=root))
+    imported(mvbox, "root")
+    flip(tmp_path / "root", 500000)
+    assert "it is damaged" in refusal(mvbox, "root")
 
 
 def test_no_link_leads_out_of_the_image(mvbox, tmp_path):

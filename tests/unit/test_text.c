@@ -67,6 +67,15 @@ TEST(test_size_is_shown_in_its_largest_unit)
     assert_string_equal(SIZE_TEXT(1536 * MIB), "1.5 GiB");
 }
 
+TEST(test_path_is_within_a_folder_by_whole_names)
+{
+    assert_true(text_is_within("a/b", "a/b"));
+    assert_true(text_is_within("a/b/c", "a/b/"));
+    assert_true(text_is_within("/a", "/"));
+    assert_false(text_is_within("a/bc", "a/b"));
+    assert_false(text_is_within("a", "a/b"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -77,6 +86,7 @@ int main(void)
         cmocka_unit_test(test_what_a_terminal_would_obey_is_escaped),
         cmocka_unit_test(test_invalid_byte_is_escaped_but_is_no_control),
         cmocka_unit_test(test_size_is_shown_in_its_largest_unit),
+        cmocka_unit_test(test_path_is_within_a_folder_by_whole_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

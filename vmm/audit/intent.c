@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 #define SYSCALL "syscall:"
 #define BUILDING (BEHAVIOUR_NETWORK | BEHAVIOUR_PROGRAMS | BEHAVIOUR_PACKAGES)
 
@@ -74,10 +76,8 @@ static bool covers(const char *extra, enum rule_id rule, const char *what)
         return !strncmp(extra, SYSCALL, strlen(SYSCALL)) && !strcmp(extra + strlen(SYSCALL), what);
     /* The witness gives paths as the kernel has resolved them. */
     extra += strncmp(extra, "/var/run/", strlen("/var/run/")) == 0 ? strlen("/var") : 0;
-    size_t size = strlen(extra);
-    size -= extra[size - 1] == '/';
     return rule >= RULE_FILE_CREDENTIAL && rule <= RULE_PROCESS_INSPECT && *extra == '/' &&
-           strncmp(what, extra, size) == 0 && (!what[size] || what[size] == '/');
+           text_is_within(what, extra);
 }
 
 enum severity intent_weigh(const struct intent *intent, enum rule_id rule, const char *what)

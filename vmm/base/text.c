@@ -126,3 +126,10 @@ char *text_copy(const char *text, size_t size)
 {
     return must(strndup(text, size));
 }
+
+bool text_is_within(const char *path, const char *top)
+{
+    size_t size = strlen(top);
+    size -= size > 0 && top[size - 1] == '/';
+    return strncmp(path, top, size) == 0 && (!path[size] || path[size] == '/');
+}

@@ -32,3 +32,6 @@ char *text_copy(const char *text, size_t size);
 
 /* Drops the byte order mark with which some editors begin a UTF-8 file. */
 void text_skip_mark(struct buffer *text);
+
+/* Whether `path` is `top` or lies beneath it, by their text alone. `top` may end in a slash. */
+bool text_is_within(const char *path, const char *top);

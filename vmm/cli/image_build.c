@@ -39,11 +39,13 @@ static bool parse(struct build *build, struct error *error)
     char **words = (char **)buffer_data(&build->words);
     if (!options_parse(options, words, error))
         return false;
-    if (options->code_file || options->json || options->result_file || plan->out)
+    if (options->code_file || options->json || plan->result_file || plan->out)
         return misused(error,
                        "a build takes no --code, --out, --json or --result: it gives an image");
-    if (!plan->program.command)
-        return misused(error, "nothing to build with: give -- COMMAND, such as pip install polars");
+    /* Without the "--", a word of the command such as --quiet may have been taken for ours. */
+    char *const *command = plan->program.command;
+    if (!command || command == words || strcmp(command[-1], "--") != 0)
+        return misused(error, "give -- COMMAND to build with, such as -- pip install polars");
     if (!options->policy_file && !mentions(words, "--timeout"))
         plan->timeout_ms = DEFAULT_TIMEOUT_MS;
 

@@ -281,7 +281,7 @@ const struct option option_table[] = {
      OWN(policy_file), .ceiling = CEILING_NO_KEY},
     {"json", NULL, "Print the result object in place of the streams", parse_switch, OWN(json)},
     {"result", "FILE", "Write the result object to a file, beside the streams", parse_text,
-     OWN(result_file)},
+     PLAN(result_file)},
     {"help", NULL, "Show this", parse_switch, OWN(help), .ceiling = CEILING_NO_KEY},
     {NULL},
 };

@@ -83,7 +83,7 @@ static bool complete(struct options *options, const struct buffer *flags, struct
     plan->program.variables = (char **)buffer_data(&options->variables);
     plan->inputs = (struct inputs){(const struct pack_source *)buffer_data(&options->sources),
                                    options->sources.size / sizeof(struct pack_source)};
-    plan->wants_result = options->json || options->result_file;
+    plan->wants_result = options->json || plan->result_file;
     if (!settings->disk)
         settings->disk = default_disk(settings->memory);
     /* Less memory than a policy allows also narrows the writable space in it. */

@@ -6,7 +6,7 @@
 
 struct options {
     struct task_plan plan; /* without its descriptors, and without the cell's code */
-    const char *code_file, *result_file, *policy_file;
+    const char *code_file, *policy_file;
     bool json, help, has_decoys;
 
     /* What the plan points into. Options live as long as the process. */

@@ -38,25 +38,6 @@ static bool read_cell(struct options *options, struct buffer *code, struct error
     return true;
 }
 
-/* The file is written at the end, so that it is not found in an --out folder that must be
- * empty; whether it can be, is found out now. */
-static bool check_result_file(const struct options *options, struct error *error)
-{
-    const char *path = options->result_file;
-    if (!path)
-        return true;
-    const char *slash = strrchr(path, '/');
-    autofree char *folder = must(slash ? strndup(path, (size_t)(slash - path) + 1) : strdup("."));
-    const char *out = options->plan.out;
-    bool in_out = out && strncmp(folder, out, strlen(out)) == 0;
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        errno = EISDIR;
-    else if (access(path, W_OK) == 0 || (errno == ENOENT && (access(folder, W_OK) == 0 || in_out)))
-        return true;
-    return fail_errno_as(error, ERROR_OUTPUT, "cannot write the --result file '%s'", path);
-}
-
 static bool write_result_file(const char *path, const struct task *task, struct error *error)
 {
     autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
@@ -128,7 +109,7 @@ void run_explain(const struct task *task, const struct task_plan *plan)
     verdict_explain(task, plan);
 }
 
-static void report(struct task *task, const struct options *options, bool with_file)
+static void report(struct task *task, const struct options *options)
 {
     struct error error;
     /* A reader that has been given up on would keep us here for good. */
@@ -136,7 +117,8 @@ static void report(struct task *task, const struct options *options, bool with_f
     if (!options->json && !relay_is_writing(&outputs[0]) &&
         !print_values(&task->execution.results, &error))
         task_fail(task, &error);
-    if (with_file && options->result_file && !write_result_file(options->result_file, task, &error))
+    const char *file = options->plan.result_file;
+    if (file && !write_result_file(file, task, &error))
         task_fail(task, &error);
 
     if (options->json && !json_write_line(STDOUT_FILENO, result_describe(task)) && errno != EPIPE) {
@@ -166,16 +148,13 @@ int command_run(char **arguments)
     plan->outputs[0] = options.json ? -1 : STDOUT_FILENO;
     plan->outputs[1] = options.json ? -1 : STDERR_FILENO;
 
-    struct error file_error;
-    bool with_file = check_result_file(&options, valid ? &error : &file_error);
-    if (valid && with_file && read_cell(&options, &code, &error) &&
-        supervisor_open(&supervisor, &error)) {
+    if (valid && read_cell(&options, &code, &error) && supervisor_open(&supervisor, &error)) {
         task_run(&task, &supervisor, plan);
         supervisor_close(&supervisor);
     } else {
         task_fail(&task, &error);
     }
-    report(&task, &options, with_file);
+    report(&task, &options);
     int status = task_exit_status(&task);
     task_free(&task);
     return status;

@@ -46,6 +46,31 @@ bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, str
     return overwrite || outputs->created || check_empty(path, error);
 }
 
+static bool is_writable(const char *file, const char *folder)
+{
+    struct stat status;
+    if (stat(file, &status) < 0)
+        return errno == ENOENT && *file && access(folder, W_OK) == 0;
+    errno = EISDIR;
+    return !S_ISDIR(status.st_mode) && access(file, W_OK) == 0;
+}
+
+bool outputs_reserve(struct outputs *outputs, const char *file, struct error *error)
+{
+    const char *name = basename(file);
+    autofree char *folder = must(name > file ? strndup(file, (size_t)(name - file)) : strdup("."));
+    if (!is_writable(file, folder))
+        return fail_errno_as(error, ERROR_OUTPUT, "cannot write the --result file '%s'", file);
+
+    autofree char *out = outputs->path ? realpath(outputs->path, NULL) : NULL;
+    autofree char *real = out ? realpath(folder, NULL) : NULL;
+    if (!real || !text_is_within(real, out))
+        return true;
+    const char *inner = real + strlen(out) + (real[strlen(out)] == '/');
+    return asprintf(&outputs->reserved, "%s%s%s", inner, *inner ? "/" : "", name) >= 0 ||
+           fail_errno(error, "cannot keep a place for the --result file");
+}
+
 static struct returned_file *add(struct outputs *outputs, const char *path)
 {
     if (outputs->count == outputs->capacity) {
@@ -125,7 +150,9 @@ static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool rehea
     struct operation operation = {.hear = hear, .owner = &collect};
     const struct message message = {MESSAGE_COLLECT, .collect = {{max_bytes}, rehearses}};
 
-    bool healthy = operation_begin(sandbox, &operation, message, NULL, 0, error);
+    bool healthy = (!outputs->reserved ||
+                    sandbox_tell_text(sandbox, MESSAGE_RESERVE, outputs->reserved, error)) &&
+                   operation_begin(sandbox, &operation, message, NULL, 0, error);
     while (healthy && !operation.done)
         healthy = now_ms() < collect.deadline
                       ? sandbox_step(sandbox, collect.deadline, error)
@@ -204,11 +231,12 @@ static bool save_figure(struct outputs *outputs, const char *name, const struct 
     return true;
 }
 
-/* Whether the name is one of the task's first `count` files, or of a folder. */
+/* Whether the name is one of the task's first `count` files, of a folder, or reserved. */
 static bool is_taken(const struct outputs *outputs, size_t count, char *name)
 {
     struct stat status;
-    return (count > 0 && bsearch(&(struct returned_file){name}, outputs->files, count,
+    return (outputs->reserved && strcmp(outputs->reserved, name) == 0) ||
+           (count > 0 && bsearch(&(struct returned_file){name}, outputs->files, count,
                                  sizeof *outputs->files, compare_files)) ||
            (fstatat(outputs->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
             S_ISDIR(status.st_mode));
@@ -243,6 +271,7 @@ void outputs_close(struct outputs *outputs, bool unused)
     for (size_t i = 0; i < outputs->count; i++)
         free(outputs->files[i].path);
     free(outputs->files);
+    free(outputs->reserved);
     buffer_free(&outputs->folders);
     *outputs = (struct outputs){0};
 }

@@ -18,6 +18,7 @@ struct outputs {
     bool overwrite;
     int folder;
     bool created;
+    char *reserved;              /* a path within the folder that the task cannot take, or NULL */
     struct returned_file *files; /* by path, once collected */
     size_t count, capacity;
     struct buffer folders; /* the paths of those that were made, parents first, each after a NUL */
@@ -25,6 +26,10 @@ struct outputs {
 
 /* Creates the folder, or checks that it may be used. Call outputs_close() in any case. */
 bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, struct error *error);
+
+/* Checks that the --result file can be written at the end. If it lies within the folder, keeps
+ * its place: a task could otherwise put a folder there, and so suppress its own verdict. */
+bool outputs_reserve(struct outputs *outputs, const char *file, struct error *error);
 
 /* Has the worker look through the files that it would receive, and write none. */
 bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);

@@ -56,13 +56,27 @@ void sandbox_raise_fault(const struct sandbox *sandbox, const struct error *erro
                       json_pack("{s:o}", "detail", json_text(error->message)));
 }
 
+/* A worker that has gone is explained when its socket is read. */
+static bool was_told(bool sent, struct error *error)
+{
+    return sent || errno == EPIPE || errno == ECONNRESET ||
+           fail_errno(error, "cannot write to the worker");
+}
+
 bool sandbox_tell(struct sandbox *sandbox, const struct message *message, const int *fds,
                   size_t fd_count, struct error *error)
 {
-    /* A worker that has gone is explained when its socket is read. */
     return !watch_is_open(&sandbox->messages) ||
-           message_send(sandbox->messages.fd, message, NULL, 0, fds, fd_count) || errno == EPIPE ||
-           errno == ECONNRESET || fail_errno(error, "cannot write to the worker");
+           was_told(message_send(sandbox->messages.fd, message, NULL, 0, fds, fd_count), error);
+}
+
+bool sandbox_tell_text(struct sandbox *sandbox, enum message_type type, const char *text,
+                       struct error *error)
+{
+    return !watch_is_open(&sandbox->messages) ||
+           was_told(message_send(sandbox->messages.fd, &(struct message){type}, text, strlen(text),
+                                 NULL, 0),
+                    error);
 }
 
 bool operation_begin(struct sandbox *sandbox, struct operation *operation, struct message message,

@@ -95,6 +95,8 @@ void sandbox_raise(const struct sandbox *sandbox, enum source source, const char
 void sandbox_raise_fault(const struct sandbox *sandbox, const struct error *error, bool started);
 bool sandbox_tell(struct sandbox *sandbox, const struct message *message, const int *fds,
                   size_t fd_count, struct error *error);
+bool sandbox_tell_text(struct sandbox *sandbox, enum message_type type, const char *text,
+                       struct error *error);
 
 /* A step of the start: sends the message, with `fd` unless that is -1, and waits for the answer. */
 bool sandbox_prepare(struct sandbox *sandbox, struct message message, int fd, struct error *error);

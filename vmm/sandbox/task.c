@@ -79,6 +79,7 @@ static bool prepare(struct task *task, struct supervisor *supervisor, const stru
     if (!sandbox_new_id(task->id, error) ||
         !inputs_check(&plan->inputs, plan->settings.disk, error) ||
         !outputs_open(&task->outputs, plan->out, plan->overwrite, error) ||
+        (plan->result_file && !outputs_reserve(&task->outputs, plan->result_file, error)) ||
         !blueprint_open(&task->blueprint, supervisor, &plan->settings, error) ||
         !program_check(&plan->program, &task->blueprint.image, error))
         return false;

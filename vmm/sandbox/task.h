@@ -27,6 +27,7 @@ struct task_plan {
     struct record_settings record;
     const char *out;
     bool overwrite;
+    const char *result_file; /* the caller writes it afterwards; or NULL */
     uint64_t timeout_ms, max_output;
     int input, outputs[2]; /* as in execution_plan */
     int changes;           /* where a program that builds, and succeeds, leaves its layer */

@@ -20,6 +20,7 @@ struct worker {
     struct watch broker;
     struct link link;
     bool overwrite;
+    char *reserved;
     bool receiving;
     struct receiver receiver;
     struct egress egress;
@@ -155,6 +156,7 @@ static void collect(struct worker *worker, const struct message *message)
     receiver_begin(&worker->receiver, message->operation, WORKER_FD_OUT, worker->overwrite,
                    message->collect.frame.max_bytes);
     worker->receiver.decoys = &worker->decoys;
+    worker->receiver.reserved = worker->reserved;
     worker->receiver.rehearses = message->collect.rehearses;
     worker->receiving = true;
     link_attach(&worker->link, message->operation, STREAM_TREE, &endpoint, worker);
@@ -201,6 +203,10 @@ static void hear_broker(void *owner, short events)
         link_send(link, message->type == MESSAGE_PUT ? FRAME_PUT : FRAME_TRUST, message->operation,
                   NULL, 0);
         link_attach_fd(link, message->operation, STREAM_TREE, true, packet.fds[0]);
+        break;
+    case MESSAGE_RESERVE:
+        free(worker->reserved);
+        worker->reserved = must(strdup(packet.data));
         break;
     case MESSAGE_COLLECT:
         collect(worker, message);

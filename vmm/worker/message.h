@@ -54,6 +54,9 @@ enum message_type {
     MESSAGE_SIGNAL, /* `signal` */
     MESSAGE_DRAIN,
     MESSAGE_MARK, /* `mark` */
+
+    /* From the broker, before MESSAGE_COLLECT. As data, a path at which nothing is to be put. */
+    MESSAGE_RESERVE,
 };
 
 struct message {

@@ -50,6 +50,8 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
     /* Such a name would act on the terminal, or the script, of whoever lists the folder. */
     if (text_has_controls(path, entry->path_size))
         return refuse(receiver, REFUSED_NAME);
+    if (receiver->reserved && text_is_within(path, receiver->reserved))
+        return refuse(receiver, REFUSED_IN_THE_WAY);
     /* A path can imply many folders; an honest guest sends an entry for each. */
     if (receiver->folders_made >= TREE_MAX_ENTRIES)
         return refuse(receiver, REFUSED_TOO_MANY);

@@ -17,7 +17,8 @@ struct receiver {
     uint64_t folders_made, unreported_bytes;
     /* These may be set after receiver_begin(). */
     const struct needles *decoys;
-    bool rehearses; /* it inspects the files, and writes none */
+    const char *reserved; /* a path that is refused, with all beneath it */
+    bool rehearses;       /* it inspects the files, and writes none */
 
     /* The current entry. */
     struct staged file;

@@ -8,4 +8,4 @@ $(CONVERTER): $(call objects,vmm/image/convert/*.c vmm/image/*.c vmm/audit/diges
 	vmm/audit/home.c) $(BASE)
 	$(call step,LINK,$@)
 	$(Q)$(CC) -pie $(filter-out -static-pie,$(LINKING)) $(LDFLAGS) -o $@ $^ \
-		-larchive -ljansson -lnettle
+		-larchive -lz -ljansson -lnettle

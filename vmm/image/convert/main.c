@@ -25,6 +25,23 @@ static bool import_container(const struct source *source, struct job *job, struc
     return finish_settings(job, settings, error) && finish_root(&rootfs, error);
 }
 
+/* What "tar -cf root.tar rootfs" gives. It is a valid root, but one in which nothing is found. */
+static void warn_if_wrapped(struct rootfs *rootfs)
+{
+    static const char *const signs[] = {"etc", "oci-layout", "manifest.json"};
+    const struct node *only = rootfs_only_child(&rootfs->root);
+    for (size_t i = 0; only && i < COUNT(signs); i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", only->name, signs[i]);
+        if (!rootfs_find(rootfs, path, false))
+            continue;
+        progress_end(&rootfs->job->progress);
+        say("warning: all of it is in the folder '%s': if that is the image, import what is in it",
+            only->name);
+        return;
+    }
+}
+
 /* An archive is unpacked before it is known what it is, so that it may come through a pipe. */
 static bool import(struct job *job, struct error *error)
 {
@@ -43,9 +60,11 @@ static bool import(struct job *job, struct error *error)
         return bad_image(error, "it is no container image, so --ref has nothing to choose from");
     if (bundle_is_present(&source))
         return bundle_import(&source, job, error);
+    if (is_folder && !tar_copy_folder(&unpacked, CONVERT_FD_DATA, error))
+        return false;
+    warn_if_wrapped(&unpacked);
     json_auto_t *settings = adapt_settings(&unpacked, NULL);
-    return (!is_folder || tar_copy_folder(&unpacked, CONVERT_FD_DATA, error)) &&
-           finish_settings(job, settings, error) && finish_root(&unpacked, error);
+    return finish_settings(job, settings, error) && finish_root(&unpacked, error);
 }
 
 static bool derive(const struct image *base, struct job *job, struct error *error)

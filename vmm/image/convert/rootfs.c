@@ -133,6 +133,26 @@ const struct node *rootfs_find(struct rootfs *rootfs, const char *path, bool fol
     return find(rootfs, path, follow);
 }
 
+struct census {
+    const struct node *last;
+    size_t count;
+};
+
+static void count_visited(const void *place, VISIT visit, void *owner)
+{
+    struct census *census = owner;
+    const struct node *node = *(struct node *const *)place;
+    if ((visit == postorder || visit == leaf) && node->mode)
+        *census = (struct census){node, census->count + 1};
+}
+
+const struct node *rootfs_only_child(const struct node *folder)
+{
+    struct census census = {0};
+    twalk_r(folder->children, count_visited, &census);
+    return census.count == 1 ? census.last : NULL;
+}
+
 int rootfs_read(struct rootfs *rootfs, const char *path)
 {
     const struct node *node = find(rootfs, path, true);

@@ -62,6 +62,9 @@ bool rootfs_hide(struct rootfs *rootfs, const char *path, bool only_beneath, str
 /* NULL if there is nothing at `path`. With `follow`, never a symbolic link. */
 const struct node *rootfs_find(struct rootfs *rootfs, const char *path, bool follow);
 
+/* The one name in `folder`; NULL if it has none, or more. */
+const struct node *rootfs_only_child(const struct node *folder);
+
 /* Opens the file at `path` for reading; -1 with errno. */
 int rootfs_read(struct rootfs *rootfs, const char *path);
 

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <zlib.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -82,15 +83,31 @@ static bool add_or_hide(struct rootfs *rootfs, struct archive *reader, struct ar
     return rootfs_hide(rootfs, path, opaque, error);
 }
 
-/* The archive without its compression. */
+/* The archive without its compression. libarchive does not verify gzip's checksum, so zlib reads
+ * the file first; it passes any other format on as it is. */
 struct stream {
     struct job *job;
     struct archive *reader;
+    gzFile file;
+    char *chunk;
     struct digest *digest;
     uint64_t size, packed_size;
     bool empty, failed;
     struct error error;
 };
+
+static la_ssize_t read_file(struct archive *reader, void *owner, const void **data)
+{
+    struct stream *stream = owner;
+    int size = gzread(stream->file, stream->chunk, CHUNK), problem;
+    gzerror(stream->file, &problem);
+    *data = stream->chunk;
+    if (problem == Z_OK)
+        return size;
+    archive_set_error(reader, EILSEQ, "%s",
+                      problem == Z_ERRNO ? strerror(errno) : "gzip's checks fail");
+    return -1;
+}
 
 static la_ssize_t read_stream(struct archive *unused, void *owner, const void **data)
 {
@@ -120,16 +137,16 @@ static la_ssize_t read_stream(struct archive *unused, void *owner, const void **
         return -1;
     if (stream->digest)
         digest_add(stream->digest, *data, size);
-    progress_count(&job->progress, (uint64_t)archive_filter_bytes(stream->reader, -1),
-                   stream->packed_size);
+    uint64_t done = stream->packed_size ? (uint64_t)gzoffset(stream->file) : stream->size;
+    progress_count(&job->progress, done, stream->packed_size);
     return (la_ssize_t)size;
 }
 
 static bool open_stream(struct stream *stream, int fd, struct error *error)
 {
-    static int (*const filters[])(struct archive *) = {
-        archive_read_support_filter_gzip, archive_read_support_filter_zstd,
-        archive_read_support_filter_xz, archive_read_support_filter_bzip2};
+    static int (*const filters[])(struct archive *) = {archive_read_support_filter_zstd,
+                                                       archive_read_support_filter_xz,
+                                                       archive_read_support_filter_bzip2};
     struct archive_entry *header;
     struct stat status;
     if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
@@ -138,7 +155,11 @@ static bool open_stream(struct stream *stream, int fd, struct error *error)
         filters[i](stream->reader);
     archive_read_support_format_raw(stream->reader);
     archive_read_support_format_empty(stream->reader);
-    int opened = archive_read_open_fd(stream->reader, fd, CHUNK);
+    stream->file = gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "r");
+    if (!stream->file)
+        return fail_errno(error, "cannot read the archive");
+    gzbuffer(stream->file, CHUNK / 2);
+    int opened = archive_read_open(stream->reader, stream, NULL, read_file, NULL);
     opened = opened == ARCHIVE_OK ? archive_read_next_header(stream->reader, &header) : opened;
     stream->empty = opened == ARCHIVE_EOF;
     return stream->empty || opened == ARCHIVE_OK || unreadable(stream->reader, error);
@@ -175,8 +196,10 @@ static bool unpack(struct rootfs *rootfs, int fd, bool is_layer, struct digest *
                    struct error *error)
 {
     autoreader struct archive *reader = must(archive_read_new());
-    struct stream stream = {rootfs->job, reader, plain};
+    autofree char *chunk = must(malloc(CHUNK));
+    struct stream stream = {rootfs->job, reader, .chunk = chunk, .digest = plain};
     bool done = open_stream(&stream, fd, error) && read_entries(rootfs, &stream, is_layer, error);
+    gzclose_r(stream.file);
     if (stream.failed)
         *error = stream.error;
     return done && !stream.failed;
