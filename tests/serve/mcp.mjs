@@ -1,7 +1,7 @@
 // The official MCP client against mvbox mcp. test_sdks.py runs this, and sets the scene.
 import assert from 'node:assert/strict'
 import { execFileSync } from 'node:child_process'
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { after, test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
@@ -130,6 +130,15 @@ test('files are saved to the out folder, and links are not', async () => {
     assert.match((await call('save_files', {})).text, /^link \(not saved.*^report.txt \(3 bytes\)/ms)
     assert.equal(readFileSync(`${FOLDER}/out/report.txt`, 'utf8'), content)
   }
+})
+
+test('files that the host cannot take stay in the sandbox', async () => {
+  await shell('printf kept >report.txt')
+  rmSync(`${FOLDER}/out`, { recursive: true })
+  const saved = await call('save_files', {})
+  assert.ok(saved.isError)
+  assert.match(saved.text, /cannot write '.*' in the --out folder/)
+  assert.equal((await shell('cat report.txt')).text, 'kept')
 })
 
 test('a sandbox that has ended is replaced, and figures come back as images', async () => {

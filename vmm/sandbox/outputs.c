@@ -88,6 +88,8 @@ struct collect {
     const struct sandbox *sandbox;
     int64_t deadline;
     uint64_t path_bytes, folders, mibs_left;
+    bool unwritten; /* `error` says why */
+    struct error error;
 };
 
 static void extend(struct collect *collect, int64_t ms)
@@ -111,6 +113,12 @@ static bool hear(void *owner, const struct packet *packet)
         buffer_append(&collect->outputs->folders, "", 1);
         buffer_append(&collect->outputs->folders, packet->data, packet->size);
         return collect->folders++ < TREE_MAX_ENTRIES + TREE_MAX_DEPTH;
+    }
+
+    if (message->type == MESSAGE_UNWRITTEN) {
+        error_set(&collect->error, ERROR_OUTPUT, (int)message->code,
+                  "cannot write '%s' in the --out folder", packet->data);
+        return collect->unwritten = true;
     }
 
     bool refused = message->type == MESSAGE_REFUSED;
@@ -166,6 +174,10 @@ static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool rehea
                         outputs->files[i].path);
             sandbox_fail(sandbox, error);
         }
+    if (healthy && collect.unwritten) {
+        *error = collect.error;
+        return false;
+    }
     return healthy && (!*operation.failure ||
                        fail_as(error, ERROR_GUEST, "the guest cannot return its files: %s",
                                operation.failure));

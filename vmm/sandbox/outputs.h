@@ -34,7 +34,8 @@ bool outputs_reserve(struct outputs *outputs, const char *file, struct error *er
 /* Has the worker look through the files that it would receive, and write none. */
 bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
 
-/* Has the worker receive what the task made or changed in /task. */
+/* Has the worker receive what the task made or changed in /task. After an ERROR_OUTPUT the
+ * sandbox can still be used. */
 bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
 
 /* Removes the files that were received and the folders that were made, and forgets them. */

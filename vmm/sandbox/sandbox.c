@@ -128,10 +128,9 @@ static bool hear_worker(struct sandbox *sandbox, bool *urgent, struct error *err
     if (!message_receive(sandbox->messages.fd, &packet, false))
         return errno == EAGAIN || fail(error, "the worker ended unexpectedly");
 
-    if (message->type == MESSAGE_FAILED) {
-        bool plausible = message->code == ERROR_GUEST || message->code == ERROR_OUTPUT;
-        return fail_as(error, plausible ? message->code : ERROR_HOST, "%s", packet.data);
-    }
+    if (message->type == MESSAGE_FAILED)
+        return fail_as(error, message->code == ERROR_GUEST ? ERROR_GUEST : ERROR_HOST, "%s",
+                       packet.data);
     if (message->type == MESSAGE_CONFINED && !sandbox->confined) {
         sandbox->missing_layers |= message->missing_layers & LAYERS_ALL;
         sandbox->confined = true;

@@ -28,7 +28,8 @@ enum message_type {
     MESSAGE_EXECUTE,   /* with a descriptor for each stream up to STREAM_REQUEST */
     MESSAGE_KILL,
     MESSAGE_PARK,
-    MESSAGE_PUT, /* with a descriptor from which to read the tree */
+    MESSAGE_PUT,     /* with a descriptor from which to read the tree */
+    MESSAGE_RESERVE, /* no frame; as data, a path that MESSAGE_COLLECT is to leave free */
     MESSAGE_COLLECT,
     MESSAGE_TRUST, /* with a descriptor from which to read the certificates */
     MESSAGE_REPLY, /* to a MESSAGE_CALL, with a descriptor from which to read it */
@@ -44,6 +45,7 @@ enum message_type {
     MESSAGE_FILE,      /* `file`, and its path as data */
     MESSAGE_FOLDER,    /* the path of one that had to be made, as data */
     MESSAGE_REFUSED,   /* `refusal`, and the path as data */
+    MESSAGE_UNWRITTEN, /* the same with an errno in `code`; no further file is written */
     MESSAGE_PROGRESS,  /* another MiB of files has come */
     MESSAGE_CALL,      /* `call`, and a piece of it as data; no other call comes in between */
     MESSAGE_WITNESS,   /* `witness`, and its path and detail as data */
@@ -54,9 +56,6 @@ enum message_type {
     MESSAGE_SIGNAL, /* `signal` */
     MESSAGE_DRAIN,
     MESSAGE_MARK, /* `mark` */
-
-    /* From the broker, before MESSAGE_COLLECT. As data, a path at which nothing is to be put. */
-    MESSAGE_RESERVE,
 };
 
 struct message {

@@ -15,15 +15,19 @@ static bool refuse(struct receiver *receiver, enum refusal refusal)
     return true;
 }
 
-/* After a failed call: refuses the one entry if it is to blame, and fails otherwise. */
-static bool give_up(struct receiver *receiver, struct error *error)
+/* After a failed call: refuses the one entry if it is to blame. Otherwise it writes no more, but
+ * still takes the rest, so that the sandbox can go on. */
+static bool give_up(struct receiver *receiver)
 {
     if (errno == EEXIST || errno == ENOTDIR || errno == EISDIR || errno == ELOOP)
         return refuse(receiver, REFUSED_IN_THE_WAY);
     if (errno == EINVAL || errno == EILSEQ || errno == ENAMETOOLONG)
         return refuse(receiver, REFUSED_NAME);
-    return fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s' in the --out folder",
-                         receiver->unpack.path);
+    receiver->refused = receiver->rehearses = true;
+    staged_discard(&receiver->file);
+    tell(&(struct message){MESSAGE_UNWRITTEN, receiver->operation, .code = (uint32_t)errno},
+         receiver->unpack.path, receiver->unpack.entry.path_size);
+    return true;
 }
 
 static void folder_made(void *owner, const char *path, size_t size)
@@ -37,6 +41,7 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
                         struct error *error)
 {
     struct receiver *receiver = owner;
+    (void)error;
     inspection_begin(&receiver->inspection, receiver->decoys, false);
     inspection_feed(&receiver->inspection, path, entry->path_size);
     receiver->inspection.is_markup = markup_is_rendered(path);
@@ -57,18 +62,18 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
         return refuse(receiver, REFUSED_TOO_MANY);
 
     if (entry->kind == TREE_FOLDER)
-        return beneath_folder(&receiver->beneath, path, entry->path_size) >= 0 ||
-               give_up(receiver, error);
+        return beneath_folder(&receiver->beneath, path, entry->path_size) >= 0 || give_up(receiver);
     sha256_init(&receiver->hash);
     int folder = beneath_parent(&receiver->beneath, path, &receiver->name);
     mode_t mode = entry->kind == TREE_PROGRAM ? 0777 : 0666;
     return (folder >= 0 && staged_open(&receiver->file, folder, O_WRONLY, mode)) ||
-           give_up(receiver, error);
+           give_up(receiver);
 }
 
 static bool entry_bytes(void *owner, const char *data, size_t size, struct error *error)
 {
     struct receiver *receiver = owner;
+    (void)error;
     for (receiver->unreported_bytes += size; receiver->unreported_bytes >= MIB;
          receiver->unreported_bytes -= MIB)
         tell(&(struct message){MESSAGE_PROGRESS, receiver->operation}, NULL, 0);
@@ -76,18 +81,19 @@ static bool entry_bytes(void *owner, const char *data, size_t size, struct error
     if (receiver->refused)
         return true;
     sha256_update(&receiver->hash, size, (const uint8_t *)data);
-    return io_write_all(receiver->file.fd, data, size) || give_up(receiver, error);
+    return io_write_all(receiver->file.fd, data, size) || give_up(receiver);
 }
 
 static bool entry_end(void *owner, const struct tree_entry *entry, const char *path,
                       struct error *error)
 {
     struct receiver *receiver = owner;
+    (void)error;
     inspection_end(&receiver->inspection, path);
     if (receiver->refused || entry->kind == TREE_FOLDER)
         return true;
     if (!staged_commit(&receiver->file, receiver->name, receiver->overwrite))
-        return give_up(receiver, error);
+        return give_up(receiver);
     struct message message = {MESSAGE_FILE, receiver->operation, .file.size = entry->size};
     sha256_digest(&receiver->hash, SHA256_SIZE, message.file.sha256);
     tell(&message, path, entry->path_size);

@@ -98,7 +98,9 @@ void files_operate(struct call *call, const struct parcel *parcel)
 static void conclude_saving(struct job *job, const struct part_done *done, json_t *answer)
 {
     (void)done;
-    json_put(answer, "answer", json_incref(json_object_get(job->notes, "files")));
+    json_object_update_new(answer,
+                           json_pack("{s:O, s:O*}", "answer", json_object_get(job->notes, "files"),
+                                     "failure", json_object_get(job->notes, "failure")));
 }
 
 static json_t *record_returned(struct task *task, const struct returned_file *file)
@@ -150,7 +152,9 @@ void files_save(struct call *call, const struct parcel *parcel)
     json_put(job->notes, "files", files);
     outputs.folder = -1;
     outputs_close(&outputs, false);
-    if (!saved)
+    if (!saved && error.code == ERROR_OUTPUT)
+        json_put(job->notes, "failure", json_text(error.message));
+    else if (!saved)
         sandbox_fail(&task->sandbox, &error);
     job_finish(job, &(struct part_done){0});
 }

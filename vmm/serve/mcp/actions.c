@@ -250,5 +250,9 @@ void begin_save(struct use *use)
 
 void end_save(struct use *use, const json_t *end)
 {
-    put_entries(use, json_object_get(end, "answer"), "no file was made or changed in /task.");
+    use->failed = json_object_get(end, "failure");
+    put_entries(use, json_object_get(end, "answer"),
+                use->failed ? "no file was saved." : "no file was made or changed in /task.");
+    if (use->failed)
+        outcome_remark(use, "%s. The sandbox still has its files.", field_text(end, "failure"));
 }
