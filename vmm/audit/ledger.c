@@ -13,15 +13,16 @@ int ledger_lock(const struct home *home, bool writing)
         errno = ENOENT;
         return -1;
     }
-    autoclose int fd =
-        writing ? openat(home->folder, HOME_LEDGER, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600)
-                : folder_read(home->folder, HOME_LEDGER);
+    /* No O_APPEND: with O_RDWR on a cached 9p mount, Linux 6.12 appends old bytes again. */
+    autoclose int fd = writing
+                           ? openat(home->folder, HOME_LEDGER, O_RDWR | O_CREAT | O_CLOEXEC, 0600)
+                           : folder_read(home->folder, HOME_LEDGER);
     return fd >= 0 && flock(fd, writing ? LOCK_EX : LOCK_SH) == 0 ? take_fd(&fd) : -1;
 }
 
-/* Finds where the chain ends. Part of a line is what a full disk or a power cut left of a
+/* Goes to where the chain ends. Part of a line is what a full disk or a power cut left of a
  * write that was never relied on, and is dropped. */
-static bool find_end(struct chain *chain, struct events *events)
+static bool seek_end(struct chain *chain, struct events *events)
 {
     autolines struct lines lines = {chain->fd};
     uint64_t size;
@@ -32,7 +33,8 @@ static bool find_end(struct chain *chain, struct events *events)
     }
     errno = lines.failure;
     return !lines.failure && io_size(chain->fd, &size) &&
-           (size == lines.offset || ftruncate(chain->fd, (off_t)lines.offset) == 0);
+           (size == lines.offset || ftruncate(chain->fd, (off_t)lines.offset) == 0) &&
+           lseek(chain->fd, (off_t)lines.offset, SEEK_SET) >= 0;
 }
 
 uint64_t ledger_append(int ledger, const struct home *home, const char *type, json_t *fields,
@@ -44,7 +46,7 @@ uint64_t ledger_append(int ledger, const struct home *home, const char *type, js
     struct events events = {.listeners = &(struct listener){chain_append, &chain}};
     if (!key_load(&key, home, error))
         return 0;
-    if (!find_end(&chain, &events))
+    if (!seek_end(&chain, &events))
         return fail_errno(error,
                           "restore the ledger, or move it aside: cannot go on from the end of "
                           "%s/" HOME_LEDGER,

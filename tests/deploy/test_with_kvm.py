@@ -1,0 +1,14 @@
+"""mvbox under scripts/with-kvm, with its home among the real host's files."""
+from harness import BUILD, TOP, tool
+
+
+def test_records_made_over_9p_verify_outside(tmp_path):
+    mvbox = ["env", f"MVBOX_HOME={tmp_path}/home", f"MVBOX_CACHE={tmp_path}/cache",
+             BUILD / "bin/mvbox"]
+    script = """for _ in 1 2 3; do
+        "$@" run --accel=kvm --image=base --memory=128M --start-timeout=10m -- true
+        sync
+    done"""
+    tool(TOP / "scripts/with-kvm", "--emulate", "sh", "-ec", script, "sh", *mvbox, input=b"")
+    tool(*mvbox, "audit", "verify")
+    assert len((tmp_path / "home/ledger.jsonl").read_text().splitlines()) == 6
