@@ -80,6 +80,7 @@ def test_soak_with_random_kills_leaves_nothing(mvbox, tmp_path):
             assert (task.returncode, output, errors) == (0, b"%d\n" % number, b"")
         assert task.returncode in (0, 130, 143, -2, -9, -15), errors
     assert killed > SOAK_TASKS // 10
+    assert mvbox.run(*command, "last").returncode == 0
     wait_until(lambda: not host_state(cache)["processes"])
     after = host_state(cache)
     assert int(after.pop("open files")) <= int(before.pop("open files"))

@@ -1,5 +1,7 @@
 /* What a returned tree can and cannot do to the host's files. */
 #include <fcntl.h>
+#include <stdio.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
@@ -128,6 +130,22 @@ TEST(test_overwrite_spares_a_folder_and_leaves_no_hidden_file)
     assert_int_equal(scratch_count(out, "."), 1);
 }
 
+TEST(test_overwrite_makes_no_other_name_that_a_kill_could_leave)
+{
+    char path[32];
+    _Alignas(struct inotify_event) char events[4096];
+    const struct inotify_event *first = (const void *)events;
+    scratch_write(out, "file", "old", 0644);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", out);
+    autoclose int watch = inotify_init1(IN_NONBLOCK);
+    assert_true(inotify_add_watch(watch, path, IN_CREATE | IN_MOVED_TO) >= 0);
+    assert_true(receive(true, TREE_FILE, "file", "new"));
+    ssize_t size = read(watch, events, sizeof events);
+    assert_int_equal(size, sizeof *first + first->len);
+    assert_string_equal(first->name, "file");
+    assert_true(scratch_holds(out, "file", "new"));
+}
+
 TEST(test_links_and_names_with_controls_are_refused)
 {
     assert_refused(true, TREE_SYMLINK, "link", REFUSED_SYMLINK);
@@ -173,6 +191,7 @@ int main(void)
         UNIT_WITH_FIXTURE(test_nothing_is_replaced_without_overwrite),
         UNIT_WITH_FIXTURE(test_overwrite_replaces_a_link_and_not_its_target),
         UNIT_WITH_FIXTURE(test_overwrite_spares_a_folder_and_leaves_no_hidden_file),
+        UNIT_WITH_FIXTURE(test_overwrite_makes_no_other_name_that_a_kill_could_leave),
         UNIT_WITH_FIXTURE(test_links_and_names_with_controls_are_refused),
         UNIT_WITH_FIXTURE(test_path_that_climbs_is_the_guests_fault),
         UNIT_WITH_FIXTURE(test_torn_file_is_removed_and_spares_the_old_one),

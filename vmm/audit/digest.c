@@ -72,7 +72,7 @@ static void remember(int folder, const char *name, const char *version, const ch
     struct staged staged;
     if (staged_open(&staged, folder, O_WRONLY, 0600) &&
         dprintf(staged.fd, "%s%s", version, text) > 0)
-        staged_commit(&staged, name, true);
+        staged_commit(&staged, name, STAGED_SUPPLANT);
     staged_discard(&staged);
 }
 

@@ -65,7 +65,7 @@ static bool save_cursor(const struct follower *follower, const char *path, struc
                  json_write_line(staged.fd, json_pack("{s:I, s:s, s:O}", "ledger",
                                                       (json_int_t)follower->offset, "head",
                                                       follower->head, "open", follower->open)) &&
-                 staged_commit(&staged, slash ? slash + 1 : path, true);
+                 staged_commit(&staged, slash ? slash + 1 : path, STAGED_SWAP);
     staged_discard(&staged);
     return saved || fail_errno_as(error, ERROR_OUTPUT, "cannot write the --cursor file '%s'", path);
 }

@@ -50,7 +50,7 @@ static bool create_key(struct key *key, int folder)
     struct staged staged;
     bool created = staged_open(&staged, folder, O_WRONLY, 0600) &&
                    io_write_all(staged.fd, key, sizeof *key) && fsync(staged.fd) == 0 &&
-                   staged_commit(&staged, SECRET_FILE, true) && fsync(folder) == 0;
+                   staged_commit(&staged, SECRET_FILE, STAGED_SWAP) && fsync(folder) == 0;
     staged_discard(&staged);
     return created;
 }

@@ -32,17 +32,23 @@ static bool link_unnamed(const struct staged *staged, const char *name)
     return linkat(AT_FDCWD, path, staged->folder, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
-static bool give_name(struct staged *staged, const char *name, bool replace)
+static bool give_name(struct staged *staged, const char *name, enum staged_way way)
 {
     struct stat status;
     if (!*staged->name) {
         if (link_unnamed(staged, name))
             return true;
-        /* Only a rename replaces a file in one step. */
-        if (errno != EEXIST || !replace || !choose_name(staged) ||
-            !link_unnamed(staged, staged->name))
+        if (errno != EEXIST || way == STAGED_KEEP)
             return false;
-    } else if (!replace && fstatat(staged->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+        if (way == STAGED_SUPPLANT && unlinkat(staged->folder, name, 0) < 0 && errno != ENOENT)
+            return false;
+        /* If another process has taken the name again, a swap settles it. */
+        if (way == STAGED_SUPPLANT && link_unnamed(staged, name))
+            return true;
+        if (!choose_name(staged) || !link_unnamed(staged, staged->name))
+            return false;
+    } else if (way == STAGED_KEEP &&
+               fstatat(staged->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
         /* File systems that lack O_TMPFILE tend to lack RENAME_NOREPLACE too. */
         errno = EEXIST;
         return false;
@@ -50,10 +56,10 @@ static bool give_name(struct staged *staged, const char *name, bool replace)
     return renameat(staged->folder, staged->name, staged->folder, name) == 0;
 }
 
-bool staged_commit(struct staged *staged, const char *name, bool replace)
+bool staged_commit(struct staged *staged, const char *name, enum staged_way way)
 {
     /* A network file system may report a failed write no sooner than this. */
-    return give_name(staged, name, replace) && close(take_fd(&staged->fd)) == 0;
+    return give_name(staged, name, way) && close(take_fd(&staged->fd)) == 0;
 }
 
 void staged_discard(struct staged *staged)

@@ -12,12 +12,19 @@ struct staged {
     char name[32];
 };
 
+/* What to do if the name is taken. Linux cannot give an unnamed file a taken name in one step, so
+ * the two ways to replace differ in what a kill between their steps leaves. */
+enum staged_way {
+    STAGED_KEEP,     /* fail with EEXIST */
+    STAGED_SUPPLANT, /* neither file: for those that the next run makes again */
+    STAGED_SWAP,     /* the old file, and the new one under a hidden name */
+};
+
 /* Each returns false with errno set. `access` is O_WRONLY or O_RDWR. */
 bool staged_open(struct staged *staged, int folder, int access, mode_t mode);
 
-/* Names and closes the file. If the name is taken, it fails with EEXIST unless `replace`.
- * What it replaces is unlinked, never written to or followed. */
-bool staged_commit(struct staged *staged, const char *name, bool replace);
+/* Names and closes the file. What it replaces is unlinked, never written to or followed. */
+bool staged_commit(struct staged *staged, const char *name, enum staged_way way);
 
 /* Removes a file that was not committed. Keeps errno. */
 void staged_discard(struct staged *staged);

@@ -109,7 +109,7 @@ static bool export_to(struct errand *errand, const struct image *image, const ch
     if (folder < 0 || !staged_open(&file, folder, O_WRONLY, 0666))
         return fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s'", path);
     bool written = write_bundle(errand, image, file.fd, error) &&
-                   (staged_commit(&file, name, true) ||
+                   (staged_commit(&file, name, STAGED_SWAP) ||
                     fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s'", path));
     staged_discard(&file);
     if (written)

@@ -208,7 +208,7 @@ bool cache_publish(const struct cache *cache, struct staged *file, struct error 
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, {.tv_sec = SEALED}};
     if (fchmod(file->fd, 0400) < 0 || futimens(file->fd, times) < 0 ||
-        !staged_commit(file, cache->name, true))
+        !staged_commit(file, cache->name, STAGED_SWAP))
         return fail_errno(error, "cannot put the snapshot into the cache");
     trim(cache);
     return true;

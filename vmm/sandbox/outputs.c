@@ -229,7 +229,7 @@ static bool save_figure(struct outputs *outputs, const char *name, const struct 
     struct staged staged;
     bool saved = staged_open(&staged, outputs->folder, O_WRONLY, 0666) &&
                  io_write_all(staged.fd, buffer_data(png), png->size) &&
-                 staged_commit(&staged, name, outputs->overwrite);
+                 staged_commit(&staged, name, outputs->overwrite ? STAGED_SUPPLANT : STAGED_KEEP);
     staged_discard(&staged);
     if (!saved)
         return fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s' in the --out folder", name);

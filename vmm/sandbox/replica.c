@@ -53,7 +53,7 @@ static bool make(const struct blueprint *blueprint, const struct cache *cache, s
     if (!staged_open(&file, cache->folder, O_WRONLY, 0400))
         return fail_errno(error, "cannot create a file in the cache");
     bool made = copy(blueprint, file.fd, error) &&
-                ((fdatasync(file.fd) == 0 && staged_commit(&file, cache->name, true)) ||
+                ((fdatasync(file.fd) == 0 && staged_commit(&file, cache->name, STAGED_SWAP)) ||
                  fail_errno(error, "cannot put a copy of the image into the cache"));
     staged_discard(&file);
     return made;

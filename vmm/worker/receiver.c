@@ -92,7 +92,8 @@ static bool entry_end(void *owner, const struct tree_entry *entry, const char *p
     inspection_end(&receiver->inspection, path);
     if (receiver->refused || entry->kind == TREE_FOLDER)
         return true;
-    if (!staged_commit(&receiver->file, receiver->name, receiver->overwrite))
+    if (!staged_commit(&receiver->file, receiver->name,
+                       receiver->overwrite ? STAGED_SUPPLANT : STAGED_KEEP))
         return give_up(receiver);
     struct message message = {MESSAGE_FILE, receiver->operation, .file.size = entry->size};
     sha256_digest(&receiver->hash, SHA256_SIZE, message.file.sha256);
