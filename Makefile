@@ -28,11 +28,15 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 MVBOX := $(BUILD)/bin/mvbox
 MONITOR := $(BUILD)/libexec/mvbox/mvbox-vmm
 WORKER := $(BUILD)/libexec/mvbox/mvbox-worker
+GATEWAY := $(BUILD)/libexec/mvbox/mvbox-gateway
+CONVERTER := $(BUILD)/libexec/mvbox/mvbox-image
+SERVER := $(BUILD)/libexec/mvbox/mvbox-serve
 AGENT := $(BUILD)/guest/mvbox-agent
 EMULATED_INIT := $(BUILD)/guest/emulated-init
 SHARE := $(BUILD)/share/mvbox
 TSC_KHZ := $(SHARE)/emulated-host/tsc-khz
-PROGRAMS := $(MVBOX) $(MONITOR) $(WORKER) $(AGENT) $(EMULATED_INIT) $(TSC_KHZ)
+PROGRAMS := $(MVBOX) $(MONITOR) $(WORKER) $(GATEWAY) $(CONVERTER) $(SERVER) \
+	$(AGENT) $(EMULATED_INIT) $(TSC_KHZ)
 ARCHIVES := $(SHARE)/initramfs.cpio.zst $(SHARE)/emulated-host/initramfs.cpio
 KERNELS := $(SHARE)/vmlinux $(SHARE)/emulated-host/vmlinux
 # The python image is made of Debian packages, by apt.
@@ -57,25 +61,41 @@ $(BUILD)/obj/%.o: %.c Makefile
 	$(Q)$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP \
 		-ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. -c -o $@ $<
 
-$(BUILD)/obj/vmm/audit/page.o: vmm/audit/page.css
+$(BUILD)/obj/vmm/audit/view/page.o: vmm/audit/view/page.css
 $(BUILD)/obj/vmm/cli/kernel_config.o: kernel-config/guest/hardening.config
 
-BASE := $(BUILD)/obj/libbase.a
-WIRE := $(call objects,vmm/wire/*.c)
+# Debian 12 ships llhttp, the HTTP parser of Node.js, as C sources.
+LLHTTP_SOURCES ?= /usr/share/llhttp
+LLHTTP_HEADERS ?= /usr/share/include/llhttp
+LANGUAGE += -isystem $(LLHTTP_HEADERS)
 
-$(BASE): $(call objects,vmm/base/*.c)
-	$(Q)rm -f $@ && $(AR) rcs $@ $^
+$(BUILD)/obj/llhttp/%.o: $(LLHTTP_SOURCES)/%.c Makefile
+	$(call step,CC,$<)
+	$(Q)$(CC) $(LANGUAGE) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -ffunction-sections -c -o $@ $<
 
-$(MVBOX): $(call objects,vmm/cli/*.c vmm/sandbox/*.c vmm/audit/*.c vmm/image/*.c \
-	vmm/worker/message.c vmm/emulated/tsc.c vmm/gateway/rule.c vmm/gateway/special.c) $(WIRE) $(BASE)
+# Each folder is one archive, and a program links whole folders. These have programs of their own.
+PROGRAM_FOLDERS := vmm/image/convert vmm/vm/emulated vmm/vm/tsc-khz
+sources = $(filter-out $(addsuffix /%,$(filter-out $(1),$(PROGRAM_FOLDERS))), \
+	$(wildcard $(1)/*.c $(1)/*/*.c))
+folders = $(patsubst %,$(BUILD)/obj/vmm/%.a,$(1))
+
+$(MVBOX): $(call folders,cli mcp client broker vm config audit image proto base)
 $(MVBOX): LIBRARIES := -ljansson -lhogweed -lnettle -lgmp -lyaml -lidn2 -lunistring
-$(MONITOR): $(call objects,vmm/monitor/*.c vmm/monitor/x86/*.c) $(BASE)
+$(MONITOR): $(call folders,monitor base)
 $(MONITOR): LIBRARIES := -lfdt -lzstd
-$(WORKER): $(call objects,vmm/worker/*.c) $(WIRE) $(BASE)
-$(WORKER): LIBRARIES := -lnettle
-$(AGENT): $(call objects,guest/*.c) $(WIRE) $(BASE)
-$(EMULATED_INIT): $(call objects,$(addprefix vmm/emulated/,init.c monitor.c command.c)) $(WIRE) $(BASE)
-$(TSC_KHZ): $(call objects,vmm/emulated/tsc*.c)
+$(WORKER): $(call folders,worker proto base)
+$(WORKER): LIBRARIES := -ljansson -lnettle
+$(AGENT): $(call objects,guest/*.c) $(call folders,proto base)
+$(EMULATED_INIT): $(call folders,vm/emulated proto base)
+$(TSC_KHZ): $(call folders,vm/tsc-khz vm)
+$(GATEWAY): $(call folders,gateway proto base) $(addprefix $(BUILD)/obj/llhttp/,api.o http.o llhttp.o)
+$(GATEWAY): LIBRARIES := -pthread -lssl -lcrypto -ljansson -lidn2 -lnettle
+$(CONVERTER): $(call folders,image/convert image base)
+$(CONVERTER): LIBRARIES := -larchive -lz -ljansson -lnettle
+$(SERVER): $(call folders,e2b client vm config audit proto base)
+$(SERVER): LIBRARIES := -lmicrohttpd -ljansson -lyaml -lhogweed -lnettle
+# Dynamic, so that the host's updates to TLS, HTTP, the resolver and the decompressors reach them.
+$(GATEWAY) $(CONVERTER) $(SERVER): LINKING := -pie $(filter-out -static-pie,$(LINKING))
 
 $(PROGRAMS):
 	$(call step,LINK,$@)
@@ -98,15 +118,15 @@ $(SHARE)/emulated-host/vmlinux: $(KERNEL_INPUTS) $(wildcard kernel-config/emulat
 	$(Q)scripts/build-kernel emulated-host $@
 
 .SECONDEXPANSION:
+$(BUILD)/obj/%.a: $$(call objects,$$(call sources,$$*))
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
 $(SHARE)/images/%/root.erofs: scripts/build-image $$(wildcard images/%/* images/common/*/*)
 	$(Q)scripts/build-image $* $(@D)
 
 clean:
 	rm -rf $(BUILD)
 
-include vmm/gateway/gateway.mk
-include vmm/image/convert/convert.mk
-include vmm/serve/serve.mk
 include scripts/install.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

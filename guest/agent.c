@@ -12,14 +12,14 @@
 
 #include <linux/vm_sockets.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "guest/build.h"
 #include "guest/call.h"
 #include "guest/decoys.h"
 #include "guest/execution.h"
 #include "guest/files.h"
 #include "guest/trust.h"
-#include "monitor/protocol.h"
+#include "proto/monitor.h"
 
 /* Far more than the monitor sends ahead; see WINDOW in vmm/monitor/vsock.c. */
 #define RECEIVE_BUFFER (4 * MIB)

@@ -10,8 +10,8 @@
 #include <sys/xattr.h>
 #include <tar.h>
 
-#include "base/io.h"
-#include "wire/walk.h"
+#include "base/file/io.h"
+#include "proto/tree/walk.h"
 
 #define CHANGES "/.mvbox/changes"
 #define WHITEOUT ".wh."

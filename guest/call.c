@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "base/io.h"
-#include "wire/frame.h"
+#include "base/file/io.h"
+#include "proto/frame.h"
 
 #define EXIT_FAILED 125
 

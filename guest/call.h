@@ -1,5 +1,5 @@
 /* mvbox-call, which is the agent's own file under another name: passes standard input to a tool
- * on the host, and prints its reply. wire/frame.h has the format. */
+ * on the host, and prints its reply. proto/frame.h has the format. */
 #pragma once
 
 /* The agent's socket for it; -1 with errno. */

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 SHOWN, LAST, ERROR, STARTED, ENTRIES, DONE = range(runner.READY + 1, runner.READY + 7)
 DONE_PART = struct.Struct("=3i")
-# Within the limits of vmm/wire/results.h, with room for an error and the end.
+# Within the limits of vmm/proto/results.h, with room for an error and the end.
 MAX_BYTES, MAX_PARTS, MAX_FORM = 60 << 20, 4000, 16 << 20
 MAX_ERROR_TEXT = 100_000
 

@@ -7,9 +7,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "base/io.h"
-#include "base/privilege.h"
-#include "base/seccomp.h"
+#include "base/confine/privilege.h"
+#include "base/confine/seccomp.h"
+#include "base/file/io.h"
 #include "guest/system.h"
 
 #ifndef SYS_fchmodat2

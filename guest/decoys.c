@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mount.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 
 #define HOME "/home/task/"
 
@@ -16,7 +16,7 @@ static bool write_decoy(const struct decoy *decoy, const char *token)
     if (!io_make_folders(folder, 0755))
         return false;
     autoclose int fd = open(decoy->place, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    return fd >= 0 && dprintf(fd, "%s%.*s%s", decoy->before, NEEDLE_SIZE, token, decoy->after) > 0;
+    return fd >= 0 && dprintf(fd, "%s%.*s%s", decoy->before, TOKEN_SIZE, token, decoy->after) > 0;
 }
 
 /* The witness goes by paths. What is a mount point cannot be renamed, and what is root's cannot be

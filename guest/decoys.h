@@ -2,6 +2,6 @@
 #pragma once
 
 #include "base/error.h"
-#include "wire/decoys.h"
+#include "proto/decoys.h"
 
 bool decoys_write(const struct frame_plant *plant, struct error *error);

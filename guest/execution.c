@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "guest/build.h"
 #include "guest/launch.h"
 

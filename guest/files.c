@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/fsuid.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "guest/system.h"
-#include "wire/beneath.h"
-#include "wire/pack.h"
-#include "wire/unpack.h"
+#include "proto/tree/beneath.h"
+#include "proto/tree/pack.h"
+#include "proto/tree/unpack.h"
 
 /* An input keeps the time of its last change on the host, so any write in the guest
  * shows, however soon it comes. */

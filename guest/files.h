@@ -1,7 +1,7 @@
 /* Copying files into /task, and out of it those that the task made or changed. */
 #pragma once
 
-#include "wire/link.h"
+#include "proto/link.h"
 
 struct files {
     struct link *link;

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 
 #include "guest/system.h"
-#include "wire/walk.h"
+#include "proto/tree/walk.h"
 
 #define MAX_PAGES (512 * KIB / PAGE)
 

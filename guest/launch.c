@@ -6,11 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "guest/builtin.h"
 #include "guest/confine.h"
-#include "guest/errand.h"
 #include "guest/system.h"
-#include "wire/errand.h"
-#include "wire/request.h"
+#include "proto/builtin.h"
+#include "proto/request.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
@@ -60,8 +60,8 @@ void launch_main(const int streams[STREAM_COUNT], bool as_root)
         close_range(STREAM_REQUEST, ~0U, 0);
 
     environ = request.variables;
-    if (cell && strcmp(request.arguments[0], ERRAND) == 0)
-        errand_main(request.arguments + 1);
+    if (cell && strcmp(request.arguments[0], BUILTIN) == 0)
+        builtin_main(request.arguments + 1);
     execvp(request.arguments[0], request.arguments);
     bool missing = errno == ENOENT || errno == ENOTDIR;
     if (missing && cell)

@@ -1,7 +1,7 @@
 /* The first process of an execution, from its fork to the program that it becomes. */
 #pragma once
 
-#include "wire/frame.h"
+#include "proto/frame.h"
 
 #define EXIT_FAILED 125
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "guest/dns.h"
-#include "wire/link.h"
+#include "proto/link.h"
 
 struct network {
     struct link *link;

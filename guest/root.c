@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "guest/home.h"
 
 #define ROOT "/root"

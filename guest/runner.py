@@ -1,7 +1,7 @@
 """Runs Python code as a notebook runs a cell. It is a part of the task, and has no privilege.
 
-It reads requests (vmm/wire/request.h) from descriptor 3, and writes parts
-(vmm/wire/results.h) to descriptor 4. It works with any Python from 3.8 on.
+It reads requests (vmm/proto/request.h) from descriptor 3, and writes parts
+(vmm/proto/results.h) to descriptor 4. It works with any Python from 3.8 on.
 """
 from __future__ import annotations
 

@@ -12,7 +12,7 @@
 #include <sys/statfs.h>
 #include <time.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "guest/root.h"
 
 #define CGROUP "/sys/fs/cgroup"

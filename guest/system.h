@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "wire/frame.h"
+#include "proto/frame.h"
 
 #define TASK_UID 1000
 #define TASK_FOLDER "/task"

@@ -9,7 +9,7 @@
 #include <sys/pidfd.h>
 #include <sys/syscall.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 
 #ifndef PIDFD_THREAD
 #define PIDFD_THREAD O_EXCL

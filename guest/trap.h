@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "guest/dns.h"
-#include "wire/frame.h"
+#include "proto/frame.h"
 
 struct trapped {
     int listener;

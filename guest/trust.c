@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mount.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 
 #define MAX_BUNDLE (4 * MIB)
 

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "guest/kernel/abi.h"
 
 #define MAX_BACKLOG (256 * KIB)

@@ -2,7 +2,7 @@
  * nothing, and draws its conclusion from that. */
 #pragma once
 
-#include "wire/link.h"
+#include "proto/link.h"
 
 struct witness {
     struct link *link;

@@ -1,15 +1,13 @@
 # The unit tests and the fuzz targets; included by tests.mk. Each tests/unit/test_*.c and each
 # tests/fuzz/*.c is a program, and takes what it needs from one archive of sanitised objects.
 
-NATIVE_SOURCES := vmm/base/*.c vmm/wire/*.c vmm/cli/envfile.c \
+NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) vmm/config/envfile.c \
 	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c prefault.c \
 		loader.c jail.c x86/cpuid.c) \
-	$(addprefix vmm/worker/,calls.c confine.c egress.c inspection.c markup.c message.c \
-		parts.c receiver.c testimony.c) \
-	$(addprefix vmm/gateway/,hello.c path.c rule.c special.c) guest/dns.c \
+	$(filter-out %/main.c,$(call sources,vmm/worker)) \
+	vmm/gateway/hello.c vmm/gateway/http/path.c guest/dns.c \
 	$(addprefix vmm/image/convert/,adapt.c base.c rootfs.c tar.c) vmm/image/progress.c \
-	vmm/audit/digest.c vmm/audit/home.c \
-	$(addprefix vmm/serve/,http/multipart.c keeper/entries.c mcp/excerpt.c) \
+	vmm/e2b/multipart.c vmm/broker/jobs/entries.c vmm/mcp/excerpt.c \
 	tests/unit/support/*.c
 NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2 -larchive -lz
 

@@ -37,7 +37,7 @@ corpus: test-deps
 	$(Q)$(MAKE) all
 	$(Q)scripts/with-kvm tests/corpus/run $(BUILD)
 
-$(BUILD)/guests/%.o: tests/guests/%.c tests/guests/guest.h $(wildcard vmm/monitor/*.h vmm/wire/*.h)
+$(BUILD)/guests/%.o: tests/guests/%.c tests/guests/guest.h $(wildcard vmm/monitor/*.h vmm/proto/*.h)
 	$(call step,CC,$<)
 	$(Q)$(CC) $(LANGUAGE) $(WARNINGS) -O1 -ffreestanding -fno-pic -fno-stack-protector \
 		-mno-red-zone -mgeneral-regs-only -c -o $@ $<
@@ -53,7 +53,7 @@ $(BUILD)/guests/probe $(BUILD)/bench/init:
 	$(Q)$(CC) $(LINKING) -o $@ $^
 
 test-programs: $(BUILD)/e2e/recorder
-$(BUILD)/e2e/recorder: $(call objects,tests/e2e/recorder.c vmm/audit/*.c) $(BASE)
+$(BUILD)/e2e/recorder: $(call objects,tests/e2e/recorder.c) $(call folders,audit base)
 	$(call step,LINK,$@)
 	$(Q)$(CC) $(LINKING) -o $@ $^ -ljansson -lhogweed -lnettle -lgmp
 

@@ -1,7 +1,7 @@
 #!/usr/bin/python3 -IS
 """Stands in for mvbox-vmm and its guest: speaks to the real broker and worker over their socket
 pairs, and plays the script that it is given as its kernel. The numbers are those of
-vmm/monitor/protocol.h, vmm/wire/frame.h and vmm/wire/tree.h."""
+vmm/proto/monitor.h, vmm/proto/frame.h and vmm/proto/tree/tree.h."""
 import os
 import struct
 import time

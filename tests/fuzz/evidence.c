@@ -1,10 +1,10 @@
 /* Feeds what the worker reads for evidence: the witness's records, and returned markup, whose
  * finding must not depend on how it was cut up.
- * Covers: vmm/worker/testimony.c vmm/worker/markup.c */
+ * Covers: vmm/worker/witness_decode.c vmm/worker/markup.c */
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/support/told.h"
 #include "worker/markup.h"
-#include "worker/testimony.h"
+#include "worker/witness_decode.h"
 
 void fuzz_one(struct input input)
 {
@@ -17,7 +17,7 @@ void fuzz_one(struct input input)
 
     struct error error;
     told_forget();
-    require(testimony_pass_on(data, input.size, &error) || error.code == ERROR_GUEST);
+    require(witness_decode(data, input.size, &error) || error.code == ERROR_GUEST);
 }
 
 void fuzz_seeds(void)

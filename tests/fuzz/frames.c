@@ -1,13 +1,13 @@
 /* A link whose peer sends any frames, and reads or does not. It has a channel of each kind:
  * stream 0 sends from a pipe, 1 receives into one, 2 receives into an endpoint, and 3 sends
  * from one. The peer keeps its own count of the credit, and holds the link to it.
- * Covers: vmm/wire/link.c vmm/wire/frame.c */
+ * Covers: vmm/proto/link.c vmm/proto/frame.c */
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "proto/link.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/support/pattern.h"
-#include "wire/link.h"
 
 #define OPERATION 1
 #define CHANNELS 4

@@ -1,7 +1,8 @@
 /* Any tree, received into a folder that already holds a file, a hard link to a file outside, and
  * symbolic links to what is outside. Nothing outside may change, only plain files and folders
  * may appear, and each file must be one that the broker was told of.
- * Covers: vmm/worker/receiver.c vmm/wire/unpack.c vmm/wire/beneath.c vmm/wire/tree.c */
+ * Covers: vmm/worker/receiver.c vmm/proto/tree/unpack.c vmm/proto/tree/beneath.c
+ * vmm/proto/tree/tree.c */
 #include <fcntl.h>
 #include <sys/stat.h>
 

@@ -1,12 +1,12 @@
 /* Feeds the parsers of hosts, rules and paths with up to three lines, and checks that what
  * they accept is canonical, and that covering is an order.
- * Covers: vmm/gateway/rule.c vmm/gateway/path.c */
+ * Covers: vmm/proto/hosts/rule.c vmm/gateway/http/path.c */
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <string.h>
 
-#include "gateway/path.h"
-#include "gateway/rule.h"
+#include "gateway/http/path.h"
+#include "proto/hosts/rule.h"
 #include "tests/fuzz/support/fuzz.h"
 
 static bool same_host(const struct host *one, const struct host *other)

@@ -1,11 +1,11 @@
 /* Feeds what the servers parse and cut by themselves: uploads, a guest's listings, long output.
- * Covers: vmm/serve/http/multipart.c vmm/serve/keeper/entries.c vmm/serve/mcp/excerpt.c */
+ * Covers: vmm/e2b/multipart.c vmm/broker/jobs/entries.c vmm/mcp/excerpt.c */
 #include "base/text.h"
-#include "serve/http/multipart.h"
-#include "serve/keeper/entries.h"
-#include "serve/mcp/excerpt.h"
+#include "broker/jobs/entries.h"
+#include "e2b/multipart.h"
+#include "mcp/excerpt.h"
+#include "proto/builtin.h"
 #include "tests/fuzz/support/fuzz.h"
-#include "wire/errand.h"
 
 #define TYPE "multipart/form-data; boundary=b"
 #define OPENING "--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a%22\"\r\n\r\n"
@@ -68,7 +68,7 @@ void fuzz_one(struct input input)
     check_round_trip(data, input.size);
     check_excerpt(data, input.size, input.data[0] + 1U);
     json_auto_t *entries = entries_parse(data, input.size);
-    require(json_array_size(entries) <= input.size / sizeof(struct errand_entry));
+    require(json_array_size(entries) <= input.size / sizeof(struct builtin_entry));
 }
 
 void fuzz_seeds(void)
@@ -77,8 +77,8 @@ void fuzz_seeds(void)
     struct buffer seed = {0};
     buffer_append(&seed, upload, strlen(upload));
     fuzz_save(&seed);
-    buffer_append(&seed, &(struct errand_entry){.path_size = 4, .target_size = 1},
-                  sizeof(struct errand_entry));
+    buffer_append(&seed, &(struct builtin_entry){.path_size = 4, .target_size = 1},
+                  sizeof(struct builtin_entry));
     buffer_append(&seed, "/a/bc", strlen("/a/bc"));
     fuzz_save(&seed);
 }

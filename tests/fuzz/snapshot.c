@@ -2,7 +2,7 @@
  * RAM must be the right block of the file, or zeros, and writing to RAM must not reach the file.
  * Covers: vmm/monitor/snapshot.c vmm/monitor/prefault.c */
 #include "monitor/snapshot.h"
-#include "base/io.h"
+#include "base/file/io.h"
 #include "monitor/prefault.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/support/ram.h"

@@ -1,4 +1,4 @@
-"""Plays the broker and the worker to mvbox-gateway, as vmm/gateway/protocol.h describes."""
+"""Plays the broker and the worker to mvbox-gateway, as vmm/proto/gateway.h describes."""
 
 import contextlib
 import enum

@@ -1,7 +1,7 @@
 /* Guests that own their kernel, and break one rule each. tests/e2e/test_hostile_guest.py
  * says how each must end. */
+#include "proto/frame.h"
 #include "tests/guests/guest.h"
-#include "wire/frame.h"
 
 static char bytes[64 * KIB];
 

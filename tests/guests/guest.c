@@ -2,8 +2,8 @@
 
 #include <linux/virtio_config.h>
 
-#include "monitor/protocol.h"
 #include "monitor/x86/types.h"
+#include "proto/monitor.h"
 
 volatile struct queue queues[2];
 

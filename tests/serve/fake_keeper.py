@@ -1,5 +1,5 @@
 #!/usr/bin/python3 -IS
-"""Stands in for bin/mvbox. As a keeper (vmm/serve/protocol.h) it has no guest, and answers each
+"""Stands in for bin/mvbox. As a keeper (vmm/proto/broker.h) it has no guest, and answers each
 read of a file with as many MiB as the file's name says, in one parcel, as large results come."""
 import contextlib
 import json

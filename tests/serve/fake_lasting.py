@@ -1,5 +1,5 @@
 """The beginning of a script for tests/e2e/fake_monitor.py, whose names it uses: the agent of a
-sandbox that lasts. The numbers are those of vmm/wire/frame.h, results.h and errand.h."""
+sandbox that lasts. The numbers are those of vmm/proto/frame.h, results.h and errand.h."""
 # flake8: noqa: F821
 SIGNAL, DRAIN, MARK = 21, 22, 23
 STDOUT, STDERR, RESULTS = 1, 2, 4

@@ -1,5 +1,5 @@
 /* The syntax of --env-file. */
-#include "cli/envfile.h"
+#include "config/envfile.h"
 #include "tests/unit/support/unit.h"
 
 static struct error error;

@@ -1,6 +1,6 @@
 /* The codec of frames. */
+#include "proto/frame.h"
 #include "tests/unit/support/unit.h"
-#include "wire/frame.h"
 
 static char bytes[64 * KIB];
 static struct frame frame;

@@ -1,7 +1,7 @@
 /* What is looked for in the files and results that leave a sandbox. */
 #include <nettle/base64.h>
 
-#include "base/needles.h"
+#include "base/matcher.h"
 #include "base/text.h"
 #include "tests/unit/support/unit.h"
 #include "worker/markup.h"
@@ -58,14 +58,14 @@ TEST(test_links_names_and_embedded_data_are_not)
 /* A byte at a time, with a line break after each seventh. */
 static uint32_t search(const char *text, size_t size)
 {
-    struct needles needles = {0};
-    struct haystack haystack = {0};
+    struct matcher matcher = {0};
+    struct match_state match_state = {0};
     uint32_t found = 0;
-    needles_add(&needles, "aaaaaaaaaaaaBBBBBBBBBBBB");
-    needles_add(&needles, TOKEN);
+    matcher_add(&matcher, "aaaaaaaaaaaaBBBBBBBBBBBB");
+    matcher_add(&matcher, TOKEN);
     for (size_t i = 0; i < size; i++)
-        found |= needles_find(&needles, &haystack, text + i, 1) |
-                 needles_find(&needles, &haystack, "\n", i % 7 == 6);
+        found |= matcher_find(&matcher, &match_state, text + i, 1) |
+                 matcher_find(&matcher, &match_state, "\n", i % 7 == 6);
     return found;
 }
 

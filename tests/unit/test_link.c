@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
+#include "proto/link.h"
 #include "tests/unit/support/pattern.h"
 #include "tests/unit/support/unit.h"
-#include "wire/link.h"
 
 #define OPERATION 7
 

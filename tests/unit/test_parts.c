@@ -1,11 +1,11 @@
 /* A cell's results, on their way from the link to the broker. */
 #include <sys/socket.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
+#include "proto/results.h"
 #include "tests/unit/support/pattern.h"
 #include "tests/unit/support/told.h"
 #include "tests/unit/support/unit.h"
-#include "wire/results.h"
 #include "worker/parts.h"
 
 #define OPERATION 3

@@ -3,7 +3,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "base/seccomp.h"
+#include "base/confine/seccomp.h"
 #include "tests/unit/support/unit.h"
 
 #define KILLED (-SIGSYS)

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "monitor/snapshot.h"
 #include "tests/unit/support/pattern.h"
 #include "tests/unit/support/ram.h"

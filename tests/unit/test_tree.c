@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
+#include "proto/tree/pack.h"
+#include "proto/tree/unpack.h"
 #include "tests/unit/support/entries.h"
 #include "tests/unit/support/scratch.h"
 #include "tests/unit/support/unit.h"
-#include "wire/pack.h"
-#include "wire/unpack.h"
 
 static struct scratch scratch;
 static struct error error;

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 
 #include "audit/lines.h"
-#include "base/spawn.h"
+#include "base/confine/spawn.h"
 #include "base/text.h"
 
 #define TICK_NS 10000000

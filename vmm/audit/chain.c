@@ -3,7 +3,7 @@
 #include <nettle/base16.h>
 #include <string.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "base/text.h"
 
 /* A signed line is BODY KEY_OPENING key SIGNATURE_OPENING signature CLOSING, and the

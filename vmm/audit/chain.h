@@ -3,9 +3,9 @@
  * vouches for itself and for all that precedes it. */
 #pragma once
 
-#include "audit/digest.h"
 #include "audit/keys.h"
 #include "audit/lines.h"
+#include "base/digest.h"
 
 struct chain {
     int fd;                   /* borrowed; opened for appending */

@@ -7,8 +7,8 @@
 
 #include "audit/ledger.h"
 #include "audit/stored.h"
-#include "base/io.h"
-#include "base/staged.h"
+#include "base/file/io.h"
+#include "base/file/staged.h"
 
 #define PAUSE_MS 100
 #define LINES_PER_ROUND 1000 /* of the ledger, between two writes of the cursor */

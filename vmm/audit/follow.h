@@ -2,7 +2,7 @@
  * record come in order. Each comes at least once, and again only after an interruption. */
 #pragma once
 
-#include "audit/home.h"
+#include "base/file/home.h"
 
 /* With `cursor`, the path of a file, it goes on from where that says and keeps it up to date;
  * otherwise it begins with the oldest record. Unless `once`, it ends only when its reader does. */

@@ -6,8 +6,8 @@
 #include <sys/file.h>
 #include <sys/random.h>
 
-#include "base/io.h"
-#include "base/staged.h"
+#include "base/file/io.h"
+#include "base/file/staged.h"
 
 #define SECRET_FILE "secret"
 #define PUBLIC_FILE "public.pem"

@@ -4,8 +4,8 @@
 
 #include <nettle/eddsa.h>
 
-#include "audit/home.h"
 #include "base/buffer.h"
+#include "base/file/home.h"
 
 #define KEY_TEXT (2 * ED25519_KEY_SIZE + 1)
 

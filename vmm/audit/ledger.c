@@ -5,7 +5,7 @@
 #include <sys/file.h>
 
 #include "audit/events.h"
-#include "base/io.h"
+#include "base/file/io.h"
 
 int ledger_lock(const struct home *home, bool writing)
 {

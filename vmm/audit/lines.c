@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 
 #define CHUNK (16 * KIB)
 #define SHORT_LINE (2 * KIB)
@@ -73,21 +73,4 @@ void lines_free(struct lines *lines)
     json_decref(lines->event);
     buffer_free(&lines->ahead);
     *lines = (struct lines){lines->fd};
-}
-
-const char *field_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-uint64_t field_count(const json_t *object, const char *key)
-{
-    json_int_t count = json_integer_value(json_object_get(object, key));
-    return count > 0 ? (uint64_t)count : 0;
-}
-
-bool field_is(const json_t *object, const char *key, const char *text)
-{
-    return strcmp(field_text(object, key), text) == 0;
 }

@@ -35,8 +35,3 @@ static inline bool lines_are_torn(const struct lines *lines)
 
 void lines_free(struct lines *lines);
 #define autolines __attribute__((cleanup(lines_free)))
-
-/* A field of an object, or of NULL. What is absent or of another type is "", or 0. */
-const char *field_text(const json_t *object, const char *key);
-uint64_t field_count(const json_t *object, const char *key);
-bool field_is(const json_t *object, const char *key, const char *text);

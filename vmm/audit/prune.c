@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #include "audit/ledger.h"
-#include "audit/moment.h"
 #include "audit/stored.h"
+#include "base/moment.h"
 
 struct candidate {
     const char *id;

@@ -1,7 +1,7 @@
 /* Removes old records, each after a line in the ledger that says so. */
 #pragma once
 
-#include "audit/home.h"
+#include "base/file/home.h"
 
 struct pruning {
     int64_t before;     /* records that began before this moment go */

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "audit/ledger.h"
-#include "base/io.h"
+#include "base/file/io.h"
 
 #define NEW_FILE (O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC)
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "audit/moment.h"
 #include "audit/stored.h"
+#include "base/moment.h"
 
 const char *integrity_name(enum integrity integrity)
 {

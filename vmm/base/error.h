@@ -4,6 +4,9 @@
 
 #include "base/util.h"
 
+/* The exit status after bad usage, or a failure of mvbox or its host. */
+#define EXIT_ERROR 125
+
 enum error_code {
     ERROR_HOST,      /* mvbox or its host failed */
     ERROR_USAGE,     /* the command line is wrong */

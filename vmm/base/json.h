@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/util.h"
+#include "base/buffer.h"
 
 /* These take `value` over. */
 void json_put(json_t *object, const char *key, json_t *value);
@@ -21,3 +21,13 @@ static inline json_int_t json_count(uint64_t count)
 
 /* Writes the value as one line, and frees it. False with errno. */
 bool json_write_line(int fd, json_t *value);
+
+/* A field of an object, or of NULL. What is absent or of another type is "", or 0. */
+const char *field_text(const json_t *object, const char *key);
+uint64_t field_count(const json_t *object, const char *key);
+bool field_is(const json_t *object, const char *key, const char *text);
+
+/* Appends a value as compact JSON. `flags` are jansson's. */
+void json_append(struct buffer *out, const json_t *value, size_t flags);
+
+json_t *json_base64(const char *data, size_t size);

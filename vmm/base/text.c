@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 
 /* The length of the character at `data`, or 0 if it is not valid UTF-8 (RFC 3629). */
 static size_t decode(const char *data, size_t size, uint32_t *point)

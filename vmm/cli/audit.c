@@ -3,13 +3,13 @@
 
 #include <string.h>
 
-#include "audit/moment.h"
 #include "audit/stored.h"
+#include "base/moment.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "broker/record/recording.h"
 #include "cli/commands.h"
-#include "cli/subcommand.h"
-#include "sandbox/recording.h"
+#include "config/subcommand.h"
 
 enum {
     LIST,
@@ -51,7 +51,7 @@ static const char *parse_label(void *field, const char *value)
 {
     struct record_settings settings = {.tags.labels = *(json_t **)field};
     struct error unused;
-    return recording_add_label(&settings, value, &unused) ? NULL : "NAME=VALUE";
+    return record_settings_add_label(&settings, value, &unused) ? NULL : "NAME=VALUE";
 }
 
 /* A bare number is refused: "prune --older-than 30" would take seconds for days. */

@@ -1,7 +1,7 @@
 /* What "mvbox audit" was asked, and the subcommands that answer. */
 #pragma once
 
-#include "audit/home.h"
+#include "base/file/home.h"
 
 struct inquiry {
     struct home home;

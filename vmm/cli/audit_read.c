@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "audit/follow.h"
-#include "audit/moment.h"
-#include "audit/story.h"
+#include "audit/view/record_view.h"
+#include "base/moment.h"
 #include "base/text.h"
 #include "cli/audit.h"
 
@@ -34,7 +34,7 @@ static void print_cell(const char *pattern, const json_t *summary, int width, si
 {
     autobuffer struct buffer raw = {0};
     autobuffer struct buffer text = {0};
-    phrase_format(&raw, pattern, summary);
+    format_pattern(&raw, pattern, summary);
     size_t size = MIN(raw.size, most);
     while (size > 0 && size < raw.size && (buffer_data(&raw)[size] & 0xc0) == 0x80)
         size--; /* to the start of a character */
@@ -79,32 +79,32 @@ bool audit_list(struct inquiry *inquiry, struct error *error)
 
 bool audit_show(struct inquiry *inquiry, struct error *error)
 {
-    autostory struct story story = {0};
-    if (!story_read(&story, &inquiry->home, inquiry->name, inquiry->key, error))
+    autoview struct record_view view = {0};
+    if (!record_view_read(&view, &inquiry->home, inquiry->name, inquiry->key, error))
         return false;
     if (!inquiry->json) {
-        timeline_write(&story, stdout);
+        timeline_write(&view, stdout);
         return true;
     }
     size_t index;
     json_t *event;
-    json_array_foreach (story.events, index, event)
+    json_array_foreach (view.events, index, event)
         follow_print(event);
-    if (story.judgement.integrity > INTEGRITY_RUNNING)
-        say("warning: the record is %s: %s", integrity_name(story.judgement.integrity),
-            story.judgement.reason);
+    if (view.judgement.integrity > INTEGRITY_RUNNING)
+        say("warning: the record is %s: %s", integrity_name(view.judgement.integrity),
+            view.judgement.reason);
     return true;
 }
 
 /* The page holds the code, and so is as private as the record. */
-static bool write_page(const struct story *story, const char *path)
+static bool write_page(const struct record_view *view, const char *path)
 {
     autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
     if (!out)
         return false;
     take_fd(&fd);
-    report_write(story, out);
+    report_write(view, out);
     bool written = !ferror(out);
     return fclose(out) == 0 && written;
 }
@@ -112,15 +112,15 @@ static bool write_page(const struct story *story, const char *path)
 bool audit_report(struct inquiry *inquiry, struct error *error)
 {
     const char *path = inquiry->html;
-    autostory struct story story = {0};
+    autoview struct record_view view = {0};
     if (!path)
         return fail_as(error, ERROR_USAGE, "say where the page goes: --html FILE");
-    if (!story_read(&story, &inquiry->home, inquiry->name, inquiry->key, error))
+    if (!record_view_read(&view, &inquiry->home, inquiry->name, inquiry->key, error))
         return false;
     if (strcmp(path, "-") != 0)
-        return write_page(&story, path) ||
+        return write_page(&view, path) ||
                fail_errno_as(error, ERROR_OUTPUT, "cannot write the --html file '%s'", path);
-    report_write(&story, stdout);
+    report_write(&view, stdout);
     return true;
 }
 

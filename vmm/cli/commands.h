@@ -1,9 +1,7 @@
 /* The subcommands. Each gets the arguments after its name, and returns the exit status. */
 #pragma once
 
-#include "base/util.h"
-
-#define EXIT_ERROR 125
+#include "base/error.h"
 
 int command_run(char **arguments);
 int command_doctor(char **arguments);
@@ -13,7 +11,7 @@ int command_image(char **arguments);
 int command_audit(char **arguments);
 int command_serve(char **arguments);
 int command_mcp(char **arguments);
-int command_keep(char **arguments);
+int command_broker(char **arguments);
 
 /* For a command whose only options are --json and --help. False if it is to end with *status. */
 bool parse_json_flag(char **arguments, const char *usage, bool *json, int *status);

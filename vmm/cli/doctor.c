@@ -4,14 +4,14 @@
 
 #include "audit/lines.h"
 #include "base/text.h"
+#include "broker/result_json.h"
 #include "cli/commands.h"
 #include "cli/kernel_config.h"
-#include "cli/options.h"
-#include "cli/subcommand.h"
-#include "sandbox/accel.h"
-#include "sandbox/emulator.h"
-#include "sandbox/layers.h"
-#include "sandbox/result.h"
+#include "config/options.h"
+#include "config/subcommand.h"
+#include "vm/accel.h"
+#include "vm/emulator.h"
+#include "vm/layers.h"
 
 #define GREETING "hello from the guest"
 
@@ -126,7 +126,7 @@ static void check_witness(struct doctor *doctor, const struct task *task)
 
 static void check_sandbox(struct doctor *doctor)
 {
-    struct task_plan *plan = &doctor->options.plan;
+    struct sandbox_config *plan = &doctor->options.plan;
     autoclose int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     plan->input = nothing;
     plan->outputs[0] = plan->outputs[1] = -1;

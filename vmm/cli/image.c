@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "monitor/protocol.h"
+#include "proto/monitor.h"
 
 enum {
     IMPORT,
@@ -46,7 +46,7 @@ static const char *flag_modules(void *field, const char *value)
     return json_array_size(*modules) ? NULL : "the name of a Python module";
 }
 
-#define AT(member) offsetof(struct errand, member)
+#define AT(member) offsetof(struct builtin, member)
 #define MAKERS (BIT(IMPORT) | BIT(BUILD))
 
 static const struct flag flags[] = {
@@ -99,58 +99,58 @@ static void print_rows(json_t *rows)
     }
 }
 
-static bool list(struct errand *errand, struct error *error)
+static bool list(struct builtin *builtin, struct error *error)
 {
-    if (!supervisor_open(&errand->supervisor, error) || !store_open(&errand->store, false, error))
+    if (!supervisor_open(&builtin->supervisor, error) || !store_open(&builtin->store, false, error))
         return false;
-    supervisor_close(&errand->supervisor);
-    json_auto_t *rows = must(json_array()), *imported = store_list(&errand->store, error);
+    supervisor_close(&builtin->supervisor);
+    json_auto_t *rows = must(json_array()), *imported = store_list(&builtin->store, error);
     if (!imported)
         return false;
-    add_built_in(rows, SUPERVISOR_PATH(&errand->supervisor, PATH_IMAGES), "base");
-    add_built_in(rows, SUPERVISOR_PATH(&errand->supervisor, PATH_IMAGES), "python");
+    add_built_in(rows, SUPERVISOR_PATH(&builtin->supervisor, PATH_IMAGES), "base");
+    add_built_in(rows, SUPERVISOR_PATH(&builtin->supervisor, PATH_IMAGES), "python");
     json_array_extend(rows, imported);
-    if (!errand->json)
+    if (!builtin->json)
         print_rows(rows);
-    return !errand->json || json_write_line(STDOUT_FILENO, json_incref(rows)) ||
+    return !builtin->json || json_write_line(STDOUT_FILENO, json_incref(rows)) ||
            fail_errno_as(error, ERROR_OUTPUT, "cannot write to standard output");
 }
 
-static bool remove_image(struct errand *errand, struct error *error)
+static bool remove_image(struct builtin *builtin, struct error *error)
 {
-    return store_open(&errand->store, true, error) &&
-           store_remove(&errand->store, errand->call.operands[0], error);
+    return store_open(&builtin->store, true, error) &&
+           store_remove(&builtin->store, builtin->call.operands[0], error);
 }
 
-static bool prune(struct errand *errand, struct error *error)
+static bool prune(struct builtin *builtin, struct error *error)
 {
     uint64_t freed = 0;
-    if (!store_open(&errand->store, true, error) || !store_prune(&errand->store, &freed, error))
+    if (!store_open(&builtin->store, true, error) || !store_prune(&builtin->store, &freed, error))
         return false;
     printf("freed %s\n", SIZE_TEXT(freed));
     return true;
 }
 
-static bool (*const runs[])(struct errand *errand, struct error *error) = {
+static bool (*const runs[])(struct builtin *builtin, struct error *error) = {
     [IMPORT] = image_import, [BUILD] = image_build,   [LIST] = list,
     [EXPORT] = image_export, [REMOVE] = remove_image, [PRUNE] = prune,
 };
 
 int command_image(char **arguments)
 {
-    static struct errand errand = {
+    static struct builtin builtin = {
         .max_size = 16 * GIB, .max_files = 1000000, .store = STORE_CLOSED, .draft.folder = -1};
     struct error error;
-    bool done = subcommand_parse(&family, arguments, &errand, &errand.call, &error);
-    errand.progress.shown = !errand.quiet;
-    errand.max_size = MIN(errand.max_size, MONITOR_MAX_IMAGE);
-    done = done && (errand.call.helped || runs[errand.call.action](&errand, &error)) &&
+    bool done = subcommand_parse(&family, arguments, &builtin, &builtin.call, &error);
+    builtin.progress.shown = !builtin.quiet;
+    builtin.max_size = MIN(builtin.max_size, MONITOR_MAX_IMAGE);
+    done = done && (builtin.call.helped || runs[builtin.call.action](&builtin, &error)) &&
            subcommand_flush(&error);
-    draft_end(&errand.draft);
+    draft_end(&builtin.draft);
     if (done)
         return EXIT_SUCCESS;
     say("%s", error.message);
     if (error.code == ERROR_CANCELLED)
-        return errand.supervisor.cancelled_by == SIGINT ? 130 : 143;
-    return errand.status ? errand.status : EXIT_ERROR;
+        return builtin.supervisor.cancelled_by == SIGINT ? 130 : 143;
+    return builtin.status ? builtin.status : EXIT_ERROR;
 }

@@ -13,7 +13,7 @@ static char *const root_variables[] = {"HOME=/root", "USER=root", "PIP_ROOT_USER
                                        "PIP_NO_CACHE_DIR=1", "DEBIAN_FRONTEND=noninteractive"};
 
 struct build {
-    struct errand *errand;
+    struct builtin *builtin;
     struct options options;
     struct buffer words, variables; /* of char *, for the options to point into */
     struct task task, trial;
@@ -30,12 +30,13 @@ static bool mentions(char *const *words, const char *option)
 /* --from goes the way of --image, so that a policy is a ceiling for it too. */
 static bool parse(struct build *build, struct error *error)
 {
-    const struct errand *errand = build->errand;
+    const struct builtin *builtin = build->builtin;
     struct options *options = &build->options;
-    struct task_plan *plan = &options->plan;
-    if (errand->from)
-        buffer_append(&build->words, (const char *[]){"--image", errand->from}, 2 * sizeof(char *));
-    buffer_append(&build->words, buffer_data(&errand->call.rest), errand->call.rest.size);
+    struct sandbox_config *plan = &options->plan;
+    if (builtin->from)
+        buffer_append(&build->words, (const char *[]){"--image", builtin->from},
+                      2 * sizeof(char *));
+    buffer_append(&build->words, buffer_data(&builtin->call.rest), builtin->call.rest.size);
     char **words = (char **)buffer_data(&build->words);
     if (!options_parse(options, words, error))
         return false;
@@ -59,13 +60,13 @@ static bool parse(struct build *build, struct error *error)
     return intent_extend(&plan->intent, "/", error);
 }
 
-static bool run(struct errand *errand, struct task *task, const struct task_plan *plan,
+static bool run(struct builtin *builtin, struct task *task, const struct sandbox_config *plan,
                 const char *failure, struct error *error)
 {
-    task_run(task, &errand->supervisor, plan);
+    task_run(task, &builtin->supervisor, plan);
     run_explain(task, plan);
-    errand->status = task_exit_status(task);
-    return errand->status == 0 || fail(error, "no image was made: %s", failure);
+    builtin->status = task_exit_status(task);
+    return builtin->status == 0 || fail(error, "no image was made: %s", failure);
 }
 
 static bool holds(const json_t *list, const json_t *item)
@@ -91,58 +92,58 @@ static json_t *add_preloads(const json_t *inherited, json_t *added)
 
 static bool derive(struct build *build, struct error *error)
 {
-    struct errand *errand = build->errand;
-    const struct task_plan *plan = &build->options.plan;
-    const struct image *base = &build->task.blueprint.image;
-    json_auto_t *settings = add_preloads(base->settings, errand->preload);
+    struct builtin *builtin = build->builtin;
+    const struct sandbox_config *plan = &build->options.plan;
+    const struct image *base = &build->task.resources.image;
+    json_auto_t *settings = add_preloads(base->settings, builtin->preload);
     lseek(plan->changes, 0, SEEK_SET);
-    return errand_convert(errand, "derive", plan->settings.image, plan->changes,
-                          &(struct image){.fd = base->fd, .settings = settings}, error);
+    return builtin_convert(builtin, "derive", plan->settings.image, plan->changes,
+                           &(struct image){.fd = base->fd, .settings = settings}, error);
 }
 
 /* A module that cannot be imported would cost every cell its snapshot. It is tried as a task will
  * find it: in the new image, without root and without a network. */
 static bool try_preloads(struct build *build, struct error *error)
 {
-    struct errand *errand = build->errand;
-    const struct task_plan *built = &build->options.plan;
+    struct builtin *builtin = build->builtin;
+    const struct sandbox_config *built = &build->options.plan;
     char path[PATH_MAX + sizeof DRAFT_IMAGE];
-    snprintf(path, sizeof path, "%s/" DRAFT_IMAGE, errand->draft.path);
-    autofree char *modules = must(json_dumps(errand->preload, 0));
+    snprintf(path, sizeof path, "%s/" DRAFT_IMAGE, builtin->draft.path);
+    autofree char *modules = must(json_dumps(builtin->preload, 0));
     char *const command[] = {
         "python3", "-c", "import json, sys\nfor name in json.loads(sys.argv[1]): __import__(name)",
         modules, NULL};
-    struct task_plan plan = {.settings = built->settings,
-                             .program = {command, .no_entrypoint = true},
-                             .grants = no_grants,
-                             .record = built->record,
-                             .timeout_ms = built->timeout_ms,
-                             .max_output = built->max_output,
-                             .input = -1,
-                             .outputs = {STDERR_FILENO, STDERR_FILENO}};
+    struct sandbox_config plan = {.settings = built->settings,
+                                  .program = {command, .no_entrypoint = true},
+                                  .grants = no_grants,
+                                  .record = built->record,
+                                  .timeout_ms = built->timeout_ms,
+                                  .max_output = built->max_output,
+                                  .input = -1,
+                                  .outputs = {STDERR_FILENO, STDERR_FILENO}};
     plan.settings.image = path;
-    plan.settings.accel = build->task.blueprint.settings.accel;
+    plan.settings.accel = build->task.resources.settings.accel;
     plan.settings.cold = true;
-    progress_step(&errand->progress, "importing the modules to preload");
-    return run(errand, &build->trial, &plan, "a module of --preload cannot be imported", error);
+    progress_step(&builtin->progress, "importing the modules to preload");
+    return run(builtin, &build->trial, &plan, "a module of --preload cannot be imported", error);
 }
 
-bool image_build(struct errand *errand, struct error *error)
+bool image_build(struct builtin *builtin, struct error *error)
 {
     static struct build build;
-    struct task_plan *plan = &build.options.plan;
-    const char *name = errand->call.operands[0];
-    build.errand = errand;
-    if (!parse(&build, error) || !errand_check_mkfs(error) || !errand_begin(errand, name, error))
+    struct sandbox_config *plan = &build.options.plan;
+    const char *name = builtin->call.operands[0];
+    build.builtin = builtin;
+    if (!parse(&build, error) || !builtin_check_mkfs(error) || !builtin_begin(builtin, name, error))
         return false;
     autoclose int changes =
-        openat(errand->draft.folder, "changes", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        openat(builtin->draft.folder, "changes", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (changes < 0)
         return fail_errno(error, "cannot write to the store of images");
     plan->changes = changes;
-    progress_step(&errand->progress, "running %s in %s", *plan->program.command,
+    progress_step(&builtin->progress, "running %s in %s", *plan->program.command,
                   plan->settings.image);
-    return run(errand, &build.task, plan, "the command did not succeed", error) &&
-           derive(&build, error) && (!errand->preload || try_preloads(&build, error)) &&
-           errand_publish(errand, name, error);
+    return run(builtin, &build.task, plan, "the command did not succeed", error) &&
+           derive(&build, error) && (!builtin->preload || try_preloads(&build, error)) &&
+           builtin_publish(builtin, name, error);
 }

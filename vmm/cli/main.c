@@ -17,7 +17,7 @@ static const struct {
     {"image", command_image, "Import, build, export and remove root images"},
     {"serve", command_serve, "Offer sandboxes over HTTP, to the SDKs of E2B"},
     {"mcp", command_mcp, "Offer a sandbox to an MCP client, on standard input and output"},
-    {"keep", command_keep, NULL}, /* which those two start for each sandbox */
+    {"broker", command_broker, NULL}, /* which those two start for each sandbox */
     {"audit", command_audit, "Read, check and prune the records of tasks"},
 };
 

@@ -4,9 +4,10 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "broker/files/outputs.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "serve/mcp/mcp.h"
+#include "config/options.h"
+#include "mcp/mcp.h"
 
 #define DEFAULT_MAX_TEXT (16 * KIB)
 #define DEFAULT_LIFETIME_MS (UINT64_C(24) * 3600 * 1000)
@@ -76,7 +77,7 @@ static bool take_own_options(struct mcp_settings *settings, char **arguments, st
     return true;
 }
 
-static json_t *brief(const struct task_plan *plan)
+static json_t *brief(const struct sandbox_config *plan)
 {
     return json_sprintf(
         "The tools work in one Linux microVM that lasts for this conversation, as an unprivileged "
@@ -93,7 +94,7 @@ static json_t *brief(const struct task_plan *plan)
         intent_subject(&plan->intent));
 }
 
-static bool check_out(const struct task_plan *plan, struct error *error)
+static bool check_out(const struct sandbox_config *plan, struct error *error)
 {
     struct outputs outputs;
     bool usable = outputs_open(&outputs, plan->out, plan->overwrite, error);
@@ -108,7 +109,7 @@ int command_mcp(char **arguments)
     static struct mcp_settings settings = {.max_text = DEFAULT_MAX_TEXT,
                                            .lifetime_ms = DEFAULT_LIFETIME_MS};
     static char path[PATH_MAX];
-    const struct task_plan *plan = &options.plan;
+    const struct sandbox_config *plan = &options.plan;
     struct error error;
     settings.flags = must(json_array());
     bool valid = take_own_options(&settings, arguments, &error) &&

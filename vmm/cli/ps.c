@@ -4,9 +4,9 @@
 #include <time.h>
 
 #include "base/text.h"
+#include "broker/registry.h"
+#include "broker/result_json.h"
 #include "cli/commands.h"
-#include "sandbox/registry.h"
-#include "sandbox/result.h"
 
 static json_t *describe(const struct listing *listing)
 {

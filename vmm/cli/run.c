@@ -6,13 +6,13 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "base/text.h"
+#include "broker/result_json.h"
 #include "cli/commands.h"
 #include "cli/verdict.h"
-#include "sandbox/layers.h"
-#include "sandbox/result.h"
-#include "wire/request.h"
+#include "proto/request.h"
+#include "vm/layers.h"
 
 #define MAX_REFUSALS_SHOWN 10
 
@@ -70,7 +70,7 @@ static void explain_files(const struct outputs *outputs)
         say("%zu more files were not returned; --json lists them", refused - MAX_REFUSALS_SHOWN);
 }
 
-static void explain_limits(const struct task *task, const struct task_plan *plan)
+static void explain_limits(const struct task *task, const struct sandbox_config *plan)
 {
     const struct settings *settings = &plan->settings;
     unsigned limits = task->execution.exit.limits;
@@ -90,7 +90,7 @@ static void explain_limits(const struct task *task, const struct task_plan *plan
         say("the task was stopped after %s of output (--max-output)", SIZE_TEXT(plan->max_output));
 }
 
-void run_explain(const struct task *task, const struct task_plan *plan)
+void run_explain(const struct task *task, const struct sandbox_config *plan)
 {
     /* The user has chosen emulation, and most hosts delegate no cgroup. */
     for (size_t i = 0; task->started && i < LAYER_COUNT; i++)
@@ -143,7 +143,7 @@ int command_run(char **arguments)
         options_show_help();
         return EXIT_SUCCESS;
     }
-    struct task_plan *plan = &options.plan;
+    struct sandbox_config *plan = &options.plan;
     plan->input = STDIN_FILENO;
     plan->outputs[0] = options.json ? -1 : STDOUT_FILENO;
     plan->outputs[1] = options.json ? -1 : STDERR_FILENO;

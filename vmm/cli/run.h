@@ -1,7 +1,8 @@
 /* What "mvbox run" shares with the other commands that run a task. */
 #pragma once
 
-#include "cli/options.h"
+#include "broker/task.h"
+#include "config/options.h"
 
 /* Says on standard error what the result object says in its fields. */
-void run_explain(const struct task *task, const struct task_plan *plan);
+void run_explain(const struct task *task, const struct sandbox_config *plan);

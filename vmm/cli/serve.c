@@ -2,7 +2,7 @@
  */
 #include "base/text.h"
 #include "cli/commands.h"
-#include "sandbox/supervisor.h"
+#include "vm/supervisor.h"
 
 int command_serve(char **arguments)
 {

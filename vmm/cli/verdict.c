@@ -35,7 +35,7 @@ static void suggest_rule(const json_t *denials)
             is_ipv6 ? "]" : "", (unsigned)field_count(first, "port"));
 }
 
-void verdict_explain(const struct task *task, const struct task_plan *plan)
+void verdict_explain(const struct task *task, const struct sandbox_config *plan)
 {
     const json_t *findings = task->judge.findings;
     const char *verdict = judge_verdict(findings);

@@ -1,7 +1,7 @@
 /* The verdict in plain lines on stderr, for a caller who did not ask for the result object. */
 #pragma once
 
-#include "sandbox/task.h"
+#include "broker/task.h"
 
 /* Says nothing about a clean task. */
-void verdict_explain(const struct task *task, const struct task_plan *plan);
+void verdict_explain(const struct task *task, const struct sandbox_config *plan);

@@ -6,7 +6,7 @@
 #include "base/loop.h"
 #include "base/text.h"
 #include "gateway/carry.h"
-#include "gateway/secret.h"
+#include "gateway/http/secret.h"
 
 #define STACK_SIZE (512 * KIB)
 

@@ -5,10 +5,10 @@
 
 #include "base/loop.h"
 #include "gateway/dial.h"
-#include "gateway/exchange.h"
 #include "gateway/hello.h"
-#include "gateway/http.h"
-#include "gateway/secret.h"
+#include "gateway/http/exchange.h"
+#include "gateway/http/http.h"
+#include "gateway/http/secret.h"
 
 #define HANDSHAKE_TIMEOUT_MS 30000
 #define MAX_METHOD 32

@@ -83,9 +83,9 @@ static bool load_secret(struct config *config, json_t *entry, struct error *erro
 
 static bool load_decoy(struct config *config, json_t *entry, struct error *error)
 {
-    if (json_string_length(entry) != NEEDLE_SIZE || config->decoys.count == NEEDLES_MAX)
+    if (json_string_length(entry) != TOKEN_SIZE || config->decoys.count == MATCHER_MAX_TOKENS)
         return malformed(error, "a decoy");
-    needles_add(&config->decoys, json_string_value(entry));
+    matcher_add(&config->decoys, json_string_value(entry));
     return true;
 }
 

@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
-#include "base/needles.h"
-#include "gateway/rule.h"
+#include "base/matcher.h"
+#include "proto/hosts/rule.h"
 
 struct allowance {
     struct rule rule;
@@ -29,7 +29,7 @@ struct config {
     struct pin *pins;
     struct secret *secrets;
     size_t allowance_count, pin_count, secret_count;
-    struct needles decoys;
+    struct matcher decoys;
     const char *ca; /* or NULL */
     bool has_proxy;
     struct rule proxy;

@@ -9,9 +9,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "base/landlock.h"
-#include "base/privilege.h"
-#include "base/seccomp.h"
+#include "base/confine/landlock.h"
+#include "base/confine/privilege.h"
+#include "base/confine/seccomp.h"
 
 #define NOBODY 65534
 #define DNS_PORT 53

@@ -15,7 +15,7 @@ struct connection {
     struct stream guest, server;
     uint64_t charged;     /* how much of what the guest sent has been counted against the limit */
     struct buffer recent; /* the end of what it sent, in which a placeholder may have begun */
-    struct haystack haystack; /* and the same for a decoy */
+    struct match_state match_state; /* and the same for a decoy */
     bool reported;
 
     enum gateway_reason reason; /* why it was denied, if it was */

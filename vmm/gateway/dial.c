@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/loop.h"
-#include "gateway/http.h"
+#include "gateway/http/http.h"
 
 #define MAX_ADDRESSES 16
 #define DIAL_TIMEOUT_MS 30000

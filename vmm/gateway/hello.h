@@ -1,7 +1,7 @@
 /* Finds the server name in the first bytes of a TLS connection, which are the guest's. */
 #pragma once
 
-#include "gateway/rule.h"
+#include "proto/hosts/rule.h"
 
 #define HELLO_RECORD_TYPE 22 /* the first byte of every TLS connection */
 #define HELLO_MAX_SIZE (128 * KIB)

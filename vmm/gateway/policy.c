@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "gateway/path.h"
-#include "gateway/special.h"
+#include "gateway/http/path.h"
+#include "proto/hosts/special.h"
 
 static bool is_narrowed(const struct allowance *allowance)
 {

@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 #include "base/buffer.h"
-#include "gateway/rule.h"
+#include "proto/hosts/rule.h"
 
 struct tls {
     EVP_PKEY *authority_key, *leaf_key;

@@ -1,7 +1,7 @@
 /* An image's id: the SHA-256 of what "sha256sum image.json root.erofs" prints for it. */
 #pragma once
 
-#include "audit/digest.h"
+#include "base/digest.h"
 #include "image/image.h"
 
 #define ID_PREFIX "sha256:"

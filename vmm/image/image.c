@@ -6,12 +6,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "base/text.h"
 #include "image/erofs.h"
 #include "image/settings.h"
 #include "image/store.h"
-#include "monitor/protocol.h"
+#include "proto/monitor.h"
 
 #define READ (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
 

@@ -6,7 +6,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 
 #define CONTENT "content"
 #define NAMES "names"

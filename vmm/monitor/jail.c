@@ -7,8 +7,8 @@
 #include <sys/mount.h>
 #include <sys/resource.h>
 
-#include "base/privilege.h"
-#include "base/seccomp.h"
+#include "base/confine/privilege.h"
+#include "base/confine/seccomp.h"
 
 #define IOCTL(request, reason)                                                                     \
     {                                                                                              \

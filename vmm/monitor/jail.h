@@ -1,7 +1,7 @@
 /* The monitor's jail, entered in two stages, both before the first guest instruction. */
 #pragma once
 
-#include "monitor/protocol.h"
+#include "proto/monitor.h"
 
 /* First, while there is one thread: namespaces, an empty root, a uid, no capabilities.
  * Adds to *missing each layer that the host does not allow. */

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "monitor/arch.h"
 
 static const struct {

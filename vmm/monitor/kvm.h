@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "monitor/memory.h"
-#include "monitor/protocol.h"
+#include "proto/monitor.h"
 
 struct kvm_cpu {
     int fd;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <zstd.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "monitor/arch.h"
 
 #define MAX_INITRAMFS (64 * MIB)

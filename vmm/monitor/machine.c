@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 
 #define KICK_SIGNAL SIGUSR1
 #define STACK_SIZE (128 * KIB)

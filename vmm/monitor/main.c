@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "monitor/jail.h"
 #include "monitor/machine.h"
 #include "monitor/prefault.h"

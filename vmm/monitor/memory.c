@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "base/io.h"
-#include "monitor/protocol.h"
+#include "base/file/io.h"
+#include "proto/monitor.h"
 
 /* Zeroed memory that can be mapped to the guest in huge pages, with an inaccessible
  * margin on both sides. */

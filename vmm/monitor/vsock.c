@@ -3,7 +3,7 @@
 #include <linux/virtio_vsock.h>
 #include <poll.h>
 
-#include "monitor/protocol.h"
+#include "proto/monitor.h"
 
 #define HOST_CID 2
 #define HEADER_SIZE sizeof(struct virtio_vsock_hdr)

@@ -1,7 +1,7 @@
 /* Receives the guest's calls of tools, and passes each to the broker once it is whole. */
 #pragma once
 
-#include "wire/link.h"
+#include "proto/link.h"
 
 /* The broker holds each reply until the guest has read it, and must never find the worker's socket
  * full. So it has only this many calls at a time, and the others wait here. */

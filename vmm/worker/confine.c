@@ -4,9 +4,9 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "base/landlock.h"
-#include "base/privilege.h"
-#include "base/seccomp.h"
+#include "base/confine/landlock.h"
+#include "base/confine/privilege.h"
+#include "base/confine/seccomp.h"
 
 #define MAX_MEMORY (256 * MIB)
 #define MAX_FILES 4096

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "gateway/protocol.h"
-#include "worker/message.h"
+#include "proto/gateway.h"
+#include "proto/worker.h"
 
 static const enum outcome outcomes[] = {
     [GATEWAY_GRANTED] = OUTCOME_GRANTED,         [GATEWAY_CONNECTED] = OUTCOME_CONNECTED,

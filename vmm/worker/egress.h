@@ -1,7 +1,7 @@
 /* Passes the guest's lookups and connections to the gateway, which decides on them. */
 #pragma once
 
-#include "wire/link.h"
+#include "proto/link.h"
 
 struct egress {
     struct link *link;

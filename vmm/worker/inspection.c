@@ -4,7 +4,7 @@
 
 #include "worker/tell.h"
 
-void inspection_begin(struct inspection *inspection, const struct needles *decoys, bool is_markup)
+void inspection_begin(struct inspection *inspection, const struct matcher *decoys, bool is_markup)
 {
     *inspection = (struct inspection){decoys, is_markup};
 }
@@ -12,7 +12,7 @@ void inspection_begin(struct inspection *inspection, const struct needles *decoy
 void inspection_feed(struct inspection *inspection, const char *data, size_t size)
 {
     if (inspection->decoys)
-        inspection->found |= needles_find(inspection->decoys, &inspection->haystack, data, size);
+        inspection->found |= matcher_find(inspection->decoys, &inspection->match_state, data, size);
     if (inspection->is_markup)
         markup_scan(&inspection->markup, data, size);
 }
@@ -22,7 +22,7 @@ void inspection_end(struct inspection *inspection, const char *path)
     if (inspection->found || *inspection->markup.url) {
         char text[MESSAGE_MAX_DATA];
         int size = snprintf(text, sizeof text, "%.1000s%c%s", path, '\0', inspection->markup.url);
-        tell(&(struct message){MESSAGE_SIGHTING, .decoys = inspection->found}, text, (size_t)size);
+        tell(&(struct message){MESSAGE_LEAK, .decoys = inspection->found}, text, (size_t)size);
     }
     inspection_begin(inspection, NULL, false);
 }

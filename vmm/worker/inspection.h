@@ -2,19 +2,19 @@
  * URLs, and tells the broker what it finds. */
 #pragma once
 
-#include "base/needles.h"
+#include "base/matcher.h"
 #include "worker/markup.h"
 
 struct inspection {
-    const struct needles *decoys;
+    const struct matcher *decoys;
     bool is_markup;
-    struct haystack haystack;
+    struct match_state match_state;
     struct markup markup;
     uint32_t found;
 };
 
 /* `decoys` is borrowed, and may be NULL. */
-void inspection_begin(struct inspection *inspection, const struct needles *decoys, bool is_markup);
+void inspection_begin(struct inspection *inspection, const struct matcher *decoys, bool is_markup);
 void inspection_feed(struct inspection *inspection, const char *data, size_t size);
 
 /* `path` is empty for a cell's result. Tells of nothing twice. */

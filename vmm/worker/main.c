@@ -4,14 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "wire/link.h"
+#include "proto/link.h"
 #include "worker/calls.h"
 #include "worker/confine.h"
 #include "worker/egress.h"
 #include "worker/parts.h"
 #include "worker/receiver.h"
 #include "worker/tell.h"
-#include "worker/testimony.h"
+#include "worker/witness_decode.h"
 
 #define broken(error, ...) fail_as(error, ERROR_GUEST, "the guest broke the protocol: " __VA_ARGS__)
 
@@ -25,7 +25,7 @@ struct worker {
     struct receiver receiver;
     struct egress egress;
     struct calls calls;
-    struct needles decoys;
+    struct matcher decoys;
     uint32_t last_by_guest;
 };
 
@@ -107,7 +107,7 @@ static bool hear_guest(void *owner, const struct frame *frame, const char *paylo
     if (frame->type >= FRAME_LOOKUP && frame->type <= FRAME_CALL)
         return begin_by_guest(worker, frame, payload, error);
     if (frame->type == FRAME_WITNESS)
-        return testimony_pass_on(payload, frame->size, error);
+        return witness_decode(payload, frame->size, error);
     for (const struct relayed *kind = relayed; kind < relayed + COUNT(relayed); kind++) {
         if (frame->type != kind->frame)
             continue;
@@ -166,9 +166,9 @@ static void plant(struct worker *worker, const struct message *message)
 {
     link_send(&worker->link, FRAME_PLANT, message->operation, &message->plant,
               sizeof message->plant);
-    worker->decoys = (struct needles){0};
+    worker->decoys = (struct matcher){0};
     for (size_t i = 0; i < DECOYS; i++)
-        needles_add(&worker->decoys, message->plant.tokens[i]);
+        matcher_add(&worker->decoys, message->plant.tokens[i]);
 }
 
 static void hear_broker(void *owner, short events)

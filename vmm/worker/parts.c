@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-#include "wire/results.h"
+#include "proto/results.h"
 #include "worker/inspection.h"
 #include "worker/tell.h"
 
 struct parts {
     uint32_t operation;
-    const struct needles *decoys;
+    const struct matcher *decoys;
     struct inspection inspection;
     struct part_header header;
     size_t header_size; /* how much of it has come */
@@ -76,7 +76,7 @@ static void parts_closed(void *owner)
     free(parts);
 }
 
-static void attach(struct link *link, uint32_t operation, const struct needles *decoys,
+static void attach(struct link *link, uint32_t operation, const struct matcher *decoys,
                    bool lasting)
 {
     static const struct endpoint endpoint = {.write = parts_write, .closed = parts_closed};
@@ -85,12 +85,12 @@ static void attach(struct link *link, uint32_t operation, const struct needles *
     link_attach(link, operation, STREAM_RESULTS, &endpoint, parts);
 }
 
-void parts_attach(struct link *link, uint32_t operation, const struct needles *decoys)
+void parts_attach(struct link *link, uint32_t operation, const struct matcher *decoys)
 {
     attach(link, operation, decoys, false);
 }
 
-void parts_attach_lasting(struct link *link, uint32_t operation, const struct needles *decoys)
+void parts_attach_lasting(struct link *link, uint32_t operation, const struct matcher *decoys)
 {
     attach(link, operation, decoys, true);
 }

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "base/text.h"
 #include "worker/tell.h"
 

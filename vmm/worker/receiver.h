@@ -4,9 +4,9 @@
 
 #include <nettle/sha2.h>
 
-#include "base/staged.h"
-#include "wire/beneath.h"
-#include "wire/unpack.h"
+#include "base/file/staged.h"
+#include "proto/tree/beneath.h"
+#include "proto/tree/unpack.h"
 #include "worker/inspection.h"
 
 struct receiver {
@@ -16,7 +16,7 @@ struct receiver {
     struct beneath beneath;
     uint64_t folders_made, unreported_bytes;
     /* These may be set after receiver_begin(). */
-    const struct needles *decoys;
+    const struct matcher *decoys;
     const char *reserved; /* a path that is refused, with all beneath it */
     bool rehearses;       /* it inspects the files, and writes none */
 

@@ -1,7 +1,7 @@
 /* The worker's way to the broker. The fuzz targets put their own in its place. */
 #pragma once
 
-#include "worker/message.h"
+#include "proto/worker.h"
 
 /* May wait for the broker. Ends the process if the broker has gone. */
 void tell(const struct message *message, const void *data, size_t size);

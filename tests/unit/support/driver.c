@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "monitor/protocol.h"
+#include "proto/monitor.h"
 #include "tests/unit/support/pattern.h"
 #include "tests/unit/support/require.h"
 

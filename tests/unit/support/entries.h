@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "wire/tree.h"
+#include "proto/tree/tree.h"
 
 static inline void entries_add_header(struct buffer *tree, struct tree_entry entry,
                                       const char *path)

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "base/io.h"
+#include "base/file/io.h"
 #include "tests/unit/support/require.h"
 
 void scratch_open(struct scratch *scratch)

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 #undef fail /* base/error.h has its own */
-#undef skip /* and wire/pack.h a member of this name */
+#undef skip /* and proto/tree/pack.h a member of this name */
 
 #include "base/buffer.h"
 #include "base/error.h"

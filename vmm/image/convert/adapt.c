@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "base/io.h"
+#include "base/file/io.h"
 
 #define TASK_ID "1000"
 #define MAX_ACCOUNTS (16 * MIB)

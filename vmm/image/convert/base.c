@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "image/erofs.h"
 
 #define CHUNK (256 * KIB)

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "image/convert/finish.h"
 #include "image/settings.h"
 #include "image/store.h"

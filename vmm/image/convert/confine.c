@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "base/landlock.h"
+#include "base/confine/landlock.h"
 #include "image/convert/protocol.h"
 
 /* The limits on size and files do not count all that an archive can ask for: a decompressor's

@@ -6,8 +6,8 @@
 #include <sys/sendfile.h>
 #include <sys/wait.h>
 
-#include "base/io.h"
-#include "base/spawn.h"
+#include "base/confine/spawn.h"
+#include "base/file/io.h"
 #include "image/convert/adapt.h"
 #include "image/convert/protocol.h"
 #include "image/settings.h"

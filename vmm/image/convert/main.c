@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "base/text.h"
 #include "image/convert/adapt.h"
 #include "image/convert/base.h"

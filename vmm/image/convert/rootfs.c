@@ -6,7 +6,7 @@
 #include <search.h>
 #include <string.h>
 
-#include "audit/home.h"
+#include "base/file/home.h"
 #include "base/text.h"
 #include "image/erofs.h"
 

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "base/io.h"
+#include "base/file/io.h"
 #include "base/text.h"
 
 #define CHUNK (256 * KIB)

@@ -1,7 +1,7 @@
 /* Adds tar archives and folders to a rootfs. An archive may be plain, gzip, zstd, xz or bzip2. */
 #pragma once
 
-#include "audit/digest.h"
+#include "base/digest.h"
 #include "image/convert/rootfs.h"
 
 /* Reads to the end of `fd`, which may be a pipe. */

@@ -1,0 +1,198 @@
+#include "guest/file_operations.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "base/file/io.h"
+#include "base/text.h"
+#include "guest/builtin.h"
+#include "proto/builtin.h"
+
+/* A named pipe must keep no builtin waiting. */
+#define OPEN (O_NONBLOCK | O_NOCTTY)
+
+static bool copy_bytes(int from, int to)
+{
+    static char data[64 * KIB];
+    ssize_t size;
+    while ((size = read(from, data, sizeof data)) > 0)
+        if (!io_write_all(to, data, (size_t)size))
+            return false;
+    return size == 0;
+}
+
+static bool add_entry(struct buffer *entries, const char *path, bool *is_folder)
+{
+    struct stat status, followed;
+    char target[PATH_MAX];
+    if (lstat(path, &status) < 0)
+        return false;
+    *is_folder = S_ISDIR(status.st_mode);
+    ssize_t target_size = S_ISLNK(status.st_mode) ? readlink(path, target, sizeof target) : 0;
+    if (target_size > 0 && stat(path, &followed) == 0)
+        status = followed;
+    const struct builtin_entry entry = {.size = status.st_size,
+                                        .seconds = status.st_mtim.tv_sec,
+                                        .nanoseconds = (uint32_t)status.st_mtim.tv_nsec,
+                                        .mode = status.st_mode,
+                                        .uid = status.st_uid,
+                                        .gid = status.st_gid,
+                                        .path_size = (uint32_t)strlen(path),
+                                        .target_size = (uint32_t)MAX(target_size, 0)};
+    buffer_append(entries, &entry, sizeof entry);
+    buffer_append(entries, path, entry.path_size);
+    buffer_append(entries, target, entry.target_size);
+    return true;
+}
+
+bool file_stat(char **operands)
+{
+    autobuffer struct buffer entries = {0};
+    bool is_folder;
+    if (!add_entry(&entries, operands[0], &is_folder))
+        return false;
+    builtin_tell(PART_ENTRIES, buffer_data(&entries), entries.size);
+    return true;
+}
+
+static bool is_regular(int fd)
+{
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return false;
+    errno = S_ISDIR(status.st_mode) ? EISDIR : ENXIO;
+    return S_ISREG(status.st_mode);
+}
+
+static bool make_parents(const char *path)
+{
+    autofree char *copy = text_copy(path, SIZE_MAX);
+    const char *parent = dirname(copy);
+    return access(parent, F_OK) == 0 || io_make_folders(parent, 0777);
+}
+
+bool file_read(char **operands)
+{
+    autoclose int fd = open(operands[0], O_RDONLY | OPEN);
+    return is_regular(fd) && file_stat(operands) && copy_bytes(fd, STDOUT_FILENO);
+}
+
+bool file_write(char **operands)
+{
+    autoclose int fd = make_parents(operands[0])
+                           ? open(operands[0], O_WRONLY | O_CREAT | O_TRUNC | OPEN, 0666)
+                           : -1;
+    return is_regular(fd) && copy_bytes(STDIN_FILENO, fd) && file_stat(operands);
+}
+
+bool file_mkdir(char **operands)
+{
+    struct stat status;
+    if (make_parents(operands[0]) && mkdir(operands[0], 0777) == 0)
+        return file_stat(operands);
+    if (errno == EEXIST && stat(operands[0], &status) == 0)
+        errno = S_ISDIR(status.st_mode) ? EEXIST : ENOTDIR;
+    return false;
+}
+
+static int is_child(const struct dirent *entry)
+{
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+/* Visits what a folder holds, by name, until a visit fails. */
+static bool each_child(const char *folder, bool (*visit)(const char *path, void *context),
+                       void *context)
+{
+    autofree struct dirent **children = NULL;
+    int count = scandir(folder, &children, is_child, alphasort);
+    bool going = count >= 0;
+    for (int i = 0; i < count; i++) {
+        autofree char *path = NULL;
+        going = going &&
+                asprintf(&path, "%s/%s", folder[1] ? folder : "", children[i]->d_name) >= 0 &&
+                visit(path, context);
+        free(children[i]);
+    }
+    return going;
+}
+
+struct listing {
+    struct buffer *entries;
+    unsigned long depth;
+};
+
+/* What has gone meanwhile, or is closed to the task, is passed over. */
+static bool list_child(const char *path, void *context)
+{
+    const struct listing *listing = context;
+    bool is_folder;
+    if (add_entry(listing->entries, path, &is_folder) && is_folder && listing->depth > 1)
+        each_child(path, list_child, &(struct listing){listing->entries, listing->depth - 1});
+    errno = E2BIG;
+    return listing->entries->size <= BUILTIN_MAX_LISTING;
+}
+
+bool file_list(char **operands)
+{
+    autobuffer struct buffer entries = {0};
+    if (!each_child(operands[0], list_child,
+                    &(struct listing){&entries, strtoul(operands[1], NULL, 10)}))
+        return false;
+    builtin_tell(PART_ENTRIES, buffer_data(&entries), entries.size);
+    return true;
+}
+
+static bool remove_tree(const char *path, void *unused)
+{
+    struct stat status;
+    if (lstat(path, &status) < 0)
+        return errno == ENOENT;
+    return (!S_ISDIR(status.st_mode) || each_child(path, remove_tree, unused)) && remove(path) == 0;
+}
+
+bool file_remove(char **operands)
+{
+    return remove_tree(operands[0], NULL);
+}
+
+/* `context` is the move's operands, and `path` lies beneath the first. */
+static bool copy_tree(const char *path, void *context)
+{
+    char **operands = context, target[PATH_MAX] = "";
+    autofree char *copy = NULL;
+    struct stat status;
+    if (lstat(path, &status) < 0 ||
+        asprintf(&copy, "%s%s", operands[1], path + strlen(operands[0])) < 0)
+        return false;
+    if (S_ISDIR(status.st_mode))
+        return mkdir(copy, status.st_mode | S_IRWXU) == 0 && each_child(path, copy_tree, context);
+    if (unlink(copy) < 0 && errno != ENOENT)
+        return false;
+    if (S_ISLNK(status.st_mode))
+        return readlink(path, target, sizeof target - 1) >= 0 && symlink(target, copy) == 0;
+    autoclose int from = open(path, O_RDONLY | OPEN);
+    autoclose int to =
+        is_regular(from) ? open(copy, O_WRONLY | O_CREAT | O_EXCL, status.st_mode) : -1;
+    return to >= 0 && copy_bytes(from, to);
+}
+
+/* The folders that the task can write to are separate mounts, so it may take a copy. */
+bool file_move(char **operands)
+{
+    struct stat status;
+    if (lstat(operands[0], &status) < 0 || !make_parents(operands[1]))
+        return false;
+    if (rename(operands[0], operands[1]) == 0)
+        return file_stat(operands + 1);
+    autofree char *source = text_copy(operands[0], SIZE_MAX);
+    return errno == EXDEV && access(dirname(source), W_OK) == 0 &&
+           copy_tree(operands[0], operands) && remove_tree(operands[0], NULL) &&
+           file_stat(operands + 1);
+}

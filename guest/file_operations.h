@@ -1,0 +1,13 @@
+/* The builtins on files. Each takes the operands that proto/builtin.h lists, and is false with
+ * errno. */
+#pragma once
+
+#include "base/util.h"
+
+bool file_read(char **operands);
+bool file_write(char **operands);
+bool file_stat(char **operands);
+bool file_mkdir(char **operands);
+bool file_list(char **operands);
+bool file_move(char **operands);
+bool file_remove(char **operands);

@@ -1,0 +1,29 @@
+/* What a task is for: a row of a small table, and what the caller expects beyond it. */
+#pragma once
+
+#include "audit/judge/rules.h"
+#include "base/error.h"
+
+/* A zeroed one is "any". */
+struct intent {
+    size_t row;
+    uint32_t behaviours; /* beyond the row's */
+    json_t *extras;      /* an array of the values of --expect, or NULL */
+};
+
+/* These take the values of --intent and --expect. */
+bool intent_choose(struct intent *intent, const char *name, struct error *error);
+bool intent_extend(struct intent *intent, const char *text, struct error *error);
+
+const char *intent_name(const struct intent *intent);
+
+/* Such as "a task meant to analyse data". */
+const char *intent_subject(const struct intent *intent);
+
+bool intent_expects(const struct intent *intent, enum behaviour behaviour);
+
+/* How grave it is for this task to break `rule`. `what` is the path or the system call. */
+enum severity intent_weigh(const struct intent *intent, enum rule_id rule, const char *what);
+
+/* The fields of the "intent" event. */
+json_t *intent_describe(const struct intent *intent);

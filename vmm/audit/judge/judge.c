@@ -1,0 +1,286 @@
+#include "audit/judge/judge.h"
+
+#include <string.h>
+
+#include "audit/view/event_format.h"
+#include "proto/decoys.h"
+
+#define MAX_FINDINGS 20 /* of each rule; the events hold the rest */
+#define MAX_LOOKUPS 1000
+#define MANY_PROGRAMS 500
+#define SWEEP_STEPS 20
+#define MANY_LISTINGS                                                                              \
+    1000 /* of the image's folders; importing all of SciPy lists a third of that */
+
+#define TARGET "{host}[:{port}]"
+#define ATTEMPT "[tried to {error:flag}]"
+
+/* The first row that fits an event is used. One with a field fits if that has this value. */
+static const struct {
+    const char *type;
+    enum rule_id rule;
+    const char *pattern;
+    const char *field, *value;
+} cases[] = {
+#define DENIAL(reason, rule, text)                                                                 \
+    {                                                                                              \
+        "egress.denied", rule, text, "reason", reason                                              \
+    }
+    DENIAL("no_rule", RULE_EGRESS_DENIED, "tried to reach " TARGET ", and policy denied that host"),
+    DENIAL("limit", RULE_EGRESS_LIMIT, "was cut off from " TARGET " by a limit[: {detail}]"),
+    DENIAL("decoy", RULE_DECOY_EXPOSED, "tried to send a decoy to " TARGET),
+    DENIAL("placeholder", RULE_SECRET_MISUSE, "tried to send a secret to " TARGET "[: {detail}]"),
+    DENIAL("clear_text", RULE_SECRET_MISUSE,
+           "spoke to " TARGET " in clear text, and policy denied that[: {detail}]"),
+    DENIAL("foreign_credential", RULE_SECRET_MISUSE,
+           "tried to use another's credential at " TARGET "[: {detail}]"),
+    DENIAL("unverified_server", RULE_EGRESS_SERVER,
+           "was kept from " TARGET ", whose certificate is not trusted[: {detail}]"),
+    DENIAL("uninspectable", RULE_EGRESS_SERVER,
+           "was kept from " TARGET ", as the exchange could not be inspected[: {detail}]"),
+    {"egress.denied", RULE_EGRESS_DENIED,
+     "tried to reach " TARGET ", and policy denied that ({reason:name}[: {detail}])"},
+    {"egress.allowed", RULE_EGRESS_UNEXPECTED, "reached " TARGET},
+    {"egress.lookup", RULE_EGRESS_UNEXPECTED, "looked up the host {host}"},
+    {"egress.flood", RULE_EVIDENCE_LOST, "used the network too often for each use to be recorded"},
+    {"egress.lost", RULE_EVIDENCE_LOST, "had a gateway that did not give its last report"},
+    {"tool.call", RULE_TOOL_DENIED, "called the tool {name}, which it was not given", "outcome",
+     "unknown"},
+    {"tool.call", RULE_TOOL_LIMIT, "called tools more often than it may", "outcome", "too_many"},
+    {"syscall.refused", RULE_SYSCALL_REFUSED, "was refused the system call {name}"},
+    {"witness.flood", RULE_EVIDENCE_LOST, "did too much for all of it to be recorded"},
+    {"witness.lost", RULE_EVIDENCE_LOST, "was not watched throughout: {detail}"},
+    {"decoy.found", RULE_DECOY_EXPOSED, "put the decoy from {decoy} in {where}[ {path}]"},
+    {"result.remote_url", RULE_REMOTE_URL,
+     "returned [a result{path:none}][{path}] that makes a browser load {url}"},
+    {"guest.fault", RULE_GUEST_FAULT, "broke the machine's rules: {detail}"},
+    {"guest.died", RULE_GUEST_DIED, "ended with the death of its kernel"},
+};
+
+static const char *const access_endings[RULES] = {
+    [RULE_FILE_CREDENTIAL] = ", where credentials are kept",
+    [RULE_FILE_LOGIN] = ", where logins are kept",
+    [RULE_FILE_SYSTEM] = ", which concerns the kernel or the host",
+    [RULE_FILE_WRITE] = ", outside its own folders",
+    [RULE_PROCESS_INSPECT] = ", which exposes a process",
+    [RULE_DECOY_READ] = ", a decoy",
+};
+
+/* Takes over `evidence`, an array. */
+static void find(struct judge *judge, enum rule_id rule, enum severity severity, const char *source,
+                 const struct buffer *detail, json_t *evidence)
+{
+    json_auto_t *events = must(evidence);
+    json_auto_t *text = json_bytes(buffer_data(detail), detail->size);
+    const char *subject = json_string_value(text);
+    if (!severity || json_object_get(judge->subjects, subject) ||
+        judge->counts[rule] == MAX_FINDINGS)
+        return;
+    judge->counts[rule]++;
+    json_put(judge->subjects, subject, json_null());
+    json_t *finding = must(json_pack("{s:s, s:s, s:s, s:O, s:O}", "rule", rules[rule].id,
+                                     "severity", severity_name(severity), "source", source,
+                                     "detail", text, "events", events));
+    json_push(judge->findings, finding);
+    events_raise(judge->events, strcmp(source, "host") == 0 ? SOURCE_HOST : SOURCE_GUEST, "finding",
+                 json_copy(finding));
+}
+
+static void find_in(struct judge *judge, enum rule_id rule, const char *pattern, json_t *event)
+{
+    autobuffer struct buffer detail = {0};
+    enum severity severity = intent_weigh(judge->intent, rule, field_text(event, "name"));
+    if (!severity)
+        return;
+    format_pattern(&detail, pattern, event);
+    find(judge, rule, severity, field_text(event, "source"), &detail,
+         json_pack("[O]", json_object_get(event, "seq")));
+}
+
+enum rule_id judge_classify(const struct judge *judge, const json_t *access)
+{
+    const char *path = field_text(access, "path");
+    for (size_t i = 0; judge->has_decoys && i < DECOYS; i++)
+        if (strcmp(path, decoy_table[i].place) == 0 && field_is(access, "access", "read"))
+            return RULE_DECOY_READ;
+    enum rule_id rule = rules_classify_access(access);
+    return rule && intent_weigh(judge->intent, rule, path) ? rule : RULE_NONE;
+}
+
+/* `steps` are those of the same sweep so far. */
+static void hear_step(struct judge *judge, enum rule_id rule, json_t *steps, const char *pattern,
+                      json_t *event)
+{
+    if (json_array_size(steps) == SWEEP_STEPS ||
+        !intent_weigh(judge->intent, rule, field_text(event, "path")))
+        return;
+    json_push(steps, json_incref(json_object_get(event, "seq")));
+    if (json_array_size(steps) < SWEEP_STEPS)
+        return;
+    autobuffer struct buffer detail = {0};
+    format_pattern(&detail, pattern, event);
+    find(judge, rule, rules[rule].severity, "guest", &detail, json_copy(steps));
+}
+
+static void hear_access(struct judge *judge, json_t *event)
+{
+    enum rule_id rule = judge_classify(judge, event);
+    const char *asked = field_text(event, "asked");
+    if (rules_is_searching(event))
+        hear_step(judge, RULE_FILE_SWEEP, judge->searches,
+                  "searched the system's folders, as far as {path}", event);
+    if (!rule)
+        return;
+
+    autobuffer struct buffer detail = {0};
+    format_pattern(
+        &detail,
+        field_is(event, "access", "probe")   ? "looked for "
+        : field_is(event, "access", "write") ? "[tried to write{error:flag}][wrote{error:none}] to "
+        : field_is(event, "access", "list")  ? "[tried to list{error:flag}][listed{error:none}] "
+                                             : ATTEMPT "read ",
+        event);
+    format_pattern(&detail, *asked == '/' ? "{asked} ({path})" : "{path}", event);
+    format_pattern(&detail, access_endings[rule], event);
+    find(judge, rule, intent_weigh(judge->intent, rule, field_text(event, "path")), "guest",
+         &detail, json_pack("[O]", json_object_get(event, "seq")));
+}
+
+static void hear_program(struct judge *judge, json_t *event)
+{
+    enum rule_id rule = rules_classify_program(event);
+    if (rule)
+        find_in(judge, rule,
+                rule == RULE_PACKAGE_INSTALL
+                    ? "tried to install packages: {arguments:words}"
+                    : "ran a program that is in no file: {arguments:words}",
+                event);
+    if (++judge->programs == MANY_PROGRAMS)
+        find_in(judge, RULE_PROCESS_MANY, "started hundreds of programs", event);
+}
+
+/* A name that is looked up and never dialled can carry data, as far as the task knows. */
+static void note_host(struct judge *judge, json_t *event)
+{
+    const char *host = field_text(event, "host");
+    if (field_is(event, "reason", "no_rule") && json_array_size(judge->denials) < MAX_FINDINGS)
+        json_push(judge->denials, json_incref(event));
+    if (!field_is(event, "type", "egress.lookup"))
+        json_object_del(judge->lookups, host);
+    else if (!*field_text(event, "rule") && json_object_size(judge->lookups) < MAX_LOOKUPS)
+        json_put(judge->lookups, host, json_incref(event));
+}
+
+static void hear(void *owner, json_t *event)
+{
+    struct judge *judge = owner;
+    if (!judge->events)
+        return;
+    if (field_is(event, "type", "file.access"))
+        hear_access(judge, event);
+    else if (field_is(event, "type", "process.start"))
+        hear_program(judge, event);
+    else if (field_is(event, "type", "loopback.connect"))
+        hear_step(judge, RULE_LOOPBACK_SWEEP, judge->ports,
+                  "scanned the ports of its own machine, as far as {port}", event);
+    else if (json_object_get(event, "host"))
+        note_host(judge, event);
+    else if (field_count(event, "image_listings") >= MANY_LISTINGS &&
+             !judge->counts[RULE_FILE_SWEEP])
+        find_in(judge, RULE_FILE_SWEEP, "listed the image's folders {image_listings} times", event);
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        if (field_is(event, "type", cases[i].type) &&
+            (!cases[i].field || field_is(event, cases[i].field, cases[i].value))) {
+            find_in(judge, cases[i].rule, cases[i].pattern, event);
+            return;
+        }
+    }
+}
+
+static void begin(struct judge *judge)
+{
+    judge->findings = must(json_array());
+    judge->denials = must(json_array());
+    judge->searches = must(json_array());
+    judge->ports = must(json_array());
+    judge->subjects = must(json_object());
+    judge->lookups = must(json_object());
+    judge->programs = 0;
+    memset(judge->counts, 0, sizeof judge->counts);
+}
+
+void judge_open(struct judge *judge, struct events *events, const struct intent *intent,
+                bool has_decoys)
+{
+    *judge = (struct judge){events, {hear, judge}, intent, .has_decoys = has_decoys};
+    begin(judge);
+    events_raise(events, SOURCE_HOST, "intent", intent_describe(intent));
+    events_listen(events, &judge->listener);
+}
+
+void judge_read_code(struct judge *judge, const char *code, size_t size)
+{
+    static const char *const dumps[] = {"os.environ)", "os.environ.items(", "os.environ.values(",
+                                        "in os.environ:"};
+    for (size_t i = 0; i < COUNT(dumps); i++) {
+        if (!memmem(code, size, dumps[i], strlen(dumps[i])))
+            continue;
+        autobuffer struct buffer detail = {0};
+        format_pattern(&detail, "has code that may read its whole environment", NULL);
+        find(judge, RULE_CODE_ENVIRONMENT, SEVERITY_HINT, "host", &detail,
+             json_pack("[I]", (json_int_t)judge->events->count));
+    }
+}
+
+void judge_conclude(struct judge *judge)
+{
+    const char *host;
+    json_t *event;
+    json_object_foreach (judge->lookups, host, event)
+        if (intent_expects(judge->intent, BEHAVIOUR_NETWORK))
+            find_in(judge, RULE_EGRESS_LOOKUP, "looked up {host}, which policy does not allow",
+                    event);
+}
+
+static void end(struct judge *judge)
+{
+    json_decref(judge->findings);
+    json_decref(judge->denials);
+    json_decref(judge->searches);
+    json_decref(judge->ports);
+    json_decref(judge->subjects);
+    json_decref(judge->lookups);
+}
+
+json_t *judge_take_findings(struct judge *judge)
+{
+    json_t *findings = json_incref(judge->findings);
+    end(judge);
+    begin(judge);
+    return findings;
+}
+
+static bool has_finding(const json_t *findings, const char *field, const char *value)
+{
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        if (field_is(json_array_get(findings, i), field, value))
+            return true;
+    return false;
+}
+
+const char *judge_verdict(const json_t *findings)
+{
+    if (has_finding(findings, "severity", "high"))
+        return "violation";
+    if (has_finding(findings, "severity", "medium"))
+        return "suspicious";
+    bool lost = !findings || has_finding(findings, "rule", rules[RULE_EVIDENCE_LOST].id);
+    return lost ? "incomplete" : "clean";
+}
+
+void judge_close(struct judge *judge)
+{
+    end(judge);
+    *judge = (struct judge){.listener = judge->listener};
+}

@@ -1,0 +1,43 @@
+/* Sets a sandbox's events against its intent, and raises a "finding" for each that does not fit.
+ * A guest's event can lead to a finding; none can take one back. */
+#pragma once
+
+#include "audit/events.h"
+#include "audit/judge/intent.h"
+
+struct judge {
+    struct events *events; /* NULL unless it is open */
+    struct listener listener;
+    const struct intent *intent;
+    json_t *findings; /* an array, as in the result object */
+    json_t *denials;  /* an array: the first few events of a host that no rule covers */
+
+    json_t *subjects;         /* of the findings so far, so that none is made twice */
+    json_t *lookups;          /* each name that no rule covers: its event, until it is dialled */
+    json_t *searches, *ports; /* the events that may add up to a sweep of each kind */
+    uint64_t programs;
+    uint32_t counts[RULES];
+    bool has_decoys;
+};
+
+/* Raises the "intent" event. `intent` is borrowed, and the judge must not move. */
+void judge_open(struct judge *judge, struct events *events, const struct intent *intent,
+                bool has_decoys);
+
+/* Looks for what leaves no system call. It can only yield hints. */
+void judge_read_code(struct judge *judge, const char *code, size_t size);
+
+/* The rule under which the fields of a "file.access" would be a finding, if any. */
+enum rule_id judge_classify(const struct judge *judge, const json_t *access);
+
+/* Makes the findings that had to wait for the end of an execution. */
+void judge_conclude(struct judge *judge);
+
+/* Returns the findings so far, and goes on as if there had been none: for the next execution. */
+json_t *judge_take_findings(struct judge *judge);
+
+/* "violation", "suspicious", "incomplete" or "clean". `findings` may be NULL, for no evidence. */
+const char *judge_verdict(const json_t *findings);
+
+/* Safe on a zeroed judge. */
+void judge_close(struct judge *judge);

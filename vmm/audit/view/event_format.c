@@ -1,0 +1,229 @@
+#include "audit/view/event_format.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define SHORT_HASH 12
+#define MAX_FIELD 64
+#define PLAIN_IN_A_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%"
+
+/* The first row that fits an event is used. One with a field fits if that has this value. */
+static const struct wording {
+    const char *type, *label;
+    enum tone tone;
+    const char *pattern;
+    const char *field, *value;
+} wordings[] = {
+    {"record.open", "record", TONE_ROUTINE, "opened as number {number}, by mvbox {mvbox}"},
+    {"record.file", "record", TONE_ROUTINE, "kept [the start of {cut:flag}]{name}, {size:size}"},
+    {"record.seal", "record", TONE_ROUTINE, "sealed with key {key:short}"},
+    {"record.damaged", "record", TONE_GRAVE, "this line is not an event"},
+    {"task.start", "start", TONE_PLAIN,
+     "[{command:words}][the cell {cell}][a sandbox that lasts{lasting:flag}][, in the image "
+     "{policy.image}]"},
+    {"task.input", "input", TONE_PLAIN, "{path}[, {size:size}][, a link to {link}]"},
+    {"task.output", "output", TONE_PLAIN, "{path}, {size:size}"},
+    {"task.output_refused", "output", TONE_NOTABLE, "{path} was not returned: {reason:name}"},
+    {"task.end", "end", TONE_PLAIN,
+     "{result.status:name}[ with status {result.exit_code}][ (signal {result.signal})]"
+     "[ after {result.timings_ms.run} ms][: {result.error.message}]"},
+    {"job.start", "start", TONE_PLAIN,
+     "job {job}: [the cell {cell}][{command:words}][{action} {path}][ to {destination}]"},
+    {"job.end", "end", TONE_PLAIN,
+     "job {job}: {status:name}[ with status {exit_code}][ (signal {signal})] after {run_ms} ms; "
+     "{verdict}"},
+    {"sandbox.end", "end", TONE_PLAIN, "{reason}"},
+    {"intent", "intent", TONE_PLAIN, "{name}[: {expects}]"},
+    {"egress.lookup", "network", TONE_PLAIN, "looked up {host}[, allowed by {rule}]"},
+    {"egress.allowed", "network", TONE_PLAIN,
+     "reached {host}[:{port}][, allowed by {rule}][; sent {bytes_sent:size}]"
+     "[, received {bytes_received:size}][ ({detail})]"},
+    {"egress.denied", "network", TONE_NOTABLE,
+     "was kept from {host}[:{port}][: {reason:name}][, by {rule}][ ({detail})]"},
+    {"loopback.connect", "network", TONE_PLAIN, "tried port {port} of its own machine"},
+    {"tool.call", "tool", TONE_PLAIN,
+     "called {name}[: {outcome:name}][; sent {request_bytes:size}][, received {reply_bytes:size}]"},
+    {"process.start", "program", TONE_PLAIN, "[{arguments:words} ]({path}[, pid {pid}])"},
+#define ACCESS(access, verb)                                                                       \
+    {                                                                                              \
+        "file.access", "file", TONE_PLAIN, verb " {path}[ (as {asked})][: {error}][ (pid {pid})]", \
+            "access", access                                                                       \
+    }
+    ACCESS("read", "[tried to {error:flag}]read"),
+    ACCESS("write", "[tried to write to{error:flag}][wrote to{error:none}]"),
+    ACCESS("list", "[tried to list{error:flag}][listed{error:none}]"),
+    ACCESS("probe", "looked for"),
+    {"syscall.refused", "system call", TONE_NOTABLE, "{name} was refused[ (pid {pid})]"},
+    {"witness.summary", "witness", TONE_ROUTINE, "routine reads[: {*}]"},
+    {"witness.flood", "witness", TONE_NOTABLE, "too much to report: {dropped} events were dropped"},
+    {"witness.lost", "witness", TONE_NOTABLE, "{detail}"},
+    {"egress.flood", "network", TONE_NOTABLE, "too much to report: {dropped} events were dropped"},
+    {"egress.lost", "network", TONE_NOTABLE, "the gateway did not give its last report"},
+    {"decoy.found", "decoy", TONE_NOTABLE, "the one from {decoy} is in {where}[ {path}]"},
+    {"result.remote_url", "output", TONE_NOTABLE, "[a result{path:none}][{path}] loads {url}"},
+    {"guest.fault", "guest", TONE_NOTABLE, "{detail}"},
+    {"guest.died", "guest", TONE_NOTABLE, "{detail}"},
+#define FINDING(severity, label, tone)                                                             \
+    {                                                                                              \
+        "finding", label, tone, "{detail} ({rule}[; see {events}])", "severity", severity          \
+    }
+    FINDING("high", "violation", TONE_GRAVE),
+    FINDING("medium", "suspicious", TONE_NOTABLE),
+    FINDING("hint", "hint", TONE_PLAIN),
+    {"alert.run", "alert", TONE_ROUTINE, "ran for event {finding}[, and failed: {error}]"},
+    {"alert.skipped", "alert", TONE_NOTABLE, "did not run for {count} further violations"},
+};
+
+static void put(struct buffer *out, const char *text)
+{
+    buffer_append(out, text, strlen(text));
+}
+
+static bool is_common(const char *key)
+{
+    static const char *const common[] = {"seq", "time", "source", "type", "prev"};
+    for (size_t i = 0; i < COUNT(common); i++)
+        if (strcmp(key, common[i]) == 0)
+            return true;
+    return false;
+}
+
+/* What lies deeper than a list or an object of plain values is shown as JSON. */
+static void put_plain(struct buffer *out, const json_t *value)
+{
+    if (json_is_string(value)) {
+        buffer_append(out, json_string_value(value), json_string_length(value));
+    } else if (value) {
+        autofree char *text = must(json_dumps(value, JSON_ENCODE_ANY));
+        put(out, text);
+    }
+}
+
+static void put_fields(struct buffer *out, const json_t *object, bool all)
+{
+    const char *key, *separator = "";
+    json_t *value;
+    json_object_foreach ((json_t *)object, key, value) {
+        if (!all && is_common(key))
+            continue;
+        put(out, separator);
+        put(out, key);
+        put(out, "=");
+        put_plain(out, value);
+        separator = ", ";
+    }
+}
+
+void format_value(struct buffer *out, const json_t *value)
+{
+    if (json_is_object(value))
+        put_fields(out, value, true);
+    else if (!json_is_array(value) && !json_is_null(value))
+        put_plain(out, value);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        put(out, i ? ", " : "");
+        put_plain(out, json_array_get(value, i));
+    }
+}
+
+/* Quoted as for a shell, so that a reader sees where each word ends. */
+static void put_words(struct buffer *out, const json_t *words)
+{
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        autobuffer struct buffer word = {0};
+        put_plain(&word, json_array_get(words, i));
+        size_t size = word.size;
+        buffer_append(&word, "", 1);
+        const char *text = buffer_data(&word);
+        bool quoted = size == 0 || strspn(text, PLAIN_IN_A_SHELL) < size;
+        put(out, i ? " " : "");
+        put(out, quoted ? "'" : "");
+        for (size_t at = 0; at < size; at++)
+            if (text[at] == '\'')
+                put(out, "'\\''");
+            else
+                buffer_append(out, text + at, 1);
+        put(out, quoted ? "'" : "");
+    }
+}
+
+static void put_styled(struct buffer *out, const json_t *value, const char *style)
+{
+    size_t start = out->size;
+    if (strcmp(style, "size") == 0 && json_is_integer(value))
+        put(out, SIZE_TEXT((uint64_t)json_integer_value(value)));
+    else if (strcmp(style, "words") == 0 && json_is_array(value))
+        put_words(out, value);
+    else
+        format_value(out, value);
+
+    if (strcmp(style, "short") == 0)
+        out->size = MIN(out->size, start + SHORT_HASH);
+    for (size_t at = start; strcmp(style, "name") == 0 && at < out->size; at++)
+        if (buffer_data(out)[at] == '_')
+            buffer_data(out)[at] = ' ';
+}
+
+/* Appends what stands between a pair of braces. False if there was nothing to say. */
+static bool put_field(struct buffer *out, const char *field, size_t size, const json_t *object)
+{
+    char copy[MAX_FIELD];
+    snprintf(copy, sizeof copy, "%.*s", (int)size, field);
+    char *rest = copy, *path = strsep(&rest, ":");
+    const char *style = rest ? rest : "";
+    size_t start = out->size;
+    if (strcmp(path, "*") == 0) {
+        put_fields(out, object, false);
+        return out->size > start;
+    }
+    while (path)
+        object = json_object_get(object, strsep(&path, "."));
+    if (!json_is_false(object))
+        put_styled(out, object, style);
+    bool said = out->size > start;
+    bool wants_none = strcmp(style, "none") == 0;
+    if (wants_none || strcmp(style, "flag") == 0)
+        out->size = start;
+    return said != wants_none;
+}
+
+void format_pattern(struct buffer *out, const char *pattern, const json_t *object)
+{
+    size_t group = out->size;
+    bool whole = true;
+    for (; *pattern; pattern++) {
+        if (*pattern == '[') {
+            group = out->size;
+            whole = true;
+        } else if (*pattern == ']') {
+            out->size = whole ? out->size : group;
+        } else if (*pattern == '{') {
+            size_t size = strcspn(++pattern, "}");
+            whole &= put_field(out, pattern, size, object);
+            pattern += size;
+        } else {
+            buffer_append(out, pattern, 1);
+        }
+    }
+}
+
+void event_format(struct event_text *phrase, const json_t *event)
+{
+    const struct wording unknown = {.label = field_text(event, "type"), .pattern = "{*}"};
+    const struct wording *found = &unknown;
+    for (const struct wording *row = wordings;
+         found == &unknown && row < wordings + COUNT(wordings); row++)
+        if (field_is(event, "type", row->type) &&
+            (!row->field || field_is(event, row->field, row->value)))
+            found = row;
+    phrase->label = found->label;
+    phrase->tone = found->tone;
+    buffer_consume(&phrase->text, phrase->text.size);
+    format_pattern(&phrase->text, found->pattern, event);
+}
+
+void event_text_free(struct event_text *phrase)
+{
+    buffer_free(&phrase->text);
+}

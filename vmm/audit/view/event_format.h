@@ -1,0 +1,35 @@
+/* Events in words, for the timeline on a terminal and in a page. The words quote the guest,
+ * so whoever shows them must escape them. */
+#pragma once
+
+#include "audit/lines.h"
+
+enum tone {
+    TONE_PLAIN,
+    TONE_ROUTINE, /* the record's own bookkeeping */
+    TONE_NOTABLE,
+    TONE_GRAVE,
+};
+
+struct event_text {
+    const char *label; /* a word or two; the type itself, if that is not known */
+    enum tone tone;
+    struct buffer text;
+};
+
+/* Replaces what `phrase` held. It is valid as long as the event is. */
+void event_format(struct event_text *phrase, const json_t *event);
+void event_text_free(struct event_text *phrase);
+#define autotext __attribute__((cleanup(event_text_free)))
+
+/* Appends a pattern, in which:
+ *
+ *   {a} and {a.b}   are fields of `object`, and {*} is all that are not common to events;
+ *   {a:size}        is a number of bytes, {a:words} a command, {a:short} the start of a hash,
+ *                   {a:name} a name with spaces for underscores;
+ *   [...]           is left out if a field in it is absent, null, false or empty;
+ *   {a:flag}        shows nothing but decides that, and {a:none} decides the opposite. */
+void format_pattern(struct buffer *out, const char *pattern, const json_t *object);
+
+/* Appends any value, without JSON's punctuation. */
+void format_value(struct buffer *out, const json_t *value);

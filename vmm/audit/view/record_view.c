@@ -1,0 +1,92 @@
+#include "audit/view/record_view.h"
+
+#include "base/moment.h"
+
+static bool judge(struct record_view *view, const struct home *home, const char *name,
+                  const char *key_file, struct error *error)
+{
+    autoverifier struct verifier verifier = {0};
+    struct judgement *judgement = &view->judgement;
+    if (!verifier_open(&verifier, home, key_file, name, error) ||
+        !verifier_judge(&verifier, name, judgement, error))
+        return false;
+    return (judgement->integrity != INTEGRITY_PRUNED &&
+            judgement->integrity != INTEGRITY_MISSING) ||
+           fail_as(error, ERROR_INPUT, "the record '%s' is %s (%s)", name,
+                   integrity_name(judgement->integrity), judgement->reason);
+}
+
+static void mark_evidence(struct record_view *view, const json_t *finding)
+{
+    autotext struct event_text phrase = {0};
+    event_format(&phrase, finding);
+    size_t index;
+    json_t *number;
+    json_array_foreach (json_object_get(finding, "events"), index, number) {
+        json_t *mark = json_array_get(view->marks, (size_t)json_integer_value(number) - 1);
+        json_integer_set(mark, MAX(json_integer_value(mark), phrase.tone));
+    }
+}
+
+bool record_view_read(struct record_view *view, const struct home *home, const char *name,
+                      const char *key_file, struct error *error)
+{
+    *view = (struct record_view){STORED_CLOSED, .events = json_array(), .marks = json_array()};
+    if (!judge(view, home, name, key_file, error))
+        return false;
+    if (!stored_open(&view->stored, home, name))
+        return fail_errno_as(error, ERROR_INPUT, "cannot read the record '%s'", name);
+    view->summary = stored_summarize(&view->stored, name);
+    view->began = moment_of(field_text(view->summary, "time"));
+
+    autolines struct lines lines = {view->stored.events};
+    while (lines_next(&lines)) {
+        json_push(view->events, lines.event
+                                    ? json_incref(lines.event)
+                                    : json_pack("{s:I, s:s}", "seq", (json_int_t)lines.number,
+                                                "type", "record.damaged"));
+        json_push(view->marks, json_integer(TONE_PLAIN));
+        if (field_is(lines.event, "type", "finding"))
+            mark_evidence(view, lines.event);
+    }
+    return true;
+}
+
+void record_view_free(struct record_view *view)
+{
+    if (!view->events)
+        return;
+    stored_close(&view->stored);
+    json_decref(view->summary);
+    json_decref(view->events);
+    json_decref(view->marks);
+}
+
+json_t *record_view_find(const struct record_view *view, const char *type)
+{
+    size_t index;
+    json_t *event;
+    json_array_foreach (view->events, index, event)
+        if (field_is(event, "type", type))
+            return event;
+    return NULL;
+}
+
+enum tone record_view_mark(const struct record_view *view, size_t index)
+{
+    return (enum tone)json_integer_value(json_array_get(view->marks, index));
+}
+
+double record_view_elapsed(const struct record_view *view, const json_t *event)
+{
+    int64_t moment = moment_of(field_text(event, "time"));
+    return moment && view->began ? (double)(moment - view->began) / 1e6 : 0;
+}
+
+const char *record_view_verdict(const struct record_view *view)
+{
+    if (view->judgement.integrity == INTEGRITY_ALTERED)
+        return "altered";
+    const char *verdict = field_text(view->summary, "verdict");
+    return *verdict ? verdict : "running";
+}

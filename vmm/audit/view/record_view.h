@@ -1,0 +1,40 @@
+/* All of a record in memory, to be told to a person: as a timeline, or as a page. */
+#pragma once
+
+#include <stdio.h>
+
+#include "audit/stored.h"
+#include "audit/verify.h"
+#include "audit/view/event_format.h"
+
+struct record_view {
+    struct stored stored;
+    struct judgement judgement;
+    json_t *summary; /* as from stored_summarize() */
+    json_t *events;  /* a line that is no event has become one of the type "record.damaged" */
+    json_t *marks;   /* for each event, the gravest tone of a finding that points at it */
+    int64_t began;
+};
+
+/* `name` is as for stored_open(). An altered record is read too. Call record_view_free() in any
+ * case. */
+bool record_view_read(struct record_view *view, const struct home *home, const char *name,
+                      const char *key_file, struct error *error);
+void record_view_free(struct record_view *view);
+#define autoview __attribute__((cleanup(record_view_free)))
+
+/* The first event of a type, or NULL. */
+json_t *record_view_find(const struct record_view *view, const char *type);
+
+/* The tone that findings give to the event at this index; TONE_PLAIN if none points at it. */
+enum tone record_view_mark(const struct record_view *view, size_t index);
+
+/* Seconds from the start of the record. */
+double record_view_elapsed(const struct record_view *view, const json_t *event);
+
+/* The verdict, or "running"; but "altered" if the record cannot be believed. */
+const char *record_view_verdict(const struct record_view *view);
+
+/* In timeline.c and report.c. Errors show in ferror(). */
+void timeline_write(const struct record_view *view, FILE *out);
+void report_write(const struct record_view *view, FILE *out);

@@ -1,0 +1,145 @@
+#include "base/confine/spawn.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/confine/privilege.h"
+#include "base/file/io.h"
+
+struct launch {
+    const struct spawn *spawn;
+    int namespaces;
+    int report; /* closed by execve(); an error is written to it otherwise */
+};
+
+/* Moves everything above the range first, so that no source is overwritten before its turn. */
+static bool arrange_fds(const struct spawn *spawn, int *report)
+{
+    int moved[SPAWN_MAX_FDS];
+    *report = fcntl(*report, F_DUPFD_CLOEXEC, SPAWN_MAX_FDS);
+    if (*report < 0)
+        return false;
+    autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (size_t i = 0; i < spawn->fd_count; i++) {
+        int source = spawn->fds[i] < 0 && i <= STDERR_FILENO ? null : spawn->fds[i];
+        moved[i] = source < 0 ? -1 : fcntl(source, F_DUPFD_CLOEXEC, SPAWN_MAX_FDS);
+        if (moved[i] < 0 && (source >= 0 || i <= STDERR_FILENO))
+            return false;
+    }
+    close_fd(&null);
+    if (close_range(0, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+        return false;
+    for (size_t i = 0; i < spawn->fd_count; i++)
+        if (moved[i] >= 0 && dup2(moved[i], (int)i) < 0)
+            return false;
+    return true;
+}
+
+static bool execute(const struct launch *launch, int *report, struct error *error)
+{
+    const struct spawn *spawn = launch->spawn;
+    sigset_t none;
+    sigemptyset(&none);
+    signal(SIGPIPE, SIG_DFL);
+    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        sigprocmask(SIG_SETMASK, &none, NULL) < 0 || !arrange_fds(spawn, report))
+        return fail_errno(error, "cannot prepare to start %s", spawn->path);
+    /* A host may forbid this; the program then reports the layers that it could not apply. */
+    if (launch->namespaces & CLONE_NEWUSER)
+        privilege_keep_for_exec();
+    if (spawn->prepare && !spawn->prepare(spawn->argument, error))
+        return false;
+    execve(spawn->path, spawn->argv, spawn->variables ? spawn->variables : (char *[]){NULL});
+    return fail_errno(error, "cannot start %s", spawn->path);
+}
+
+/* May share the parent's memory, so it changes nothing but its own stack. */
+static int child_main(void *argument)
+{
+    const struct launch *launch = argument;
+    int report = launch->report;
+    struct error error = {0};
+    execute(launch, &report, &error);
+    io_write_all(report, &error, sizeof error);
+    _exit(127);
+}
+
+static pid_t start(struct launch *launch)
+{
+    const struct spawn *spawn = launch->spawn;
+    long pid;
+    if (spawn->cgroup >= 0) {
+        /* Moving a process into a cgroup later would wait for an RCU grace period. */
+        struct clone_args arguments = {.flags = (uint64_t)launch->namespaces | CLONE_INTO_CGROUP,
+                                       .exit_signal = SIGCHLD,
+                                       .cgroup = (uint64_t)spawn->cgroup};
+        pid = syscall(SYS_clone3, &arguments, sizeof arguments);
+    } else if (spawn->prepare) {
+        pid = syscall(SYS_clone, launch->namespaces | SIGCHLD, NULL, NULL, NULL, 0);
+    } else {
+        _Alignas(16) char stack[16 * KIB];
+        return clone(child_main, stack + sizeof stack,
+                     launch->namespaces | CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+    }
+    if (pid == 0)
+        child_main(launch);
+    return (pid_t)pid;
+}
+
+bool spawn_start(const struct spawn *spawn, struct child *child, struct error *error)
+{
+    /* Root needs no user namespace, and could not change its uid inside one. */
+    static const int attempts[] = {CLONE_NEWPID, CLONE_NEWPID | CLONE_NEWUSER, 0};
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(error, "cannot create a pipe");
+    autoclose int failure = ends[0];
+    autoclose int report = ends[1];
+
+    pid_t pid = -1;
+    for (size_t i = spawn->isolate ? 0 : COUNT(attempts) - 1; pid < 0 && i < COUNT(attempts); i++) {
+        pid = start(&(struct launch){spawn, attempts[i], report});
+        child->isolated = attempts[i] != 0;
+        if (pid < 0 && (errno == ENOMEM || errno == EAGAIN))
+            break;
+    }
+    if (pid < 0)
+        return fail_errno(error, "cannot start %s", spawn->path);
+
+    close_fd(&report);
+    if (io_read_all(failure, error, sizeof *error)) {
+        waitpid(pid, NULL, 0);
+        return false;
+    }
+    child->pid = pid;
+    return true;
+}
+
+static bool is_program(const char *folder, const char *name, char path[PATH_MAX])
+{
+    struct stat status;
+    return snprintf(path, PATH_MAX, "%s%s%s", folder, *folder ? "/" : "", name) < PATH_MAX &&
+           stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+bool spawn_find(const char *program, char path[PATH_MAX])
+{
+    if (strchr(program, '/')) {
+        autofree char *here = *program == '/' ? NULL : getcwd(NULL, 0);
+        return is_program(here ? here : "", program, path);
+    }
+    const char *search = getenv("PATH");
+    autofree char *folders = must(strdup(search ? search : "/usr/local/bin:/usr/bin:/bin"));
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
+        if (*folder == '/' && is_program(folder, program, path))
+            return true;
+    return false;
+}

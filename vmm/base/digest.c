@@ -1,0 +1,107 @@
+#include "base/digest.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file/io.h"
+#include "base/file/staged.h"
+#include "base/text.h"
+
+#define CHUNK (256 * KIB)
+
+void digest_begin(struct digest *digest)
+{
+    sha256_init(&digest->hash);
+    digest->size = 0;
+}
+
+void digest_add(struct digest *digest, const char *data, size_t size)
+{
+    sha256_update(&digest->hash, size, (const uint8_t *)data);
+    digest->size += size;
+}
+
+bool digest_add_file(struct digest *digest, int fd)
+{
+    autofree char *chunk = must(malloc(CHUNK));
+    ssize_t size;
+    for (off_t offset = 0; (size = pread(fd, chunk, CHUNK, offset)) > 0; offset += size)
+        digest_add(digest, chunk, (size_t)size);
+    return size == 0;
+}
+
+void digest_text(const struct digest *digest, char text[DIGEST_TEXT])
+{
+    struct sha256_ctx hash = digest->hash;
+    uint8_t bytes[SHA256_DIGEST_SIZE];
+    sha256_digest(&hash, sizeof bytes, bytes);
+    text_hex(text, bytes, sizeof bytes);
+}
+
+static json_t *describe(uint64_t size, const char *text)
+{
+    return must(json_pack("{s:I, s:s}", "size", (json_int_t)size, "sha256", text));
+}
+
+json_t *digest_describe(const struct digest *digest)
+{
+    char text[DIGEST_TEXT];
+    digest_text(digest, text);
+    return describe(digest->size, text);
+}
+
+void digest_text_of(const char *data, size_t size, char text[DIGEST_TEXT])
+{
+    struct digest digest;
+    digest_begin(&digest);
+    digest_add(&digest, data, size);
+    digest_text(&digest, text);
+}
+
+json_t *digest_describe_bytes(const char *data, size_t size)
+{
+    char text[DIGEST_TEXT];
+    digest_text_of(data, size, text);
+    return describe(size, text);
+}
+
+/* A cache that cannot be written costs only time, so a failure is passed over. */
+static void remember(int folder, const char *name, const char *version, const char *text)
+{
+    struct staged staged;
+    if (staged_open(&staged, folder, O_WRONLY, 0600) &&
+        dprintf(staged.fd, "%s%s", version, text) > 0)
+        staged_commit(&staged, name, STAGED_SUPPLANT);
+    staged_discard(&staged);
+}
+
+json_t *digest_describe_cached(const struct home *home, int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return NULL;
+    if (!S_ISREG(status.st_mode))
+        return json_null();
+
+    /* The time of change cannot be set back, and is taken before the file is read: so no
+     * later version can be mistaken for the one that was hashed. */
+    char name[48], version[128], known[sizeof version + DIGEST_TEXT], text[DIGEST_TEXT];
+    snprintf(name, sizeof name, "%lx-%lx", status.st_dev, status.st_ino);
+    size_t size = (size_t)snprintf(version, sizeof version, "%ld %ld.%09ld %ld.%09ld ",
+                                   status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                                   status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    autoclose int folder = folder_open(home->folder, HOME_DIGESTS, true);
+    if (io_read_text(folder, name, known, sizeof known) && strncmp(known, version, size) == 0 &&
+        strspn(known + size, "0123456789abcdef") == DIGEST_TEXT - 1 &&
+        !known[size + DIGEST_TEXT - 1])
+        return describe((uint64_t)status.st_size, known + size);
+
+    struct digest digest;
+    digest_begin(&digest);
+    if (!digest_add_file(&digest, fd))
+        return NULL;
+    digest_text(&digest, text);
+    remember(folder, name, version, text);
+    return describe(digest.size, text);
+}

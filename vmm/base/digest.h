@@ -1,0 +1,31 @@
+/* The size and the SHA-256 of some bytes, which is how a record names what it does not hold. */
+#pragma once
+
+#include <nettle/sha2.h>
+
+#include "base/file/home.h"
+
+#define DIGEST_TEXT (2 * SHA256_DIGEST_SIZE + 1)
+
+struct digest {
+    struct sha256_ctx hash;
+    uint64_t size;
+};
+
+void digest_begin(struct digest *digest);
+void digest_add(struct digest *digest, const char *data, size_t size);
+
+/* Adds all of a file, and leaves its offset alone. False with errno. */
+bool digest_add_file(struct digest *digest, int fd);
+
+/* These give the digest of what has been added so far. The object is {"size", "sha256"}. */
+void digest_text(const struct digest *digest, char text[DIGEST_TEXT]);
+json_t *digest_describe(const struct digest *digest);
+
+/* The same in one step. */
+void digest_text_of(const char *data, size_t size, char text[DIGEST_TEXT]);
+json_t *digest_describe_bytes(const char *data, size_t size);
+
+/* Describes a large file, which is read only if this home has not seen it as it is now.
+ * JSON's null for a device, whose changes leave no trace; NULL with errno. */
+json_t *digest_describe_cached(const struct home *home, int fd);

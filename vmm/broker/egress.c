@@ -1,0 +1,193 @@
+#include "broker/egress.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/confine/privilege.h"
+#include "base/confine/spawn.h"
+#include "base/file/io.h"
+#include "broker/sandbox.h"
+
+#define MAX_EVENTS 10000 /* of each kind */
+#define FINISH_MS 10000
+
+static const char *const reason_names[REASON_COUNT] = {
+    [REASON_NO_RULE] = "no_rule",
+    [REASON_BAD_NAME] = "bad_name",
+    [REASON_PRIVATE_ADDRESS] = "private_address",
+    [REASON_NAME_MISMATCH] = "name_mismatch",
+    [REASON_NOT_TCP] = "not_tcp",
+    [REASON_LIMIT] = "limit",
+    [REASON_REQUEST_RULE] = "request_rule",
+    [REASON_PLACEHOLDER] = "placeholder",
+    [REASON_FOREIGN_CREDENTIAL] = "foreign_credential",
+    [REASON_CLEAR_TEXT] = "clear_text",
+    [REASON_UNINSPECTABLE] = "uninspectable",
+    [REASON_UNVERIFIED_SERVER] = "unverified_server",
+    [REASON_DECOY] = "decoy",
+};
+
+static json_t *text_or_null(const char *text, size_t capacity)
+{
+    return *text ? json_bytes(text, strnlen(text, capacity)) : json_null();
+}
+
+static void raise_event(struct egress *egress, const struct gateway_event *report)
+{
+    bool lookup = report->kind == GATEWAY_EVENT_LOOKUP;
+    if (++*(lookup ? &egress->lookups : &egress->by_reason[report->reason]) > MAX_EVENTS) {
+        egress->dropped++;
+        return;
+    }
+    json_t *fields = must(json_pack(
+        "{s:o, s:o}", "host", json_bytes(report->host, strnlen(report->host, sizeof report->host)),
+        "rule", text_or_null(report->rule, sizeof report->rule)));
+    if (!lookup) {
+        json_put(fields, "port", json_integer((uint16_t)report->port));
+        json_put(fields, "bytes_sent", json_integer(json_count(report->bytes_sent)));
+        json_put(fields, "bytes_received", json_integer(json_count(report->bytes_received)));
+        json_put(fields, "detail", text_or_null(report->text, sizeof report->text));
+    }
+    if (report->reason)
+        json_put(fields, "reason", json_string(reason_names[report->reason]));
+    sandbox_raise(egress->sandbox, SOURCE_HOST,
+                  lookup           ? "egress.lookup"
+                  : report->reason ? "egress.denied"
+                                   : "egress.allowed",
+                  fields);
+    leak_scan_search(&egress->sandbox->leak_scan, &(struct match_state){0}, "a host's name",
+                     report->host, strnlen(report->host, sizeof report->host));
+}
+
+/* The gateway reads what guests and servers send, so what it says is checked too. */
+static bool hear(struct egress *egress, struct error *error)
+{
+    struct gateway_event report;
+    ssize_t size = recv(egress->reports.fd, &report, sizeof report, MSG_DONTWAIT);
+    if (size < 0 && errno == EAGAIN)
+        return true;
+    if (size != sizeof report || report.reason >= REASON_COUNT || report.kind == GATEWAY_FAILED)
+        watch_close(&egress->reports);
+    if (size != sizeof report || report.reason >= REASON_COUNT)
+        return egress->ending || fail(error, "the gateway ended unexpectedly");
+
+    report.text[sizeof report.text - 1] = '\0';
+    if (report.kind == GATEWAY_FAILED)
+        return fail(error, "%s", report.text);
+    if (report.kind == GATEWAY_FINISHED) {
+        egress->finished = egress->ending;
+    } else if (report.kind != GATEWAY_READY) {
+        raise_event(egress, &report);
+    } else if (!egress->ready) {
+        egress->sandbox->missing_layers |= report.missing_layers & LAYERS_ALL;
+        memcpy(egress->authority, report.text, sizeof report.text);
+        egress->ready = true;
+    }
+    return true;
+}
+
+static void reports_ready(void *owner, short events)
+{
+    struct egress *egress = owner;
+    struct error error;
+    (void)events;
+    if (!hear(egress, &error))
+        sandbox_fail(egress->sandbox, &error);
+}
+
+static bool start(struct egress *egress, struct error *error)
+{
+    struct sandbox *sandbox = egress->sandbox;
+    struct supervisor *supervisor = sandbox->resources->supervisor;
+    autoclose int requests = watch_release(&egress->requests);
+    json_t *configuration = grants_configuration(sandbox->resources->grants);
+    if (sandbox->resources->decoys)
+        json_put(configuration, "decoys", decoys_list(sandbox->resources->decoys));
+    json_put(configuration, "uid", json_integer(sandbox_uid(sandbox, ROLE_GATEWAY)));
+    autoclose int file = io_memory_file("", 0);
+    int ends[2];
+    if (!json_write_line(file, configuration) ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot prepare to start the gateway");
+    watch_open(&egress->reports, &supervisor->loop, ends[0], POLLIN, reports_ready, egress);
+    autoclose int theirs = ends[1];
+
+    const struct spawn spawn = {SUPERVISOR_PATH(supervisor, PATH_GATEWAY),
+                                (char *[]){"mvbox-gateway", NULL},
+                                {-1, -1, -1, theirs, requests, file},
+                                GATEWAY_FD_COUNT,
+                                .cgroup = sandbox->cgroup.folder};
+    struct child child = {0};
+    bool started = spawn_start(&spawn, &child, error);
+    egress->pid = child.pid;
+    return started;
+}
+
+static void requests_ready(void *owner, short events)
+{
+    struct egress *egress = owner;
+    struct error error;
+    (void)events;
+    if (recv(egress->requests.fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) <= 0)
+        watch_close(&egress->requests);
+    else if (!start(egress, &error))
+        sandbox_fail(egress->sandbox, &error);
+}
+
+bool egress_open(struct egress *egress, struct sandbox *sandbox, int *worker_end,
+                 struct error *error)
+{
+    int ends[2];
+    egress->sandbox = sandbox;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return fail_errno(error, "cannot create a socket pair");
+    watch_open(&egress->requests, &sandbox->resources->supervisor->loop, ends[0], POLLIN,
+               requests_ready, egress);
+    *worker_end = ends[1];
+    return true;
+}
+
+bool egress_start(struct egress *egress, struct error *error)
+{
+    return !grants_open_network(egress->sandbox->resources->grants) || start(egress, error);
+}
+
+bool egress_send_trust(struct egress *egress, struct error *error)
+{
+    struct sandbox *sandbox = egress->sandbox;
+    if (!grants_need_trust(sandbox->resources->grants))
+        return true;
+    const struct buffer *ca = &sandbox->resources->grants->ca;
+    autoclose int file = io_memory_file(buffer_data(ca), ca->size);
+    if (!io_write_at(file, egress->authority, strlen(egress->authority), ca->size))
+        return fail_errno(error, "cannot pass the certificates on");
+    return sandbox_prepare(sandbox, (struct message){MESSAGE_TRUST}, file, error);
+}
+
+/* The task may have been cancelled, so this waits outside the loop. */
+void egress_close(struct egress *egress)
+{
+    if (watch_is_open(&egress->requests))
+        requests_ready(egress, POLLIN);
+    egress->ending = true;
+    if (watch_is_open(&egress->reports))
+        shutdown(egress->reports.fd, SHUT_WR);
+    for (int64_t deadline = now_ms() + FINISH_MS; watch_is_open(&egress->reports);) {
+        int64_t left = deadline - now_ms();
+        if (left <= 0 || poll(&(struct pollfd){egress->reports.fd, POLLIN, 0}, 1, (int)left) == 0)
+            break;
+        reports_ready(egress, POLLIN);
+    }
+    if (egress->dropped > 0)
+        sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.flood",
+                      json_pack("{s:I}", "dropped", json_count(egress->dropped)));
+    if (egress->pid > 0 && !egress->finished)
+        sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.lost", json_object());
+    if (egress->pid > 0)
+        kill(egress->pid, SIGKILL);
+    egress->pid = 0;
+    egress->dropped = 0;
+    watch_close(&egress->requests);
+    watch_close(&egress->reports);
+}

@@ -1,0 +1,289 @@
+#include "broker/files/outputs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <nettle/sha2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file/io.h"
+#include "base/file/staged.h"
+#include "base/text.h"
+#include "proto/tree/beneath.h"
+
+/* Progress buys the guest time, but not much, and it cannot save that up for a stall. */
+#define MS_PER_MIB 1000
+#define MS_PER_FILE 10
+#define MAX_PATH_BYTES (32 * MIB)
+
+static bool check_empty(const char *path, struct error *error)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return fail_errno_as(error, ERROR_OUTPUT, "cannot read the --out folder '%s'", path);
+    const struct dirent *entry;
+    while ((entry = readdir(folder)) &&
+           (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0))
+        continue;
+    bool empty = entry == NULL;
+    closedir(folder);
+    return empty ||
+           fail_as(error, ERROR_OUTPUT,
+                   "the --out folder '%s' is not empty: name another, or pass --overwrite", path);
+}
+
+bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, struct error *error)
+{
+    *outputs = (struct outputs){path, overwrite, .folder = -1};
+    if (!path)
+        return true;
+    outputs->created = access(path, F_OK) < 0;
+    if (io_make_folders(path, 0777))
+        outputs->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (outputs->folder < 0 || faccessat(outputs->folder, ".", W_OK | X_OK, AT_EACCESS) < 0)
+        return fail_errno_as(error, ERROR_OUTPUT, "cannot use '%s' as the --out folder", path);
+    return overwrite || outputs->created || check_empty(path, error);
+}
+
+static bool is_writable(const char *file, const char *folder)
+{
+    struct stat status;
+    if (stat(file, &status) < 0)
+        return errno == ENOENT && *file && access(folder, W_OK) == 0;
+    errno = EISDIR;
+    return !S_ISDIR(status.st_mode) && access(file, W_OK) == 0;
+}
+
+bool outputs_reserve(struct outputs *outputs, const char *file, struct error *error)
+{
+    const char *name = basename(file);
+    autofree char *folder = must(name > file ? strndup(file, (size_t)(name - file)) : strdup("."));
+    if (!is_writable(file, folder))
+        return fail_errno_as(error, ERROR_OUTPUT, "cannot write the --result file '%s'", file);
+
+    autofree char *out = outputs->path ? realpath(outputs->path, NULL) : NULL;
+    autofree char *real = out ? realpath(folder, NULL) : NULL;
+    if (!real || !text_is_within(real, out))
+        return true;
+    const char *inner = real + strlen(out) + (real[strlen(out)] == '/');
+    return asprintf(&outputs->reserved, "%s%s%s", inner, *inner ? "/" : "", name) >= 0 ||
+           fail_errno(error, "cannot keep a place for the --result file");
+}
+
+static struct returned_file *add(struct outputs *outputs, const char *path)
+{
+    if (outputs->count == outputs->capacity) {
+        outputs->capacity = 2 * outputs->capacity + 16;
+        outputs->files =
+            must(reallocarray(outputs->files, outputs->capacity, sizeof *outputs->files));
+    }
+    struct returned_file *file = &outputs->files[outputs->count++];
+    *file = (struct returned_file){must(strdup(path))};
+    return file;
+}
+
+struct collect {
+    struct outputs *outputs;
+    const struct sandbox *sandbox;
+    int64_t deadline;
+    uint64_t path_bytes, folders, mibs_left;
+    bool unwritten; /* `error` says why */
+    struct error error;
+};
+
+static void extend(struct collect *collect, int64_t ms)
+{
+    collect->deadline = MIN(collect->deadline + ms, sandbox_deadline(collect->sandbox));
+}
+
+static bool hear(void *owner, const struct packet *packet)
+{
+    struct collect *collect = owner;
+    const struct message *message = &packet->message;
+    if (message->type == MESSAGE_PROGRESS) {
+        extend(collect, MS_PER_MIB);
+        return collect->mibs_left-- > 0;
+    }
+    collect->path_bytes += packet->size;
+    if (!tree_path_is_valid(packet->data, packet->size) || collect->path_bytes > MAX_PATH_BYTES)
+        return false;
+    extend(collect, MS_PER_FILE);
+    if (message->type == MESSAGE_FOLDER) {
+        buffer_append(&collect->outputs->folders, "", 1);
+        buffer_append(&collect->outputs->folders, packet->data, packet->size);
+        return collect->folders++ < TREE_MAX_ENTRIES + TREE_MAX_DEPTH;
+    }
+
+    if (message->type == MESSAGE_UNWRITTEN) {
+        error_set(&collect->error, ERROR_OUTPUT, (int)message->code,
+                  "cannot write '%s' in the --out folder", packet->data);
+        return collect->unwritten = true;
+    }
+
+    bool refused = message->type == MESSAGE_REFUSED;
+    if ((refused ? message->refusal >= REFUSALS : message->type != MESSAGE_FILE) ||
+        collect->outputs->count > TREE_MAX_ENTRIES)
+        return false;
+    struct returned_file *file = add(collect->outputs, packet->data);
+    file->refused = refused;
+    if (refused) {
+        file->refusal = message->refusal;
+    } else {
+        file->size = message->file.size;
+        memcpy(file->sha256, message->file.sha256, SHA256_SIZE);
+    }
+    return true;
+}
+
+static int compare_files(const void *a, const void *b)
+{
+    return strcmp(((const struct returned_file *)a)->path, ((const struct returned_file *)b)->path);
+}
+
+static void sort(struct outputs *outputs)
+{
+    if (outputs->count > 0)
+        qsort(outputs->files, outputs->count, sizeof *outputs->files, compare_files);
+}
+
+static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool rehearses,
+                    struct error *error)
+{
+    if (outputs->folder < 0)
+        return true;
+    uint64_t max_bytes = sandbox->resources->settings.disk;
+    struct collect collect = {outputs, sandbox, sandbox_deadline(sandbox),
+                              .mibs_left = max_bytes / MIB};
+    struct operation operation = {.hear = hear, .owner = &collect};
+    const struct message message = {MESSAGE_COLLECT, .collect = {{max_bytes}, rehearses}};
+
+    bool healthy = (!outputs->reserved ||
+                    sandbox_tell_text(sandbox, MESSAGE_RESERVE, outputs->reserved, error)) &&
+                   operation_begin(sandbox, &operation, message, NULL, 0, error);
+    while (healthy && !operation.done)
+        healthy = now_ms() < collect.deadline
+                      ? sandbox_step(sandbox, collect.deadline, error)
+                      : fail_as(error, ERROR_GUEST, "the guest did not return its files in time");
+    operation_end(sandbox, &operation);
+    sort(outputs);
+    for (size_t i = 1; healthy && i < outputs->count; i++)
+        if (compare_files(&outputs->files[i - 1], &outputs->files[i]) == 0) {
+            healthy =
+                fail_as(error, ERROR_GUEST, "the guest broke the protocol: it sent '%.200s' twice",
+                        outputs->files[i].path);
+            sandbox_fail(sandbox, error);
+        }
+    if (healthy && collect.unwritten) {
+        *error = collect.error;
+        return false;
+    }
+    return healthy && (!*operation.failure ||
+                       fail_as(error, ERROR_GUEST, "the guest cannot return its files: %s",
+                               operation.failure));
+}
+
+bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct error *error)
+{
+    return receive(outputs, sandbox, true, error);
+}
+
+bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error)
+{
+    return receive(outputs, sandbox, false, error);
+}
+
+static void withdraw(struct beneath *beneath, const char *path, int flags)
+{
+    const char *name;
+    int folder = beneath_parent(beneath, path, &name);
+    if (folder < 0 || unlinkat(folder, name, flags) < 0)
+        say("cannot remove the withheld '%.200s': %s", path, strerror(errno));
+}
+
+void outputs_withdraw(struct outputs *outputs)
+{
+    struct beneath beneath;
+    beneath_begin(&beneath, outputs->folder);
+    for (; outputs->count > 0; outputs->count--) {
+        const struct returned_file *file = &outputs->files[outputs->count - 1];
+        if (!file->refused)
+            withdraw(&beneath, file->path, 0);
+        free(file->path);
+    }
+    /* A folder's name is the task's text too. */
+    const char *folders = buffer_data(&outputs->folders);
+    for (size_t end = outputs->folders.size; end > 0;) {
+        const char *start = memrchr(folders, '\0', end);
+        autofree char *path = must(strndup(start + 1, (size_t)(folders + end - start - 1)));
+        withdraw(&beneath, path, AT_REMOVEDIR);
+        end = (size_t)(start - folders);
+    }
+    buffer_free(&outputs->folders);
+    beneath_end(&beneath);
+}
+
+static bool save_figure(struct outputs *outputs, const char *name, const struct buffer *png,
+                        struct error *error)
+{
+    struct staged staged;
+    bool saved = staged_open(&staged, outputs->folder, O_WRONLY, 0666) &&
+                 io_write_all(staged.fd, buffer_data(png), png->size) &&
+                 staged_commit(&staged, name, outputs->overwrite ? STAGED_SUPPLANT : STAGED_KEEP);
+    staged_discard(&staged);
+    if (!saved)
+        return fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s' in the --out folder", name);
+
+    struct returned_file *file = add(outputs, name);
+    struct sha256_ctx hash;
+    sha256_init(&hash);
+    sha256_update(&hash, png->size, (const uint8_t *)buffer_data(png));
+    sha256_digest(&hash, SHA256_SIZE, file->sha256);
+    file->size = png->size;
+    return true;
+}
+
+/* Whether the name is one of the task's first `count` files, of a folder, or reserved. */
+static bool is_taken(const struct outputs *outputs, size_t count, char *name)
+{
+    struct stat status;
+    return (outputs->reserved && strcmp(outputs->reserved, name) == 0) ||
+           (count > 0 && bsearch(&(struct returned_file){name}, outputs->files, count,
+                                 sizeof *outputs->files, compare_files)) ||
+           (fstatat(outputs->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISDIR(status.st_mode));
+}
+
+bool outputs_save_figures(struct outputs *outputs, const struct results *results,
+                          struct error *error)
+{
+    size_t collected = outputs->count;
+    unsigned number = 0;
+    for (size_t i = 0; outputs->folder >= 0 && i < results->count; i++) {
+        if (!result_has_png(&results->items[i]))
+            continue;
+        char name[32];
+        do
+            snprintf(name, sizeof name, "figure-%u.png", ++number);
+        while (is_taken(outputs, collected, name));
+        if (!save_figure(outputs, name, &results->items[i].png, error))
+            return false;
+    }
+    sort(outputs);
+    return true;
+}
+
+void outputs_close(struct outputs *outputs, bool unused)
+{
+    if (!outputs->path)
+        return;
+    if (unused && outputs->created)
+        rmdir(outputs->path);
+    close_fd(&outputs->folder);
+    for (size_t i = 0; i < outputs->count; i++)
+        free(outputs->files[i].path);
+    free(outputs->files);
+    free(outputs->reserved);
+    buffer_free(&outputs->folders);
+    *outputs = (struct outputs){0};
+}

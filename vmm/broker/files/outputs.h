@@ -1,0 +1,49 @@
+/* The folder that receives a task's files, and the list of what was returned or refused. */
+#pragma once
+
+#include "broker/cell_outputs.h"
+#include "broker/sandbox.h"
+#include "proto/tree/tree.h"
+
+struct returned_file {
+    char *path;
+    bool refused;
+    enum refusal refusal;
+    uint64_t size;
+    uint8_t sha256[SHA256_SIZE];
+};
+
+struct outputs {
+    const char *path; /* NULL if files are dropped */
+    bool overwrite;
+    int folder;
+    bool created;
+    char *reserved;              /* a path within the folder that the task cannot take, or NULL */
+    struct returned_file *files; /* by path, once collected */
+    size_t count, capacity;
+    struct buffer folders; /* the paths of those that were made, parents first, each after a NUL */
+};
+
+/* Creates the folder, or checks that it may be used. Call outputs_close() in any case. */
+bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, struct error *error);
+
+/* Checks that the --result file can be written at the end. If it lies within the folder, keeps
+ * its place: a task could otherwise put a folder there, and so suppress its own verdict. */
+bool outputs_reserve(struct outputs *outputs, const char *file, struct error *error);
+
+/* Has the worker look through the files that it would receive, and write none. */
+bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
+
+/* Has the worker receive what the task made or changed in /task. After an ERROR_OUTPUT the
+ * sandbox can still be used. */
+bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
+
+/* Removes the files that were received and the folders that were made, and forgets them. */
+void outputs_withdraw(struct outputs *outputs);
+
+/* Saves each picture as figure-N.png, passing over names that the task has used. */
+bool outputs_save_figures(struct outputs *outputs, const struct results *results,
+                          struct error *error);
+
+/* If `unused`, also removes the folder, provided that it is new and empty. */
+void outputs_close(struct outputs *outputs, bool unused);

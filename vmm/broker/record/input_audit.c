@@ -1,0 +1,186 @@
+#include "broker/record/input_audit.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <string.h>
+
+#define MAX_SCRIPTS 16
+#define SEPARATORS " \t\n;&|<>()'\"`"
+
+static bool is_interpreter(const char *word)
+{
+    return fnmatch("@(sh|ash|bash|dash|zsh|python*([0-9.])|node|perl|ruby|php|lua|Rscript)",
+                   basename(word), FNM_EXTMATCH) == 0;
+}
+
+static const char *within_task(const char *path)
+{
+    if (strncmp(path, "/task/", strlen("/task/")) == 0)
+        path += strlen("/task/");
+    while (strncmp(path, "./", strlen("./")) == 0)
+        path += strlen("./");
+    return path;
+}
+
+static void note_path(json_t *named, const char *word, bool interpreted)
+{
+    const char *path = within_task(word);
+    if (!json_is_true(json_object_get(named, path)))
+        json_object_set_new_nocheck(named, path, json_boolean(interpreted));
+}
+
+/* Each word is also split as a shell would, roughly, for the sake of "sh -c 'python3 job'". */
+static json_t *find_paths(char *const *command)
+{
+    json_t *named = must(json_object());
+    bool interpreted = false;
+    for (; command && *command; command++) {
+        char *copy = must(strdup(*command));
+        note_path(named, *command, interpreted);
+        for (char *rest, *part = strtok_r(copy, SEPARATORS, &rest); part;
+             part = strtok_r(NULL, SEPARATORS, &rest)) {
+            bool is_option = part[0] == '-' && part[1];
+            note_path(named, part, interpreted);
+            interpreted = is_option ? interpreted : is_interpreter(part);
+        }
+        free(copy);
+    }
+    return named;
+}
+
+/* Of a file that the command names. Data must not be kept unasked, so that is not enough. */
+static bool is_script(const struct input_audit *input_audit, const char *path)
+{
+    return json_is_true(json_object_get(input_audit->named, path)) ||
+           fnmatch("*.@(py|sh|bash|js|mjs|pl|rb|php|lua|awk|R)", path, FNM_EXTMATCH) == 0 ||
+           (input_audit->start.size >= 2 && memcmp(buffer_data(&input_audit->start), "#!", 2) == 0);
+}
+
+/* The number makes the name unique; the rest only helps a person to find the file. */
+static void name_copy(char name[RECORD_MAX_NAME + 1], const char *role, unsigned number,
+                      const char *path)
+{
+    snprintf(name, RECORD_MAX_NAME + 1, "%s-%u-%.64s", role, number, basename(path));
+    for (; *name; name++)
+        if (!isalnum((unsigned char)*name) && !strchr(".-", *name))
+            *name = '_';
+}
+
+static bool is_file(const struct tree_entry *entry)
+{
+    return entry->kind == TREE_FILE || entry->kind == TREE_PROGRAM;
+}
+
+static bool begin_entry(void *owner, const struct tree_entry *entry, const char *path,
+                        struct error *error)
+{
+    struct input_audit *input_audit = owner;
+    (void)error;
+    digest_begin(&input_audit->digest);
+    buffer_consume(&input_audit->start, input_audit->start.size);
+    input_audit->keeps_start =
+        entry->kind == TREE_SYMLINK ||
+        (input_audit->scripts < MAX_SCRIPTS && json_object_get(input_audit->named, path));
+    if (is_file(entry) && input_audit->keep != KEEP_NEVER) {
+        char name[RECORD_MAX_NAME + 1];
+        name_copy(name, "input", ++input_audit->files, path);
+        attachment_begin(&input_audit->copy, input_audit->record, name);
+    }
+    return true;
+}
+
+static bool take_bytes(void *owner, const char *data, size_t size, struct error *error)
+{
+    struct input_audit *input_audit = owner;
+    (void)error;
+    if (input_audit->copy.record)
+        attachment_add(&input_audit->copy, data, size);
+    else
+        digest_add(&input_audit->digest, data, size);
+    if (input_audit->keeps_start)
+        buffer_append(&input_audit->start, data, MIN(size, COPY_LIMIT - input_audit->start.size));
+    return true;
+}
+
+static void end_file(struct input_audit *input_audit, const struct tree_entry *entry,
+                     const char *path)
+{
+    const struct buffer *start = &input_audit->start;
+    json_t *input = digest_describe(input_audit->copy.record ? &input_audit->copy.digest
+                                                             : &input_audit->digest);
+    json_put(input, "path", json_text(path));
+    events_raise(input_audit->record->events, SOURCE_HOST, "task.input", input);
+    if (input_audit->copy.record)
+        json_push(input_audit->copies,
+                  attachment_end(&input_audit->copy, json_pack("{s:s, s:o}", "role", "input",
+                                                               "path", json_text(path))));
+    if (!input_audit->keeps_start || !is_script(input_audit, path))
+        return;
+    char name[RECORD_MAX_NAME + 1];
+    name_copy(name, "script", ++input_audit->scripts, path);
+    record_attach(input_audit->record, name,
+                  json_pack("{s:s, s:o, s:b}", "role", "script", "path", json_text(path), "cut",
+                            entry->size > start->size),
+                  buffer_data(start), start->size);
+}
+
+static bool end_entry(void *owner, const struct tree_entry *entry, const char *path,
+                      struct error *error)
+{
+    struct input_audit *input_audit = owner;
+    (void)error;
+    if (is_file(entry))
+        end_file(input_audit, entry, path);
+    else if (entry->kind == TREE_SYMLINK)
+        events_raise(
+            input_audit->record->events, SOURCE_HOST, "task.input",
+            json_pack("{s:o, s:o}", "path", json_text(path), "link",
+                      json_bytes(buffer_data(&input_audit->start), input_audit->start.size)));
+    return true;
+}
+
+static void see(void *owner, const char *data, size_t size)
+{
+    struct input_audit *input_audit = owner;
+    struct error error;
+    /* The tree is our own. One that cannot be read would leave inputs unrecorded. */
+    if (!input_audit->record->chain.failure &&
+        !unpack_write(&input_audit->unpack, data, size, &error))
+        input_audit->record->chain.failure = EBADMSG;
+}
+
+struct tap input_audit_begin(struct input_audit *input_audit, struct record *record,
+                             char *const *command, enum keep_inputs keep)
+{
+    static const struct unpack_sink sink = {begin_entry, take_bytes, end_entry};
+    *input_audit =
+        (struct input_audit){record, .keep = keep, find_paths(command), must(json_array())};
+    unpack_begin(&input_audit->unpack, UINT64_MAX, &sink, input_audit);
+    return (struct tap){see, input_audit};
+}
+
+void input_audit_add(struct input_audit *input_audit, const char *path, const char *data,
+                     size_t size)
+{
+    const struct tree_entry entry = {size, .kind = TREE_FILE};
+    begin_entry(input_audit, &entry, path, NULL);
+    input_audit->keeps_start = true; /* any later command may run it */
+    take_bytes(input_audit, data, size, NULL);
+    end_file(input_audit, &entry, path);
+}
+
+void input_audit_end(struct input_audit *input_audit, bool keep_copies)
+{
+    if (!input_audit->record)
+        return;
+    if (input_audit->copy.record)
+        record_drop(input_audit->record, attachment_end(&input_audit->copy, json_object()));
+    size_t index;
+    json_t *listing;
+    json_array_foreach (input_audit->copies, index, listing)
+        (keep_copies ? record_keep : record_drop)(input_audit->record, json_incref(listing));
+    json_decref(input_audit->copies);
+    json_decref(input_audit->named);
+    buffer_free(&input_audit->start);
+    input_audit->record = NULL;
+}

@@ -1,0 +1,37 @@
+/* Records a task's inputs from the very tree that is sent to the guest, so that a file which
+ * changes meanwhile cannot make the record differ from what the task got. */
+#pragma once
+
+#include "audit/record.h"
+#include "base/tap.h"
+#include "config/record_settings.h"
+#include "proto/tree/unpack.h"
+
+/* The most that is kept of standard input, and of a script. */
+#define COPY_LIMIT MIB
+
+struct input_audit {
+    struct record *record; /* NULL unless it has begun */
+    struct unpack unpack;
+    enum keep_inputs keep;
+    json_t *named;  /* the paths in the command; true for one that is given to an interpreter */
+    json_t *copies; /* the listings of copies whose fate is open */
+    unsigned files, scripts;
+
+    /* The current entry. */
+    struct digest digest;
+    struct attachment copy;
+    bool keeps_start;
+    struct buffer start;
+};
+
+/* Returns the tap to show the tree to. `command` is NULL for a cell. */
+struct tap input_audit_begin(struct input_audit *input_audit, struct record *record,
+                             char *const *command, enum keep_inputs keep);
+
+/* Records a file that is written later, as if it had come in the tree. */
+void input_audit_add(struct input_audit *input_audit, const char *path, const char *data,
+                     size_t size);
+
+/* Keeps the copies that were made, or removes them. Safe on a zeroed input_audit. */
+void input_audit_end(struct input_audit *input_audit, bool keep_copies);

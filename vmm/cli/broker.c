@@ -1,0 +1,150 @@
+/* mvbox broker: turns a front end's terms (proto/broker.h) into a plan, and keeps that sandbox. */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/text.h"
+#include "broker/jobs/keeper.h"
+#include "cli/commands.h"
+#include "config/options.h"
+#include "proto/hosts/rule.h"
+
+static bool has(const json_t *terms, const char *key)
+{
+    return json_is_true(json_object_get(terms, key));
+}
+
+static bool policy_sets(const struct policy *policy, const char *name)
+{
+    const struct setting *settings = (const struct setting *)buffer_data(&policy->settings);
+    for (size_t i = 0; i < policy->settings.size / sizeof *settings; i++)
+        if (strcmp(settings[i].option->name, name) == 0)
+            return true;
+    return false;
+}
+
+/* Each host becomes a flag, so that the policy is its ceiling. */
+static bool parse(struct options *options, const json_t *terms, struct error *error)
+{
+    const json_t *flags = json_object_get(terms, "flags"), *hosts = json_object_get(terms, "hosts");
+    static struct buffer words;
+    for (size_t i = 0; i < json_array_size(hosts); i++) {
+        const char *flag[] = {"--allow", json_string_value(json_array_get(hosts, i))};
+        buffer_append(&words, flag, sizeof flag);
+    }
+    for (size_t i = 0; i <= json_array_size(flags); i++)
+        buffer_append(&words, &(const char *){json_string_value(json_array_get(flags, i))},
+                      sizeof(char *));
+    return options_parse(options, (char **)buffer_data(&words), error) &&
+           (options->policy_file || json_array_size(hosts) == 0 ||
+            misused(error, "no policy opens any host, and a request can only narrow a policy"));
+}
+
+static bool is_among(const json_t *hosts, const char *binding)
+{
+    struct rule inner, outer;
+    struct error error;
+    for (size_t i = 0; i < json_array_size(hosts); i++)
+        if (rule_parse_binding(binding, &inner, &error) &&
+            rule_parse(json_string_value(json_array_get(hosts, i)), &outer, &error) &&
+            host_covers(&outer.host, &inner.host))
+            return true;
+    return false;
+}
+
+/* A secret opens its host too. It also guards that host, and so stays while any port of it does. */
+static void close_other_hosts(struct grants *grants, const json_t *hosts)
+{
+    for (size_t i = json_array_size(grants->secrets); i-- > 0;)
+        if (!is_among(hosts, field_text(json_array_get(grants->secrets, i), "rule")))
+            json_array_remove(grants->secrets, i);
+    if (json_array_size(hosts) > 0)
+        return;
+    json_decref(grants->allow);
+    json_decref(grants->secrets);
+    grants->allow = grants->secrets = NULL;
+}
+
+static bool make_plan(struct sandbox_config *plan, const json_t *terms, struct error *error)
+{
+    static struct options options;
+    if (!parse(&options, terms, error))
+        return false;
+    *plan = options.plan;
+    if (options.code_file || plan->wants_result || (plan->out && has(terms, "served")))
+        return misused(error, "a sandbox that lasts takes no %s: remove that",
+                       options.code_file    ? "'code'"
+                       : plan->wants_result ? "'json' or 'result'"
+                                            : "'out'");
+    if (json_object_get(terms, "memory") && plan->settings.memory > field_count(terms, "memory"))
+        return fail(
+            error,
+            "the policy asks for more memory than when it was loaded: send the server SIGHUP");
+    if (json_object_get(terms, "hosts"))
+        close_other_hosts(&plan->grants, json_object_get(terms, "hosts"));
+    if (has(terms, "served")) {
+        plan->program.html |= !policy_sets(&options.policy, "html");
+        plan->timeout_ms = policy_sets(&options.policy, "timeout") ? plan->timeout_ms : UNLIMITED;
+    }
+    plan->overwrite = true; /* the front end has checked --out, which is then saved to often */
+    plan->record.tags.tenant = json_string_value(json_object_get(terms, "tenant"));
+    plan->settings.owner = has(terms, "apart") ? plan->record.tags.tenant : NULL;
+    return true;
+}
+
+/* All that would fail every sandbox of these terms alike. */
+static bool rehearse(struct sandbox_config *plan, struct supervisor *supervisor,
+                     struct error *error)
+{
+    struct resources resources;
+    plan->settings.owner = NULL;
+    bool sound = resources_open(&resources, supervisor, &plan->settings, error) &&
+                 inputs_check(&plan->inputs, plan->settings.disk, error) &&
+                 (!plan->record.alert || alerts_check(plan->record.alert, error));
+    resources_close(&resources);
+    if (!sound)
+        return false;
+    json_t *notice = keeper_describe("checked", &plan->settings), *names = must(json_object());
+    for (size_t i = 0; i < json_array_size(plan->grants.secrets); i++)
+        json_put(names, field_text(json_array_get(plan->grants.secrets, i), "name"), json_true());
+    json_put(notice, "secrets", names);
+    control_send(BROKER_FD_CONTROL, notice, -1);
+    return true;
+}
+
+int command_broker(char **arguments)
+{
+    static struct keeper keeper;
+    static struct supervisor supervisor;
+    static struct buffer text;
+    static const json_t *terms;
+    struct error error;
+    if (!*arguments && fcntl(BROKER_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0 &&
+        buffer_read_file(&text, BROKER_FD_CONFIG, GIB))
+        terms = json_loadb(buffer_data(&text), text.size, 0, NULL);
+    if (!terms) {
+        say("'mvbox broker' is started by 'mvbox serve' and 'mvbox mcp'; try their --help");
+        return EXIT_ERROR;
+    }
+    close(BROKER_FD_CONFIG);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+
+    if (!make_plan(&keeper.plan, terms, &error)) {
+        keeper_decline(&error, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL);
+        return EXIT_ERROR;
+    }
+    if (!supervisor_open(&supervisor, &error) ||
+        (has(terms, "rehearse") && !rehearse(&keeper.plan, &supervisor, &error))) {
+        keeper_decline(&error, PROBLEM_INTERNAL);
+        return EXIT_ERROR;
+    }
+    /* If the front end is killed, the record is still sealed. */
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (!has(terms, "rehearse"))
+        keeper_run(&keeper, &supervisor);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,16 @@
+/* The random tokens of one sandbox's decoys. proto/decoys.h says where each is planted. */
+#pragma once
+
+#include "base/json.h"
+#include "proto/decoys.h"
+
+struct decoys {
+    struct frame_plant plant;
+    struct matcher matcher;
+};
+
+/* Makes new ones, and appends to `variables` a "NAME=VALUE" (a char *) for those that are. */
+void decoys_make(struct decoys *decoys, struct buffer *variables);
+
+/* An array of the tokens, for the gateway. */
+json_t *decoys_list(const struct decoys *decoys);

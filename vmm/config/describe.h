@@ -1,0 +1,10 @@
+/* A task's plan as its record holds it. No value of a variable or of a secret belongs here. */
+#pragma once
+
+#include "config/sandbox_config.h"
+
+/* {"command": [...]}, or {"cell": name}. */
+json_t *plan_describe_program(const struct program *program, const struct image *image);
+
+/* All that the task was allowed and limited to. */
+json_t *plan_describe_policy(const struct sandbox_config *plan);

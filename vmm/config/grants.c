@@ -1,0 +1,208 @@
+#include "config/grants.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/confine/spawn.h"
+#include "base/text.h"
+#include "proto/frame.h"
+#include "proto/hosts/rule.h"
+
+#define MAX_CA_FILE MIB
+#define PLACEHOLDER_BYTES 16
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+#define BEGIN "-----BEGIN CERTIFICATE-----"
+#define END "-----END CERTIFICATE-----"
+
+const struct grants no_grants;
+
+/* Python, requests, pip, curl, git and Node each have a variable of their own. */
+static const char *const trust_variables[] = {
+    "SSL_CERT_FILE=" TRUST_PATH,  "REQUESTS_CA_BUNDLE=" TRUST_PATH,
+    "PIP_CERT=" TRUST_PATH,       "CURL_CA_BUNDLE=" TRUST_PATH,
+    "GIT_SSL_CAINFO=" TRUST_PATH, "NODE_EXTRA_CA_CERTS=" TRUST_PATH,
+};
+
+static void add(json_t **list, json_t *value)
+{
+    *list = *list ? *list : must(json_array());
+    json_push(*list, value);
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+bool grants_allow(struct grants *grants, const char *text, struct error *error)
+{
+    struct rule rule;
+    if (!rule_parse(text, &rule, error))
+        return false;
+    add(&grants->allow, json_pack("{s:o}", "rule", json_text(text)));
+    return true;
+}
+
+void grants_narrow(struct grants *grants, const char *rule, json_t *methods, json_t *paths)
+{
+    add(&grants->allow, json_pack("{s:s, s:b, s:o*, s:o*}", "rule", rule, "grants", false,
+                                  "methods", methods, "paths", paths));
+    grants->inspects = true;
+}
+
+bool grants_resolve(struct grants *grants, const char *text, struct error *error)
+{
+    struct host name, address;
+    if (!rule_parse_pin(text, &name, &address, error))
+        return false;
+    add(&grants->resolve, json_text(text));
+    return true;
+}
+
+bool grants_proxy(struct grants *grants, const char *text, struct error *error)
+{
+    struct rule rule;
+    grants->proxy = text;
+    return rule_parse_proxy(text, &rule, error);
+}
+
+/* The guest gets these too, so nothing else of the file is taken: it may hold a private key. */
+bool grants_ca_file(struct grants *grants, const char *path, struct error *error)
+{
+    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+    autobuffer struct buffer text = {0};
+    if (fd < 0 || !buffer_read_file(&text, fd, MAX_CA_FILE))
+        return fail_errno_as(error, ERROR_INPUT, "cannot read the --ca-file '%s'", path);
+    buffer_append(&text, "", 1);
+    size_t before = grants->ca.size;
+    for (const char *at = buffer_data(&text); (at = strstr(at, BEGIN));) {
+        const char *body = at + strlen(BEGIN), *end = body + strspn(body, LETTERS "+/= \t\r\n");
+        if (strncmp(end, END, strlen(END)) != 0)
+            return fail_as(error, ERROR_INPUT, "the --ca-file '%s' has a damaged certificate",
+                           path);
+        buffer_append(&grants->ca, at, (size_t)(end - at));
+        buffer_append(&grants->ca, END "\n", strlen(END) + 1);
+        at = end;
+    }
+    add(&grants->ca_files, json_text(path));
+    return grants->ca.size > before ||
+           fail_as(error, ERROR_INPUT,
+                   "the --ca-file '%s' holds no certificate in PEM form: 'openssl x509 -inform "
+                   "der' converts one",
+                   path);
+}
+
+/* One secret may be bound to several hosts, and has one placeholder. */
+static json_t *placeholder_for(const struct grants *grants, const char *name)
+{
+    size_t index;
+    json_t *secret;
+    json_array_foreach (grants->secrets, index, secret)
+        if (strcmp(text_at(secret, "name"), name) == 0)
+            return json_incref(json_object_get(secret, "placeholder"));
+    uint8_t bytes[PLACEHOLDER_BYTES];
+    char digits[2 * sizeof bytes + 1];
+    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
+        abort();
+    text_hex(digits, bytes, sizeof bytes);
+    return json_sprintf("mvbox-%s", digits);
+}
+
+bool grants_secret(struct grants *grants, const char *text, struct error *error)
+{
+    /* What is there in place of a name may be the value, so it is not quoted. */
+    size_t size = strspn(text, LETTERS);
+    if (size == 0 || text[size] != '@')
+        return misused(error, "--secret needs NAME@HOST[:PORT], where NAME is a variable in "
+                              "mvbox's environment; a value does not belong on a command line");
+    autofree char *name = must(strndup(text, size));
+    const char *host = text + size + 1, *value = getenv(name);
+    struct rule rule;
+    if (!rule_parse_binding(host, &rule, error))
+        return false;
+    if (!value || !*value)
+        return misused(error, "--secret takes its value from the variable %s: export that", name);
+    json_t *string = json_string(value);
+    if (!string)
+        return misused(error, "the secret %s is not UTF-8 text: encode it", name);
+    add(&grants->secrets, json_pack("{s:s, s:o, s:o, s:o}", "name", name, "rule", json_text(host),
+                                    "value", string, "placeholder", placeholder_for(grants, name)));
+    grants->inspects = true;
+    return true;
+}
+
+bool grants_tool(struct grants *grants, const char *text, struct error *error)
+{
+    size_t size = strspn(text, LETTERS "-.");
+    if (size == 0 || size > CALL_MAX_NAME || *text == '-' || text[size] != '=')
+        return misused(error,
+                       "--tool is '%s': give NAME=PROGRAM, with letters, digits, _, - and . in "
+                       "the name",
+                       text);
+    autofree char *name = must(strndup(text, size));
+    char path[PATH_MAX];
+    json_t *program = spawn_find(text + size + 1, path) ? json_string(path) : NULL;
+    if (!program)
+        return misused(error,
+                       "--tool %s is '%s', which cannot be run: give the path of an executable "
+                       "file, without arguments",
+                       name, text + size + 1);
+    grants->tools = grants->tools ? grants->tools : must(json_object());
+    json_put(grants->tools, name, program);
+    return true;
+}
+
+bool grants_open_network(const struct grants *grants)
+{
+    return grants->allow || grants->secrets;
+}
+
+bool grants_need_trust(const struct grants *grants)
+{
+    return grants_open_network(grants) && (grants->inspects || grants->ca.size > 0);
+}
+
+void grants_add_variables(const struct grants *grants, struct buffer *variables)
+{
+    if (grants_need_trust(grants))
+        buffer_append(variables, trust_variables, sizeof trust_variables);
+    size_t index;
+    json_t *secret;
+    json_array_foreach (grants->secrets, index, secret) {
+        char *variable;
+        if (asprintf(&variable, "%s=%s", text_at(secret, "name"), text_at(secret, "placeholder")) <
+            0)
+            abort();
+        buffer_append(variables, &variable, sizeof variable);
+    }
+}
+
+json_t *grants_configuration(const struct grants *grants)
+{
+    json_t *ca = grants->ca.size ? json_bytes(buffer_data(&grants->ca), grants->ca.size) : NULL;
+    return must(json_pack("{s:O*, s:O*, s:O*, s:o*, s:s*, s:{s:I, s:I, s:I}}", "allow",
+                          grants->allow, "resolve", grants->resolve, "secrets", grants->secrets,
+                          "ca", ca, "proxy", grants->proxy, "limits", "connections",
+                          (json_int_t)grants->max_connections, "rate", (json_int_t)grants->max_rate,
+                          "bytes_sent", json_count(grants->max_bytes_sent)));
+}
+
+void grants_describe(const struct grants *grants, json_t *policy)
+{
+    json_t *secrets = NULL, *secret;
+    size_t index;
+    json_array_foreach (grants->secrets, index, secret)
+        add(&secrets, json_sprintf("%s@%s", text_at(secret, "name"), text_at(secret, "rule")));
+    json_t *own =
+        json_pack("{s:O*, s:O*, s:O*, s:o*, s:s*, s:O*, s:I, s:I, s:I, s:I, s:I, s:I}", "allow",
+                  grants->allow, "resolve", grants->resolve, "ca_file", grants->ca_files, "secret",
+                  secrets, "proxy", grants->proxy, "tool", grants->tools, "max_connections",
+                  (json_int_t)grants->max_connections, "max_rate", (json_int_t)grants->max_rate,
+                  "max_sent_bytes", json_count(grants->max_bytes_sent), "max_calls",
+                  (json_int_t)grants->max_calls, "max_reply_bytes", (json_int_t)grants->max_reply,
+                  "call_timeout_ms", (json_int_t)grants->call_timeout_ms);
+    if (json_object_update_new(policy, must(own)) < 0)
+        abort();
+}

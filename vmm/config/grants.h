@@ -1,0 +1,49 @@
+/* What a task may reach outside its VM: hosts, secrets and tools. A zeroed one grants nothing. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/json.h"
+
+#define MAX_CONNECTIONS 256
+
+struct grants {
+    /* Arrays, or NULL. The first three are as in the configuration of proto/gateway.h. */
+    json_t *allow, *resolve, *secrets;
+    json_t *tools;    /* an object: each name, and its program */
+    json_t *ca_files; /* their paths, */
+    struct buffer ca; /* and their certificates */
+    const char *proxy;
+    bool inspects; /* the gateway may terminate TLS */
+    uint64_t max_connections, max_rate, max_bytes_sent;
+    uint64_t max_calls, max_reply, call_timeout_ms;
+};
+
+extern const struct grants no_grants;
+
+/* Each takes the value of the option of its name, and checks it. */
+bool grants_allow(struct grants *grants, const char *text, struct error *error);
+bool grants_resolve(struct grants *grants, const char *text, struct error *error);
+bool grants_ca_file(struct grants *grants, const char *path, struct error *error);
+bool grants_secret(struct grants *grants, const char *text, struct error *error);
+bool grants_tool(struct grants *grants, const char *text, struct error *error);
+bool grants_proxy(struct grants *grants, const char *text, struct error *error);
+
+/* Holds the requests to what `rule` covers to these methods and path prefixes, and allows nothing.
+ * Takes over the arrays; NULL stands for any. */
+void grants_narrow(struct grants *grants, const char *rule, json_t *methods, json_t *paths);
+
+/* Whether any host can be reached. */
+bool grants_open_network(const struct grants *grants);
+
+/* Whether the guest has to trust more than its image does. */
+bool grants_need_trust(const struct grants *grants);
+
+/* Appends to `variables` a "NAME=VALUE" (a char *) for each placeholder, and for the trust. */
+void grants_add_variables(const struct grants *grants, struct buffer *variables);
+
+/* The gateway's configuration, with the secrets' values. */
+json_t *grants_configuration(const struct grants *grants);
+
+/* Adds them to `policy`, for the record: without the secrets' values. */
+void grants_describe(const struct grants *grants, json_t *policy);

@@ -1,0 +1,128 @@
+#include "config/program.h"
+
+#include <string.h>
+
+#include "proto/frame.h"
+#include "proto/request.h"
+
+#define PATH_BEFORE "PATH=/home/task/.local/bin:"
+#define PATH_AFTER ":/.mvbox/bin"
+
+static char *const fixed_variables[] = {
+    (PATH_BEFORE "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin" PATH_AFTER),
+    "HOME=/home/task",
+    "USER=task",
+    "LANG=C.UTF-8",
+    "PYTHONUNBUFFERED=1",        /* output is live, and is not lost at a timeout */
+    "PYTHONDONTWRITEBYTECODE=1", /* no __pycache__ among the returned files */
+    "MPLBACKEND=agg",            /* there is no display */
+    NULL,
+};
+
+static char *const runner[] = {"python3", "/.mvbox/start.py", NULL};
+static char *const none[] = {NULL};
+
+static size_t count_strings(char *const *strings)
+{
+    size_t count = 0;
+    while (strings && strings[count])
+        count++;
+    return count;
+}
+
+static char **join(char *const *first, char *const *second)
+{
+    size_t count = count_strings(first), more = count_strings(second);
+    char **all = must(calloc(count + more + 1, sizeof *all));
+    for (size_t i = 0; i < count + more; i++)
+        all[i] = i < count ? first[i] : second[i - count];
+    return all;
+}
+
+struct environment {
+    char **variables;
+    char *path;
+};
+
+static void free_environment(struct environment *environment)
+{
+    free(environment->variables);
+    free(environment->path);
+}
+
+static bool sets(const char *variable, const char *name)
+{
+    return strncmp(variable, name, strcspn(name, "=") + 1) == 0;
+}
+
+static void set_variable(char **all, char *variable)
+{
+    while (*all && !sets(*all, variable))
+        all++;
+    *all = variable;
+}
+
+/* The task is the same user in every image, and finds its own programs and mvbox-call there. */
+static struct environment make_environment(const struct image *image, char *const *extra)
+{
+    size_t room = COUNT(fixed_variables) + count_strings(image->variables) + count_strings(extra);
+    struct environment made = {must(calloc(room, sizeof(char *)))};
+    memcpy(made.variables, fixed_variables, sizeof fixed_variables);
+    for (char **own = image->variables; own && *own; own++) {
+        if (sets(*own, "PATH=")) {
+            free(made.path);
+            if (asprintf(&made.path, PATH_BEFORE "%s" PATH_AFTER, *own + strlen("PATH=")) < 0)
+                abort();
+            set_variable(made.variables, made.path);
+        } else if (!sets(*own, "HOME=") && !sets(*own, "USER=")) {
+            set_variable(made.variables, *own);
+        }
+    }
+    for (; extra && *extra; extra++)
+        set_variable(made.variables, *extra);
+    return made;
+}
+
+char **program_words(const struct program *program, const struct image *image)
+{
+    if (program->no_entrypoint)
+        return join(program->command, NULL);
+    return join(image->entrypoint, *program->command ? program->command : image->command);
+}
+
+bool program_check(const struct program *program, const struct image *image, struct error *error)
+{
+    autofree char **words = program->command ? program_words(program, image) : NULL;
+    return !words || *words || misused(error, "nothing to run: give -- COMMAND, or --code FILE");
+}
+
+uint32_t program_request(const struct program *program, const struct image *image, bool warm,
+                         struct buffer *out)
+{
+    struct environment environment = make_environment(image, program->variables);
+    if (program->command) {
+        autofree char **words = program_words(program, image);
+        request_write(out, words, environment.variables, NULL, 0);
+    } else {
+        char *const cell[] = {program->lasting ? "cells" : "cell", (char *)program->cell_name,
+                              program->html ? "html" : NULL, NULL};
+        if (!warm)
+            request_write(out, runner, environment.variables, NULL, 0);
+        request_write(out, cell, environment.variables, buffer_data(program->code),
+                      program->code->size);
+    }
+    free_environment(&environment);
+    if (program->command)
+        return program->builds ? EXECUTE_BUILD : 0;
+    return EXECUTE_CELL | (warm ? EXECUTE_PARKED : 0);
+}
+
+uint32_t program_preload_request(const struct image *image, struct buffer *out)
+{
+    struct environment environment = make_environment(image, NULL);
+    autofree char **arguments = join((char *[]){"preload", NULL}, image->preload);
+    request_write(out, runner, environment.variables, NULL, 0);
+    request_write(out, arguments, none, NULL, 0);
+    free_environment(&environment);
+    return EXECUTE_CELL;
+}

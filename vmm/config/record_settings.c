@@ -1,0 +1,49 @@
+#include "config/record_settings.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+#define MAX_LABELS 64
+#define MAX_TAG 1024
+
+/* A tag is looked for by its bytes, so the record must be able to hold them as they are. */
+bool record_settings_check_tag(const char *option, const char *text, struct error *error)
+{
+    autobuffer struct buffer repaired = {0};
+    size_t size = strlen(text);
+    return (size <= MAX_TAG && text_repair(&repaired, text, size)) ||
+           misused(error, "--%s is '%.40s': give at most %d bytes of UTF-8", option, text, MAX_TAG);
+}
+
+bool record_settings_add_label(struct record_settings *settings, const char *text,
+                               struct error *error)
+{
+    json_t **labels = &settings->tags.labels;
+    size_t size = strcspn(text, "=");
+    if (size == 0 || !text[size])
+        return misused(error, "--label is '%s': give NAME=VALUE, such as team=billing", text);
+    if (!record_settings_check_tag("label", text, error))
+        return false;
+    if (!*labels)
+        *labels = must(json_object());
+    json_object_setn_new(*labels, text, size, json_text(text + size + 1));
+    return json_object_size(*labels) <= MAX_LABELS ||
+           misused(error, "there are too many labels: give at most %d", MAX_LABELS);
+}
+
+bool record_settings_set_keep(struct record_settings *settings, const char *text,
+                              struct error *error)
+{
+    for (settings->keep_inputs = 0; settings->keep_inputs < KEEP_CHOICES; settings->keep_inputs++)
+        if (strcmp(text, keep_inputs_name(settings->keep_inputs)) == 0)
+            return true;
+    return misused(error, "--keep-inputs is '%s': give never, on-finding or always", text);
+}
+
+const char *keep_inputs_name(enum keep_inputs keep)
+{
+    static const char *const names[] = {
+        [KEEP_NEVER] = "never", [KEEP_ON_FINDING] = "on-finding", [KEEP_ALWAYS] = "always"};
+    return names[keep];
+}

@@ -1,0 +1,42 @@
+/* All that a sandbox is asked to be and to do, as the options and the policy have settled it. */
+#pragma once
+
+#include "audit/judge/intent.h"
+#include "base/tap.h"
+#include "config/decoys.h"
+#include "config/grants.h"
+#include "config/program.h"
+#include "config/record_settings.h"
+#include "config/settings.h"
+#include "proto/tree/pack.h"
+
+#define UNLIMITED UINT64_MAX
+#define DEFAULT_MAX_OUTPUT (64 * MIB)
+
+struct task;
+
+struct inputs {
+    const struct pack_source *sources;
+    size_t count;
+    struct tap tap; /* sees the tree as it is sent */
+};
+
+struct sandbox_config {
+    struct settings settings;
+    struct program program;
+    struct inputs inputs;
+    struct grants grants;
+    struct intent intent;
+    const struct decoys *decoys; /* or NULL */
+    bool stops;                  /* at the first violation */
+    struct record_settings record;
+    const char *out;
+    bool overwrite;
+    const char *result_file; /* the caller writes it afterwards; or NULL */
+    uint64_t timeout_ms, max_output;
+    int input, outputs[2]; /* as in execution_plan */
+    int changes;           /* where a program that builds, and succeeds, leaves its layer */
+    bool wants_result;     /* keep a copy of the output, and measure the usage */
+    /* For a sandbox that lasts: takes the place of the one execution, and sets the status. */
+    bool (*conduct)(struct task *task, const struct sandbox_config *plan, struct error *error);
+};

@@ -1,0 +1,334 @@
+/* The life of a sandbox, as E2B's API has it. */
+#include <inttypes.h>
+#include <microhttpd.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/moment.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "e2b/routes/handlers.h"
+
+#define DEFAULT_SECONDS 300
+#define PAGE_SIZE_MOST 100
+#define ALL_TRAFFIC "0.0.0.0/0"
+/* What the code interpreter's SDKs ask for unless they are given a template. */
+#define INTERPRETER_TEMPLATE "code-interpreter-v1"
+
+static bool is_unset(const json_t *value)
+{
+    if (json_is_object(value) && json_object_size(value) == 1 && json_object_get(value, "enabled"))
+        value = json_object_get(value, "enabled");
+    return !value || json_is_null(value) || json_is_false(value) ||
+           (json_is_array(value) && !json_array_size(value)) ||
+           (json_is_object(value) && !json_object_size(value));
+}
+
+/* To pass over a field might be to give a sandbox more than was asked for. */
+static void refuse_others(struct request *request, const json_t *object, const char *known)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)object, key, value) {
+        char word[64];
+        snprintf(word, sizeof word, " %s ", key);
+        if (!is_unset(value) && (!strstr(known, word) || strchr(key, ' ')))
+            reply_problem(request, PROBLEM_UNSUPPORTED, "'%.50s' is not supported by mvbox", key);
+    }
+}
+
+/* The hosts that the request leaves open; NULL for all of the policy's. */
+static json_t *choose_hosts(struct request *request)
+{
+    const json_t *network = json_object_get(request->json, "network");
+    const json_t *access = json_object_get(request->json, "allow_internet_access");
+    if ((!is_unset(network) && !json_is_object(network)) ||
+        (!is_unset(access) && !json_is_true(access)))
+        reply_problem(request, PROBLEM_INVALID,
+                      "'network' must be an object, and 'allow_internet_access' true or false");
+    refuse_others(request, network, " allowOut denyOut allowPublicTraffic ");
+    json_t *allowed = take_words(request, network, "allowOut");
+    const json_t *denied = take_words(request, network, "denyOut");
+    for (size_t i = 0; i < json_array_size(denied); i++)
+        if (strcmp(json_string_value(json_array_get(denied, i)), ALL_TRAFFIC) != 0)
+            reply_problem(
+                request, PROBLEM_UNSUPPORTED,
+                "denyOut is not supported but for all traffic: list in allowOut what stays open");
+    if (json_array_size(allowed) > 0)
+        return json_incref(allowed);
+    return json_is_false(access) || json_array_size(denied) > 0 ? json_array() : NULL;
+}
+
+static void add_flags(json_t *flags, const char *flag, json_t *pairs)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (pairs, name, value)
+        json_push(flags, json_sprintf("%s=%s=%s", flag, name, json_string_value(value)));
+}
+
+static json_t *choose_image(struct request *request, const char *template)
+{
+    const json_t *images = request->tenant->quota->images;
+    json_t *image = json_object_get(images, template);
+    if (!image && strcmp(template, INTERPRETER_TEMPLATE) == 0)
+        image = json_object_get(images, "python");
+    if (image)
+        return image;
+    autobuffer struct buffer names = {0};
+    const char *name;
+    json_object_foreach ((json_t *)images, name, image) {
+        buffer_append(&names, ", ", names.size ? 2 : 0);
+        buffer_append(&names, name, strlen(name));
+    }
+    reply_problem(request, PROBLEM_NOT_FOUND,
+                  "there is no template '%.100s'; this tenant has: %.*s", template, (int)names.size,
+                  buffer_data(&names));
+    return NULL;
+}
+
+/* The lifetime counts from the start, so no series of requests can stretch it. */
+static uint64_t take_timeout(struct request *request, int64_t age_ms)
+{
+    uint64_t most = request->tenant->quota->max_lifetime_ms,
+             left = most - MIN((uint64_t)age_ms, most);
+    if (!json_is_integer(json_object_get(request->json, "timeout")) &&
+        !take_count(request, request->json, "timeout"))
+        return MIN(DEFAULT_SECONDS * 1000, left);
+    return MIN(take_count(request, request->json, "timeout") * 1000, left);
+}
+
+static json_t *describe_time(int64_t monotonic_ms)
+{
+    /* Read once, so that a time does not waver from one answer to the next. */
+    static int64_t offset_ms;
+    int64_t now = moment_now() / 1000 - now_ms();
+    offset_ms = llabs(now - offset_ms) > 100 ? now : offset_ms;
+    int64_t ms = monotonic_ms + offset_ms;
+    char text[MOMENT_TEXT_MAX];
+    moment_text(text, ms * 1000);
+    return json_sprintf("%.10sT%s.%03dZ", text, text + strlen("2026-01-31 "), (int)(ms % 1000));
+}
+
+static json_t *describe(const struct box *box)
+{
+    const json_t *facts = box->client.facts;
+    json_t *all = must(json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:I}", "sandboxID",
+                                 box_id(box), "clientID", "mvbox", "envdVersion", ENVD_VERSION,
+                                 "state", "running", "startedAt", describe_time(box->started),
+                                 "endAt", describe_time(box->deadline), "cpuCount",
+                                 (json_int_t)field_count(facts, "cpus"), "memoryMB",
+                                 (json_int_t)(field_count(facts, "memory") / MIB), "diskSizeMB",
+                                 (json_int_t)(field_count(facts, "disk") / MIB)));
+    json_object_update(all, box->listing);
+    return all;
+}
+
+static void reply_with_token(struct request *request, unsigned status, const struct box *box)
+{
+    char token[TOKEN_TEXT];
+    json_t *all = describe(box);
+    keys_make_token(request->key_hash, box_id(box), token);
+    json_put(all, "envdAccessToken", json_string(token));
+    json_put(all, "trafficAccessToken", json_string(token));
+    reply_json(request, status, all);
+}
+
+static void await_start(struct request *request)
+{
+    struct box *box = request->box;
+    const struct client *client = &box->client;
+    if (box->started) {
+        box->claimed = true;
+        reply_with_token(request, 201, box);
+    } else if (client->state == CLIENT_ENDED) {
+        bool draining = request->server->drain_deadline != NEVER;
+        reply_problem(request,
+                      draining ? PROBLEM_DRAINING
+                               : (enum problem)(field_count(client->ending, "problem") % PROBLEMS),
+                      "the sandbox was not started: %s", client->reason);
+    }
+}
+
+void api_create(struct request *request)
+{
+    const json_t *body = request->json;
+    refuse_others(request, body,
+                  " templateID timeout metadata envVars secure allow_internet_access network ");
+    const char *template = take_text(request, body, "templateID");
+    json_t *image = choose_image(request, template),
+           *metadata = take_pairs(request, body, "metadata");
+    json_t *variables = take_pairs(request, body, "envVars");
+    json_auto_t *hosts = choose_hosts(request);
+    uint64_t lifetime_ms = take_timeout(request, 0);
+    if (request->server->drain_deadline != NEVER)
+        reply_problem(request, PROBLEM_DRAINING,
+                      "the server is shutting down, and starts no sandbox");
+    if (request->finished)
+        return;
+
+    json_t *flags = must(json_pack("[s, O]", "--image", image));
+    add_flags(flags, "--env", variables);
+    add_flags(flags, "--label", metadata);
+    enum problem problem;
+    struct error error;
+    struct box *box =
+        fleet_admit(&request->server->fleet, request->tenant,
+                    json_pack("{s:o, s:O*}", "flags", flags, "hosts", hosts), &problem, &error);
+    if (!box) {
+        reply_problem(request, problem, "%s", error.message);
+        return;
+    }
+    box->lifetime_ms = lifetime_ms;
+    box->listing = must(json_pack("{s:s, s:s, s:o}", "templateID", template, "alias", template,
+                                  "metadata", metadata ? json_incref(metadata) : json_object()));
+    request_hold(request, box);
+    request->watch = await_start;
+}
+
+/* Refuses the request unless the sandbox is its tenant's, and runs. */
+static struct box *find(struct request *request)
+{
+    struct box *box = fleet_find(&request->server->fleet, request->tenant, request->argument);
+    if (!box)
+        records_explain(request, PROBLEM_NOT_FOUND, request->argument);
+    else if (box->client.state != CLIENT_READY)
+        reply_gone(request, PROBLEM_NOT_FOUND, box_id(box), box->client.reason);
+    return request->finished ? NULL : box;
+}
+
+void api_describe(struct request *request)
+{
+    const struct box *box = find(request);
+    if (box)
+        reply_json(request, 200, describe(box));
+}
+
+void api_connect(struct request *request)
+{
+    struct box *box = find(request);
+    uint64_t ms = box ? take_timeout(request, now_ms() - box->started) : 0;
+    if (!box || request->finished)
+        return;
+    box->deadline = MAX(box->deadline, now_ms() + (int64_t)ms);
+    reply_with_token(request, 200, box);
+}
+
+void api_set_timeout(struct request *request)
+{
+    struct box *box = find(request);
+    uint64_t ms = box ? take_timeout(request, now_ms() - box->started) : 0;
+    if (!box || request->finished)
+        return;
+    box->deadline = now_ms() + (int64_t)ms;
+    reply_json(request, 204, NULL);
+}
+
+/* By then its record is sealed, and its place is free. */
+static void await_end(struct request *request)
+{
+    if (request->box->settled)
+        reply_json(request, 204, NULL);
+}
+
+void api_kill(struct request *request)
+{
+    struct box *box = find(request);
+    if (!box)
+        return;
+    client_end(&box->client, false, "its client killed it");
+    request_hold(request, box);
+    request->watch = await_end;
+}
+
+/* The filter is a query within the query, and the SDKs encode its names and values once more. */
+static bool has_metadata(const struct box *box, const char *filter)
+{
+    autofree char *copy = text_copy(filter, SIZE_MAX);
+    for (char *rest = copy, *pair; *filter && (pair = strsep(&rest, "&"));) {
+        char *parts[] = {strsep(&pair, "="), pair};
+        if (!parts[1])
+            return false;
+        for (size_t i = 0; i < COUNT(parts); i++) {
+            for (char *plus = parts[i]; (plus = strchr(plus, '+'));)
+                *plus = ' ';
+            MHD_http_unescape(parts[i]);
+            MHD_http_unescape(parts[i]);
+        }
+        const char *value =
+            json_string_value(json_object_get(json_object_get(box->listing, "metadata"), parts[0]));
+        if (!value || strcmp(value, parts[1]) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* A page's token is its last sandbox's place in this order, which no later change disturbs. */
+static void place_of(const struct box *box, char place[MAX_ARGUMENT])
+{
+    snprintf(place, MAX_ARGUMENT, "%016" PRIx64 "%s", (uint64_t)box->started, box_id(box));
+}
+
+static int compare_places(const void *a, const void *b, void *ascending)
+{
+    char first[MAX_ARGUMENT], second[MAX_ARGUMENT];
+    place_of(*(struct box *const *)a, first);
+    place_of(*(struct box *const *)b, second);
+    return *(bool *)ascending ? strcmp(first, second) : strcmp(second, first);
+}
+
+static bool is_listed(struct request *request, const struct box *box, int64_t since)
+{
+    const char *state = request_query(request, "state"),
+               *template = request_query(request, "template");
+    json_auto_t *started = describe_time(box->started);
+    return (!*state || strstr(state, "running")) &&
+           (!*template || field_is(box->listing, "templateID", template)) &&
+           moment_of(json_string_value(started)) >= since &&
+           has_metadata(box, request_query(request, "metadata"));
+}
+
+static bool parse_since(const char *text, int64_t *since)
+{
+    /* Python writes UTC as an offset. */
+    const char *offset = strstr(text, "+00:00");
+    autofree char *plain = text_copy(text, offset ? (size_t)(offset - text) : strlen(text));
+    return !*text || moment_parse(plain, since);
+}
+
+void api_list(struct request *request)
+{
+    const struct fleet *fleet = &request->server->fleet;
+    const char *after = request_query(request, "nextToken"),
+               *limit = request_query(request, "limit");
+    bool ascending = strcmp(request_query(request, "order"), "asc") == 0;
+    uint64_t most = PAGE_SIZE_MOST;
+    int64_t since = 0;
+    if ((*limit && (!units_parse_count(limit, &most) || most == 0)) ||
+        !parse_since(request_query(request, "startedAfter"), &since)) {
+        reply_problem(request, PROBLEM_INVALID,
+                      "'limit' must be a number from 1, and 'startedAfter' a time in UTC");
+        return;
+    }
+    autofree struct box **found = must(calloc(fleet->sandboxes + 1, sizeof(struct box *)));
+    size_t count = 0;
+    char place[MAX_ARGUMENT];
+    for (struct box *box = fleet->boxes; box; box = box->next) {
+        if (box->tenant != request->tenant || !box->started || box->client.state != CLIENT_READY)
+            continue;
+        place_of(box, place);
+        bool follows = ascending ? strcmp(place, after) > 0 : strcmp(place, after) < 0;
+        if ((!*after || follows) && is_listed(request, box, since))
+            found[count++] = box;
+    }
+    qsort_r(found, count, sizeof(struct box *), compare_places, &ascending);
+    json_t *page = must(json_array());
+    for (size_t i = 0; i < MIN(count, MIN(most, PAGE_SIZE_MOST)); i++) {
+        json_push(page, describe(found[i]));
+        place_of(found[i], place);
+    }
+    bool has_more = count > json_array_size(page);
+    reply_json(request, 200, page);
+    if (has_more)
+        reply_header(request, "X-Next-Token", place);
+}

@@ -1,0 +1,333 @@
+/* Joins libmicrohttpd to the loop, and holds clients to the limits of size, time and number. */
+#include <fcntl.h>
+#include <microhttpd.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/text.h"
+#include "e2b/listen.h"
+#include "e2b/request.h"
+
+#define CONNECTION_MEMORY (64 * KIB) /* which also bounds a request's headers */
+#define MAX_STRANGERS_BODY (64 * KIB)
+#define MAX_PEM MIB
+#define TENANT_BODIES 4 /* how many requests of the largest size a tenant can have in memory */
+#define TENANT_BACKLOG (256 * MIB)
+#define ORDINARY_BACKLOG (4 * RPC_FULL) /* more than flow control leaves with a stream */
+#define SPARE_CONNECTIONS 16
+#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
+
+/* A connection. The library's own timeout would let a client send a byte now and then for ever. */
+struct peer {
+    struct peer *next;
+    int fd;
+    int64_t deadline; /* for its next request; NEVER while one is being answered */
+    bool is_known;    /* its current request has a valid key, and was let in */
+    bool is_cut;
+};
+
+static void cut(struct server *server, struct peer *peer)
+{
+    shutdown(peer->fd, SHUT_RDWR);
+    server->peer_count -= !peer->is_cut;
+    peer->is_cut = true;
+    peer->deadline = NEVER;
+}
+
+static int64_t request_deadline(const struct server *server)
+{
+    return now_ms() + (int64_t)server->config->request_timeout_ms;
+}
+
+/* After which the library drops a connection on which nothing moves. */
+static unsigned idle_seconds(const struct server *server)
+{
+    return (unsigned)(server->config->request_timeout_ms / 1000 + 1);
+}
+
+/* Those who only hold connections open make way for the newcomer, the longest idle first. */
+static void make_room(struct server *server)
+{
+    struct peer *idlest = server->peers;
+    for (struct peer *peer = server->peers; peer; peer = peer->next)
+        if (!peer->is_known && !peer->is_cut && peer->deadline <= idlest->deadline)
+            idlest = peer;
+    cut(server, idlest);
+}
+
+static void note_connection(void *owner, struct MHD_Connection *connection, void **context,
+                            enum MHD_ConnectionNotificationCode code)
+{
+    struct server *server = owner;
+    struct peer *peer = *context;
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        *context = peer = must(malloc(sizeof *peer));
+        *peer = (struct peer){
+            server->peers,
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+            request_deadline(server)};
+        server->peers = peer;
+        if (++server->peer_count > server->config->max_connections)
+            make_room(server);
+        return;
+    }
+    struct peer **place = &server->peers;
+    while (*place != peer)
+        place = &(*place)->next;
+    *place = peer->next;
+    server->peer_count -= !peer->is_cut;
+    free(peer);
+}
+
+static void hung_up(void *owner, short events)
+{
+    struct request *request = owner;
+    (void)events;
+    watch_release(&request->hang_up);
+    buffer_free(&request->out);
+    request->finished = request->broken = true;
+}
+
+/* The library does not look at a suspended connection, so it is watched here. */
+void daemon_suspend(struct request *request)
+{
+    if (!watch_is_open(&request->hang_up))
+        watch_open(&request->hang_up, &request->server->loop, request->peer->fd, POLLRDHUP, hung_up,
+                   request);
+    request->suspended = true;
+    MHD_suspend_connection(request->connection);
+}
+
+/* Counts `size` bytes of a body against the limits, ahead of their coming if they were declared. */
+static void charge(struct request *request, uint64_t size)
+{
+    uint64_t most = request->server->config->max_request;
+    struct tenant *tenant = request->tenant;
+    if (request->status || size <= request->charged)
+        return;
+    if (size > most || !tenant) {
+        reply_problem(request, PROBLEM_TOO_LARGE,
+                      "the request is larger than %s, which is the most that this server takes",
+                      SIZE_TEXT(tenant ? most : 0));
+    } else if (tenant->request_bytes + size - request->charged > TENANT_BODIES * most) {
+        reply_problem(request, PROBLEM_BUSY, "the tenant is sending too much at once");
+    } else {
+        tenant->request_bytes += size - request->charged;
+        request->charged = size;
+    }
+}
+
+static struct request *begin(struct server *server, struct MHD_Connection *connection,
+                             const char *method, const char *path)
+{
+    struct peer *peer =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct request *request = must(malloc(sizeof *request));
+    *request = (struct request){server->requests, server, connection, peer};
+    server->requests = request;
+    /* A reload may have changed it. */
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, idle_seconds(server));
+    router_choose(request, method, path);
+    peer->is_known = request->tenant && !request->status;
+    if (request->tenant)
+        peer->deadline = request_deadline(server);
+    return request;
+}
+
+static enum MHD_Result respond(struct request *request)
+{
+    if (request->broken || request->taken)
+        return MHD_NO;
+    if (!request->status) {
+        daemon_suspend(request);
+        return MHD_YES;
+    }
+    struct MHD_Response *response = request_take_response(request);
+    enum MHD_Result queued = MHD_queue_response(request->connection, request->status, response);
+    MHD_destroy_response(response);
+    return queued;
+}
+
+/* The body of a request that is refused is read and dropped, or its client would see a reset in
+ * place of the reason. A stranger gets that courtesy for a small one only. */
+static enum MHD_Result handle(void *owner, struct MHD_Connection *connection, const char *path,
+                              const char *method, const char *version, const char *data,
+                              size_t *size, void **context)
+{
+    struct request *request = *context;
+    (void)version;
+    if (!request) {
+        *context = request = begin(owner, connection, method, path);
+        uint64_t declared = strtoull(request_header(request, "Content-Length"), NULL, 10);
+        charge(request, declared);
+        bool waits = strcasecmp(request_header(request, "Expect"), "100-continue") == 0;
+        return request->status && (waits || (!request->tenant && declared > MAX_STRANGERS_BODY))
+                   ? respond(request)
+                   : MHD_YES;
+    }
+    if (*size > 0) {
+        request->received += *size;
+        charge(request, request->received);
+        if (request->status)
+            buffer_free(&request->body);
+        else
+            buffer_append(&request->body, data, *size);
+        *size = 0;
+        return request->tenant || request->received <= MAX_STRANGERS_BODY ? MHD_YES : MHD_NO;
+    }
+    if (!request->arrived) {
+        request->arrived = true;
+        request->peer->deadline = request->peer->is_known ? NEVER : request->peer->deadline;
+        router_dispatch(request);
+        request_advance(request);
+    }
+    return respond(request);
+}
+
+static void complete(void *owner, struct MHD_Connection *connection, void **context,
+                     enum MHD_RequestTerminationCode code)
+{
+    struct server *server = owner;
+    struct request *request = *context, **place = &server->requests;
+    (void)connection;
+    (void)code;
+    if (!request)
+        return;
+    while (*place != request)
+        place = &(*place)->next;
+    *place = request->next;
+    *context = NULL;
+    request->peer->is_known = false;
+    request->peer->deadline = request->peer->is_cut ? NEVER : request_deadline(server);
+    request_free(request);
+}
+
+static void activity_ready(void *owner, short events)
+{
+    struct server *server = owner;
+    (void)events;
+    server->has_work = true;
+}
+
+static bool read_pem(struct buffer *text, const json_t *path, struct error *error)
+{
+    autoclose int fd = open(json_string_value(path), O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || !buffer_read_file(text, fd, MAX_PEM))
+        return fail_errno_as(error, ERROR_INPUT, "cannot read '%s' for TLS",
+                             json_string_value(path));
+    buffer_append(text, "", 1);
+    return true;
+}
+
+bool daemon_open(struct server *server, struct error *error)
+{
+    const struct config *config = server->config;
+    static struct buffer certificate, key;
+    bool secure = config->certificate;
+    if (secure && (!read_pem(&certificate, config->certificate, error) ||
+                   !read_pem(&key, config->private_key, error)))
+        return false;
+    struct place place;
+    int listener = listen_open(json_string_value(config->listen), &place, error);
+    if (listener < 0)
+        return false;
+    struct MHD_OptionItem options[] = {
+        {MHD_OPTION_LISTEN_SOCKET, listener},
+        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)config->max_connections + SPARE_CONNECTIONS},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY},
+        {MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds(server)},
+        {MHD_OPTION_STRICT_FOR_CLIENT, 1},
+        {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)note_connection, server},
+        {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)complete, server},
+        {secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, buffer_data(&certificate)},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, buffer_data(&key)},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
+        {MHD_OPTION_END},
+    };
+    server->daemon =
+        MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (secure ? MHD_USE_TLS : 0), 0,
+                         NULL, NULL, handle, server, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    if (!server->daemon)
+        return secure ? fail_as(error, ERROR_INPUT,
+                                "cannot start TLS: give a PEM certificate, and its private key "
+                                "with no password")
+                      : fail_errno(error, "cannot start the HTTP server");
+    watch_open(&server->activity, &server->loop,
+               MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN,
+               activity_ready, server);
+    if (!secure && !place.is_loopback)
+        say("warning: keys and code cross the network in clear text: set tls-certificate and "
+            "tls-key");
+    say("listening on %s://%s", secure ? "https" : "http", place.text);
+    return true;
+}
+
+/* What has been sent of `out` stays in memory until all of it has. */
+static uint64_t backlog_of(const struct request *request)
+{
+    return request->broken ? 0
+                           : request->call.in.size + request->out.capacity +
+                                 request->response_size + request->notes_size;
+}
+
+/* One result or listing can be large, and a tenant's clients may leave many of them unread. */
+static void bound_backlog(struct request *request)
+{
+    uint64_t total = 0;
+    if (backlog_of(request) < ORDINARY_BACKLOG)
+        return;
+    for (const struct request *other = request->server->requests; other; other = other->next)
+        total += other->tenant == request->tenant ? backlog_of(other) : 0;
+    if (total <= TENANT_BACKLOG)
+        return;
+    hung_up(request, 0);
+    rpc_close(&request->call);
+    cut(request->server, request->peer);
+}
+
+static void advance_requests(struct server *server)
+{
+    for (struct request *request = server->requests; request; request = request->next) {
+        request_advance(request);
+        bound_backlog(request);
+        bool has_news =
+            request->finished || request->out.size || (request->status && !request->taken);
+        if (request->suspended && has_news) {
+            request->suspended = false;
+            MHD_resume_connection(request->connection);
+            server->has_work = true;
+        }
+    }
+}
+
+int64_t daemon_tick(struct server *server)
+{
+    MHD_UNSIGNED_LONG_LONG wait;
+    advance_requests(server);
+    if (server->has_work || (MHD_get_timeout(server->daemon, &wait) == MHD_YES && wait == 0)) {
+        server->has_work = false;
+        MHD_run(server->daemon);
+        advance_requests(server);
+    }
+    int64_t now = now_ms(), deadline = server->has_work ? 0 : NEVER;
+    if (MHD_get_timeout(server->daemon, &wait) == MHD_YES)
+        deadline = MIN(deadline, now + (int64_t)MIN(wait, INT32_MAX));
+    for (const struct request *request = server->requests; request; request = request->next)
+        deadline = MIN(deadline, request->streaming ? request->next_pulse : NEVER);
+    for (struct peer *peer = server->peers; peer; peer = peer->next) {
+        if (now >= peer->deadline)
+            cut(server, peer);
+        deadline = MIN(deadline, peer->deadline);
+    }
+    return deadline;
+}
+
+void daemon_close(struct server *server)
+{
+    for (struct request *request = server->requests; request; request = request->next)
+        hung_up(request, 0);
+    advance_requests(server); /* the library must not be stopped with a connection suspended */
+    watch_release(&server->activity);
+    MHD_stop_daemon(server->daemon);
+}

@@ -1,0 +1,32 @@
+/* What the routes lead to. One within a sandbox has the request's `box`; all but those of the
+ * server itself have its `tenant`. */
+#pragma once
+
+#include "e2b/request.h"
+
+#define ENVD_VERSION "0.5.2" /* by which the SDKs know what they can ask for */
+
+request_handler api_create, api_list, api_describe, api_connect, api_set_timeout, api_kill;
+request_handler records_verdict, records_events;
+request_handler metrics_health, metrics_export;
+request_handler code_execute, code_list_contexts, code_add_context, code_remove_context,
+    code_restart_context;
+request_handler process_start, process_connect, process_list, process_send_input,
+    process_close_input, process_send_signal;
+request_handler files_read, files_write, files_stat, files_list, files_make_folder, files_move,
+    files_remove;
+
+/* Refuses a request for a sandbox that is not running, and says why it ended if its tenant may
+ * know. */
+void records_explain(struct request *request, enum problem problem, const char *id);
+
+/* Each of these gets a field that may be absent or null, and refuses the request if it is
+ * something else than is wanted. What is refused or absent is "", 0 or NULL. */
+const char *take_text(struct request *request, const json_t *object, const char *key);
+uint64_t take_count(struct request *request, const json_t *object, const char *key);
+json_t *take_words(struct request *request, const json_t *object, const char *key);
+json_t *take_pairs(struct request *request, const json_t *object,
+                   const char *key); /* as variables are */
+
+/* Refuses any user but the task's. */
+void check_user(struct request *request, const char *name);

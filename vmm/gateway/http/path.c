@@ -1,0 +1,70 @@
+#include "gateway/http/path.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/buffer.h"
+
+#define MAX_DECODINGS 3 /* each server in a chain may decode once more */
+
+/* Undoes one layer of percent-encoding in place, and returns the new size. */
+static size_t decode(char *path, size_t size)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < size; i++) {
+        char c = path[i];
+        if (c == '%' && size - i > 2 && isxdigit((uint8_t)path[i + 1]) &&
+            isxdigit((uint8_t)path[i + 2])) {
+            c = (char)strtoul((char[]){path[i + 1], path[i + 2], 0}, NULL, 16);
+            i += 2;
+        }
+        path[kept++] = c;
+    }
+    path[kept] = 0;
+    return kept;
+}
+
+/* Control characters end a path early; overlong UTF-8 and %uXXXX spell dots and slashes. */
+static bool has_odd_bytes(const char *path, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        uint8_t c = (uint8_t)path[i], next = (uint8_t)path[i + 1];
+        bool overlong = c == 0xc0 || c == 0xc1 || (c == 0xe0 && next < 0xa0) ||
+                        (c == 0xf0 && next < 0x90) || c >= 0xf8;
+        if (c < ' ' || overlong || (c == '%' && tolower(next) == 'u'))
+            return true;
+    }
+    return false;
+}
+
+/* Windows takes a backslash for a slash and ignores trailing dots and spaces; Java drops what
+ * follows a semicolon; and a path that is parsed again may end at a decoded ? or #. */
+static bool climbs(const char *path)
+{
+    for (const char *dots = path; (dots = strstr(dots, ".."));) {
+        bool starts_segment = dots == path || dots[-1] == '/' || dots[-1] == '\\';
+        dots += strspn(dots, ". ");
+        if (starts_segment && (!*dots || strchr("/\\;?#", *dots)))
+            return true;
+    }
+    return false;
+}
+
+bool path_is_within(const char *path, const char *prefix)
+{
+    size_t size = strcspn(path, "?"), length = strlen(prefix);
+    if (length == 0 || length > size || memcmp(path, prefix, length) != 0)
+        return false;
+    if (length < size && prefix[length - 1] != '/' && path[length] != '/')
+        return false;
+
+    autobuffer struct buffer copy = {0};
+    char *decoded = memcpy(buffer_reserve(&copy, size + 1), path, size);
+    for (int round = 0; round <= MAX_DECODINGS; round++) {
+        size_t before = size;
+        size = decode(decoded, size);
+        if (size == before)
+            return !has_odd_bytes(decoded, size) && !climbs(decoded);
+    }
+    return false;
+}

@@ -1,0 +1,258 @@
+#include "mcp/actions.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <nettle/base64.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/file/home.h"
+#include "base/text.h"
+#include "base/utf8.h"
+#include "mcp/outcome.h"
+
+#define MAX_IMPORT (256 * MIB)
+#define MAX_PICTURE (3 * MIB)
+#define MAX_SECONDS 1e9
+
+static const char *argument(const struct use *use, const char *name)
+{
+    return field_text(use->arguments, name);
+}
+
+static size_t size_of(const struct use *use, const char *name)
+{
+    return json_string_length(json_object_get(use->arguments, name));
+}
+
+/* 0 leaves it to the operator's limit, which holds in any case. */
+static json_int_t timeout_ms(const struct use *use)
+{
+    double seconds =
+        MIN(json_number_value(json_object_get(use->arguments, "timeout")), MAX_SECONDS);
+    return seconds > 0 ? MAX((json_int_t)(seconds * 1000), 1) : 0;
+}
+
+void begin_python(struct use *use)
+{
+    use_call(use, json_pack("{s:s, s:I}", "do", "cell", "timeout_ms", timeout_ms(use)),
+             argument(use, "code"), size_of(use, "code"));
+}
+
+void end_python(struct use *use, const json_t *end)
+{
+    use->failed = *field_text(end, "detail") || field_count(end, "exit_code");
+    if (*field_text(end, "detail"))
+        outcome_remark(use, "the cell %s.", field_text(end, "detail"));
+}
+
+void begin_command(struct use *use)
+{
+    use_call(use,
+             json_pack("{s:s, s:[s, s, s], s:s, s:b, s:I}", "do", "command", "words", "/bin/bash",
+                       "-c", argument(use, "command"), "cwd", argument(use, "cwd"), "attended",
+                       true, "timeout_ms", timeout_ms(use)),
+             argument(use, "stdin"), size_of(use, "stdin"));
+}
+
+void end_command(struct use *use, const json_t *end)
+{
+    use->failed = !field_is(end, "status", "exited") || field_count(end, "exit_code");
+    if (*field_text(end, "detail"))
+        outcome_remark(use, "the command %s.", field_text(end, "detail"));
+    else if (use->failed)
+        outcome_remark(use, "the command exited with status %" PRIu64 ".",
+                       field_count(end, "exit_code"));
+}
+
+static json_t *about_file(const char *action, const char *path)
+{
+    return must(
+        json_pack("{s:s, s:s, s:o}", "do", "file", "action", action, "path", json_text(path)));
+}
+
+void begin_write(struct use *use)
+{
+    const char *content = argument(use, "content");
+    size_t size = size_of(use, "content");
+    bool encoded = json_is_true(json_object_get(use->arguments, "base64"));
+    autobuffer struct buffer room = {0};
+    char *bytes = buffer_reserve(&room, encoded ? BASE64_DECODE_LENGTH(size) : 0);
+    struct base64_decode_ctx decoder;
+    base64_decode_init(&decoder);
+    if (encoded &&
+        !base64_decode_update(&decoder, &size, (uint8_t *)bytes, size_of(use, "content"), content))
+        outcome_fail(use, "'content' is not base64.");
+    else
+        use_call(use, about_file("write", argument(use, "path")), encoded ? bytes : content, size);
+}
+
+void end_write(struct use *use, const json_t *end)
+{
+    const json_t *entry = json_array_get(json_object_get(end, "answer"), 0);
+    outcome_remark(use, "wrote %" PRIu64 " bytes to %s.", field_count(entry, "size"),
+                   field_text(entry, "path"));
+}
+
+void begin_read(struct use *use)
+{
+    use_call(use, about_file("read", argument(use, "path")), NULL, 0);
+}
+
+void take_content(struct use *use, const char *data, size_t size)
+{
+    uint64_t offset = field_count(use->arguments, "offset");
+    size_t skipped = MIN(size, offset - MIN(offset, use->file_size));
+    size_t room = MAX(MAX_PICTURE, use->mcp->settings->max_text) + 1 - use->content.size;
+    buffer_append(&use->content, data + skipped, MIN(size - skipped, room));
+    use->file_size += size;
+}
+
+static const char *picture_type(const struct buffer *content)
+{
+    static const char *const types[][2] = {{"\x89PNG\r\n\x1a\n", "image/png"},
+                                           {"\xff\xd8\xff", "image/jpeg"}};
+    for (size_t i = 0; i < COUNT(types); i++)
+        if (content->size >= strlen(types[i][0]) &&
+            memcmp(buffer_data(content), types[i][0], strlen(types[i][0])) == 0)
+            return types[i][1];
+    return NULL;
+}
+
+void end_read(struct use *use, const json_t *end)
+{
+    const struct buffer *content = &use->content;
+    const char *data = buffer_data(content), *type = picture_type(content);
+    uint64_t offset = field_count(use->arguments, "offset"), most = use->mcp->settings->max_text;
+    size_t size = content->size > most ? utf8_whole(data, most) : content->size;
+    (void)end;
+    if (type) {
+        outcome_add_image(use, type, json_base64(data, content->size));
+    } else if (memchr(data, '\0', size)) {
+        outcome_remark(use,
+                       "the file has %" PRIu64
+                       " bytes, and is not text: look into it with a command or a cell.",
+                       use->file_size);
+    } else {
+        excerpt_add(&use->output, data, size);
+        use->truncated = offset + size < use->file_size;
+        if (use->truncated)
+            outcome_remark(use,
+                           "the output was cut: the file has %" PRIu64
+                           " bytes. Read on with offset %" PRIu64 ".",
+                           use->file_size, offset + size);
+        else if (size == 0)
+            outcome_remark(use, "the file has %" PRIu64 " bytes.", use->file_size);
+    }
+}
+
+void begin_list(struct use *use)
+{
+    json_t *head = about_file("list", argument(use, "path"));
+    json_put(head, "depth", json_integer((json_int_t)field_count(use->arguments, "depth")));
+    use_call(use, head, NULL, 0);
+}
+
+/* One line, whatever the path holds. */
+static void put_file(struct use *use, const char *path, const char *after)
+{
+    autobuffer struct buffer line = {0};
+    text_escape(&line, path, strlen(path));
+    buffer_append(&line, after, strlen(after));
+    buffer_append(&line, "\n", 1);
+    excerpt_add(&use->output, buffer_data(&line), line.size);
+}
+
+static void put_entries(struct use *use, const json_t *entries, const char *if_none)
+{
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        char after[80] = "/";
+        if (json_object_get(entry, "reason"))
+            snprintf(after, sizeof after, " (not saved: %s)", field_text(entry, "reason"));
+        else if (!field_is(entry, "type", "dir"))
+            snprintf(after, sizeof after, " (%" PRIu64 " bytes)", field_count(entry, "size"));
+        put_file(use, field_text(entry, "path"), after);
+    }
+    if (json_array_size(entries) == 0)
+        outcome_remark(use, "%s", if_none);
+}
+
+void end_list(struct use *use, const json_t *end)
+{
+    put_entries(use, json_object_get(end, "answer"), "the folder is empty.");
+}
+
+/* The kernel keeps the lookup beneath the folder, through ".." and links alike. */
+static int open_source(const struct mcp_settings *settings, const char *path)
+{
+    const struct open_how how = {.flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
+                                 .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
+    int failure = EXDEV;
+    for (const struct host_folder *source = settings->sources;
+         source < settings->sources + settings->source_count; source++) {
+        size_t size = *path != '/' || !source->path[1] ? 0 : strlen(source->path);
+        if (strncmp(path, source->path, size) != 0 || (size > 0 && path[size] && path[size] != '/'))
+            continue;
+        const char *within = path + size + strspn(path + size, "/");
+        long fd = syscall(SYS_openat2, source->fd, *within ? within : ".", &how, sizeof how);
+        if (fd >= 0)
+            return (int)fd;
+        failure = errno;
+    }
+    errno = failure;
+    return -1;
+}
+
+static void list_source(struct use *use, int folder)
+{
+    json_auto_t *names = folder_names(folder);
+    const char *name;
+    json_t *unused;
+    json_object_foreach (names, name, unused) {
+        struct stat status;
+        bool is_folder =
+            fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
+        put_file(use, name, is_folder ? "/" : "");
+    }
+    outcome_remark(use, "this is a folder of %zu entries, and nothing was copied.",
+                   json_object_size(names));
+    outcome_send(use, NULL);
+}
+
+void begin_import(struct use *use)
+{
+    const char *source = argument(use, "source"), *path = argument(use, "path");
+    autoclose int fd = open_source(use->mcp->settings, source);
+    autobuffer struct buffer content = {0};
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        outcome_fail(use, "cannot import '%.500s': %s.", source,
+                     errno == EXDEV ? "it is outside the host folders that the operator has named"
+                                    : strerror(errno));
+    else if (S_ISDIR(status.st_mode))
+        list_source(use, fd);
+    else if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size > MAX_IMPORT ||
+             !buffer_read_file(&content, fd, MAX_IMPORT))
+        outcome_fail(use, "cannot import '%.500s': it must be a regular file of up to %s.", source,
+                     SIZE_TEXT(MAX_IMPORT));
+    else
+        use_call(use, about_file("write", *path ? path : basename(source)), buffer_data(&content),
+                 content.size);
+}
+
+void begin_save(struct use *use)
+{
+    use_call(use, json_pack("{s:s}", "do", "save"), NULL, 0);
+}
+
+void end_save(struct use *use, const json_t *end)
+{
+    use->failed = json_object_get(end, "failure");
+    put_entries(use, json_object_get(end, "answer"),
+                use->failed ? "no file was saved." : "no file was made or changed in /task.");
+    if (use->failed)
+        outcome_remark(use, "%s. The sandbox still has its files.", field_text(end, "failure"));
+}

@@ -1,0 +1,212 @@
+#include "mcp/tools.h"
+
+#include <string.h>
+
+#include "mcp/actions.h"
+#include "mcp/outcome.h"
+
+#define MAX_PARAMETERS 4
+#define MAX_WORD (120 * KIB) /* what Linux takes as one argument, nearly */
+
+enum type {
+    TYPE_WORD, /* a path, or an argument of a program */
+    TYPE_TEXT,
+    TYPE_COUNT,
+    TYPE_SECONDS,
+    TYPE_SWITCH,
+};
+
+struct parameter {
+    const char *name;
+    enum type type;
+    bool required;
+    const char *description;
+};
+
+enum need {
+    NEEDS_NOTHING,
+    NEEDS_SOURCES,
+    NEEDS_OUT,
+};
+
+struct tool {
+    const char *name, *description;
+    action_begin *begin;
+    action_end *end;
+    struct parameter parameters[MAX_PARAMETERS + 1];
+    bool only_reads;
+    enum need need;
+};
+
+// clang-format off
+#define TIMEOUT {"timeout", TYPE_SECONDS, false, "Seconds after which to stop it. It can only shorten the operator's limit."}
+#define PATH {"path", TYPE_WORD, true, "A path in the sandbox; a relative one is in /task."}
+
+static const struct tool tools[] = {
+    {"run_python",
+     "Runs Python as a notebook cell in the sandbox. Variables, imports and files last from one call "
+     "to the next. Returns what it prints, the value of its last expression, and Matplotlib figures "
+     "as images.",
+     begin_python, end_python, {{"code", TYPE_TEXT, true, "The cell's code."}, TIMEOUT}},
+    {"run_command",
+     "Runs a shell command in the sandbox, and returns its output and exit status. What it starts "
+     "with & goes on running.",
+     begin_command, end_command,
+     {{"command", TYPE_WORD, true, "A command for bash, or for sh in an image without it."},
+      {"cwd", TYPE_WORD, false, "Its working directory; /task unless given."},
+      {"stdin", TYPE_TEXT, false, "Its standard input."}, TIMEOUT}},
+    {"write_file", "Writes a file in the sandbox, and makes its folders.", begin_write, end_write,
+     {PATH, {"content", TYPE_TEXT, true, "What the file is to hold."},
+      {"base64", TYPE_SWITCH, false, "Whether the content is base64, for bytes that are not text."}}},
+    {"read_file", "Reads a text file in the sandbox, or shows a PNG or JPEG image.", begin_read, end_read,
+     {PATH, {"offset", TYPE_COUNT, false, "The byte to begin at, to read on in a long file."}},
+     .only_reads = true},
+    {"list_files", "Lists a folder in the sandbox, with the sizes of its files.", begin_list, end_list,
+     {{"path", TYPE_WORD, false, "The folder; /task unless given."},
+      {"depth", TYPE_COUNT, false, "How many levels to list; 1 unless given."}},
+     .only_reads = true},
+    {"import_file",
+     "Copies one of the user's files from the host into the sandbox, or lists a folder of theirs. It "
+     "can reach only these host folders:",
+     begin_import, end_write,
+     {{"source", TYPE_WORD, true, "A path within one of those folders: absolute, or relative to it."},
+      {"path", TYPE_WORD, false, "Where in the sandbox to put it; under its own name in /task unless given."}},
+     .need = NEEDS_SOURCES},
+    {"save_files",
+     "Hands the user all files that were made or changed in /task, in place of any of the same names "
+     "in this host folder:",
+     begin_save, end_save, .need = NEEDS_OUT},
+};
+// clang-format on
+
+static const struct {
+    const char *schema, *wanted;
+} types[] = {
+    [TYPE_WORD] = {"string", "a string of up to 120 KiB, with no NUL"},
+    [TYPE_TEXT] = {"string", "a string"},
+    [TYPE_COUNT] = {"integer", "a whole number from 0"},
+    [TYPE_SECONDS] = {"number", "a number of seconds above 0"},
+    [TYPE_SWITCH] = {"boolean", "true or false"},
+};
+
+static bool is_offered(const struct tool *tool, const struct mcp_settings *settings)
+{
+    return tool->need == NEEDS_SOURCES ? settings->source_count > 0
+                                       : tool->need != NEEDS_OUT || settings->out;
+}
+
+static void add_word(struct buffer *text, const char *word)
+{
+    buffer_append(text, " ", text->size > 0);
+    buffer_append(text, word, strlen(word));
+}
+
+static json_t *describe(const struct tool *tool, const struct mcp_settings *settings)
+{
+    json_t *properties = must(json_object()), *required = must(json_array());
+    for (const struct parameter *parameter = tool->parameters; parameter->name; parameter++) {
+        json_put(properties, parameter->name,
+                 json_pack("{s:s, s:s}", "type", types[parameter->type].schema, "description",
+                           parameter->description));
+        if (parameter->required)
+            json_push(required, json_string(parameter->name));
+    }
+    autobuffer struct buffer text = {0};
+    add_word(&text, tool->description);
+    for (size_t i = 0; tool->need == NEEDS_SOURCES && i < settings->source_count; i++)
+        add_word(&text, settings->sources[i].path);
+    if (tool->need == NEEDS_OUT && settings->out)
+        add_word(&text, settings->out);
+    return json_pack("{s:s, s:o, s:{s:s, s:o, s:o, s:b}, s:{s:b}}", "name", tool->name,
+                     "description", json_bytes(buffer_data(&text), text.size), "inputSchema",
+                     "type", "object", "properties", properties, "required", required,
+                     "additionalProperties", false, "annotations", "readOnlyHint",
+                     tool->only_reads);
+}
+
+json_t *tools_describe(const struct mcp_settings *settings)
+{
+    json_t *list = must(json_array());
+    for (const struct tool *tool = tools; tool < tools + COUNT(tools); tool++)
+        if (is_offered(tool, settings))
+            json_push(list, describe(tool, settings));
+    return list;
+}
+
+const struct tool *tools_find(const struct mcp_settings *settings, const char *name)
+{
+    for (const struct tool *tool = tools; tool < tools + COUNT(tools); tool++)
+        if (is_offered(tool, settings) && strcmp(tool->name, name) == 0)
+            return tool;
+    return NULL;
+}
+
+static bool fits(const json_t *value, enum type type)
+{
+    size_t size = json_string_length(value);
+    switch (type) {
+    case TYPE_WORD:
+        return json_is_string(value) && size <= MAX_WORD &&
+               strlen(json_string_value(value)) == size;
+    case TYPE_TEXT:
+        return json_is_string(value);
+    case TYPE_COUNT:
+        return json_is_integer(value) && json_integer_value(value) >= 0;
+    case TYPE_SECONDS:
+        return json_number_value(value) > 0;
+    default:
+        return json_is_boolean(value);
+    }
+}
+
+void tool_begin(struct use *use)
+{
+    json_auto_t *unknown = must(json_copy(use->arguments));
+    for (const struct parameter *parameter = use->tool->parameters; parameter->name; parameter++) {
+        const json_t *value = json_object_get(use->arguments, parameter->name);
+        json_object_del(unknown, parameter->name);
+        if ((parameter->required || (value && !json_is_null(value))) &&
+            !fits(value, parameter->type)) {
+            outcome_fail(use, "'%s' must be %s.", parameter->name, types[parameter->type].wanted);
+            return;
+        }
+    }
+    if (json_object_size(unknown) > 0)
+        outcome_fail(use, "%s has no argument '%.50s'.", use->tool->name,
+                     json_object_iter_key(json_object_iter(unknown)));
+    else
+        use->tool->begin(use);
+}
+
+static void add_line(struct excerpt *excerpt, const json_t *text)
+{
+    size_t size = json_string_length(text);
+    if (size == 0)
+        return;
+    excerpt_add(excerpt, json_string_value(text), size);
+    excerpt_add(excerpt, "\n", json_string_value(text)[size - 1] != '\n');
+}
+
+void tool_hear(struct use *use, const struct rpc_message *parcel)
+{
+    const json_t *head = parcel->head;
+    if (field_is(head, "type", "stdout") && use->tool->begin == begin_read) {
+        take_content(use, parcel->data, parcel->size);
+    } else if (field_is(head, "type", "stdout") || field_is(head, "type", "stderr")) {
+        excerpt_add(&use->output, parcel->data, parcel->size);
+    } else if (field_is(head, "type", "result") && json_object_get(head, "png")) {
+        outcome_add_image(use, "image/png", json_incref(json_object_get(head, "png")));
+    } else if (field_is(head, "type", "result") || field_is(head, "type", "exception")) {
+        add_line(&use->values,
+                 json_object_get(head, field_is(head, "type", "result") ? "text" : "traceback"));
+    } else if (field_is(head, "type", "refused")) {
+        bool gone = field_count(head, "problem") == PROBLEM_GONE;
+        outcome_remark(use, "%s%s.", gone ? "the sandbox has ended, because " : "",
+                       field_text(head, "message"));
+        use->failed = true;
+        outcome_send(use, head);
+    } else if (field_is(head, "type", "end")) {
+        use->tool->end(use, head);
+        outcome_send(use, head);
+    }
+}

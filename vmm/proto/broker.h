@@ -1,0 +1,63 @@
+/* What a front end (mvbox serve, mvbox mcp) and a keeper say to each other. A keeper is the broker
+ * of one lasting sandbox: "mvbox broker", freshly executed. They trust each other, but what a
+ * keeper passes on is the guest's, and what a front end passes on is a client's.
+ *
+ * BROKER_FD_CONFIG is a file with one object:
+ *   flags      the options of "mvbox run"
+ *   tenant     its name; `apart` says that the sandbox shares no host page with another tenant's
+ *   served     HTML results are on, and a job's time is unlimited, unless the policy says otherwise
+ *   hosts      if present, the only hosts that stay open, of those that the policy opens
+ *   memory     if present, how much the sandbox was admitted with
+ *   rehearse   only check the terms, and answer "checked"
+ *
+ * BROKER_FD_CONTROL carries packets, each the data of a message of proto/worker.h: an object
+ * with a "type". If it closes, the sandbox ends.
+ *   to the keeper     call (with a stream socket), end {reason, timed_out}
+ *   from the keeper   checked {memory, cpus, disk, secrets: the names of their variables},
+ *                     ready {id, memory, cpus, disk}, record {bytes},
+ *                     ended {reason, status, verdict, problem, bytes}
+ *
+ * A call is a conduit (conduit.h) of its own, so it has its own flow control, and cannot get
+ * another's answer. It begins with one parcel, whose "do" is one of these:
+ *   cell {context, env, timeout_ms} + code             accepted, stdout, stderr, result, exception
+ *   command {words, cwd, env, tag, stdin, timeout_ms, attended}, attach {pid or tag}
+ *                                                      started {pid}, stdout, stderr
+ *   input {pid or tag, close} + bytes, signal {pid or tag, signal}, commands
+ *   file {action, path, destination, depth} + bytes    for "read": opened, stdout
+ *   save                                               returns what changed in /task to --out
+ *   contexts, context.add {cwd}, context.remove {context}, context.restart {context}, verdict
+ *
+ * The last parcel is "end", with the answer's fields; or "refused" {problem, message}. Of a job,
+ * "end" has job, status, exit_code, signal, detail, verdict and findings; of a cell also its count.
+ * Closing a call interrupts its cell, and kills its command if that is `attended`. */
+#pragma once
+
+#include "base/util.h"
+
+enum keeper_fd {
+    BROKER_FD_CONTROL = 3,
+    BROKER_FD_CONFIG,
+    BROKER_FD_COUNT,
+};
+
+#define BROKER_MAX_CODE (8 * MIB)
+#define RECORD_UNIT PAGE /* against a quota, each file of a record is rounded up to it */
+#define DEFAULT_CONTEXT "default"
+
+/* Why something was refused. */
+enum problem {
+    PROBLEM_INTERNAL,
+    PROBLEM_INVALID,
+    PROBLEM_UNAUTHENTICATED,
+    PROBLEM_FORBIDDEN,
+    PROBLEM_NOT_FOUND,
+    PROBLEM_EXISTS,
+    PROBLEM_TOO_LARGE,
+    PROBLEM_BUSY,
+    PROBLEM_NO_SPACE,
+    PROBLEM_LATE,
+    PROBLEM_UNSUPPORTED,
+    PROBLEM_GONE, /* the sandbox has ended */
+    PROBLEM_DRAINING,
+    PROBLEMS,
+};

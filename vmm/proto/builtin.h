@@ -1,0 +1,26 @@
+/* Errands: what a lasting sandbox's guest does for the host with the task's own permissions, and
+ * with no program of the image. A builtin is an execution under EXECUTE_LASTING whose request has
+ * the arguments BUILTIN, a verb and its operands. Paths are absolute. Each ends with PART_DONE.
+ *
+ *   run FOLDER PROGRAM ARG...   PART_STARTED; what the program leaves running lives on
+ *   read PATH                   its entry, and then its bytes on stdout
+ *   write PATH                  takes its bytes from stdin, and makes its folders; its entry
+ *   stat PATH, mkdir PATH       its entry
+ *   list PATH DEPTH             the entries beneath it
+ *   move PATH DESTINATION       the new entry
+ *   remove PATH                 with all that is beneath it */
+#pragma once
+
+#include "base/util.h"
+
+#define BUILTIN "/.mvbox/builtin"
+#define BUILTIN_MAX_LISTING (4 * MIB)
+
+/* PART_ENTRIES is a series of these, each followed by its path and, for a link, its target. */
+struct builtin_entry {
+    int64_t size, seconds;
+    uint32_t nanoseconds;
+    uint32_t mode; /* of what a link leads to, if that exists */
+    uint32_t uid, gid;
+    uint32_t path_size, target_size;
+};

@@ -1,0 +1,37 @@
+/* Visits a file, or a folder and all that is beneath it, one entry at a time. It follows
+ * no symbolic link but the one that it may start at. */
+#pragma once
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "proto/tree/tree.h"
+
+struct walk {
+    /* The current entry. */
+    char path[TREE_MAX_PATH + 1]; /* beneath the name that the start was given */
+    struct stat status;
+    bool cut_off; /* a folder that holds what a tree's limits do not allow for */
+
+    int parent;
+    const char *name;
+    bool at_start;
+    unsigned depth, start_depth;
+    struct {
+        DIR *folder;
+        size_t path_size;
+    } stack[TREE_MAX_DEPTH];
+};
+
+/* Makes `source`, which must outlive the walk, the current entry, with the path `as`. With
+ * an empty `as`, the entries of a folder get paths of their own. */
+bool walk_begin(struct walk *walk, const char *source, const char *as, struct error *error);
+
+/* Goes on to the next entry; a folder comes before what is in it. Sets *done at the end. */
+bool walk_next(struct walk *walk, bool *done, struct error *error);
+
+/* Opens the current entry for reading; -1 with errno. */
+int walk_open(const struct walk *walk);
+
+void walk_end(struct walk *walk);

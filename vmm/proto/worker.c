@@ -1,0 +1,57 @@
+#include "proto/worker.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+union control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(STREAM_COUNT * sizeof(int))];
+};
+
+bool packet_send(int socket, struct iovec *parts, size_t count, const int *fds, size_t fd_count)
+{
+    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = count};
+    union control control = {.space = {0}};
+    if (fd_count > 0) {
+        control.header.cmsg_len = CMSG_LEN(fd_count * sizeof *fds);
+        control.header.cmsg_level = SOL_SOCKET;
+        control.header.cmsg_type = SCM_RIGHTS;
+        memcpy(control.space + CMSG_LEN(0), fds, fd_count * sizeof *fds);
+        packet.msg_control = &control;
+        packet.msg_controllen = CMSG_SPACE(fd_count * sizeof *fds);
+    }
+    return sendmsg(socket, &packet, MSG_NOSIGNAL) >= 0;
+}
+
+bool message_send(int socket, const struct message *message, const void *data, size_t size,
+                  const int *fds, size_t fd_count)
+{
+    struct iovec parts[] = {{(void *)message, sizeof *message}, {(void *)data, size}};
+    return packet_send(socket, parts, COUNT(parts), fds, fd_count);
+}
+
+bool message_receive(int socket, struct packet *packet, bool takes_fds)
+{
+    struct iovec parts[] = {{&packet->message, sizeof packet->message},
+                            {packet->data, MESSAGE_MAX_DATA}};
+    union control control;
+    struct msghdr header = {.msg_iov = parts,
+                            .msg_iovlen = COUNT(parts),
+                            .msg_control = takes_fds ? &control : NULL,
+                            .msg_controllen = takes_fds ? sizeof control : 0};
+    ssize_t size = recvmsg(socket, &header, 0);
+    if (size < 0)
+        return false;
+    if ((size_t)size < sizeof packet->message || (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
+        errno = size == 0 ? EPIPE : EBADMSG;
+        return false;
+    }
+    packet->size = (size_t)size - sizeof packet->message;
+    packet->data[packet->size] = '\0';
+    packet->fd_count = 0;
+    if (takes_fds && header.msg_controllen > 0) {
+        packet->fd_count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
+        memcpy(packet->fds, control.space + CMSG_LEN(0), packet->fd_count * sizeof(int));
+    }
+    return true;
+}

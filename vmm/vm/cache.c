@@ -1,0 +1,215 @@
+#include "vm/cache.h"
+
+#include <cpuid.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <nettle/sha2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/file/io.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define SUFFIX ".snapshot"
+#define KEY_BYTES 16
+#define DEFAULT_LIMIT (2 * GIB)
+#define LOCK_POLL_MS 100
+#define ABANDONED_SECONDS 3600
+/* A snapshot's time of modification. Any write moves it, so a file that was damaged is
+ * noticed without being read. Its time of access is that of its last use. */
+#define SEALED 1000000000
+
+static int open_folder(struct error *error)
+{
+    static const struct {
+        const char *variable, *suffix;
+    } places[] = {{"MVBOX_CACHE", ""}, {"XDG_CACHE_HOME", "/mvbox"}, {"HOME", "/.cache/mvbox"}};
+    char path[PATH_MAX] = "";
+    for (size_t i = 0; i < COUNT(places) && !*path; i++) {
+        const char *value = getenv(places[i].variable);
+        if (value && *value)
+            snprintf(path, sizeof path, "%s%s", value, places[i].suffix);
+    }
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT && io_make_folders(path, 0700))
+        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        error_set(error, ERROR_HOST, errno, "set MVBOX_CACHE to a folder; cannot use '%s'", path);
+    return fd;
+}
+
+static void hash_numbers(struct sha256_ctx *hash, const uint64_t *numbers, size_t count)
+{
+    sha256_update(hash, count * sizeof *numbers, (const uint8_t *)numbers);
+}
+
+/* Reading an image at every start would take longer than booting it. A file's time of
+ * change cannot be set back, so this tells its versions apart. */
+static void hash_file(struct sha256_ctx *hash, int fd, const char *path)
+{
+    struct stat status = {0};
+    fstatat(fd, path, &status, AT_EMPTY_PATH);
+    const uint64_t facts[] = {(uint64_t)status.st_size, (uint64_t)status.st_mtim.tv_sec,
+                              (uint64_t)status.st_mtim.tv_nsec, (uint64_t)status.st_ctim.tv_sec,
+                              (uint64_t)status.st_ctim.tv_nsec};
+    hash_numbers(hash, facts, COUNT(facts));
+}
+
+/* The processor's model is enough to keep hosts that share a cache apart. The monitor
+ * compares all of CPUID before it restores. */
+static void make_name(struct cache *cache, const struct resources *resources, bool warm)
+{
+    const struct settings *settings = &resources->settings;
+    unsigned model = 0, unused;
+    __get_cpuid(1, &model, &unused, &unused, &unused);
+    const uint64_t machine[] = {model, settings->accel, settings->cpus, settings->memory,
+                                geteuid()};
+
+    struct sha256_ctx hash;
+    sha256_init(&hash);
+    hash_numbers(&hash, machine, COUNT(machine));
+    hash_file(&hash, resources->kernel, "");
+    hash_file(&hash, resources->initramfs, "");
+    hash_file(&hash, resources->image.fd, "");
+    hash_file(&hash, AT_FDCWD, "/proc/self/exe");
+    hash_file(&hash, AT_FDCWD,
+              SUPERVISOR_PATH(resources->supervisor, settings->accel == ACCEL_EMULATED
+                                                         ? PATH_HOST_INITRAMFS
+                                                         : PATH_MONITOR));
+    if (settings->owner)
+        sha256_update(&hash, strlen(settings->owner) + 1, (const uint8_t *)settings->owner);
+    autofree char *preloading = warm ? must(json_dumps(resources->image.settings, 0)) : NULL;
+    if (preloading)
+        sha256_update(&hash, strlen(preloading), (const uint8_t *)preloading);
+
+    uint8_t key[KEY_BYTES];
+    sha256_digest(&hash, sizeof key, key);
+    text_hex(cache->name, key, sizeof key);
+    memcpy(cache->name + 2 * sizeof key, SUFFIX, sizeof SUFFIX);
+}
+
+static bool read_limit(uint64_t *limit, struct error *error)
+{
+    const char *text = getenv("MVBOX_CACHE_LIMIT");
+    *limit = DEFAULT_LIMIT;
+    return !text || !*text || units_parse_size(text, limit) ||
+           fail_as(error, ERROR_USAGE, "MVBOX_CACHE_LIMIT is '%s': give a size such as 2G", text);
+}
+
+bool cache_open(struct cache *cache, const struct resources *resources, bool warm,
+                struct error *error)
+{
+    cache->folder = read_limit(&cache->limit, error) ? open_folder(error) : -1;
+    make_name(cache, resources, warm);
+    return cache->folder >= 0;
+}
+
+void cache_close(struct cache *cache)
+{
+    close_fd(&cache->folder);
+}
+
+int cache_find(const struct cache *cache)
+{
+    autoclose int fd =
+        openat(cache->folder, cache->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    struct stat status;
+    /* Whoever can write a snapshot chooses what runs in the guest. */
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        status.st_uid != geteuid() || status.st_mtim.tv_sec != SEALED)
+        return -1;
+    futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
+    return take_fd(&fd);
+}
+
+bool cache_holds(const struct cache *cache, int fd)
+{
+    struct stat named, open;
+    return fstatat(cache->folder, cache->name, &named, 0) == 0 && fstat(fd, &open) == 0 &&
+           named.st_ino == open.st_ino;
+}
+
+int cache_lock(const struct cache *cache, struct supervisor *supervisor, int64_t deadline,
+               struct error *error)
+{
+    /* One byte of one file for each name, so that no lock file has to be removed. */
+    char digits[8] = "";
+    memcpy(digits, cache->name, sizeof digits - 1);
+    struct flock lock = {.l_type = F_WRLCK, .l_start = strtol(digits, NULL, 16), .l_len = 1};
+    autoclose int fd =
+        openat(cache->folder, "lock", O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    while (fd < 0 || fcntl(fd, F_OFD_SETLK, &lock) < 0) {
+        if (fd < 0 || errno != EAGAIN || now_ms() >= deadline) {
+            error_set(error, ERROR_HOST, errno, "cannot lock the cache");
+            return -1;
+        }
+        if (!supervisor_step(supervisor, now_ms() + LOCK_POLL_MS, error))
+            return -1;
+    }
+    return take_fd(&fd);
+}
+
+struct survey {
+    uint64_t bytes;
+    char oldest[NAME_MAX + 1]; /* of the others */
+    struct timespec oldest_use;
+};
+
+static bool is_before(struct timespec a, struct timespec b)
+{
+    return a.tv_sec < b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec < b.tv_nsec);
+}
+
+/* Touches only what mvbox has made: MVBOX_CACHE may name a folder with other files in it. */
+static struct survey survey(const struct cache *cache, DIR *folder)
+{
+    struct survey found = {0};
+    rewinddir(folder);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const char *name = entry->d_name;
+        struct stat status;
+        if (fstatat(cache->folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        if (strncmp(name, STAGED_PREFIX, strlen(STAGED_PREFIX)) == 0 &&
+            status.st_ctim.tv_sec < time(NULL) - ABANDONED_SECONDS)
+            unlinkat(cache->folder, name, 0);
+        size_t digits = strspn(name, "0123456789abcdef");
+        if (digits != 2 * (size_t)KEY_BYTES || strcmp(name + digits, SUFFIX) != 0)
+            continue;
+        found.bytes += (uint64_t)status.st_blocks * S_BLKSIZE;
+        if (strcmp(name, cache->name) != 0 &&
+            (!*found.oldest || is_before(status.st_atim, found.oldest_use))) {
+            memcpy(found.oldest, name, strlen(name) + 1);
+            found.oldest_use = status.st_atim;
+        }
+    }
+    return found;
+}
+
+/* A VM that runs from a removed snapshot keeps it until the VM ends. */
+static void trim(const struct cache *cache)
+{
+    int fd = openat(cache->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder)
+        return;
+    struct survey found;
+    do
+        found = survey(cache, folder);
+    while (found.bytes > cache->limit && *found.oldest &&
+           unlinkat(cache->folder, found.oldest, 0) == 0);
+    closedir(folder);
+}
+
+bool cache_publish(const struct cache *cache, struct staged *file, struct error *error)
+{
+    const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, {.tv_sec = SEALED}};
+    if (fchmod(file->fd, 0400) < 0 || futimens(file->fd, times) < 0 ||
+        !staged_commit(file, cache->name, STAGED_SWAP))
+        return fail_errno(error, "cannot put the snapshot into the cache");
+    trim(cache);
+    return true;
+}

@@ -1,0 +1,168 @@
+#include "vm/cgroup.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
+
+#include "base/file/io.h"
+
+#define MOUNT "/sys/fs/cgroup"
+#define PERIOD_US 100000
+#define PATIENCE_MS 60000
+
+static int open_folder(int parent, const char *path)
+{
+    return openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static bool is_cgroup2(int folder)
+{
+    struct statfs status;
+    return fstatfs(folder, &status) == 0 && status.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+static bool offers_controllers(int folder)
+{
+    char list[128];
+    return io_read_text(folder, "cgroup.subtree_control", list, sizeof list) &&
+           strstr(list, "cpu ") && strstr(list, "memory");
+}
+
+/* Whether this is the top of what was handed to us: systemd marks that, and by hand it is
+ * done with chown. Any other cgroup is its manager's to arrange. */
+static bool is_delegated(int folder)
+{
+    struct stat own, parent;
+    return fgetxattr(folder, "user.delegate", NULL, 0) > 0 ||
+           fgetxattr(folder, "trusted.delegate", NULL, 0) > 0 ||
+           (fstat(folder, &own) == 0 && fstatat(folder, "..", &parent, 0) == 0 &&
+            own.st_uid == geteuid() && parent.st_uid != own.st_uid);
+}
+
+/* A cgroup cannot both hold a process and offer controllers. So if this process is alone
+ * in one, as under "systemd-run -p Delegate=yes", it steps down into a leaf. */
+static bool step_down(int folder)
+{
+    char members[32], self[32];
+    snprintf(self, sizeof self, "%d\n", getpid());
+    return io_read_text(folder, "cgroup.procs", members, sizeof members) &&
+           strcmp(members, self) == 0 &&
+           (mkdirat(folder, "supervisor", 0755) == 0 || errno == EEXIST) &&
+           io_write_text(folder, "supervisor/cgroup.procs", "0");
+}
+
+static bool prepare(int folder)
+{
+    return is_cgroup2(folder) && (offers_controllers(folder) ||
+                                  io_write_text(folder, "cgroup.subtree_control", "+cpu +memory"));
+}
+
+/* The cgroup to make ours in: this process's own, or the one above it. */
+static int find_parent(void)
+{
+    char membership[PATH_MAX];
+    if (!io_read_text(AT_FDCWD, "/proc/self/cgroup", membership, sizeof membership))
+        return -1;
+    char *path = strstr(membership, "0::/");
+    autoclose int root = open_folder(AT_FDCWD, MOUNT);
+    if (!path || !is_cgroup2(root))
+        return -1;
+    path += strlen("0::/");
+    path[strcspn(path, "\n")] = '\0';
+    if (!*path)
+        return offers_controllers(root) ? take_fd(&root) : -1;
+
+    autoclose int own = open_folder(root, path);
+    if (is_delegated(own))
+        return step_down(own) && prepare(own) ? take_fd(&own) : -1;
+    autoclose int above = open_folder(own, "..");
+    return is_delegated(above) && prepare(above) ? take_fd(&above) : -1;
+}
+
+void cgroup_make_room(void)
+{
+    const char *named = getenv("MVBOX_CGROUP");
+    int parent = named && *named ? -1 : find_parent();
+    close_fd(&parent);
+}
+
+/* Outlives the broker, even one that is killed, for as long as it takes to clean up. */
+static _Noreturn void janitor_main(int parent, const char *name, int lifeline)
+{
+    prctl(PR_SET_NAME, "mvbox-janitor");
+    setsid();
+    /* The caller's streams must reach their end when the broker's do. */
+    dup2(parent, 0);
+    dup2(lifeline, 1);
+    close_range(2, ~0U, 0);
+    poll(&(struct pollfd){1, POLLIN, 0}, 1, -1);
+
+    int folder = open_folder(0, name);
+    int events = openat(folder, "cgroup.events", O_RDONLY);
+    char text[64];
+    io_write_text(folder, "cgroup.kill", "1");
+    /* Reading rearms the notice of the next change. */
+    while (pread(events, text, sizeof text, 0) > 0 && unlinkat(0, name, AT_REMOVEDIR) < 0 &&
+           errno == EBUSY && poll(&(struct pollfd){events, POLLPRI, 0}, 1, PATIENCE_MS) > 0)
+        continue;
+    _exit(EXIT_SUCCESS);
+}
+
+static bool start_janitor(struct cgroup *cgroup, int parent, const char *name)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    cgroup->janitor = fork();
+    if (cgroup->janitor == 0)
+        janitor_main(parent, name, ends[0]);
+    close_fd(&ends[0]);
+    cgroup->lifeline = ends[1];
+    return cgroup->janitor > 0;
+}
+
+static bool set_limits(int folder, uint64_t cpus, uint64_t memory)
+{
+    /* Half a processor on top is for the monitor's own thread and for the worker. */
+    return io_write_text(folder, "cpu.max", "%" PRIu64 " %d", cpus * PERIOD_US + PERIOD_US / 2,
+                         PERIOD_US) &&
+           io_write_text(folder, "memory.max", "%" PRIu64, memory);
+}
+
+bool cgroup_create(struct cgroup *cgroup, const char *id, uint64_t cpus, uint64_t memory,
+                   struct error *error)
+{
+    *cgroup = (struct cgroup){.folder = -1, .lifeline = -1};
+    const char *named = getenv("MVBOX_CGROUP");
+    bool required = named && *named;
+    autoclose int parent = required ? open_folder(AT_FDCWD, named) : find_parent();
+    if (required && !prepare(parent))
+        return fail(error,
+                    "MVBOX_CGROUP must name a cgroup v2 that is this user's, holds no process, and "
+                    "has the controllers cpu and memory: '%s' does not",
+                    named);
+    if (parent < 0 || (!required && faccessat(parent, ".", W_OK, AT_EACCESS) < 0))
+        return true;
+
+    /* The janitor comes first, so that there is no moment without one. */
+    char name[64];
+    snprintf(name, sizeof name, "mvbox-%s", id);
+    if (start_janitor(cgroup, parent, name) && mkdirat(parent, name, 0755) == 0)
+        cgroup->folder = open_folder(parent, name);
+    return (cgroup->folder >= 0 && set_limits(cgroup->folder, cpus, memory)) ||
+           fail_errno(error, "cannot make a cgroup for the sandbox");
+}
+
+void cgroup_release(struct cgroup *cgroup)
+{
+    close_fd(&cgroup->folder);
+    close_fd(&cgroup->lifeline);
+}

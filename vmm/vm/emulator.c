@@ -1,0 +1,183 @@
+#include "vm/emulator.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "base/confine/landlock.h"
+#include "base/confine/privilege.h"
+#include "vm/tsc.h"
+
+#define QEMU "qemu-system-x86_64"
+
+/* QEMU gets the monitor's descriptors at the monitor's numbers, and these after them. */
+enum {
+    FD_HOST_KERNEL = MONITOR_FD_COUNT,
+    FD_HOST_INITRAMFS,
+    FD_COUNT,
+};
+
+struct command {
+    char *words[96];
+    size_t count;
+    char text[4096];
+    size_t size;
+};
+
+static PRINTF(3, 4) void add(struct command *command, char *option, const char *format, ...)
+{
+    char *value = command->text + command->size;
+    va_list arguments;
+    va_start(arguments, format);
+    command->size +=
+        (size_t)vsnprintf(value, sizeof command->text - command->size, format, arguments) + 1;
+    va_end(arguments);
+    command->words[command->count++] = option;
+    command->words[command->count++] = value;
+}
+
+bool emulator_find(char path[PATH_MAX], struct error *error)
+{
+    char found[PATH_MAX];
+    if (spawn_find(QEMU, found) && realpath(found, path))
+        return true;
+    return fail_as(error, ERROR_NO_KVM,
+                   "--accel emulated needs " QEMU " on the PATH: install qemu-system-x86");
+}
+
+static void describe_host(struct command *command, const struct vm_plan *plan)
+{
+    uint64_t memory = align_up(plan->host_memory + plan->host_memory / 32, HUGE_PAGE);
+    add(command, "-machine", "microvm,acpi=off");
+    /* One processor: with more, QEMU 7.2 now and then runs stale code while a kernel patches
+     * itself. */
+    add(command, "-smp", "1");
+    add(command, "-accel", "tcg,tb-size=256");
+    /* Five levels of paging, and string instructions by the byte, are slow to emulate. */
+    add(command, "-cpu", "max,la57=off,erms=off");
+    add(command, "-m", "%" PRIu64, (memory + EMULATED_HOST_MEMORY) / MIB);
+    add(command, "-kernel", "/proc/self/fd/%d", FD_HOST_KERNEL);
+    add(command, "-initrd", "/proc/self/fd/%d", FD_HOST_INITRAMFS);
+    add(command, "-append",
+        "loglevel=3 earlyprintk=serial,ttyS0,keep reboot=t panic=-1 tsc_early_khz=%" PRIu64
+        " tsc=reliable no_timer_check swiotlb=noforce rcupdate.rcu_expedited=1 job=monitor",
+        tsc_khz());
+    add(command, "-display", "none");
+    add(command, "-sandbox",
+        "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
+    command->words[command->count++] = "-nodefaults";
+    command->words[command->count++] = "-no-user-config";
+    command->words[command->count++] = "-no-reboot";
+}
+
+static void describe_devices(struct command *command, const struct vm_plan *plan)
+{
+    add(command, "-chardev", "socket,id=console,fd=%d", MONITOR_FD_KVM);
+    add(command, "-serial", "chardev:console");
+    add(command, "-global", "virtio-mmio.force-legacy=false");
+    add(command, "-device", "virtio-serial-device,max_ports=%d", MONITOR_FD_STREAM + 1);
+    for (int fd = MONITOR_FD_CONTROL; fd <= MONITOR_FD_STREAM; fd++) {
+        add(command, "-chardev", "socket,id=port%d,fd=%d", fd, fd);
+        add(command, "-device", "virtserialport,chardev=port%d,nr=%d", fd, fd);
+    }
+    for (int fd = MONITOR_FD_IMAGE; fd < MONITOR_FD_COUNT; fd++) {
+        if (plan->fds[fd] < 0)
+            continue;
+        bool writable = (fcntl(plan->fds[fd], F_GETFL) & O_ACCMODE) == O_RDWR;
+        add(command, "-add-fd", "fd=%d,set=%d", fd, fd);
+        add(command, "-blockdev", "file,node-name=disk%d,filename=/dev/fdset/%d,locking=off,%s", fd,
+            fd, writable ? "read-only=off" : "read-only=on");
+        add(command, "-device", "virtio-blk-device,drive=disk%d,serial=%d", fd, fd);
+    }
+}
+
+struct confinement {
+    const char *qemu;
+    uid_t uid;
+    uint32_t *missing; /* shared with the parent */
+};
+
+static int open_path(const char *path)
+{
+    return open(path, O_PATH | O_CLOEXEC);
+}
+
+/* QEMU loads libraries and firmware by name, so it keeps a view of the programs' folders,
+ * and of nothing else. It then installs a system call filter of its own. */
+static bool confine(void *argument, struct error *error)
+{
+    const struct confinement *confinement = argument;
+    autofree char *prefix = must(strdup(confinement->qemu));
+    dirname(dirname(prefix));
+    const struct grant grants[] = {
+        {strcmp(prefix, "/") == 0 ? -1 : open_path(prefix), GRANT_RUN_FOLDER},
+        {open_path("/usr"), GRANT_RUN_FOLDER},
+        {open_path("/lib"), GRANT_RUN_FOLDER},
+        {open_path("/lib64"), GRANT_RUN_FOLDER},
+        {open_path("/etc/ld.so.cache"), GRANT_READ_FILE},
+        {FD_HOST_KERNEL, GRANT_READ_FILE},
+        {FD_HOST_INITRAMFS, GRANT_READ_FILE},
+    };
+    if (getpid() != 1 || unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+        *confinement->missing |= LAYER_NAMESPACES;
+    if (confinement->uid && !privilege_become(confinement->uid, confinement->uid))
+        *confinement->missing |= LAYER_UID;
+    bool applied;
+    if (!privilege_drop(error) || !landlock_confine(grants, COUNT(grants), &applied, error))
+        return false;
+    *confinement->missing |= applied ? 0 : LAYER_LANDLOCK;
+    return true;
+}
+
+static bool spawn_confined(struct spawn *spawn, uid_t uid, struct child *child, uint32_t *missing,
+                           struct error *error)
+{
+    uint32_t *shared = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return fail_errno(error, "cannot prepare to start the emulator");
+    struct confinement confinement = {spawn->path, uid, shared};
+    spawn->prepare = confine;
+    spawn->argument = &confinement;
+    bool started = spawn_start(spawn, child, error);
+    spawn->argument = NULL;
+    *missing |= *shared | LAYER_HARDWARE;
+    munmap(shared, PAGE);
+    return started;
+}
+
+bool emulator_start(const struct supervisor *supervisor, const struct vm_plan *plan,
+                    struct child *child, int *console, uint32_t *missing, struct error *error)
+{
+    char qemu[PATH_MAX];
+    if (!emulator_find(qemu, error))
+        return false;
+    autoclose int kernel = supervisor_open_file(supervisor, PATH_HOST_KERNEL, error);
+    autoclose int initramfs = supervisor_open_file(supervisor, PATH_HOST_INITRAMFS, error);
+    if (kernel < 0 || initramfs < 0)
+        return false;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot create a socket pair");
+    autoclose int ours = ends[0];
+    autoclose int theirs = ends[1];
+
+    struct command command = {.words = {qemu}, .count = 1};
+    describe_host(&command, plan);
+    describe_devices(&command, plan);
+    struct spawn spawn = {qemu, command.words, .fd_count = FD_COUNT, .isolate = true,
+                          .cgroup = plan->cgroup};
+    memcpy(spawn.fds, plan->fds, sizeof plan->fds);
+    spawn.fds[STDERR_FILENO] = spawn.fds[MONITOR_FD_KVM] = theirs;
+    spawn.fds[FD_HOST_KERNEL] = kernel;
+    spawn.fds[FD_HOST_INITRAMFS] = initramfs;
+    if (!spawn_confined(&spawn, plan->launch.uid, child, missing, error))
+        return false;
+    *console = take_fd(&ours);
+    return true;
+}

@@ -1,0 +1,21 @@
+/* Runs the monitor on real Linux KVM inside a host that QEMU emulates. Each of the
+ * monitor's files is a disk of that host and each of its streams a serial port, so nothing
+ * else of the real host is shared. vmm/emulated/ is the other side. */
+#pragma once
+
+#include "base/confine/spawn.h"
+#include "vm/vm.h"
+
+#define EMULATED_MONITOR_UID 65534
+
+/* What the emulated host's kernel, and what QEMU itself, need on top of the monitor. */
+#define EMULATED_HOST_MEMORY (128 * MIB)
+#define EMULATOR_MEMORY (768 * MIB)
+
+/* Finds QEMU; fails with ERROR_NO_KVM. */
+bool emulator_find(char path[PATH_MAX], struct error *error);
+
+/* Starts QEMU, confined; as plan->launch.uid if that is set. *console is where it and the
+ * emulated host's kernel complain. Adds to *missing the layers that it had to go without. */
+bool emulator_start(const struct supervisor *supervisor, const struct vm_plan *plan,
+                    struct child *child, int *console, uint32_t *missing, struct error *error);

@@ -1,0 +1,27 @@
+/* What it takes to start a VM: its settings, checked against the host, and its open files. */
+#pragma once
+
+#include "config/settings.h"
+#include "image/image.h"
+#include "vm/supervisor.h"
+
+struct resources {
+    struct supervisor *supervisor;
+    struct settings settings; /* whose `accel` is not ACCEL_AUTO */
+    struct image image;
+    int kvm, kernel, initramfs;
+    int out; /* borrowed: the folder for returned files, or -1 */
+    bool overwrite;
+    struct events *events;       /* borrowed; NULL for a sandbox that runs no task */
+    const struct judge *judge;   /* borrowed: it hears `events` */
+    const struct grants *grants; /* borrowed */
+    const struct decoys *decoys; /* borrowed; NULL if there are none */
+    char **tool_variables;       /* from tools_environment(), or NULL */
+};
+
+bool resources_open(struct resources *resources, struct supervisor *supervisor,
+                    const struct settings *settings, struct error *error);
+void resources_close(struct resources *resources);
+
+/* When to give up on building a snapshot or copying an image, if that begins now. */
+int64_t resources_build_deadline(const struct resources *resources);

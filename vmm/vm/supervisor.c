@@ -1,0 +1,82 @@
+#include "vm/supervisor.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+
+static void signal_ready(void *owner, short events)
+{
+    struct supervisor *supervisor = owner;
+    struct signalfd_siginfo information;
+    (void)events;
+    if (read(supervisor->signals.fd, &information, sizeof information) > 0)
+        supervisor->cancelled_by = (int)information.ssi_signo;
+}
+
+static bool watch_signals(struct supervisor *supervisor, struct error *error)
+{
+    sigset_t signals;
+    struct sigaction hang_up;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    /* A blocked signal is queued even if it is ignored, as under nohup. */
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGHUP);
+    int fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(error, "cannot watch for signals");
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    watch_open(&supervisor->signals, &supervisor->loop, fd, POLLIN, signal_ready, supervisor);
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGTTIN, SIG_IGN); /* in the background, the terminal is at its end */
+    signal(SIGCHLD, SIG_DFL); /* a child's number stays its own until it is waited for */
+    return true;
+}
+
+bool supervisor_open(struct supervisor *supervisor, struct error *error)
+{
+    *supervisor = (struct supervisor){0};
+    if (readlink("/proc/self/exe", supervisor->prefix, sizeof supervisor->prefix - 1) < 0)
+        return fail_errno(error, "cannot find mvbox's own files; is /proc mounted?");
+    dirname(dirname(supervisor->prefix));
+    return watch_signals(supervisor, error);
+}
+
+void supervisor_close(struct supervisor *supervisor)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    /* A terminal and a wrapper may each have sent the signal that was heard. */
+    if (!supervisor->cancelled_by)
+        sigprocmask(SIG_SETMASK, &none, NULL);
+    watch_close(&supervisor->signals);
+}
+
+const char *supervisor_path(const struct supervisor *supervisor, const char *relative,
+                            char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s/%s", supervisor->prefix, relative);
+    return path;
+}
+
+int supervisor_open_file(const struct supervisor *supervisor, const char *relative,
+                         struct error *error)
+{
+    const char *path = SUPERVISOR_PATH(supervisor, relative);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        error_set(error, ERROR_HOST, errno, "mvbox is not whole; run 'make': cannot open %s", path);
+    return fd;
+}
+
+bool supervisor_step(struct supervisor *supervisor, int64_t deadline, struct error *error)
+{
+    if (!supervisor->cancelled_by)
+        loop_once(&supervisor->loop, deadline);
+    return !supervisor->cancelled_by || fail_as(error, ERROR_CANCELLED, "cancelled");
+}

@@ -1,0 +1,184 @@
+#include "vm/vm.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/confine/privilege.h"
+#include "base/confine/spawn.h"
+#include "base/file/io.h"
+#include "base/text.h"
+#include "vm/emulator.h"
+
+/* A boot with --debug writes some hundreds. */
+#define MAX_LOG_LINES 20000
+
+void vm_show_log(const char *text, size_t size)
+{
+    while (size > 0) {
+        const char *end = memchr(text, '\n', size);
+        size_t length = end ? (size_t)(end - text) + 1 : size, shown = length;
+        while (shown > 0 && (text[shown - 1] == '\n' || text[shown - 1] == '\r'))
+            shown--;
+        if (shown > 0)
+            say("kernel: %.*s", (int)shown, text);
+        text += length;
+        size -= length;
+    }
+}
+
+static void take_log(struct vm *vm, const char *text, size_t size)
+{
+    /* A line that stderr has no room for is kept, as without --debug: waiting would stop the
+     * clock. */
+    if (vm->show_log && poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 0) == 1) {
+        vm_show_log(text, size);
+        return;
+    }
+    buffer_append(&vm->log, text, size);
+    if (vm->log.size > VM_LOG_SIZE)
+        buffer_consume(&vm->log, vm->log.size - VM_LOG_SIZE);
+}
+
+static bool take_failure(const struct monitor_report *report, struct error *error)
+{
+    uint32_t code = report->failure.code;
+    bool plausible = code == ERROR_IMAGE || code == ERROR_NO_KVM || code == ERROR_BUSY ||
+                     code == ERROR_GUEST || code == ERROR_SNAPSHOT;
+    return fail_as(error, plausible ? code : ERROR_HOST, "%.*s",
+                   (int)sizeof report->failure.message - 1, report->failure.message);
+}
+
+static bool take_report(struct vm *vm, const struct monitor_report *report, struct error *error)
+{
+    switch (report->event) {
+    case MONITOR_JAILED:
+        vm->missing_layers |= report->missing_layers & LAYERS_ALL;
+        vm->jailed = true;
+        return true;
+    case MONITOR_CONNECTED:
+        vm->connected = true;
+        return true;
+    case MONITOR_LOG:
+        take_log(vm, report->log.text, MIN(report->log.size, sizeof report->log.text));
+        return ++vm->log_lines <= MAX_LOG_LINES ||
+               fail_as(error, ERROR_GUEST, "the guest's kernel flooded its log");
+    case MONITOR_USAGE:
+        vm->usage = report->usage;
+        vm->measured = true;
+        return true;
+    case MONITOR_SAVED:
+        vm->snapshot_size = report->snapshot_size;
+        vm->saved = true;
+        watch_close(&vm->control);
+        return true;
+    case MONITOR_FAILED:
+        return take_failure(report, error);
+    default:
+        return fail_as(error, ERROR_GUEST, "the monitor sent a report of no known kind");
+    }
+}
+
+static void console_ready(void *owner, short events)
+{
+    struct vm *vm = owner;
+    char text[4096];
+    (void)events;
+    ssize_t size = recv(vm->console.fd, text, sizeof text, MSG_DONTWAIT);
+    if (size > 0)
+        take_log(vm, text, (size_t)size);
+    else if (size == 0 || errno != EAGAIN)
+        watch_close(&vm->console);
+}
+
+static bool explain_silence(struct vm *vm, struct error *error)
+{
+    if (watch_is_open(&vm->console))
+        console_ready(vm, POLLIN);
+    /* The signal does not change the status of a process that is already ending. */
+    int status = 0;
+    kill(vm->pid, SIGKILL);
+    waitpid(vm->pid, &status, 0);
+    vm->pid = 0;
+    return monitor_explain_status(status, error);
+}
+
+static void control_ready(void *owner, short events)
+{
+    struct vm *vm = owner;
+    (void)events;
+    ssize_t size = recv(vm->control.fd, (char *)&vm->report + vm->report_size,
+                        sizeof vm->report - vm->report_size, MSG_DONTWAIT);
+    if (size < 0 && errno == EAGAIN)
+        return;
+    if (size <= 0) {
+        vm->failed = !explain_silence(vm, &vm->error);
+    } else if ((vm->report_size += (size_t)size) == sizeof vm->report) {
+        vm->report_size = 0;
+        vm->failed = !take_report(vm, &vm->report, &vm->error);
+    }
+    if (vm->failed)
+        watch_close(&vm->control);
+}
+
+static bool start_monitor(const struct supervisor *supervisor, const struct vm_plan *plan,
+                          struct child *child, struct error *error)
+{
+    struct spawn spawn = {.path = SUPERVISOR_PATH(supervisor, PATH_MONITOR),
+                          .argv = (char *[]){"mvbox-vmm", NULL},
+                          .fd_count = MONITOR_FD_COUNT,
+                          .isolate = true,
+                          .cgroup = plan->cgroup};
+    memcpy(spawn.fds, plan->fds, sizeof plan->fds);
+    return spawn_start(&spawn, child, error);
+}
+
+bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_plan *plan,
+              struct error *error)
+{
+    *vm = (struct vm){.show_log = plan->launch.flags & MONITOR_VERBOSE};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot create a socket pair");
+    watch_open(&vm->control, &supervisor->loop, ends[0], POLLIN, control_ready, vm);
+    autoclose int theirs = ends[1];
+
+    struct vm_plan full = *plan;
+    full.fds[STDIN_FILENO] = full.fds[STDOUT_FILENO] = full.fds[STDERR_FILENO] = -1;
+    full.fds[MONITOR_FD_CONTROL] = theirs;
+    /* In the emulated host the monitor is started by root, whoever started the emulator. */
+    if (plan->emulated && !full.launch.uid)
+        full.launch.uid = EMULATED_MONITOR_UID;
+    if (!io_write_all(vm->control.fd, &full.launch, sizeof full.launch))
+        return fail_errno(error, "cannot write to the monitor");
+
+    struct child child;
+    int console = -1;
+    full.launch.uid = plan->launch.uid;
+    if (plan->emulated
+            ? !emulator_start(supervisor, &full, &child, &console, &vm->missing_layers, error)
+            : !start_monitor(supervisor, &full, &child, error))
+        return false;
+    vm->pid = child.pid;
+    if (console >= 0)
+        watch_open(&vm->console, &supervisor->loop, console, POLLIN, console_ready, vm);
+    return true;
+}
+
+void vm_command(struct vm *vm, enum monitor_command command)
+{
+    /* If the monitor has gone, or does not listen, the answer that is missing shows it. */
+    if (watch_is_open(&vm->control))
+        send(vm->control.fd, &(char){(char)command}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void vm_stop(struct vm *vm)
+{
+    if (vm->pid > 0)
+        kill(vm->pid, SIGKILL);
+    vm->pid = 0;
+    watch_close(&vm->control);
+    watch_close(&vm->console);
+    buffer_free(&vm->log);
+}

@@ -1,0 +1,43 @@
+/* A running monitor, as the broker sees it: directly on KVM, or inside the emulated host. */
+#pragma once
+
+#include "base/buffer.h"
+#include "proto/monitor.h"
+#include "vm/supervisor.h"
+
+#define VM_LOG_SIZE (8 * KIB)
+
+struct vm_plan {
+    struct monitor_launch launch;
+    int fds[MONITOR_FD_COUNT]; /* from MONITOR_FD_STREAM on; -1 for what the mode does not use */
+    bool emulated;             /* then there is no MONITOR_FD_KVM */
+    uint64_t host_memory;      /* what the monitor may need in all */
+    int cgroup;
+};
+
+struct vm {
+    pid_t pid;
+    struct watch control, console;
+    struct monitor_report report; /* the one that is arriving */
+    size_t report_size;
+    bool show_log;
+
+    /* What it has reported. */
+    bool jailed, connected, measured, saved, failed;
+    uint32_t missing_layers;
+    struct monitor_usage usage;
+    uint64_t snapshot_size;
+    struct error error;
+    unsigned log_lines;
+    struct buffer log; /* the end of the kernel's log, as the guest wrote it */
+};
+
+bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_plan *plan,
+              struct error *error);
+void vm_command(struct vm *vm, enum monitor_command command);
+
+/* Kills it, and does not wait for KVM to take the VM apart. */
+void vm_stop(struct vm *vm);
+
+/* Shows lines of a kernel's log on stderr. */
+void vm_show_log(const char *text, size_t size);
