@@ -45,7 +45,7 @@ void scrub_pass(struct scrubber *scrubber, const struct buffer *piece, bool last
 {
     buffer_append(&scrubber->held, buffer_data(piece), piece->size);
     const char *data = buffer_data(&scrubber->held);
-    const char *needles = buffer_data(&scrubber->needles), *end = needles + scrubber->matcher.size;
+    const char *needles = buffer_data(&scrubber->needles), *end = needles + scrubber->needles.size;
     size_t size = scrubber->held.size, safe = size;
     for (const char *needle = needles; needle < end && !last; needle += strlen(needle) + 1) {
         size_t doubtful = overlap(data, size, needle, strlen(needle));
