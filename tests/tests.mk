@@ -31,7 +31,7 @@ bench: test-deps
 
 bench-serve: test-deps
 	$(Q)$(MAKE) all
-	$(Q)scripts/with-kvm $(PYTHON) -B tests/bench/serving.py $(BUILD) $(SECTIONS)
+	$(Q)PYTHONPATH=tests/support scripts/with-kvm $(PYTHON) -B tests/bench/serving.py $(BUILD) $(SECTIONS)
 
 corpus: test-deps
 	$(Q)$(MAKE) all

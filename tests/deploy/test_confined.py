@@ -55,7 +55,7 @@ def test_unit_is_valid_and_hardened(prefix):
 def test_unit_serves_sandboxes_with_every_layer(prefix, tmp_path):
     """systemd is the first process of a PID namespace, which sees the host's files read-only."""
     shutil.copy(prefix / "lib/systemd/system/mvbox.service", tmp_path)
-    for path in "deploy/operate_unit.py", "bench/e2b_client.py", "e2e/harness.py":
+    for path in "deploy/operate_unit.py", "support/e2b_client.py", "support/harness.py":
         shutil.copy(TOP / "tests" / path, tmp_path)
     (tmp_path / "service.d").mkdir()
     (tmp_path / "service.d/alone.conf").write_text(

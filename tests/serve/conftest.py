@@ -1,16 +1,10 @@
 """Every test can start servers, and mocks for a guest to reach. MVBOX_ACCEL says how VMs run."""
 import http.server
 import os
-import sys
 import threading
-from pathlib import Path
 
 import pytest
-
-TESTS = Path(__file__).resolve().parents[1]
-sys.path += [str(TESTS / "e2e"), str(TESTS / "bench")]
-
-from operating import Operator  # noqa: E402
+from operating import Operator
 
 
 @pytest.fixture(scope="session")
