@@ -61,11 +61,8 @@ static void check_file(struct survey *survey, int parent, const char *name)
     autoclose int fd = openat(parent, name, O_RDONLY);
     autobuffer struct buffer contents = {0};
     require(report && fd >= 0 && buffer_read_file(&contents, fd, MIB));
-    struct sha256_ctx hash;
     uint8_t digest[SHA256_SIZE];
-    sha256_init(&hash);
-    sha256_update(&hash, contents.size, (const uint8_t *)buffer_data(&contents));
-    sha256_digest(&hash, sizeof digest, digest);
+    digest_bytes_of(buffer_data(&contents), contents.size, digest);
     require(contents.size == report->file.size);
     require(memcmp(digest, report->file.sha256, sizeof digest) == 0);
     survey->bytes += contents.size;

@@ -80,7 +80,7 @@ bool chain_follows(char head[DIGEST_TEXT], const struct lines *lines)
 static bool decode_hex(uint8_t *bytes, const char *digits, size_t count)
 {
     struct base16_decode_ctx decoder;
-    size_t size;
+    size_t size = count / 2;
     for (size_t i = 0; i < count; i++)
         if (!digits[i] || !strchr("0123456789abcdef", digits[i]))
             return false;

@@ -87,7 +87,7 @@ static bool add_key(struct buffer *keyring, const char *text, size_t size)
 {
     uint8_t der[BASE64_DECODE_LENGTH(MAX_PEM_BODY)];
     struct base64_decode_ctx decoder;
-    size_t der_size;
+    size_t der_size = sizeof der;
     base64_decode_init(&decoder);
     if (size > MAX_PEM_BODY || !base64_decode_update(&decoder, &der_size, der, size, text) ||
         der_size != DER_SIZE || memcmp(der, der_prefix, sizeof der_prefix) != 0)

@@ -1,6 +1,8 @@
 #include "base/digest.h"
 
 #include <fcntl.h>
+#include <nettle/hmac.h>
+#include <nettle/version.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -10,15 +12,23 @@
 
 #define CHUNK (256 * KIB)
 
+/* Before version 4, Nettle's *_digest functions also take the length of their result. No other
+ * file calls them. */
+#if NETTLE_VERSION_MAJOR < 4
+#define RESULT(bytes) DIGEST_SIZE, bytes
+#else
+#define RESULT(bytes) bytes
+#endif
+
 void digest_begin(struct digest *digest)
 {
     sha256_init(&digest->hash);
     digest->size = 0;
 }
 
-void digest_add(struct digest *digest, const char *data, size_t size)
+void digest_add(struct digest *digest, const void *data, size_t size)
 {
-    sha256_update(&digest->hash, size, (const uint8_t *)data);
+    sha256_update(&digest->hash, size, data);
     digest->size += size;
 }
 
@@ -31,11 +41,16 @@ bool digest_add_file(struct digest *digest, int fd)
     return size == 0;
 }
 
-void digest_text(const struct digest *digest, char text[DIGEST_TEXT])
+void digest_bytes(const struct digest *digest, uint8_t bytes[DIGEST_SIZE])
 {
     struct sha256_ctx hash = digest->hash;
-    uint8_t bytes[SHA256_DIGEST_SIZE];
-    sha256_digest(&hash, sizeof bytes, bytes);
+    sha256_digest(&hash, RESULT(bytes));
+}
+
+void digest_text(const struct digest *digest, char text[DIGEST_TEXT])
+{
+    uint8_t bytes[DIGEST_SIZE];
+    digest_bytes(digest, bytes);
     text_hex(text, bytes, sizeof bytes);
 }
 
@@ -51,12 +66,19 @@ json_t *digest_describe(const struct digest *digest)
     return describe(digest->size, text);
 }
 
-void digest_text_of(const char *data, size_t size, char text[DIGEST_TEXT])
+void digest_bytes_of(const void *data, size_t size, uint8_t bytes[DIGEST_SIZE])
 {
     struct digest digest;
     digest_begin(&digest);
     digest_add(&digest, data, size);
-    digest_text(&digest, text);
+    digest_bytes(&digest, bytes);
+}
+
+void digest_text_of(const char *data, size_t size, char text[DIGEST_TEXT])
+{
+    uint8_t bytes[DIGEST_SIZE];
+    digest_bytes_of(data, size, bytes);
+    text_hex(text, bytes, sizeof bytes);
 }
 
 json_t *digest_describe_bytes(const char *data, size_t size)
@@ -64,6 +86,15 @@ json_t *digest_describe_bytes(const char *data, size_t size)
     char text[DIGEST_TEXT];
     digest_text_of(data, size, text);
     return describe(size, text);
+}
+
+void digest_keyed(const uint8_t key[DIGEST_SIZE], const void *data, size_t size,
+                  uint8_t bytes[DIGEST_SIZE])
+{
+    struct hmac_sha256_ctx hash;
+    hmac_sha256_set_key(&hash, DIGEST_SIZE, key);
+    hmac_sha256_update(&hash, size, data);
+    hmac_sha256_digest(&hash, RESULT(bytes));
 }
 
 /* A cache that cannot be written costs only time, so a failure is passed over. */

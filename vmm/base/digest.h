@@ -5,7 +5,8 @@
 
 #include "base/file/home.h"
 
-#define DIGEST_TEXT (2 * SHA256_DIGEST_SIZE + 1)
+#define DIGEST_SIZE SHA256_DIGEST_SIZE
+#define DIGEST_TEXT (2 * DIGEST_SIZE + 1)
 
 struct digest {
     struct sha256_ctx hash;
@@ -13,18 +14,24 @@ struct digest {
 };
 
 void digest_begin(struct digest *digest);
-void digest_add(struct digest *digest, const char *data, size_t size);
+void digest_add(struct digest *digest, const void *data, size_t size);
 
 /* Adds all of a file, and leaves its offset alone. False with errno. */
 bool digest_add_file(struct digest *digest, int fd);
 
 /* These give the digest of what has been added so far. The object is {"size", "sha256"}. */
+void digest_bytes(const struct digest *digest, uint8_t bytes[DIGEST_SIZE]);
 void digest_text(const struct digest *digest, char text[DIGEST_TEXT]);
 json_t *digest_describe(const struct digest *digest);
 
 /* The same in one step. */
+void digest_bytes_of(const void *data, size_t size, uint8_t bytes[DIGEST_SIZE]);
 void digest_text_of(const char *data, size_t size, char text[DIGEST_TEXT]);
 json_t *digest_describe_bytes(const char *data, size_t size);
+
+/* HMAC-SHA-256. */
+void digest_keyed(const uint8_t key[DIGEST_SIZE], const void *data, size_t size,
+                  uint8_t bytes[DIGEST_SIZE]);
 
 /* Describes a large file, which is read only if this home has not seen it as it is now.
  * JSON's null for a device, whose changes leave no trace; NULL with errno. */

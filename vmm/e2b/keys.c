@@ -1,6 +1,5 @@
 #include "e2b/keys.h"
 
-#include <nettle/hmac.h>
 #include <nettle/memops.h>
 #include <string.h>
 #include <sys/random.h>
@@ -47,17 +46,17 @@ bool keys_include(const json_t *hashes, const char hash[KEY_HASH_TEXT])
 
 void keys_make_token(const char *hash, const char *sandbox, char token[TOKEN_TEXT])
 {
-    static struct hmac_sha256_ctx keyed;
+    static uint8_t secret[DIGEST_SIZE];
     static bool has_secret;
-    uint8_t bytes[SHA256_DIGEST_SIZE];
-    if (!has_secret) {
-        randomize(bytes, sizeof bytes);
-        hmac_sha256_set_key(&keyed, sizeof bytes, bytes);
-        has_secret = true;
-    }
-    hmac_sha256_update(&keyed, KEY_HASH_TEXT, (const uint8_t *)hash);
-    hmac_sha256_update(&keyed, strlen(sandbox), (const uint8_t *)sandbox);
-    hmac_sha256_digest(&keyed, sizeof bytes, bytes);
+    if (!has_secret)
+        randomize(secret, sizeof secret);
+    has_secret = true;
+
+    autobuffer struct buffer message = {0};
+    uint8_t bytes[DIGEST_SIZE];
+    buffer_append(&message, hash, KEY_HASH_TEXT);
+    buffer_append(&message, sandbox, strlen(sandbox));
+    digest_keyed(secret, buffer_data(&message), message.size, bytes);
     text_hex(token, bytes, sizeof bytes);
 }
 

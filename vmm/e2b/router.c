@@ -211,7 +211,7 @@ static void check_rpc_user(struct request *request)
     const char *header = request_header(request, "Authorization");
     char name[64] = "?";
     struct base64_decode_ctx decoder;
-    size_t size = 0;
+    size_t size = sizeof name - 1;
     if (!begins(header, "Basic "))
         return;
     header += strlen("Basic ");

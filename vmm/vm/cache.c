@@ -3,12 +3,12 @@
 #include <cpuid.h>
 #include <dirent.h>
 #include <fcntl.h>
-#include <nettle/sha2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 
+#include "base/digest.h"
 #include "base/file/io.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -41,21 +41,16 @@ static int open_folder(struct error *error)
     return fd;
 }
 
-static void hash_numbers(struct sha256_ctx *hash, const uint64_t *numbers, size_t count)
-{
-    sha256_update(hash, count * sizeof *numbers, (const uint8_t *)numbers);
-}
-
 /* Reading an image at every start would take longer than booting it. A file's time of
  * change cannot be set back, so this tells its versions apart. */
-static void hash_file(struct sha256_ctx *hash, int fd, const char *path)
+static void hash_file(struct digest *hash, int fd, const char *path)
 {
     struct stat status = {0};
     fstatat(fd, path, &status, AT_EMPTY_PATH);
     const uint64_t facts[] = {(uint64_t)status.st_size, (uint64_t)status.st_mtim.tv_sec,
                               (uint64_t)status.st_mtim.tv_nsec, (uint64_t)status.st_ctim.tv_sec,
                               (uint64_t)status.st_ctim.tv_nsec};
-    hash_numbers(hash, facts, COUNT(facts));
+    digest_add(hash, facts, sizeof facts);
 }
 
 /* The processor's model is enough to keep hosts that share a cache apart. The monitor
@@ -68,9 +63,9 @@ static void make_name(struct cache *cache, const struct resources *resources, bo
     const uint64_t machine[] = {model, settings->accel, settings->cpus, settings->memory,
                                 geteuid()};
 
-    struct sha256_ctx hash;
-    sha256_init(&hash);
-    hash_numbers(&hash, machine, COUNT(machine));
+    struct digest hash;
+    digest_begin(&hash);
+    digest_add(&hash, machine, sizeof machine);
     hash_file(&hash, resources->kernel, "");
     hash_file(&hash, resources->initramfs, "");
     hash_file(&hash, resources->image.fd, "");
@@ -80,15 +75,14 @@ static void make_name(struct cache *cache, const struct resources *resources, bo
                                                          ? PATH_HOST_INITRAMFS
                                                          : PATH_MONITOR));
     if (settings->owner)
-        sha256_update(&hash, strlen(settings->owner) + 1, (const uint8_t *)settings->owner);
+        digest_add(&hash, settings->owner, strlen(settings->owner) + 1);
     autofree char *preloading = warm ? must(json_dumps(resources->image.settings, 0)) : NULL;
     if (preloading)
-        sha256_update(&hash, strlen(preloading), (const uint8_t *)preloading);
+        digest_add(&hash, preloading, strlen(preloading));
 
-    uint8_t key[KEY_BYTES];
-    sha256_digest(&hash, sizeof key, key);
-    text_hex(cache->name, key, sizeof key);
-    memcpy(cache->name + 2 * sizeof key, SUFFIX, sizeof SUFFIX);
+    char key[DIGEST_TEXT];
+    digest_text(&hash, key);
+    snprintf(cache->name, sizeof cache->name, "%.*s" SUFFIX, 2 * KEY_BYTES, key);
 }
 
 static bool read_limit(uint64_t *limit, struct error *error)

@@ -63,7 +63,7 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
 
     if (entry->kind == TREE_FOLDER)
         return beneath_folder(&receiver->beneath, path, entry->path_size) >= 0 || give_up(receiver);
-    sha256_init(&receiver->hash);
+    digest_begin(&receiver->hash);
     int folder = beneath_parent(&receiver->beneath, path, &receiver->name);
     mode_t mode = entry->kind == TREE_PROGRAM ? 0777 : 0666;
     return (folder >= 0 && staged_open(&receiver->file, folder, O_WRONLY, mode)) ||
@@ -80,7 +80,7 @@ static bool entry_bytes(void *owner, const char *data, size_t size, struct error
     inspection_feed(&receiver->inspection, data, size);
     if (receiver->refused)
         return true;
-    sha256_update(&receiver->hash, size, (const uint8_t *)data);
+    digest_add(&receiver->hash, data, size);
     return io_write_all(receiver->file.fd, data, size) || give_up(receiver);
 }
 
@@ -96,7 +96,7 @@ static bool entry_end(void *owner, const struct tree_entry *entry, const char *p
                        receiver->overwrite ? STAGED_SUPPLANT : STAGED_KEEP))
         return give_up(receiver);
     struct message message = {MESSAGE_FILE, receiver->operation, .file.size = entry->size};
-    sha256_digest(&receiver->hash, SHA256_SIZE, message.file.sha256);
+    digest_bytes(&receiver->hash, message.file.sha256);
     tell(&message, path, entry->path_size);
     return true;
 }

@@ -2,8 +2,7 @@
  * following no link, each file named only once it is whole. Tells the broker of each. */
 #pragma once
 
-#include <nettle/sha2.h>
-
+#include "base/digest.h"
 #include "base/file/staged.h"
 #include "proto/tree/beneath.h"
 #include "proto/tree/unpack.h"
@@ -23,7 +22,7 @@ struct receiver {
     /* The current entry. */
     struct staged file;
     const char *name;
-    struct sha256_ctx hash;
+    struct digest hash;
     struct inspection inspection;
     bool refused;
 };

@@ -1,9 +1,9 @@
 #include "audit/view/page.h"
 
 #include <nettle/base64.h>
-#include <nettle/sha2.h>
 #include <string.h>
 
+#include "base/digest.h"
 #include "base/text.h"
 
 __asm__(".pushsection .rodata\n"
@@ -16,12 +16,9 @@ extern const char page_style[] __attribute__((visibility("hidden")));
  * could then still not run a script, or make the reader's browser call out. */
 void page_begin(FILE *out, const char *title)
 {
-    struct sha256_ctx hash;
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    char text[BASE64_ENCODE_RAW_LENGTH(SHA256_DIGEST_SIZE) + 1] = "";
-    sha256_init(&hash);
-    sha256_update(&hash, strlen(page_style), (const uint8_t *)page_style);
-    sha256_digest(&hash, sizeof digest, digest);
+    uint8_t digest[DIGEST_SIZE];
+    char text[BASE64_ENCODE_RAW_LENGTH(DIGEST_SIZE) + 1] = "";
+    digest_bytes_of(page_style, strlen(page_style), digest);
     base64_encode_raw(text, sizeof digest, digest);
     fprintf(out,
             "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"

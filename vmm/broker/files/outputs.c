@@ -2,11 +2,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <nettle/sha2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/digest.h"
 #include "base/file/io.h"
 #include "base/file/staged.h"
 #include "base/text.h"
@@ -235,10 +235,7 @@ static bool save_figure(struct outputs *outputs, const char *name, const struct 
         return fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s' in the --out folder", name);
 
     struct returned_file *file = add(outputs, name);
-    struct sha256_ctx hash;
-    sha256_init(&hash);
-    sha256_update(&hash, png->size, (const uint8_t *)buffer_data(png));
-    sha256_digest(&hash, SHA256_SIZE, file->sha256);
+    digest_bytes_of(buffer_data(png), png->size, file->sha256);
     file->size = png->size;
     return true;
 }

@@ -124,8 +124,8 @@ void process_send_input(struct request *request)
 {
     const json_t *input = json_object_get(request->json, "input"),
                  *text = json_object_get(input, "stdin");
-    size_t length = json_string_length(text), size = 0;
-    autofree uint8_t *data = must(malloc(BASE64_DECODE_LENGTH(length) + 1));
+    size_t length = json_string_length(text), size = BASE64_DECODE_LENGTH(length);
+    autofree uint8_t *data = must(malloc(size + 1));
     struct base64_decode_ctx decoder;
     base64_decode_init(&decoder);
     if (json_object_get(input, "pty"))
