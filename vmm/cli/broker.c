@@ -25,19 +25,13 @@ static bool policy_sets(const struct policy *policy, const char *name)
     return false;
 }
 
-/* Each host becomes a flag, so that the policy is its ceiling. */
+/* Each host becomes a setting, so that the policy is its ceiling. */
 static bool parse(struct options *options, const json_t *terms, struct error *error)
 {
-    const json_t *flags = json_object_get(terms, "flags"), *hosts = json_object_get(terms, "hosts");
-    static struct buffer words;
-    for (size_t i = 0; i < json_array_size(hosts); i++) {
-        const char *flag[] = {"--allow", json_string_value(json_array_get(hosts, i))};
-        buffer_append(&words, flag, sizeof flag);
-    }
-    for (size_t i = 0; i <= json_array_size(flags); i++)
-        buffer_append(&words, &(const char *){json_string_value(json_array_get(flags, i))},
-                      sizeof(char *));
-    return options_parse(options, (char **)buffer_data(&words), error) &&
+    json_t *settings = json_object_get(terms, "settings"), *hosts = json_object_get(terms, "hosts");
+    for (size_t i = 0; i < json_array_size(hosts); i++)
+        json_push(settings, json_pack("[s, O]", "allow", json_array_get(hosts, i)));
+    return options_load(options, settings, error) &&
            (options->policy_file || json_array_size(hosts) == 0 ||
             misused(error, "no policy opens any host, and a request can only narrow a policy"));
 }

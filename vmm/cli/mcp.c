@@ -49,7 +49,7 @@ static const char *take(char ***arguments, const char *name)
     return (*arguments)[1] ? *++*arguments : "";
 }
 
-/* Leaves in `arguments`, and lists in the settings, those that are for the sandbox. */
+/* Leaves in `arguments` those that are for the sandbox. */
 static bool take_own_options(struct mcp_settings *settings, char **arguments, struct error *error)
 {
     static struct buffer sources;
@@ -67,8 +67,8 @@ static bool take_own_options(struct mcp_settings *settings, char **arguments, st
                 settings->lifetime_ms > MAX_LIFETIME_MS)
                 return misused(
                     error, "--lifetime is '%s': give a time such as 30m, from 1ms to 720h", value);
-        } else if (json_array_append_new(settings->flags, json_string(*kept++ = *arguments)) < 0) {
-            return misused(error, "an option is not UTF-8 text: 'mvbox mcp' takes no other");
+        } else {
+            *kept++ = *arguments;
         }
     }
     *kept = NULL;
@@ -111,7 +111,6 @@ int command_mcp(char **arguments)
     static char path[PATH_MAX];
     const struct sandbox_config *plan = &options.plan;
     struct error error;
-    settings.flags = must(json_array());
     bool valid = take_own_options(&settings, arguments, &error) &&
                  options_parse(&options, arguments, &error);
     if (options.help) {
@@ -122,7 +121,8 @@ int command_mcp(char **arguments)
             (!plan->program.command || !*plan->program.command ||
              misused(&error, "'mvbox mcp' takes options only, and '%s' is none",
                      *plan->program.command)) &&
-            check_out(plan, &error) && supervisor_open(&supervisor, &error);
+            (settings.sandbox = options_pack(&options, &error)) && check_out(plan, &error) &&
+            supervisor_open(&supervisor, &error);
     if (valid) {
         settings.mvbox = supervisor_path(&supervisor, "bin/mvbox", path);
         settings.out = plan->out;

@@ -109,19 +109,41 @@ static bool apply(struct options *options, struct buffer *flags, struct error *e
            complete(options, flags, error);
 }
 
-bool options_parse(struct options *options, char **arguments, struct error *error)
+static void set_defaults(struct options *options, struct error *error)
 {
     *options = (struct options){0};
     for (const struct option *option = option_table; option->name; option++)
         if (option->fallback)
             option->parse(options, option, option->fallback, error);
+}
 
-    autobuffer struct buffer flags = {0};
+bool options_load(struct options *options, const json_t *settings, struct error *error)
+{
+    set_defaults(options, error);
+    for (size_t i = 0; i < json_array_size(settings); i++) {
+        const char *name = "", *value = NULL;
+        json_unpack(json_array_get(settings, i), "[s]", &name);
+        json_unpack(json_array_get(settings, i), "[ss]", &name, &value);
+        const struct option *option = option_find(name, strlen(name));
+        if (!option || !option->value != !value)
+            return misused(error, "a sandbox has no setting '%s' of that form", name);
+        if (option->ceiling != CEILING_NO_KEY)
+            buffer_append(&options->flags, &(struct setting){option, value},
+                          sizeof(struct setting));
+        else if (!option->parse(options, option, value, error))
+            return false;
+    }
+    return apply(options, &options->flags, error);
+}
+
+bool options_parse(struct options *options, char **arguments, struct error *error)
+{
+    set_defaults(options, error);
     struct error later;
     bool valid = true;
     while (*arguments && strcmp(*arguments, "--") != 0) {
         if (**arguments == '-')
-            valid &= take_flag(options, &arguments, &flags, valid ? error : &later);
+            valid &= take_flag(options, &arguments, &options->flags, valid ? error : &later);
         else if (valid)
             break;
         else
@@ -131,9 +153,25 @@ bool options_parse(struct options *options, char **arguments, struct error *erro
     options->plan.program.command = *arguments ? arguments : NULL;
 
     /* A failure is reported in the way that was asked for. */
-    const struct setting *flag = (const struct setting *)buffer_data(&flags);
-    for (size_t i = 0; i < flags.size / sizeof *flag; i++)
+    const struct setting *flag = (const struct setting *)buffer_data(&options->flags);
+    for (size_t i = 0; i < options->flags.size / sizeof *flag; i++)
         if (!strcmp(flag[i].option->name, "json") || !strcmp(flag[i].option->name, "result"))
             flag[i].option->parse(options, flag[i].option, flag[i].value, &later);
-    return valid && (options->help || apply(options, &flags, error));
+    return valid && (options->help || apply(options, &options->flags, error));
+}
+
+json_t *options_pack(const struct options *options, struct error *error)
+{
+    json_auto_t *settings = must(json_array());
+    const struct setting *flag = (const struct setting *)buffer_data(&options->flags);
+    size_t count = options->flags.size / sizeof *flag;
+    for (size_t i = 0; i < count + !!options->policy_file; i++) {
+        const char *name = i < count ? flag[i].option->name : "policy";
+        const char *value = i < count ? flag[i].value : options->policy_file;
+        if (json_array_append_new(settings, json_pack(value ? "[ss]" : "[s]", name, value)) < 0) {
+            error_set(error, ERROR_USAGE, 0, "the value of --%s must be UTF-8 text", name);
+            return NULL;
+        }
+    }
+    return json_incref(settings);
 }

@@ -20,10 +20,9 @@ static struct tenant *find_tenant(const struct fleet *fleet, const char *name)
 
 static json_t *complete_terms(json_t *terms, const struct quota *quota)
 {
-    if (quota->policy) {
-        json_push(json_object_get(must(terms), "flags"), json_string("--policy"));
-        json_push(json_object_get(terms, "flags"), json_incref(quota->policy));
-    }
+    if (quota->policy)
+        json_push(json_object_get(must(terms), "settings"),
+                  json_pack("[s, O]", "policy", quota->policy));
     json_object_update_new(terms, json_pack("{s:O, s:b, s:b}", "tenant", quota->name, "apart",
                                             !quota->shares_pages, "served", true));
     return terms;
@@ -78,7 +77,7 @@ static bool rehearse(struct fleet *fleet, struct quota *quota, json_t *image, st
 {
     struct loop loop = {0};
     struct client client;
-    json_t *terms = json_pack("{s:[s, O], s:b}", "flags", "--image", image, "rehearse", true);
+    json_t *terms = json_pack("{s:[[s, O]], s:b}", "settings", "image", image, "rehearse", true);
     bool sound =
         client_open(&client, &loop, fleet->mvbox, environ, complete_terms(terms, quota), error);
     if (sound) {

@@ -48,7 +48,7 @@ void use_respond(struct use *use, json_t *result)
 
 static json_t *make_terms(const struct mcp *mcp, bool rehearse)
 {
-    return json_pack("{s:O, s:b}", "flags", mcp->settings->flags, "rehearse", rehearse);
+    return json_pack("{s:O, s:b}", "settings", mcp->settings->sandbox, "rehearse", rehearse);
 }
 
 static void advance(struct use *use)

@@ -14,7 +14,7 @@ struct host_folder {
 
 struct mcp_settings {
     const char *mvbox;
-    json_t *flags; /* of "mvbox run" */
+    json_t *sandbox; /* the `settings` of proto/broker.h */
     const struct host_folder *sources;
     size_t source_count;
     const char *out; /* or NULL */

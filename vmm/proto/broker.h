@@ -3,7 +3,7 @@
  * keeper passes on is the guest's, and what a front end passes on is a client's.
  *
  * BROKER_FD_CONFIG is a file with one object:
- *   flags      the options of "mvbox run"
+ *   settings   options of "mvbox run", each as [name, value], or as [name] for a switch
  *   tenant     its name; `apart` says that the sandbox shares no host page with another tenant's
  *   served     HTML results are on, and a job's time is unlimited, unless the policy says otherwise
  *   hosts      if present, the only hosts that stay open, of those that the policy opens

@@ -59,12 +59,12 @@ static json_t *choose_hosts(struct request *request)
     return json_is_false(access) || json_array_size(denied) > 0 ? json_array() : NULL;
 }
 
-static void add_flags(json_t *flags, const char *flag, json_t *pairs)
+static void add_settings(json_t *settings, const char *option, json_t *pairs)
 {
     const char *name;
     json_t *value;
     json_object_foreach (pairs, name, value)
-        json_push(flags, json_sprintf("%s=%s=%s", flag, name, json_string_value(value)));
+        json_push(settings, json_pack("[s, s++]", option, name, "=", json_string_value(value)));
 }
 
 static json_t *choose_image(struct request *request, const char *template)
@@ -167,14 +167,14 @@ void api_create(struct request *request)
     if (request->finished)
         return;
 
-    json_t *flags = must(json_pack("[s, O]", "--image", image));
-    add_flags(flags, "--env", variables);
-    add_flags(flags, "--label", metadata);
+    json_t *settings = must(json_pack("[[s, O]]", "image", image));
+    add_settings(settings, "env", variables);
+    add_settings(settings, "label", metadata);
     enum problem problem;
     struct error error;
-    struct box *box =
-        fleet_admit(&request->server->fleet, request->tenant,
-                    json_pack("{s:o, s:O*}", "flags", flags, "hosts", hosts), &problem, &error);
+    struct box *box = fleet_admit(&request->server->fleet, request->tenant,
+                                  json_pack("{s:o, s:O*}", "settings", settings, "hosts", hosts),
+                                  &problem, &error);
     if (!box) {
         reply_problem(request, problem, "%s", error.message);
         return;
