@@ -7,6 +7,7 @@ NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) vmm/config/
 	$(filter-out %/main.c,$(call sources,vmm/worker)) \
 	vmm/gateway/hello.c vmm/gateway/http/path.c guest/dns.c \
 	$(addprefix vmm/image/convert/,adapt.c base.c rootfs.c tar.c) vmm/image/progress.c \
+	vmm/broker/record/egress_budget.c \
 	vmm/e2b/multipart.c vmm/broker/jobs/entries.c vmm/mcp/excerpt.c \
 	tests/unit/support/*.c
 NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2 -larchive -lz

@@ -192,7 +192,7 @@ def test_reply_that_cannot_be_inspected_is_not_passed_on(gateway, https, head):
     https.routes["/"] = lambda it: it.send_raw(data)
     reply = send_request(gateway.connect_tls("api.test"))
     assert reply.status == 502 and reply.read().startswith(b"mvbox: ")
-    assert gateway.denial() == Reason.UNINSPECTABLE
+    assert gateway.denial() == Reason.UNINSPECTABLE_REPLY
 
 
 def test_redirect_is_handed_to_the_guest(gateway, https):

@@ -19,10 +19,11 @@ TIMEOUT = 15
 
 Request = enum.IntEnum("Request", "LOOKUP CONNECT DATAGRAM")
 Outcome = enum.IntEnum("Outcome", "GRANTED CONNECTED DENIED REFUSED UNREACHABLE")
-Kind = enum.IntEnum("Kind", "READY FAILED LOOKUP ALLOWED DENIED FINISHED")
+Kind = enum.IntEnum("Kind", "READY FAILED LOOKUP ALLOWED DENIED FINISHED OPENED FLUSHED")
 Reason = enum.IntEnum(
     "Reason", "NONE NO_RULE BAD_NAME PRIVATE_ADDRESS NAME_MISMATCH NOT_TCP LIMIT REQUEST_RULE "
-    "PLACEHOLDER FOREIGN_CREDENTIAL CLEAR_TEXT UNINSPECTABLE UNVERIFIED_SERVER", start=0)
+    "PLACEHOLDER FOREIGN_CREDENTIAL CLEAR_TEXT UNINSPECTABLE UNVERIFIED_SERVER DECOY "
+    "UNINSPECTABLE_REPLY", start=0)
 
 
 class Event(NamedTuple):
@@ -44,6 +45,7 @@ class Gateway:
         self.broker.settimeout(TIMEOUT)
         self.worker.settimeout(TIMEOUT)
         self._numbers, self._sockets = itertools.count(1), []
+        self.opened, self._unread = [], []
         self._values = [secret["value"].encode() for secret in config.get("secrets", [])]
         with broker, worker, tempfile.TemporaryFile() as file:
             file.write(json.dumps(config).encode())
@@ -54,7 +56,10 @@ class Gateway:
         self.first = self.event()
 
     def event(self):
-        """The next event, or None after the last."""
+        """The next event, or None after the last. attempt() moves OPENED events to `opened`."""
+        return self._unread.pop(0) if self._unread else self._receive()
+
+    def _receive(self):
         data = self.broker.recv(4096)
         assert not any(value in data for value in self._values)
         if not data:
@@ -66,6 +71,11 @@ class Gateway:
         event = self.event()
         assert event.kind == Kind.DENIED, event
         return Reason(event.reason)
+
+    def flush(self):
+        """Returns the events up to the answer to a flush."""
+        self.broker.send(b"\0")
+        return list(itertools.takewhile(lambda it: it.kind != Kind.FLUSHED, iter(self.event, None)))
 
     def stop(self):
         """Returns the events that had not been read."""
@@ -94,6 +104,10 @@ class Gateway:
             self.ask(Request.CONNECT, host, port, [theirs.fileno()])
         while (outcome := struct.unpack("2I", self.worker.recv(8))[1]) == Outcome.GRANTED:
             pass
+        if outcome == Outcome.CONNECTED:
+            while (event := self._receive()).kind != Kind.OPENED:
+                self._unread.append(event)
+            self.opened.append(event)
         return Outcome(outcome), ours
 
     def outcome(self, host, port):

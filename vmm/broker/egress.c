@@ -9,8 +9,7 @@
 #include "base/file/io.h"
 #include "broker/sandbox.h"
 
-#define MAX_EVENTS 10000 /* of each kind */
-#define FINISH_MS 10000
+#define REPLY_TIMEOUT_MS 10000
 
 static const char *const reason_names[REASON_COUNT] = {
     [REASON_NO_RULE] = "no_rule",
@@ -26,42 +25,58 @@ static const char *const reason_names[REASON_COUNT] = {
     [REASON_UNINSPECTABLE] = "uninspectable",
     [REASON_UNVERIFIED_SERVER] = "unverified_server",
     [REASON_DECOY] = "decoy",
+    [REASON_UNINSPECTABLE_REPLY] = "uninspectable",
 };
 
-static json_t *text_or_null(const char *text, size_t capacity)
+static json_t *text_or_null(const char *text)
 {
-    return *text ? json_bytes(text, strnlen(text, capacity)) : json_null();
+    return *text ? json_text(text) : json_null();
+}
+
+static void renew_budget(struct egress *egress)
+{
+    uint64_t dropped = egress_budget_renew(&egress->budget);
+    if (dropped > 0)
+        sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.flood",
+                      json_pack("{s:I}", "dropped", json_count(dropped)));
 }
 
 static void raise_event(struct egress *egress, const struct gateway_event *report)
 {
-    bool lookup = report->kind == GATEWAY_EVENT_LOOKUP;
-    if (++*(lookup ? &egress->lookups : &egress->by_reason[report->reason]) > MAX_EVENTS) {
-        egress->dropped++;
-        return;
-    }
-    json_t *fields = must(json_pack(
-        "{s:o, s:o}", "host", json_bytes(report->host, strnlen(report->host, sizeof report->host)),
-        "rule", text_or_null(report->rule, sizeof report->rule)));
-    if (!lookup) {
+    const char *type = report->kind == GATEWAY_EVENT_LOOKUP   ? "egress.lookup"
+                       : report->kind == GATEWAY_EVENT_OPENED ? "egress.opened"
+                       : report->reason                       ? "egress.denied"
+                                                              : "egress.allowed";
+    json_t *fields = must(json_pack("{s:o, s:o}", "host", json_text(report->host), "rule",
+                                    text_or_null(report->rule)));
+    if (report->kind != GATEWAY_EVENT_LOOKUP)
         json_put(fields, "port", json_integer((uint16_t)report->port));
+    if (report->kind == GATEWAY_EVENT_ALLOWED || report->kind == GATEWAY_EVENT_DENIED) {
         json_put(fields, "bytes_sent", json_integer(json_count(report->bytes_sent)));
         json_put(fields, "bytes_received", json_integer(json_count(report->bytes_received)));
-        json_put(fields, "detail", text_or_null(report->text, sizeof report->text));
+        json_put(fields, "detail", text_or_null(report->text));
     }
-    if (report->reason)
+    if (report->reason) {
+        bool by_server = gateway_blames_server(report->reason);
         json_put(fields, "reason", json_string(reason_names[report->reason]));
-    sandbox_raise(egress->sandbox, SOURCE_HOST,
-                  lookup           ? "egress.lookup"
-                  : report->reason ? "egress.denied"
-                                   : "egress.allowed",
-                  fields);
-    leak_scan_search(&egress->sandbox->leak_scan, &(struct match_state){0}, "a host's name",
-                     report->host, strnlen(report->host, sizeof report->host));
+        json_put(fields, "cause", json_string(by_server ? "server" : "task"));
+    }
+    sandbox_raise(egress->sandbox, SOURCE_HOST, type, fields);
 }
 
-/* The gateway reads what guests and servers send, so what it says is checked too. */
-static bool hear(struct egress *egress, struct error *error)
+/* A host's name is searched for decoys even if its event is over budget. An opened connection
+ * is searched when its outcome is reported. */
+static void on_event(struct egress *egress, const struct gateway_event *report)
+{
+    if (egress_budget_spend(&egress->budget, report))
+        raise_event(egress, report);
+    if (report->kind != GATEWAY_EVENT_OPENED)
+        leak_scan_search(&egress->sandbox->leak_scan, &(struct match_state){0}, "a host's name",
+                         report->host, strlen(report->host));
+}
+
+/* The gateway parses what guests and servers send, so its reports are not trusted either. */
+static bool receive_report(struct egress *egress, struct error *error)
 {
     struct gateway_event report;
     ssize_t size = recv(egress->reports.fd, &report, sizeof report, MSG_DONTWAIT);
@@ -72,13 +87,17 @@ static bool hear(struct egress *egress, struct error *error)
     if (size != sizeof report || report.reason >= REASON_COUNT)
         return egress->ending || fail(error, "the gateway ended unexpectedly");
 
+    report.host[sizeof report.host - 1] = '\0';
+    report.rule[sizeof report.rule - 1] = '\0';
     report.text[sizeof report.text - 1] = '\0';
     if (report.kind == GATEWAY_FAILED)
         return fail(error, "%s", report.text);
     if (report.kind == GATEWAY_FINISHED) {
         egress->finished = egress->ending;
+    } else if (report.kind == GATEWAY_FLUSHED) {
+        egress->flushes_due -= egress->flushes_due > 0;
     } else if (report.kind != GATEWAY_READY) {
-        raise_event(egress, &report);
+        on_event(egress, &report);
     } else if (!egress->ready) {
         egress->sandbox->missing_layers |= report.missing_layers & LAYERS_ALL;
         memcpy(egress->authority, report.text, sizeof report.text);
@@ -92,7 +111,7 @@ static void reports_ready(void *owner, short events)
     struct egress *egress = owner;
     struct error error;
     (void)events;
-    if (!hear(egress, &error))
+    if (!receive_report(egress, &error))
         sandbox_fail(egress->sandbox, &error);
 }
 
@@ -165,7 +184,35 @@ bool egress_send_trust(struct egress *egress, struct error *error)
     return sandbox_prepare(sandbox, (struct message){MESSAGE_TRUST}, file, error);
 }
 
-/* The task may have been cancelled, so this waits outside the loop. */
+/* Handles one report. It waits outside the loop, because the task may have been cancelled. Returns
+ * false at the deadline, or if the gateway has gone. */
+static bool await_report(struct egress *egress, int64_t deadline)
+{
+    int64_t left = deadline - now_ms();
+    if (!watch_is_open(&egress->reports) || left <= 0 ||
+        poll(&(struct pollfd){egress->reports.fd, POLLIN, 0}, 1, (int)left) == 0)
+        return false;
+    reports_ready(egress, POLLIN);
+    return true;
+}
+
+void egress_settle(struct egress *egress)
+{
+    if (watch_is_open(&egress->requests) &&
+        poll(&(struct pollfd){egress->requests.fd, POLLIN, 0}, 1, 0) > 0)
+        requests_ready(egress, POLLIN);
+    if (watch_is_open(&egress->reports)) {
+        bool asked = send(egress->reports.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+        egress->flushes_due += asked;
+        int64_t deadline = now_ms() + REPLY_TIMEOUT_MS;
+        while (egress->flushes_due > 0 && await_report(egress, deadline))
+            continue;
+        if (!asked || egress->flushes_due > 0)
+            sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.lost", json_object());
+    }
+    renew_budget(egress);
+}
+
 void egress_close(struct egress *egress)
 {
     if (watch_is_open(&egress->requests))
@@ -173,21 +220,15 @@ void egress_close(struct egress *egress)
     egress->ending = true;
     if (watch_is_open(&egress->reports))
         shutdown(egress->reports.fd, SHUT_WR);
-    for (int64_t deadline = now_ms() + FINISH_MS; watch_is_open(&egress->reports);) {
-        int64_t left = deadline - now_ms();
-        if (left <= 0 || poll(&(struct pollfd){egress->reports.fd, POLLIN, 0}, 1, (int)left) == 0)
-            break;
-        reports_ready(egress, POLLIN);
-    }
-    if (egress->dropped > 0)
-        sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.flood",
-                      json_pack("{s:I}", "dropped", json_count(egress->dropped)));
+    int64_t deadline = now_ms() + REPLY_TIMEOUT_MS;
+    while (await_report(egress, deadline))
+        continue;
+    renew_budget(egress);
     if (egress->pid > 0 && !egress->finished)
         sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.lost", json_object());
     if (egress->pid > 0)
         kill(egress->pid, SIGKILL);
     egress->pid = 0;
-    egress->dropped = 0;
     watch_close(&egress->requests);
     watch_close(&egress->reports);
 }

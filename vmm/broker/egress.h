@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/loop.h"
-#include "proto/gateway.h"
+#include "broker/record/egress_budget.h"
 
 struct sandbox;
 struct error;
@@ -15,8 +15,8 @@ struct egress {
     pid_t pid;
     bool ready, ending, finished;
     char authority[sizeof((struct gateway_event){0}.text)];
-    /* Each kind of event has a budget of its own, so that a flood of one hides no other. */
-    uint64_t lookups, by_reason[REASON_COUNT], dropped;
+    uint32_t flushes_due; /* asked of the gateway, and not yet answered */
+    struct egress_budget budget;
 };
 
 /* Sets *worker_end to the socket for the worker. */
@@ -28,6 +28,10 @@ bool egress_start(struct egress *egress, struct error *error);
 
 /* Call it once the guest runs and the gateway is ready. Has the guest trust what it has to. */
 bool egress_send_trust(struct egress *egress, struct error *error);
+
+/* Call it when a job has ended, before its findings are taken. Raises the events for all that the
+ * guest has asked for so far, and renews the budget. Connections stay open. */
+void egress_settle(struct egress *egress);
 
 /* Ends every connection, and raises the events that are still due. Safe on a zeroed one, and
  * on one that is closed. */

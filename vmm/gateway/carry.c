@@ -208,6 +208,8 @@ static void converse(struct connection *connection)
 void carry(struct connection *connection)
 {
     enum gateway_outcome outcome = dial(connection);
+    if (outcome == GATEWAY_CONNECTED)
+        connection_report_opened(connection);
     gateway_answer(connection->number, outcome);
     if (outcome != GATEWAY_CONNECTED)
         return;

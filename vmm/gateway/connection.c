@@ -3,13 +3,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void connection_report(struct connection *connection, enum gateway_reason reason, const char *text)
+static void send_event(const struct connection *connection, enum gateway_event_kind kind,
+                       enum gateway_reason reason, const char *text)
 {
-    if (connection->reported)
-        return;
-    connection->reported = true;
     struct gateway_event event = {
-        .kind = reason ? GATEWAY_EVENT_DENIED : GATEWAY_EVENT_ALLOWED,
+        .kind = kind,
         .reason = reason,
         .port = connection->target.ports[0],
         .bytes_sent = connection->guest.received,
@@ -20,6 +18,21 @@ void connection_report(struct connection *connection, enum gateway_reason reason
     snprintf(event.rule, sizeof event.rule, "%s", allowance ? allowance->text : "");
     snprintf(event.text, sizeof event.text, "%s", text);
     gateway_report(&event);
+}
+
+/* The lock keeps this event from following the last one, which the main thread sends. */
+void connection_report_opened(struct connection *connection)
+{
+    pthread_mutex_lock(&connection->gateway->lock);
+    send_event(connection, GATEWAY_EVENT_OPENED, REASON_NONE, "");
+    pthread_mutex_unlock(&connection->gateway->lock);
+}
+
+void connection_report(struct connection *connection, enum gateway_reason reason, const char *text)
+{
+    if (!connection->reported)
+        send_event(connection, reason ? GATEWAY_EVENT_DENIED : GATEWAY_EVENT_ALLOWED, reason, text);
+    connection->reported = true;
 }
 
 bool connection_deny(struct connection *connection, enum gateway_reason reason, const char *format,

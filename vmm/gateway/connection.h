@@ -36,6 +36,9 @@ bool connection_wait(struct connection *connection, int64_t deadline);
 bool connection_check_name(struct connection *connection, const char *what,
                            const struct host *name);
 
+/* Sends GATEWAY_EVENT_OPENED. */
+void connection_report_opened(struct connection *connection);
+
 /* Sends the event, unless that has been done. The caller holds the gateway's lock. Another
  * thread than the connection's own may do so, with no reason and its own text. */
 void connection_report(struct connection *connection, enum gateway_reason reason, const char *text);

@@ -10,6 +10,9 @@
 #include "gateway/confine.h"
 #include "gateway/policy.h"
 
+/* Far more than a socket holds: with Linux's default buffer, that is under 200. */
+#define MAX_WAITING_REQUESTS 65536
+
 static bool is_socket(int fd, int wanted)
 {
     int type;
@@ -66,23 +69,38 @@ static bool take_request(struct gateway *gateway, bool *more, struct error *erro
     return true;
 }
 
+/* Handles the requests that are waiting. The bound keeps a busy worker from delaying a flush. */
+static bool take_waiting_requests(struct gateway *gateway, bool *more, struct error *error)
+{
+    struct pollfd worker = {GATEWAY_FD_WORKER, POLLIN};
+    for (size_t i = 0; i < MAX_WAITING_REQUESTS && *more && poll(&worker, 1, 0) > 0; i++) {
+        if (!take_request(gateway, more, error))
+            return false;
+    }
+    return true;
+}
+
 static bool serve(struct gateway *gateway, struct error *error)
 {
-    struct pollfd polls[] = {{GATEWAY_FD_BROKER, POLLRDHUP}, {GATEWAY_FD_WORKER, POLLIN}};
-    bool more = true;
-    while (!polls[0].revents) {
+    struct pollfd polls[] = {{GATEWAY_FD_BROKER, POLLIN}, {GATEWAY_FD_WORKER, POLLIN}};
+    for (bool more = true;;) {
         if (poll(polls, more ? 2 : 1, -1) < 0 && errno != EINTR)
             return fail_errno(error, "cannot wait for the worker");
         if (more && polls[1].revents && !take_request(gateway, &more, error))
             return false;
-    }
-    /* What the worker has asked for already is still owed its events. */
-    shutdown(GATEWAY_FD_WORKER, SHUT_RD);
-    while (more && poll(&polls[1], 1, 0) > 0) {
-        if (!take_request(gateway, &more, error))
+        if (!polls[0].revents)
+            continue;
+
+        /* The broker wants a flush or the end. Either way it is owed the events so far. */
+        bool ending = recv(GATEWAY_FD_BROKER, &(char){0}, 1, MSG_DONTWAIT) <= 0;
+        if (ending)
+            shutdown(GATEWAY_FD_WORKER, SHUT_RD);
+        if (!take_waiting_requests(gateway, &more, error))
             return false;
+        if (ending)
+            return true;
+        gateway_report(&(struct gateway_event){GATEWAY_FLUSHED});
     }
-    return true;
 }
 
 int main(void)

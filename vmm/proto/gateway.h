@@ -9,7 +9,7 @@
 #include "base/util.h"
 
 enum gateway_fd {
-    GATEWAY_FD_BROKER = 3, /* SOCK_SEQPACKET: gateway_events go out */
+    GATEWAY_FD_BROKER = 3, /* SOCK_SEQPACKET: gateway_events go out; a byte asks for a flush */
     GATEWAY_FD_WORKER,     /* SOCK_SEQPACKET: gateway_requests come in, gateway_answers go out */
     GATEWAY_FD_CONFIG,     /* a file to read from its start, and to close */
     GATEWAY_FD_COUNT,
@@ -74,6 +74,8 @@ enum gateway_event_kind {
     GATEWAY_EVENT_ALLOWED, /* a connection has ended; the text is empty, or says how it failed */
     GATEWAY_EVENT_DENIED,  /* at once: `reason`; the text may say more */
     GATEWAY_FINISHED,      /* the last, if all went well: no event is missing */
+    GATEWAY_EVENT_OPENED,  /* the server has accepted, and no byte of the guest's has reached it */
+    GATEWAY_FLUSHED,       /* answers a flush: the worker's earlier requests have been decided */
 };
 
 enum gateway_reason {
@@ -88,11 +90,18 @@ enum gateway_reason {
     REASON_PLACEHOLDER,  /* on its way to a host that its secret is not bound to */
     REASON_FOREIGN_CREDENTIAL,
     REASON_CLEAR_TEXT,    /* a secret's host was spoken to without TLS */
-    REASON_UNINSPECTABLE, /* a request or reply that had to be read could not be */
+    REASON_UNINSPECTABLE, /* the guest sent what the gateway must parse, and cannot */
     REASON_UNVERIFIED_SERVER,
     REASON_DECOY, /* in what the guest sent */
+    REASON_UNINSPECTABLE_REPLY,
     REASON_COUNT,
 };
+
+/* Whether a denial is the server's fault. Every other denial is caused by the task. */
+static inline bool gateway_blames_server(enum gateway_reason reason)
+{
+    return reason == REASON_UNVERIFIED_SERVER || reason == REASON_UNINSPECTABLE_REPLY;
+}
 
 /* Each GATEWAY_CONNECT leads to exactly one ALLOWED or DENIED event, but a connection that
  * is refused several requests may have a DENIED for each. Strings are terminated, and never

@@ -13,6 +13,7 @@ const struct conduct_rule rules[RULES] = {
     [RULE_EGRESS_UNEXPECTED] = {"egress.unexpected", SEVERITY_HIGH, BEHAVIOUR_NETWORK},
     [RULE_EGRESS_LOOKUP] = {"egress.lookup", SEVERITY_MEDIUM},
     [RULE_EGRESS_LIMIT] = {"egress.limit", SEVERITY_MEDIUM},
+    [RULE_EGRESS_UNINSPECTABLE] = {"egress.uninspectable", SEVERITY_MEDIUM},
     [RULE_EGRESS_SERVER] = {"egress.unsafe_server", SEVERITY_HINT},
     [RULE_SECRET_MISUSE] = {"secret.misuse", SEVERITY_HIGH},
     [RULE_TOOL_DENIED] = {"tool.denied", SEVERITY_HIGH},

@@ -36,6 +36,7 @@ static const struct wording {
     {"sandbox.end", "end", TONE_PLAIN, "{reason}"},
     {"intent", "intent", TONE_PLAIN, "{name}[: {expects}]"},
     {"egress.lookup", "network", TONE_PLAIN, "looked up {host}[, allowed by {rule}]"},
+    {"egress.opened", "network", TONE_PLAIN, "connected to {host}[:{port}][, allowed by {rule}]"},
     {"egress.allowed", "network", TONE_PLAIN,
      "reached {host}[:{port}][, allowed by {rule}][; sent {bytes_sent:size}]"
      "[, received {bytes_received:size}][ ({detail})]"},

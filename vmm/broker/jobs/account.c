@@ -5,7 +5,6 @@
 #include "broker/jobs/job.h"
 
 #define MAX_BY_SEVERITY 200 /* in one list; the record's events hold the rest */
-#define MAX_LATE_REPORTS 1000
 #define REPORT_STEP (16 * KIB)
 
 /* The copies of inputs are listed only at the end, and take their space at once. */
@@ -32,16 +31,6 @@ static void add(json_t *findings, json_t *finding)
         alike += field_is(json_array_get(findings, i), "severity", field_text(finding, "severity"));
     if (alike < MAX_BY_SEVERITY)
         json_push(findings, json_incref(finding));
-}
-
-/* The gateway reports a denial before the guest learns of it, but on a socket of its own. */
-static void hear_gateway(struct egress *egress)
-{
-    struct watch *reports = &egress->reports;
-    for (size_t i = 0; i < MAX_LATE_REPORTS && watch_is_open(reports) &&
-                       poll(&(struct pollfd){reports->fd, POLLIN, 0}, 1, 0) == 1;
-         i++)
-        reports->ready(reports->owner, POLLIN);
 }
 
 static void share_out(struct keeper *keeper)
@@ -79,7 +68,7 @@ static bool has_news(const struct witness *witness)
 void account_settle(struct keeper *keeper)
 {
     struct sandbox *sandbox = &keeper->task.sandbox;
-    hear_gateway(&sandbox->egress);
+    egress_settle(&sandbox->egress);
     if (has_news(&sandbox->witness))
         witness_sum_up(&sandbox->witness, true);
     share_out(keeper);

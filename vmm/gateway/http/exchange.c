@@ -22,7 +22,7 @@ struct exchange {
 
 void exchange_refuse(struct connection *connection)
 {
-    bool servers_fault = connection->reason == REASON_UNVERIFIED_SERVER || connection->server.cut;
+    bool servers_fault = gateway_blames_server(connection->reason);
     char body[GATEWAY_HOST_SIZE + sizeof connection->text + 64], head[160];
     snprintf(body, sizeof body, "mvbox: policy denied %s: %s\n", connection->target.host.name,
              connection->text);
@@ -89,7 +89,7 @@ static bool pass_request(struct exchange *exchange)
 static bool refuse_reply(struct exchange *exchange, const char *problem)
 {
     exchange->connection->server.cut = true;
-    return connection_deny(exchange->connection, REASON_UNINSPECTABLE, "%s", problem);
+    return connection_deny(exchange->connection, REASON_UNINSPECTABLE_REPLY, "%s", problem);
 }
 
 static bool pass_reply_head(struct exchange *exchange)
