@@ -1,7 +1,8 @@
 /* Usage: recorder ID TENANT [ALERT] <EVENTS
- * Keeps one record of the events that it is sent, a JSON object a line, so that a test can
- * choose what no guest can be made to report. "source" and "type" are taken from each; one of
- * the type "attach" becomes the file "name", and one of the type "close" ends the record. */
+ * Writes one record from the events on standard input, one JSON object a line, so that a test needs
+ * no VM and can choose events that no guest can be made to report. Two types are special. "attach"
+ * keeps its "text" as the file "name". "close" seals the record with its "verdict", "status" and
+ * "exit_code", and waits for the disk if it has "sync": true. */
 #include <string.h>
 
 #include "audit/alert.h"
@@ -45,6 +46,7 @@ int main(int count, char **words)
         json_decref(line);
     }
     alerts_close(&alerts);
-    return record_close(&record, line ? line : json_object(), &error) ? EXIT_SUCCESS
-                                                                      : give_up(&error);
+    bool sync = json_is_true(json_object_get(line, "sync"));
+    return record_close(&record, line ? line : json_object(), sync, &error) ? EXIT_SUCCESS
+                                                                            : give_up(&error);
 }

@@ -36,8 +36,8 @@ static bool write_pem(int fd, const void *public)
     return dprintf(fd, PEM_BEGIN "\n%s\n" PEM_END "\n", text) > 0;
 }
 
-/* The public half is on the disk first, so that nothing is ever signed with a key that a
- * power cut could take with it. This is the only place where a run waits for the disk. */
+/* The public half reaches the disk first, so that a power cut cannot leave signatures that no
+ * known key can check. */
 static bool create_key(struct key *key, int folder)
 {
     if (getrandom(key->secret, sizeof key->secret, 0) != sizeof key->secret)
@@ -55,10 +55,16 @@ static bool create_key(struct key *key, int folder)
     return created;
 }
 
+/* The file holds both halves, so a changed bit in either shows as a mismatch: EBADMSG. */
 static bool read_key(struct key *key, int folder)
 {
+    uint8_t derived[ED25519_KEY_SIZE];
     autoclose int fd = openat(folder, SECRET_FILE, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && io_read_all(fd, key, sizeof *key);
+    if (fd < 0 || !io_read_all(fd, key, sizeof *key))
+        return false;
+    ed25519_sha512_public_key(derived, key->secret);
+    errno = EBADMSG;
+    return memcmp(derived, key->public, sizeof derived) == 0;
 }
 
 bool key_load(struct key *key, const struct home *home, struct error *error)
@@ -66,13 +72,17 @@ bool key_load(struct key *key, const struct home *home, struct error *error)
     autoclose int folder = folder_open(home->folder, HOME_KEYS, true);
     if (folder >= 0 && read_key(key, folder))
         return true;
-    /* Of several first runs, one makes the key and the others find it. */
+    /* When several first runs race, one makes the key and the others find it. */
     if (folder >= 0 && errno == ENOENT && flock(folder, LOCK_EX) == 0 &&
         (read_key(key, folder) || (errno == ENOENT && create_key(key, folder))))
         return true;
-    return fail_errno(error,
-                      "restore the signing key, or make one with 'mvbox audit key rotate': "
-                      "cannot use %s/" HOME_KEYS "/" SECRET_FILE,
+    /* Rotating destroys the key, so it is advised only when the key is known to be lost. */
+    if (errno == EBADMSG || errno == ENODATA)
+        return fail(error,
+                    "the signing key is damaged: restore it, or make a new one with 'mvbox audit "
+                    "key rotate'; cannot use %s/" HOME_KEYS "/" SECRET_FILE,
+                    home->path);
+    return fail_errno(error, "%s; cannot use %s/" HOME_KEYS "/" SECRET_FILE, home_remedy(errno),
                       home->path);
 }
 
@@ -110,10 +120,10 @@ static bool parse_pem(struct buffer *keyring, const char *text)
 bool keyring_load(struct buffer *keyring, const struct home *home, const char *path,
                   struct error *error)
 {
-    if (!path && faccessat(home->folder, HOME_KEYS "/" PUBLIC_FILE, F_OK, 0) < 0)
-        return true;
     const char *name = path ? path : HOME_KEYS "/" PUBLIC_FILE;
     autoclose int fd = openat(path ? AT_FDCWD : home->folder, name, O_RDONLY | O_CLOEXEC);
+    if (!path && fd < 0 && (errno == ENOENT || home->folder < 0))
+        return true;
     autobuffer struct buffer text = {0};
     if (fd < 0 || !buffer_read_file(&text, fd, MAX_KEYRING))
         return fail_errno_as(error, ERROR_INPUT, "cannot read the public keys in '%s'", name);

@@ -13,7 +13,7 @@ struct key {
     uint8_t secret[ED25519_KEY_SIZE], public[ED25519_KEY_SIZE];
 };
 
-/* Reads the secret key. A host that has none gets one. */
+/* Reads the secret key, and fails if it is damaged. A host that has none gets one. */
 bool key_load(struct key *key, const struct home *home, struct error *error);
 
 /* Makes a new key the host's. The secret half of the old one is gone after this. */

@@ -20,6 +20,11 @@ int ledger_lock(const struct home *home, bool writing)
     return fd >= 0 && flock(fd, writing ? LOCK_EX : LOCK_SH) == 0 ? take_fd(&fd) : -1;
 }
 
+bool ledger_fail(const struct home *home, struct error *error)
+{
+    return fail_errno(error, "%s; cannot use %s/" HOME_LEDGER, home_remedy(errno), home->path);
+}
+
 /* Goes to where the chain ends. Part of a line is what a full disk or a power cut left of a
  * write that was never relied on, and is dropped. */
 static bool seek_end(struct chain *chain, struct events *events)
@@ -46,14 +51,17 @@ uint64_t ledger_append(int ledger, const struct home *home, const char *type, js
     struct events events = {.listeners = &(struct listener){chain_append, &chain}};
     if (!key_load(&key, home, error))
         return 0;
-    if (!seek_end(&chain, &events))
-        return fail_errno(error,
-                          "restore the ledger, or move it aside: cannot go on from the end of "
-                          "%s/" HOME_LEDGER,
-                          home->path);
-    uint64_t number = events_raise(&events, SOURCE_HOST, type, json_incref(owned));
-    errno = chain.failure;
-    return errno ? fail_errno(error, "cannot write %s/" HOME_LEDGER, home->path) : number;
+    if (seek_end(&chain, &events)) {
+        uint64_t number = events_raise(&events, SOURCE_HOST, type, json_incref(owned));
+        errno = chain.failure;
+        return errno ? ledger_fail(home, error) : number;
+    }
+    if (errno == EBADMSG || errno == EMSGSIZE)
+        return fail(error,
+                    "the ledger's last line is damaged: restore the ledger, or move it aside; "
+                    "cannot append to %s/" HOME_LEDGER,
+                    home->path);
+    return ledger_fail(home, error);
 }
 
 static void count_line(json_t *entries, const json_t *event)
@@ -103,14 +111,14 @@ bool census_take(struct census *census, const struct home *home, const struct bu
     uint64_t size = 0;
     census->has_ledger = ledger >= 0;
     if (ledger < 0 ? errno != ENOENT : !io_size(ledger, &size))
-        return fail_errno(error, "cannot read %s/" HOME_LEDGER, home->path);
+        return ledger_fail(home, error);
     census->folders = folder_names(home->records);
     if (!census->folders)
         return fail_errno(error, "cannot list %s/" HOME_RECORDS, home->path);
     /* Tasks wait for the lock, and what has been written stays as it is. */
     return ledger < 0 ||
            (flock(ledger, LOCK_UN) == 0 && read_entries(census, ledger, size, keyring, id)) ||
-           fail_errno(error, "cannot read %s/" HOME_LEDGER, home->path);
+           ledger_fail(home, error);
 }
 
 void census_free(struct census *census)

@@ -13,6 +13,9 @@
  * until nobody does. Closing the descriptor unlocks it. -1 with errno. */
 int ledger_lock(const struct home *home, bool writing);
 
+/* Is false, with an error that says why the ledger cannot be used, from errno. */
+bool ledger_fail(const struct home *home, struct error *error);
+
 /* Appends a line, and takes over `fields`. Returns the line's number; 0 with an error. */
 uint64_t ledger_append(int ledger, const struct home *home, const char *type, json_t *fields,
                        struct error *error);

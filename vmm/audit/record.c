@@ -1,13 +1,9 @@
 #include "audit/record.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "audit/ledger.h"
 #include "base/file/io.h"
 
-#define NEW_FILE (O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC)
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 bool record_name_is_valid(const char *name)
@@ -24,105 +20,73 @@ json_t *record_describe(const char *id, const struct record_tags *tags)
                           tags->labels ? json_incref(tags->labels) : json_object()));
 }
 
-/* The lock lasts as long as this process has the file open, which is how a reader tells a
- * record that is being written from one whose writer has died. */
-static bool create_files(struct record *record)
+void record_begin(struct record *record, const char *id, const struct record_files *files,
+                  const struct record_tags *tags, struct events *events)
 {
-    if (mkdirat(record->home.records, record->id, 0700) < 0)
-        return false;
-    record->folder = folder_open(record->home.records, record->id, false);
-    if (record->folder >= 0)
-        record->chain.fd = openat(record->folder, RECORD_EVENTS, NEW_FILE, 0600);
-    return record->chain.fd >= 0 &&
-           fcntl(record->chain.fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
+    *record = (struct record){.events = events,
+                              .listener = {chain_append, &record->chain, events->listeners},
+                              .folder = files->folder,
+                              .chain.fd = files->events};
+    snprintf(record->id, sizeof record->id, "%s", id);
+    events->listeners = &record->listener;
+    json_t *fields = must(json_pack("{s:i, s:s, s:I}", "format", RECORD_FORMAT, "mvbox",
+                                    MVBOX_VERSION, "number", (json_int_t)files->number));
+    json_object_update_new(fields, record_describe(id, tags));
+    events_raise(events, SOURCE_HOST, RECORD_OPEN, fields);
 }
 
-/* The folder comes before its line in the ledger, so that a crash between the two cannot look
- * like a record that was removed; and both under one lock, so that no census sees only one. */
-static uint64_t enter(struct record *record, struct error *error)
+bool record_check(const struct record *record, struct error *error)
 {
-    const struct home *home = &record->home;
-    autoclose int ledger = ledger_lock(home, true);
-    uint64_t number = 0;
-    if (ledger < 0 || !create_files(record))
-        error_set(error, ERROR_HOST, errno,
-                  "nothing runs without a record: free some space or set MVBOX_HOME; cannot "
-                  "write in '%s'",
-                  home->path);
-    else
-        number =
-            ledger_append(ledger, home, LEDGER_OPEN, json_pack("{s:s}", "id", record->id), error);
-    if (!number && record->folder >= 0) {
-        unlinkat(record->folder, RECORD_EVENTS, 0);
-        unlinkat(home->records, record->id, AT_REMOVEDIR);
-    }
-    return number;
+    errno = record->chain.failure;
+    return !errno || fail_errno(error, RECORD_REQUIRED "%s; cannot write the record '%s'",
+                                home_remedy(errno), record->id);
 }
 
-static void release(struct record *record)
+bool record_request_seal(const struct record *record, const json_t *summary,
+                         struct seal_request *request, struct error *error)
+{
+    const json_t *exit_code = json_object_get(summary, "exit_code");
+    memset(request, 0, sizeof *request);
+    request->event_count = record->events->count;
+    request->exit_code =
+        json_is_integer(exit_code) ? (int32_t)json_integer_value(exit_code) : SEAL_NO_EXIT_CODE;
+    memcpy(request->head, record->chain.head, sizeof request->head);
+    snprintf(request->verdict, sizeof request->verdict, "%s", field_text(summary, "verdict"));
+    snprintf(request->status, sizeof request->status, "%s", field_text(summary, "status"));
+    return record_check(record, error);
+}
+
+void record_release(struct record *record)
 {
     close_fd(&record->chain.fd);
     close_fd(&record->folder);
-    home_close(&record->home);
     record->events = NULL;
 }
 
 bool record_open(struct record *record, const char *id, const struct record_tags *tags,
                  struct events *events, struct error *error)
 {
-    *record = (struct record){.listener = {chain_append, &record->chain, events->listeners},
-                              .folder = -1,
-                              .chain.fd = -1};
-    snprintf(record->id, sizeof record->id, "%s", id);
-    uint64_t number = home_open(&record->home, true, error) ? enter(record, error) : 0;
-    if (!number) {
-        release(record);
+    struct home home;
+    struct record_files files;
+    if (!home_open(&home, true, error) || !signer_create_record(&home, id, &files, error)) {
+        home_close(&home);
         return false;
     }
-    record->events = events;
-    events->listeners = &record->listener;
-    json_t *fields = must(json_pack("{s:i, s:s, s:I}", "format", RECORD_FORMAT, "mvbox",
-                                    MVBOX_VERSION, "number", (json_int_t)number));
-    json_object_update_new(fields, record_describe(id, tags));
-    events_raise(events, SOURCE_HOST, RECORD_OPEN, fields);
+    record_begin(record, id, &files, tags, events);
+    record->home = home;
     return true;
 }
 
-bool record_check(const struct record *record, struct error *error)
-{
-    errno = record->chain.failure;
-    return !errno || fail_errno(error,
-                                "nothing runs without a record: free some space or set "
-                                "MVBOX_HOME; cannot write %s/" HOME_RECORDS "/%s",
-                                record->home.path, record->id);
-}
-
-static bool seal(struct record *record, json_t *summary, struct error *error)
-{
-    autokey struct key key = {0};
-    if (!key_load(&key, &record->home, error))
-        return false;
-    record->chain.signer = &key;
-    events_raise(record->events, SOURCE_HOST, RECORD_SEAL, json_incref(summary));
-    record->chain.signer = NULL;
-    if (!record_check(record, error))
-        return false;
-
-    autoclose int ledger = ledger_lock(&record->home, true);
-    if (ledger < 0)
-        return fail_errno(error, "cannot write %s/" HOME_LEDGER, record->home.path);
-    return ledger_append(ledger, &record->home, LEDGER_CLOSE,
-                         json_pack("{s:s, s:s}", "id", record->id, "head", record->chain.head),
-                         error) > 0;
-}
-
-bool record_close(struct record *record, json_t *summary, struct error *error)
+bool record_close(struct record *record, json_t *summary, bool sync, struct error *error)
 {
     json_auto_t *owned = must(summary);
+    struct seal_request request;
     if (!record->events)
         return true;
-    bool sealed = seal(record, owned, error);
-    release(record);
+    bool sealed = record_request_seal(record, owned, &request, error) &&
+                  signer_seal_record(&record->home, record->id, &request, sync, error);
+    record_release(record);
+    home_close(&record->home);
     return sealed;
 }
 
@@ -139,7 +103,7 @@ void attachment_begin(struct attachment *attachment, struct record *record, cons
     digest_begin(&attachment->digest);
     errno = EINVAL;
     if (record_name_is_valid(name))
-        attachment->fd = openat(record->folder, name, NEW_FILE, 0600);
+        attachment->fd = folder_create_file(record->folder, name);
     if (attachment->fd < 0)
         note_failure(record);
 }

@@ -1,10 +1,11 @@
-/* Writes the record of one sandbox: every event that it hears, and files beside them.
- * docs/audit.md gives the format. A record knows nothing of tasks, so it may hold any
- * number of executions. */
+/* Writes the record of one sandbox: every event that is raised, and files beside them. The writer
+ * touches only the record's own folder; signer.h creates that folder and seals it. docs/audit.md
+ * gives the format. */
 #pragma once
 
 #include "audit/chain.h"
 #include "audit/events.h"
+#include "audit/signer.h"
 
 /* Raised only for a change that would make an older reader misjudge a record. New types of
  * event and new fields need none. */
@@ -15,6 +16,9 @@
 #define RECORD_FILE "record.file"
 #define RECORD_SEAL "record.seal"
 #define RECORD_MAX_NAME 100
+
+/* Begins the message of each failure to write a record. */
+#define RECORD_REQUIRED "nothing runs without a record: "
 
 /* What ties a record to the caller's world. Each may be NULL. */
 struct record_tags {
@@ -28,23 +32,35 @@ json_t *record_describe(const char *id, const struct record_tags *tags);
 struct record {
     struct events *events; /* NULL unless it is open */
     struct listener listener;
-    struct home home;
     char id[RECORD_MAX_NAME + 1];
     int folder;
     struct chain chain;
+    struct home home; /* only between record_open() and record_close() */
 };
 
-/* Begins the record, as the first listener of `events`, none of which may have been raised.
- * The record must not move while `events` is in use. */
-bool record_open(struct record *record, const char *id, const struct record_tags *tags,
-                 struct events *events, struct error *error);
+/* Takes over the descriptors in `files`, and becomes the first listener of `events`, none of which
+ * may have been raised yet. The record must not move while `events` is in use. */
+void record_begin(struct record *record, const char *id, const struct record_files *files,
+                  const struct record_tags *tags, struct events *events);
 
-/* Fails once anything could not be written. Whoever runs code must then stop it. */
+/* Fails once anything could not be written. The caller must then stop the sandbox. */
 bool record_check(const struct record *record, struct error *error);
 
-/* Seals the record, with `summary`, a small object that it takes over: listings show its
- * "verdict" and "status". A record that has failed stays unsealed. Safe on a zeroed one. */
-bool record_close(struct record *record, json_t *summary, struct error *error);
+/* Fills in the request for signer_seal_record(), with the "verdict", "status" and "exit_code" of
+ * `summary`. No event may be raised after this. Fails if the record has, which leaves it unsealed.
+ */
+bool record_request_seal(const struct record *record, const json_t *summary,
+                         struct seal_request *request, struct error *error);
+
+/* Closes the record's descriptors. Call it after the signer has answered: a record that is closed
+ * and has no seal counts as cut short. */
+void record_release(struct record *record);
+
+/* These two do both the signer's part and the writer's, in one process. record_close() takes over
+ * `summary`, and is safe on a zeroed record. */
+bool record_open(struct record *record, const char *id, const struct record_tags *tags,
+                 struct events *events, struct error *error);
+bool record_close(struct record *record, json_t *summary, bool sync, struct error *error);
 
 /* Whether a file or a record may have this name: letters, digits, and "._-" but not first. */
 bool record_name_is_valid(const char *name);

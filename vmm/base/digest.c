@@ -54,6 +54,11 @@ void digest_text(const struct digest *digest, char text[DIGEST_TEXT])
     text_hex(text, bytes, sizeof bytes);
 }
 
+bool digest_is_text(const char text[DIGEST_TEXT])
+{
+    return !text[DIGEST_TEXT - 1] && strspn(text, "0123456789abcdef") == DIGEST_TEXT - 1;
+}
+
 static json_t *describe(uint64_t size, const char *text)
 {
     return must(json_pack("{s:I, s:s}", "size", (json_int_t)size, "sha256", text));
@@ -117,15 +122,14 @@ json_t *digest_describe_cached(const struct home *home, int fd)
 
     /* The time of change cannot be set back, and is taken before the file is read: so no
      * later version can be mistaken for the one that was hashed. */
-    char name[48], version[128], known[sizeof version + DIGEST_TEXT], text[DIGEST_TEXT];
+    char name[48], version[128], known[sizeof version + DIGEST_TEXT] = "", text[DIGEST_TEXT];
     snprintf(name, sizeof name, "%lx-%lx", status.st_dev, status.st_ino);
     size_t size = (size_t)snprintf(version, sizeof version, "%ld %ld.%09ld %ld.%09ld ",
                                    status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
                                    status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
     autoclose int folder = folder_open(home->folder, HOME_DIGESTS, true);
     if (io_read_text(folder, name, known, sizeof known) && strncmp(known, version, size) == 0 &&
-        strspn(known + size, "0123456789abcdef") == DIGEST_TEXT - 1 &&
-        !known[size + DIGEST_TEXT - 1])
+        digest_is_text(known + size))
         return describe((uint64_t)status.st_size, known + size);
 
     struct digest digest;

@@ -24,7 +24,10 @@ void digest_bytes(const struct digest *digest, uint8_t bytes[DIGEST_SIZE]);
 void digest_text(const struct digest *digest, char text[DIGEST_TEXT]);
 json_t *digest_describe(const struct digest *digest);
 
-/* The same in one step. */
+/* Whether these bytes are a digest as digest_text() writes it. */
+bool digest_is_text(const char text[DIGEST_TEXT]);
+
+/* These hash bytes that are all in memory. */
 void digest_bytes_of(const void *data, size_t size, uint8_t bytes[DIGEST_SIZE]);
 void digest_text_of(const char *data, size_t size, char text[DIGEST_TEXT]);
 json_t *digest_describe_bytes(const char *data, size_t size);

@@ -105,7 +105,7 @@ static bool rotate_key(const struct home *home, struct error *error)
     autokey struct key key = {0};
     autoclose int ledger = ledger_lock(home, true);
     if (ledger < 0)
-        return fail_errno(error, "cannot write %s/" HOME_LEDGER, home->path);
+        return ledger_fail(home, error);
     if (!key_replace(&key, home, error) ||
         !ledger_append(ledger, home, LEDGER_KEY, json_object(), error))
         return false;

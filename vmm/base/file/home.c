@@ -49,14 +49,42 @@ uint64_t folder_size(int folder, uint64_t unit)
     return bytes;
 }
 
-int folder_read(int folder, const char *name)
+int folder_open_file(int folder, const char *name, int access)
 {
     struct stat status;
-    autoclose int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    autoclose int fd = openat(folder, name, access | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
         return -1;
     errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
     return S_ISREG(status.st_mode) ? take_fd(&fd) : -1;
+}
+
+int folder_read(int folder, const char *name)
+{
+    return folder_open_file(folder, name, O_RDONLY);
+}
+
+int folder_create_file(int folder, const char *name)
+{
+    return openat(folder, name, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+const char *home_remedy(int number)
+{
+    switch (number) {
+    case EMFILE:
+    case ENFILE:
+        return "raise the limit of open files (ulimit -n)";
+    case ENOMEM:
+        return "free some memory";
+    case EFBIG:
+        return "raise the limit of a file's size (ulimit -f)";
+    case ENOSPC:
+    case EDQUOT:
+        return "free some space, as 'mvbox audit prune' does, or set MVBOX_HOME";
+    default:
+        return "set MVBOX_HOME to a folder that you can read and write";
+    }
 }
 
 static bool find_home(char path[PATH_MAX])
@@ -83,7 +111,7 @@ bool home_open(struct home *home, bool create, struct error *error)
     if (home->folder >= 0)
         home->records = folder_open(home->folder, HOME_RECORDS, create);
     return home->records >= 0 || (errno == ENOENT && !create) ||
-           fail_errno(error, "set MVBOX_HOME to a folder for records; cannot use '%s'", home->path);
+           fail_errno(error, "%s; cannot use '%s'", home_remedy(errno), home->path);
 }
 
 void home_close(struct home *home)

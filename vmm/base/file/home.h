@@ -20,6 +20,9 @@ struct home {
 bool home_open(struct home *home, bool create, struct error *error);
 void home_close(struct home *home);
 
+/* What the user can do about this errno, when a file of the home has failed with it. */
+const char *home_remedy(int number);
+
 /* Opens a folder within another, after making it for its owner alone if `create`. -1 with errno. */
 int folder_open(int parent, const char *name, bool create);
 
@@ -29,6 +32,10 @@ json_t *folder_names(int folder);
 /* The sizes of the files in a folder, each rounded up to `unit`, a power of two. */
 uint64_t folder_size(int folder, uint64_t unit);
 
-/* Opens a file for reading, unless it is a link, or something that could keep a reader
- * waiting. -1 with errno. */
+/* Opens a regular file, and never a link or something that could block, such as a pipe. `access`
+ * holds flags of open(). -1 with errno. */
+int folder_open_file(int folder, const char *name, int access);
 int folder_read(int folder, const char *name);
+
+/* Creates a new file for its owner alone, and opens it for appending. -1 with errno. */
+int folder_create_file(int folder, const char *name);

@@ -162,6 +162,6 @@ void recording_end(struct task *task, const struct sandbox_config *plan)
     json_t *summary =
         json_pack("{s:s, s:s, s:O?}", "verdict", field_text(result, "verdict"), "status",
                   field_text(result, "status"), "exit_code", json_object_get(result, "exit_code"));
-    if (!record_close(&recording->record, summary, &error))
+    if (!record_close(&recording->record, summary, plan->settings.strict, &error))
         task_fail(task, &error);
 }
