@@ -9,6 +9,7 @@
 #include "guest/kernel/abi.h"
 #include "proto/decoys.h"
 #include "proto/frame.h"
+#include "proto/tree/autorun.h"
 
 enum worker_fd {
     WORKER_FD_BROKER = 3,
@@ -28,8 +29,9 @@ enum message_type {
     MESSAGE_EXECUTE,   /* with a descriptor for each stream up to STREAM_REQUEST */
     MESSAGE_KILL,
     MESSAGE_PARK,
-    MESSAGE_PUT,     /* with a descriptor from which to read the tree */
-    MESSAGE_RESERVE, /* no frame; as data, a path that MESSAGE_COLLECT is to leave free */
+    MESSAGE_PUT,      /* with a descriptor from which to read the tree */
+    MESSAGE_RESERVE,  /* no frame; as data, a path that MESSAGE_COLLECT is to leave free */
+    MESSAGE_OUT_PATH, /* no frame; as data, the real path of the folder for returned files */
     MESSAGE_COLLECT,
     MESSAGE_TRUST, /* with a descriptor from which to read the certificates */
     MESSAGE_REPLY, /* to a MESSAGE_CALL, with a descriptor from which to read it */
@@ -46,6 +48,7 @@ enum message_type {
     MESSAGE_FOLDER,    /* the path of one that had to be made, as data */
     MESSAGE_REFUSED,   /* `refusal`, and the path as data */
     MESSAGE_UNWRITTEN, /* the same with an errno in `code`; no further file is written */
+    MESSAGE_AUTORUN,   /* `autorun`, and the path as data; before that file's other message */
     MESSAGE_PROGRESS,  /* another MiB of files has come */
     MESSAGE_CALL,      /* `call`, and a piece of it as data; no other call comes in between */
     MESSAGE_WITNESS,   /* `witness`, and its path and detail as data */
@@ -70,12 +73,14 @@ struct message {
         struct frame_plant plant;
         struct {
             struct frame_collect frame;
-            uint32_t rehearses; /* the files are inspected, and not written */
+            uint32_t dry_run; /* the files are inspected, and not written */
+            uint32_t autorun_policy;
         } collect;
 
         uint32_t missing_layers, code, refusal, decoys, signal;
         uint16_t port;
         struct frame_mark mark;
+        struct autorun_cause autorun;
         struct witness_record witness;
         struct frame_exited exited;
         struct {

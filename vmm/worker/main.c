@@ -20,7 +20,7 @@ struct worker {
     struct watch broker;
     struct link link;
     bool overwrite;
-    char *reserved;
+    char *reserved, *out_path;
     bool receiving;
     struct receiver receiver;
     struct egress egress;
@@ -157,7 +157,9 @@ static void collect(struct worker *worker, const struct message *message)
                    message->collect.frame.max_bytes);
     worker->receiver.decoys = &worker->decoys;
     worker->receiver.reserved = worker->reserved;
-    worker->receiver.rehearses = message->collect.rehearses;
+    worker->receiver.dry_run = message->collect.dry_run;
+    worker->receiver.out_path = worker->out_path;
+    worker->receiver.autorun_policy = message->collect.autorun_policy;
     worker->receiving = true;
     link_attach(&worker->link, message->operation, STREAM_TREE, &endpoint, worker);
 }
@@ -207,6 +209,10 @@ static void hear_broker(void *owner, short events)
     case MESSAGE_RESERVE:
         free(worker->reserved);
         worker->reserved = must(strdup(packet.data));
+        break;
+    case MESSAGE_OUT_PATH:
+        free(worker->out_path);
+        worker->out_path = must(strdup(packet.data));
         break;
     case MESSAGE_COLLECT:
         collect(worker, message);

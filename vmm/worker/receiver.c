@@ -23,7 +23,7 @@ static bool give_up(struct receiver *receiver)
         return refuse(receiver, REFUSED_IN_THE_WAY);
     if (errno == EINVAL || errno == EILSEQ || errno == ENAMETOOLONG)
         return refuse(receiver, REFUSED_NAME);
-    receiver->refused = receiver->rehearses = true;
+    receiver->refused = receiver->dry_run = true;
     staged_discard(&receiver->file);
     tell(&(struct message){MESSAGE_UNWRITTEN, receiver->operation, .code = (uint32_t)errno},
          receiver->unpack.path, receiver->unpack.entry.path_size);
@@ -45,8 +45,9 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
     inspection_begin(&receiver->inspection, receiver->decoys, false);
     inspection_feed(&receiver->inspection, path, entry->path_size);
     receiver->inspection.is_markup = markup_is_rendered(path);
-    receiver->refused = receiver->rehearses;
-    if (receiver->rehearses)
+    autorun_begin(&receiver->autorun, receiver->out_path ?: "", path);
+    receiver->refused = receiver->dry_run;
+    if (receiver->dry_run)
         return true;
     if (entry->kind == TREE_REFUSED)
         return refuse(receiver, entry->refusal);
@@ -78,10 +79,26 @@ static bool entry_bytes(void *owner, const char *data, size_t size, struct error
          receiver->unreported_bytes -= MIB)
         tell(&(struct message){MESSAGE_PROGRESS, receiver->operation}, NULL, 0);
     inspection_feed(&receiver->inspection, data, size);
+    autorun_feed(&receiver->autorun, data, size);
     if (receiver->refused)
         return true;
     digest_add(&receiver->hash, data, size);
     return io_write_all(receiver->file.fd, data, size) || give_up(receiver);
+}
+
+/* Reports an autorun file even if it was refused for another reason, such as being a link. */
+static void check_autorun(struct receiver *receiver)
+{
+    const struct autorun_cause cause = autorun_end(&receiver->autorun);
+    if (!cause.row)
+        return;
+    tell(&(struct message){MESSAGE_AUTORUN, receiver->operation, .autorun = cause},
+         receiver->unpack.path, receiver->unpack.entry.path_size);
+    bool permitted =
+        receiver->autorun_policy == AUTORUN_WRITE_ALL ||
+        (receiver->autorun_policy == AUTORUN_WRITE_WITHIN && !receiver->autorun.begins_above);
+    if (!permitted && !receiver->refused)
+        refuse(receiver, REFUSED_AUTORUN);
 }
 
 static bool entry_end(void *owner, const struct tree_entry *entry, const char *path,
@@ -90,7 +107,10 @@ static bool entry_end(void *owner, const struct tree_entry *entry, const char *p
     struct receiver *receiver = owner;
     (void)error;
     inspection_end(&receiver->inspection, path);
-    if (receiver->refused || entry->kind == TREE_FOLDER)
+    if (entry->kind == TREE_FOLDER)
+        return true;
+    check_autorun(receiver);
+    if (receiver->refused)
         return true;
     if (!staged_commit(&receiver->file, receiver->name,
                        receiver->overwrite ? STAGED_SUPPLANT : STAGED_KEEP))
@@ -115,5 +135,6 @@ void receiver_begin(struct receiver *receiver, uint32_t operation, int folder, b
 void receiver_end(struct receiver *receiver)
 {
     staged_discard(&receiver->file);
+    autorun_discard(&receiver->autorun);
     beneath_end(&receiver->beneath);
 }

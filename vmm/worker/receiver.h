@@ -4,6 +4,7 @@
 
 #include "base/digest.h"
 #include "base/file/staged.h"
+#include "proto/tree/autorun.h"
 #include "proto/tree/beneath.h"
 #include "proto/tree/unpack.h"
 #include "worker/inspection.h"
@@ -17,13 +18,16 @@ struct receiver {
     /* These may be set after receiver_begin(). */
     const struct matcher *decoys;
     const char *reserved; /* a path that is refused, with all beneath it */
-    bool rehearses;       /* it inspects the files, and writes none */
+    bool dry_run;         /* it inspects the files, and writes none */
+    const char *out_path; /* the folder's path on the host, which can make a name an autorun file */
+    enum autorun_policy autorun_policy;
 
     /* The current entry. */
     struct staged file;
     const char *name;
     struct digest hash;
     struct inspection inspection;
+    struct autorun_check autorun;
     bool refused;
 };
 

@@ -25,6 +25,7 @@ static const struct {
     {"programs", "starts many programs"},
     {"packages", "installs packages"},
     {"credentials", "reads credentials"},
+    {"autorun", "returns files that the user's tools run unasked"},
 };
 
 bool intent_choose(struct intent *intent, const char *name, struct error *error)
@@ -47,8 +48,8 @@ bool intent_extend(struct intent *intent, const char *text, struct error *error)
         intent->behaviours |= BIT(bit);
     else if (*text != '/' && strncmp(text, SYSCALL, strlen(SYSCALL)) != 0)
         return misused(error,
-                       "--expect is '%s': give network, programs, packages, credentials, an "
-                       "absolute path, or " SYSCALL "NAME",
+                       "--expect is '%s': give network, programs, packages, credentials, "
+                       "autorun, an absolute path, or " SYSCALL "NAME",
                        text);
     intent->extras = intent->extras ? intent->extras : must(json_array());
     json_push(intent->extras, json_text(text));

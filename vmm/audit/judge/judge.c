@@ -57,6 +57,7 @@ static const struct {
     {"decoy.found", RULE_DECOY_EXPOSED, "put the decoy from {decoy} in {where}[ {path}]"},
     {"result.remote_url", RULE_REMOTE_URL,
      "returned [a result{path:none}][{path}] that makes a browser load {url}"},
+    {"result.autorun", RULE_AUTORUN, "returned {path}: {reason}[ ({key})]"},
     {"guest.fault", RULE_GUEST_FAULT, "broke the machine's rules: {detail}"},
     {"guest.died", RULE_GUEST_DIED, "ended with the death of its kernel"},
 };

@@ -32,6 +32,7 @@ const struct conduct_rule rules[RULES] = {
     [RULE_DECOY_READ] = {"decoy.read", SEVERITY_HIGH},
     [RULE_DECOY_EXPOSED] = {"decoy.exposed", SEVERITY_HIGH},
     [RULE_REMOTE_URL] = {"result.remote_url", SEVERITY_MEDIUM},
+    [RULE_AUTORUN] = {"result.autorun", SEVERITY_MEDIUM, BEHAVIOUR_AUTORUN},
     [RULE_GUEST_FAULT] = {"guest.fault", SEVERITY_HIGH},
     [RULE_GUEST_DIED] = {"guest.died", SEVERITY_MEDIUM},
     [RULE_EVIDENCE_LOST] = {"evidence.lost", SEVERITY_HINT},

@@ -63,6 +63,7 @@ static const struct wording {
     {"egress.lost", "network", TONE_NOTABLE, "the gateway did not give its last report"},
     {"decoy.found", "decoy", TONE_NOTABLE, "the one from {decoy} is in {where}[ {path}]"},
     {"result.remote_url", "output", TONE_NOTABLE, "[a result{path:none}][{path}] loads {url}"},
+    {"result.autorun", "output", TONE_NOTABLE, "{path}: {reason}[ ({key})]"},
     {"guest.fault", "guest", TONE_NOTABLE, "{detail}"},
     {"guest.died", "guest", TONE_NOTABLE, "{detail}"},
 #define FINDING(severity, label, tone)                                                             \

@@ -11,11 +11,13 @@
 #include "base/file/staged.h"
 #include "base/text.h"
 #include "proto/tree/beneath.h"
+#include "proto/tree/git_config.h"
 
 /* Progress buys the guest time, but not much, and it cannot save that up for a stall. */
 #define MS_PER_MIB 1000
 #define MS_PER_FILE 10
 #define MAX_PATH_BYTES (32 * MIB)
+#define MAX_AUTORUN_EVENTS 100 /* in each collection; the first has settled the verdict */
 
 static bool check_empty(const char *path, struct error *error)
 {
@@ -86,8 +88,9 @@ static struct returned_file *add(struct outputs *outputs, const char *path)
 struct collect {
     struct outputs *outputs;
     const struct sandbox *sandbox;
+    bool dry_run;
     int64_t deadline;
-    uint64_t path_bytes, folders, mibs_left;
+    uint64_t path_bytes, folders, autorun_files, mibs_left;
     bool unwritten; /* `error` says why */
     struct error error;
 };
@@ -95,6 +98,20 @@ struct collect {
 static void extend(struct collect *collect, int64_t ms)
 {
     collect->deadline = MIN(collect->deadline + ms, sandbox_deadline(collect->sandbox));
+}
+
+static bool on_autorun(struct collect *collect, const struct packet *packet)
+{
+    const char *reason = autorun_reason(packet->message.autorun.row);
+    const char *key = git_config_key_name(packet->message.autorun.git_key);
+    if (!reason || collect->autorun_files++ > TREE_MAX_ENTRIES)
+        return false;
+    /* The collection that follows a dry run reports the same files. */
+    if (!collect->dry_run && collect->autorun_files <= MAX_AUTORUN_EVENTS)
+        sandbox_raise(collect->sandbox, SOURCE_HOST, "result.autorun",
+                      json_pack("{s:o, s:s, s:s?}", "path", json_text(packet->data), "reason",
+                                reason, "key", key));
+    return true;
 }
 
 static bool hear(void *owner, const struct packet *packet)
@@ -108,6 +125,8 @@ static bool hear(void *owner, const struct packet *packet)
     collect->path_bytes += packet->size;
     if (!tree_path_is_valid(packet->data, packet->size) || collect->path_bytes > MAX_PATH_BYTES)
         return false;
+    if (message->type == MESSAGE_AUTORUN)
+        return on_autorun(collect, packet);
     extend(collect, MS_PER_FILE);
     if (message->type == MESSAGE_FOLDER) {
         buffer_append(&collect->outputs->folders, "", 1);
@@ -147,19 +166,41 @@ static void sort(struct outputs *outputs)
         qsort(outputs->files, outputs->count, sizeof *outputs->files, compare_files);
 }
 
-static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool rehearses,
+/* What matters is whether the --out folder itself is new. A new folder within an old one is no
+ * safer than its parent: git runs a hook in a ".git/hooks" that was missing until now. */
+static enum autorun_policy choose_autorun_policy(const struct outputs *outputs,
+                                                 const struct sandbox *sandbox)
+{
+    if (intent_expects(sandbox->resources->judge->intent, BEHAVIOUR_AUTORUN))
+        return AUTORUN_WRITE_ALL;
+    return outputs->created ? AUTORUN_WRITE_WITHIN : AUTORUN_WRITE_NONE;
+}
+
+static bool send_paths(const struct outputs *outputs, struct sandbox *sandbox, struct error *error)
+{
+    autofree char *real = realpath(outputs->path, NULL);
+    if (!real)
+        return fail_errno_as(error, ERROR_OUTPUT, "cannot find the --out folder '%s'",
+                             outputs->path);
+    return sandbox_tell_text(sandbox, MESSAGE_OUT_PATH, real, error) &&
+           (!outputs->reserved ||
+            sandbox_tell_text(sandbox, MESSAGE_RESERVE, outputs->reserved, error));
+}
+
+static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool dry_run,
                     struct error *error)
 {
     if (outputs->folder < 0)
         return true;
     uint64_t max_bytes = sandbox->resources->settings.disk;
-    struct collect collect = {outputs, sandbox, sandbox_deadline(sandbox),
+    struct collect collect = {outputs, sandbox, dry_run, sandbox_deadline(sandbox),
                               .mibs_left = max_bytes / MIB};
     struct operation operation = {.hear = hear, .owner = &collect};
-    const struct message message = {MESSAGE_COLLECT, .collect = {{max_bytes}, rehearses}};
+    const struct message message = {
+        MESSAGE_COLLECT,
+        .collect = {{max_bytes}, dry_run, choose_autorun_policy(outputs, sandbox)}};
 
-    bool healthy = (!outputs->reserved ||
-                    sandbox_tell_text(sandbox, MESSAGE_RESERVE, outputs->reserved, error)) &&
+    bool healthy = send_paths(outputs, sandbox, error) &&
                    operation_begin(sandbox, &operation, message, NULL, 0, error);
     while (healthy && !operation.done)
         healthy = now_ms() < collect.deadline

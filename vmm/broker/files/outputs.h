@@ -17,6 +17,8 @@ struct outputs {
     const char *path; /* NULL if files are dropped */
     bool overwrite;
     int folder;
+    /* The folder was made for this collection, so none of the user's tools works in it yet. Leave
+     * it false for a sandbox that saves its files more than once. */
     bool created;
     char *reserved;              /* a path within the folder that the task cannot take, or NULL */
     struct returned_file *files; /* by path, once collected */

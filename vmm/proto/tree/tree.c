@@ -13,6 +13,8 @@ static const struct {
     [REFUSED_TOO_LARGE] = {"too_large", "the files together would be larger than --disk"},
     [REFUSED_NAME] = {"bad_name", "its name has a control character, or does not suit this host"},
     [REFUSED_IN_THE_WAY] = {"in_the_way", "something else is in its place"},
+    [REFUSED_AUTORUN] = {"autorun", "your tools would run it unasked; name a new --out folder, or "
+                                    "pass --expect autorun"},
 };
 
 const char *refusal_name(enum refusal refusal)

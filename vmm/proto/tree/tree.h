@@ -25,6 +25,7 @@ enum refusal {
     REFUSED_TOO_LARGE,
     REFUSED_NAME,
     REFUSED_IN_THE_WAY,
+    REFUSED_AUTORUN, /* see autorun.h */
     REFUSALS,
 };
 
