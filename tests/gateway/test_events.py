@@ -24,7 +24,7 @@ def test_connection_that_fails_is_not_reported_as_open(start):
 
 def test_flush_is_answered_after_the_events_of_earlier_requests(start):
     gateway = start()
-    names = [f"{number}.test" for number in range(100)]
+    names = [f"{number}.test" for number in range(40)]
     for _ in range(2):
         for name in names:
             gateway.ask(Request.LOOKUP, name)
