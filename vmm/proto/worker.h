@@ -48,7 +48,7 @@ enum message_type {
     MESSAGE_FOLDER,    /* the path of one that had to be made, as data */
     MESSAGE_REFUSED,   /* `refusal`, and the path as data */
     MESSAGE_UNWRITTEN, /* the same with an errno in `code`; no further file is written */
-    MESSAGE_AUTORUN,   /* `autorun`, and the path as data; before that file's other message */
+    MESSAGE_AUTORUN,   /* `autorun`, and the path as data; the file has another message too */
     MESSAGE_PROGRESS,  /* another MiB of files has come */
     MESSAGE_CALL,      /* `call`, and a piece of it as data; no other call comes in between */
     MESSAGE_WITNESS,   /* `witness`, and its path and detail as data */

@@ -178,8 +178,10 @@ static enum autorun_policy choose_autorun_policy(const struct outputs *outputs,
 
 static bool send_paths(const struct outputs *outputs, struct sandbox *sandbox, struct error *error)
 {
-    autofree char *real = realpath(outputs->path, NULL);
-    if (!real)
+    /* The descriptor has the right path even if the folder has been moved since it was opened. */
+    char link[32], real[MESSAGE_MAX_DATA + 1] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", outputs->folder);
+    if (readlink(link, real, MESSAGE_MAX_DATA) < 0)
         return fail_errno_as(error, ERROR_OUTPUT, "cannot find the --out folder '%s'",
                              outputs->path);
     return sandbox_tell_text(sandbox, MESSAGE_OUT_PATH, real, error) &&
