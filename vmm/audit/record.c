@@ -14,10 +14,12 @@ bool record_name_is_valid(const char *name)
 
 json_t *record_describe(const char *id, const struct record_tags *tags)
 {
+    json_t *labels = must(json_object());
+    json_object_update(labels, tags->labels);
+    json_object_update_missing(labels, tags->metadata);
     return must(json_pack("{s:s, s:o?, s:o?, s:o}", "id", id, "tenant",
                           tags->tenant ? json_text(tags->tenant) : NULL, "session",
-                          tags->session ? json_text(tags->session) : NULL, "labels",
-                          tags->labels ? json_incref(tags->labels) : json_object()));
+                          tags->session ? json_text(tags->session) : NULL, "labels", labels));
 }
 
 void record_begin(struct record *record, const char *id, const struct record_files *files,

@@ -23,10 +23,12 @@
 /* What ties a record to the caller's world. Each may be NULL. */
 struct record_tags {
     const char *tenant, *session;
-    json_t *labels; /* an object of strings */
+    json_t *labels;   /* the operator's: an object of strings */
+    json_t *metadata; /* the same, chosen by a client of the server */
 };
 
-/* A new object with "id", "tenant", "session" and "labels". */
+/* A new object with "id", "tenant", "session" and "labels". The last has the metadata too, but
+ * never in place of a label. */
 json_t *record_describe(const char *id, const struct record_tags *tags);
 
 struct record {

@@ -58,6 +58,8 @@ struct call {
 char **tools_environment(const char *id, const struct record_tags *tags)
 {
     autofree char *labels = tags->labels ? must(json_dumps(tags->labels, JSON_COMPACT)) : NULL;
+    autofree char *metadata =
+        tags->metadata ? must(json_dumps(tags->metadata, JSON_COMPACT)) : NULL;
     const char *const pairs[][2] = {
         {"PATH", getenv("PATH")},
         {"HOME", getenv("HOME")},
@@ -66,6 +68,7 @@ char **tools_environment(const char *id, const struct record_tags *tags)
         {"MVBOX_TENANT", tags->tenant},
         {"MVBOX_SESSION", tags->session ? tags->session : ""},
         {"MVBOX_LABELS", labels ? labels : "{}"},
+        {"MVBOX_METADATA", metadata ? metadata : "{}"},
     };
     size_t table = (COUNT(pairs) + 1) * sizeof(char *), size = table, count = 0;
     for (size_t i = 0; i < COUNT(pairs); i++)

@@ -25,12 +25,17 @@ static bool policy_sets(const struct policy *policy, const char *name)
     return false;
 }
 
-/* Each host becomes a setting, so that the policy is its ceiling. */
-static bool parse(struct options *options, const json_t *terms, struct error *error)
+/* Each host and variable becomes a setting, so that the policy is its ceiling. */
+static bool parse(struct options *options, const json_t *terms, const json_t *request,
+                  struct error *error)
 {
-    json_t *settings = json_object_get(terms, "settings"), *hosts = json_object_get(terms, "hosts");
+    json_t *settings = json_object_get(terms, "settings"), *value;
+    const json_t *hosts = json_object_get(request, "hosts");
+    const char *name;
     for (size_t i = 0; i < json_array_size(hosts); i++)
         json_push(settings, json_pack("[s, O]", "allow", json_array_get(hosts, i)));
+    json_object_foreach (json_object_get(request, "env"), name, value)
+        json_push(settings, json_pack("[s, s++]", "env", name, "=", json_string_value(value)));
     return options_load(options, settings, error) &&
            (options->policy_file || json_array_size(hosts) == 0 ||
             misused(error, "no policy opens any host, and a request can only narrow a policy"));
@@ -61,10 +66,33 @@ static void close_other_hosts(struct grants *grants, const json_t *hosts)
     grants->allow = grants->secrets = NULL;
 }
 
-static bool make_plan(struct sandbox_config *plan, const json_t *terms, struct error *error)
+/* Metadata joins the labels in the record, so the limits of labels hold for the two together. */
+static bool add_metadata(struct record_tags *tags, json_t *metadata, struct error *error)
+{
+    json_auto_t *all = must(tags->labels ? json_copy(tags->labels) : json_object());
+    struct record_settings joined = {.tags.labels = all};
+    const char *name;
+    json_t *value;
+    json_object_foreach (metadata, name, value) {
+        const json_t *label = json_object_get(tags->labels, name);
+        if (!json_is_string(value) || (label && !json_equal(label, value)))
+            return misused(error,
+                           "the metadata '%.40s' would replace a label of the policy, and a "
+                           "request can only narrow a policy",
+                           name);
+        json_auto_t *pair = must(json_sprintf("%s=%s", name, json_string_value(value)));
+        if (!record_settings_add_label(&joined, json_string_value(pair), error))
+            return false;
+    }
+    tags->metadata = metadata;
+    return true;
+}
+
+static bool make_plan(struct sandbox_config *plan, const json_t *terms, const json_t *request,
+                      struct error *error)
 {
     static struct options options;
-    if (!parse(&options, terms, error))
+    if (!parse(&options, terms, request, error))
         return false;
     *plan = options.plan;
     if (options.code_file || plan->wants_result || (plan->out && has(terms, "served")))
@@ -76,8 +104,8 @@ static bool make_plan(struct sandbox_config *plan, const json_t *terms, struct e
         return fail(
             error,
             "the policy asks for more memory than when it was loaded: send the server SIGHUP");
-    if (json_object_get(terms, "hosts"))
-        close_other_hosts(&plan->grants, json_object_get(terms, "hosts"));
+    if (json_object_get(request, "hosts"))
+        close_other_hosts(&plan->grants, json_object_get(request, "hosts"));
     if (has(terms, "served")) {
         plan->program.html |= !policy_sets(&options.policy, "html");
         plan->timeout_ms = policy_sets(&options.policy, "timeout") ? plan->timeout_ms : UNLIMITED;
@@ -85,7 +113,7 @@ static bool make_plan(struct sandbox_config *plan, const json_t *terms, struct e
     plan->overwrite = true; /* the front end has checked --out, which is then saved to often */
     plan->record.tags.tenant = json_string_value(json_object_get(terms, "tenant"));
     plan->settings.owner = has(terms, "apart") ? plan->record.tags.tenant : NULL;
-    return true;
+    return add_metadata(&plan->record.tags, json_object_get(request, "metadata"), error);
 }
 
 /* All that would fail every sandbox of these terms alike. */
@@ -108,26 +136,35 @@ static bool rehearse(struct sandbox_config *plan, struct supervisor *supervisor,
     return true;
 }
 
+/* Reads and closes one of the files that a front end has passed. NULL if it is not there. */
+static json_t *take_document(int fd)
+{
+    autoclose int file = fd;
+    autobuffer struct buffer text = {0};
+    return buffer_read_file(&text, file, 64 * MIB)
+               ? json_loadb(buffer_data(&text), text.size, 0, NULL)
+               : NULL;
+}
+
 int command_broker(char **arguments)
 {
     static struct keeper keeper;
     static struct supervisor supervisor;
-    static struct buffer text;
-    static const json_t *terms;
+    static const json_t *terms, *request;
     struct error error;
-    if (!*arguments && fcntl(BROKER_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0 &&
-        buffer_read_file(&text, BROKER_FD_CONFIG, GIB))
-        terms = json_loadb(buffer_data(&text), text.size, 0, NULL);
-    if (!terms) {
+    if (!*arguments && fcntl(BROKER_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0) {
+        terms = take_document(BROKER_FD_CONFIG);
+        request = take_document(BROKER_FD_REQUEST);
+    }
+    if (!terms || !request) {
         say("'mvbox broker' is started by 'mvbox serve' and 'mvbox mcp'; try their --help");
         return EXIT_ERROR;
     }
-    close(BROKER_FD_CONFIG);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    if (!make_plan(&keeper.plan, terms, &error)) {
+    if (!make_plan(&keeper.plan, terms, request, &error)) {
         keeper_decline(&error, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }

@@ -32,6 +32,7 @@ static bool hear(struct client *client)
         watch_close(&client->control);
     client->record_bytes =
         json_object_get(notice, "bytes") ? field_count(notice, "bytes") : client->record_bytes;
+    client->has_violation |= field_is(notice, "verdict", "violation");
     if (!client->facts &&
         (field_is(notice, "type", "ready") || field_is(notice, "type", "checked"))) {
         client->facts = json_incref(notice);
@@ -71,22 +72,26 @@ static void process_ready(void *owner, short events)
 }
 
 bool client_open(struct client *client, struct loop *loop, const char *mvbox,
-                 char *const *variables, json_t *terms, struct error *error)
+                 char *const *variables, json_t *terms, const struct buffer *request,
+                 struct error *error)
 {
     *client = (struct client){.kill_at = NEVER};
     autobuffer struct buffer text = {0};
     json_append(&text, terms, 0);
     json_decref(terms);
     autoclose int file = io_memory_file(buffer_data(&text), text.size);
+    autoclose int choices =
+        request ? io_memory_file(buffer_data(request), request->size) : io_memory_file("{}", 2);
     int ends[2];
-    if (file < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+    if (file < 0 || choices < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return fail_errno(error, "cannot prepare to start a sandbox");
     watch_open(&client->control, loop, ends[0], POLLIN, control_ready, client);
     autoclose int theirs = ends[1];
 
     const struct spawn spawn = {mvbox,
                                 (char *[]){"mvbox", "broker", NULL},
-                                {-1, -1, STDERR_FILENO, theirs, file},
+                                {-1, -1, STDERR_FILENO, theirs, file, choices},
                                 BROKER_FD_COUNT,
                                 .cgroup = -1,
                                 .variables = variables};

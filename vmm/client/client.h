@@ -23,13 +23,15 @@ struct client {
     json_t *facts;   /* its "ready" or "checked" notice, or NULL */
     json_t *ending;  /* its "ended" notice, or NULL */
     uint64_t record_bytes;
+    bool has_violation;             /* its verdict so far, or its last one, is "violation" */
     char reason[CLIENT_MAX_REASON]; /* why it ends, to follow "because" */
 };
 
 /* Starts `mvbox` as a keeper, with `variables` as its environment, and takes over `terms`. The
  * client must not move. Call client_close() also after a failure. */
 bool client_open(struct client *client, struct loop *loop, const char *mvbox,
-                 char *const *variables, json_t *terms, struct error *error);
+                 char *const *variables, json_t *terms, const struct buffer *request,
+                 struct error *error);
 
 /* Begins a call, and takes over `head`. Fails with ERROR_BUSY if the keeper cannot take it now. A
  * sandbox that is still starting answers later; one that has ended hangs up. */

@@ -78,8 +78,8 @@ static bool rehearse(struct fleet *fleet, struct quota *quota, json_t *image, st
     struct loop loop = {0};
     struct client client;
     json_t *terms = json_pack("{s:[[s, O]], s:b}", "settings", "image", image, "rehearse", true);
-    bool sound =
-        client_open(&client, &loop, fleet->mvbox, environ, complete_terms(terms, quota), error);
+    bool sound = client_open(&client, &loop, fleet->mvbox, environ, complete_terms(terms, quota),
+                             NULL, error);
     if (sound) {
         client_wait(&client);
         quota->sandbox_memory = MAX(quota->sandbox_memory, field_count(client.facts, "memory"));
@@ -170,7 +170,7 @@ static void destroy(struct box *box)
 }
 
 struct box *fleet_admit(struct fleet *fleet, struct tenant *tenant, json_t *terms,
-                        enum problem *problem, struct error *error)
+                        const struct buffer *choices, enum problem *problem, struct error *error)
 {
     json_auto_t *owned = must(terms);
     const struct quota *quota = tenant->quota;
@@ -190,7 +190,7 @@ struct box *fleet_admit(struct fleet *fleet, struct tenant *tenant, json_t *term
     json_put(owned, "memory", json_integer((json_int_t)box->memory));
     autofree char **variables = environment_select(quota->variables);
     if (!client_open(&box->client, fleet->loop, fleet->mvbox, variables,
-                     complete_terms(json_incref(owned), quota), error)) {
+                     complete_terms(json_incref(owned), quota), choices, error)) {
         *problem = error->code == ERROR_BUSY ? PROBLEM_BUSY : PROBLEM_INTERNAL;
         tenant->tallies[TALLY_FAILED]++;
         destroy(box);
@@ -226,7 +226,6 @@ static void settle(struct fleet *fleet, struct box *box)
     tenant->record_bytes += box->client.record_bytes;
     tenant->tallies[TALLY_FAILED] += !box->started;
     tenant->tallies[TALLY_LOST] += box->started && lost;
-    tenant->tallies[TALLY_VIOLATIONS] += field_is(ending, "verdict", "violation");
     if (lost)
         say("the sandbox %s%sof '%s' %s: %s", box_id(box), box->started ? " " : "", tenant->name,
             box->started ? "was lost" : "did not start", box->client.reason);
@@ -242,6 +241,8 @@ static void oversee(struct fleet *fleet, struct box *box)
         tenant->tallies[TALLY_CREATED]++;
         tenant->tallies[TALLY_START_MS] += (uint64_t)(box->started - box->admitted);
     }
+    tenant->tallies[TALLY_VIOLATIONS] += client->has_violation && !box->violation_counted;
+    box->violation_counted = client->has_violation;
     if (client->state == CLIENT_ENDED && !box->settled)
         settle(fleet, box);
     if (!tenant->quota)

@@ -38,7 +38,8 @@ struct box {
     int64_t admitted, started, deadline; /* as now_ms() gives them; `started` is 0 until it has */
     unsigned users;                      /* the requests that point to it */
     bool claimed;                        /* its creator has learnt its id */
-    bool settled;                        /* its end is accounted for */
+    bool violation_counted;
+    bool settled; /* its end is accounted for */
 };
 
 struct fleet {
@@ -58,7 +59,7 @@ bool fleet_configure(struct fleet *fleet, struct config *config, struct error *e
 /* Starts a sandbox, and takes over `terms`: those of proto/broker.h that a request decides.
  * NULL with an error, and the problem that it is. */
 struct box *fleet_admit(struct fleet *fleet, struct tenant *tenant, json_t *terms,
-                        enum problem *problem, struct error *error);
+                        const struct buffer *choices, enum problem *problem, struct error *error);
 
 /* A sandbox that has started and is not yet settled; of any tenant if that is NULL. */
 struct box *fleet_find(const struct fleet *fleet, const struct tenant *tenant, const char *id);

@@ -104,7 +104,7 @@ void use_call(struct use *use, json_t *head, const void *data, size_t size)
     if (!mcp->leased) {
         client_close(&mcp->client);
         mcp->leased = client_open(&mcp->client, mcp->loop, mcp->settings->mvbox, environ,
-                                  make_terms(mcp, false), &error);
+                                  make_terms(mcp, false), NULL, &error);
         mcp->expiry = now_ms() + (int64_t)mcp->settings->lifetime_ms;
     }
     if (!mcp->leased ||
@@ -245,8 +245,8 @@ static void sweep(struct mcp *mcp)
 static bool rehearse(struct mcp *mcp, struct error *error)
 {
     struct client *client = &mcp->client;
-    bool sound =
-        client_open(client, mcp->loop, mcp->settings->mvbox, environ, make_terms(mcp, true), error);
+    bool sound = client_open(client, mcp->loop, mcp->settings->mvbox, environ,
+                             make_terms(mcp, true), NULL, error);
     client_wait(client);
     sound = sound && (client->facts || misused(error, "%s", client->reason));
     client_close(client);

@@ -6,9 +6,14 @@
  *   settings   options of "mvbox run", each as [name, value], or as [name] for a switch
  *   tenant     its name; `apart` says that the sandbox shares no host page with another tenant's
  *   served     HTML results are on, and a job's time is unlimited, unless the policy says otherwise
- *   hosts      if present, the only hosts that stay open, of those that the policy opens
  *   memory     if present, how much the sandbox was admitted with
  *   rehearse   only check the terms, and answer "checked"
+ *
+ * BROKER_FD_REQUEST is a file with one object too. It has all that a client chooses, so it is
+ * hostile, and can only narrow the above:
+ *   env        variables for the guest
+ *   metadata   strings for the record's labels, which tools get apart from the operator's
+ *   hosts      if present, the only hosts that stay open, of those that the policy opens
  *
  * BROKER_FD_CONTROL carries packets, each the data of a message of proto/worker.h: an object
  * with a "type". If it closes, the sandbox ends.
@@ -37,6 +42,7 @@
 enum keeper_fd {
     BROKER_FD_CONTROL = 3,
     BROKER_FD_CONFIG,
+    BROKER_FD_REQUEST,
     BROKER_FD_COUNT,
 };
 

@@ -59,14 +59,6 @@ static json_t *choose_hosts(struct request *request)
     return json_is_false(access) || json_array_size(denied) > 0 ? json_array() : NULL;
 }
 
-static void add_settings(json_t *settings, const char *option, json_t *pairs)
-{
-    const char *name;
-    json_t *value;
-    json_object_foreach (pairs, name, value)
-        json_push(settings, json_pack("[s, s++]", option, name, "=", json_string_value(value)));
-}
-
 static json_t *choose_image(struct request *request, const char *template)
 {
     const json_t *images = request->tenant->quota->images;
@@ -167,13 +159,14 @@ void api_create(struct request *request)
     if (request->finished)
         return;
 
-    json_t *settings = must(json_pack("[[s, O]]", "image", image));
-    add_settings(settings, "env", variables);
-    add_settings(settings, "label", metadata);
+    json_auto_t *chosen = must(
+        json_pack("{s:O*, s:O*, s:O*}", "env", variables, "metadata", metadata, "hosts", hosts));
+    autobuffer struct buffer choices = {0};
+    json_append(&choices, chosen, 0);
     enum problem problem;
     struct error error;
     struct box *box = fleet_admit(&request->server->fleet, request->tenant,
-                                  json_pack("{s:o, s:O*}", "settings", settings, "hosts", hosts),
+                                  json_pack("{s:[[s, O]]}", "settings", "image", image), &choices,
                                   &problem, &error);
     if (!box) {
         reply_problem(request, problem, "%s", error.message);

@@ -24,7 +24,7 @@ static const struct series {
     {"sandboxes_lost_total", "counter", FIELD(tallies[TALLY_LOST]),
      "Sandboxes that ended in a fault or an error"},
     {"violations_total", "counter", FIELD(tallies[TALLY_VIOLATIONS]),
-     "Sandboxes that ended with the verdict violation"},
+     "Sandboxes, running or ended, whose verdict is violation"},
     {"cells_total", "counter", FIELD(tallies[TALLY_CELLS]), "Cells that were asked for"},
     {"commands_total", "counter", FIELD(tallies[TALLY_COMMANDS]), "Commands that were asked for"},
     {"start_seconds_total", "counter", FIELD(tallies[TALLY_START_MS]),
