@@ -34,9 +34,9 @@ SERVER := $(BUILD)/libexec/mvbox/mvbox-serve
 AGENT := $(BUILD)/guest/mvbox-agent
 EMULATED_INIT := $(BUILD)/guest/emulated-init
 SHARE := $(BUILD)/share/mvbox
-TSC_KHZ := $(SHARE)/emulated-host/tsc-khz
+QEMU_OPTIONS := $(SHARE)/emulated-host/qemu-options
 PROGRAMS := $(MVBOX) $(MONITOR) $(WORKER) $(GATEWAY) $(CONVERTER) $(SERVER) \
-	$(AGENT) $(EMULATED_INIT) $(TSC_KHZ)
+	$(AGENT) $(EMULATED_INIT) $(QEMU_OPTIONS)
 ARCHIVES := $(SHARE)/initramfs.cpio.zst $(SHARE)/emulated-host/initramfs.cpio
 KERNELS := $(SHARE)/vmlinux $(SHARE)/emulated-host/vmlinux
 # The python image is made of Debian packages, by apt.
@@ -74,7 +74,7 @@ $(BUILD)/obj/llhttp/%.o: $(LLHTTP_SOURCES)/%.c Makefile
 	$(Q)$(CC) $(LANGUAGE) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -ffunction-sections -c -o $@ $<
 
 # Each folder is one archive, and a program links whole folders. These have programs of their own.
-PROGRAM_FOLDERS := vmm/image/convert vmm/vm/emulated vmm/vm/tsc-khz
+PROGRAM_FOLDERS := vmm/image/convert vmm/vm/emulated vmm/vm/qemu-options
 sources = $(filter-out $(addsuffix /%,$(filter-out $(1),$(PROGRAM_FOLDERS))), \
 	$(wildcard $(1)/*.c $(1)/*/*.c))
 folders = $(patsubst %,$(BUILD)/obj/vmm/%.a,$(1))
@@ -87,7 +87,7 @@ $(WORKER): $(call folders,worker proto base)
 $(WORKER): LIBRARIES := -ljansson -lnettle
 $(AGENT): $(call objects,guest/*.c) $(call folders,proto base)
 $(EMULATED_INIT): $(call folders,vm/emulated proto base)
-$(TSC_KHZ): $(call folders,vm/tsc-khz vm)
+$(QEMU_OPTIONS): $(call folders,vm/qemu-options vm)
 $(GATEWAY): $(call folders,gateway proto base) $(addprefix $(BUILD)/obj/llhttp/,api.o http.o llhttp.o)
 $(GATEWAY): LIBRARIES := -pthread -lssl -lcrypto -ljansson -lidn2 -lnettle
 $(CONVERTER): $(call folders,image/convert image base)

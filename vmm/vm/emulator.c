@@ -12,6 +12,7 @@
 
 #include "base/confine/landlock.h"
 #include "base/confine/privilege.h"
+#include "vm/emulated_machine.h"
 #include "vm/tsc.h"
 
 #define QEMU "qemu-system-x86_64"
@@ -59,14 +60,11 @@ static void describe_host(struct command *command, const struct vm_plan *plan)
      * itself. */
     add(command, "-smp", "1");
     add(command, "-accel", "tcg,tb-size=256");
-    /* Five levels of paging, and string instructions by the byte, are slow to emulate. */
-    add(command, "-cpu", "max,la57=off,erms=off");
+    add(command, "-cpu", EMULATED_CPU);
     add(command, "-m", "%" PRIu64, (memory + EMULATED_HOST_MEMORY) / MIB);
     add(command, "-kernel", "/proc/self/fd/%d", FD_HOST_KERNEL);
     add(command, "-initrd", "/proc/self/fd/%d", FD_HOST_INITRAMFS);
-    add(command, "-append",
-        "loglevel=3 earlyprintk=serial,ttyS0,keep reboot=t panic=-1 tsc_early_khz=%" PRIu64
-        " tsc=reliable no_timer_check swiotlb=noforce rcupdate.rcu_expedited=1 job=monitor",
+    add(command, "-append", EMULATED_KERNEL_ARGUMENTS " rcupdate.rcu_expedited=1 job=monitor",
         tsc_khz());
     add(command, "-display", "none");
     add(command, "-sandbox",
