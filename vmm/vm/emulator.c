@@ -91,7 +91,8 @@ static void describe_devices(struct command *command, const struct vm_plan *plan
         add(command, "-add-fd", "fd=%d,set=%d", fd, fd);
         add(command, "-blockdev", "file,node-name=disk%d,filename=/dev/fdset/%d,locking=off,%s", fd,
             fd, writable ? "read-only=off" : "read-only=on");
-        add(command, "-device", "virtio-blk-device,drive=disk%d,serial=%d", fd, fd);
+        /* By default, QEMU pauses the machine for good when a write finds the disk full. */
+        add(command, "-device", "virtio-blk-device,drive=disk%d,serial=%d,werror=report", fd, fd);
     }
 }
 
@@ -178,4 +179,11 @@ bool emulator_start(const struct supervisor *supervisor, const struct vm_plan *p
         return false;
     *console = take_fd(&ours);
     return true;
+}
+
+void emulator_explain_write(int fd, struct error *error)
+{
+    if (error->code == ERROR_HOST && fallocate(fd, 0, lseek(fd, 0, SEEK_END), HUGE_PAGE) < 0 &&
+        (errno == ENOSPC || errno == EDQUOT))
+        error_set(error, ERROR_HOST, errno, "cannot write the snapshot");
 }

@@ -19,3 +19,7 @@ bool emulator_find(char path[PATH_MAX], struct error *error);
  * emulated host's kernel complain. Adds to *missing the layers that it had to go without. */
 bool emulator_start(const struct supervisor *supervisor, const struct vm_plan *plan,
                     struct child *child, int *console, uint32_t *missing, struct error *error);
+
+/* The emulated host learns of a failed write to the snapshot `fd` only as an I/O error. If the
+ * file's disk is full, this makes `error` say so. It may lengthen the file. */
+void emulator_explain_write(int fd, struct error *error);

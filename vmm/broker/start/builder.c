@@ -5,6 +5,7 @@
 
 #include "broker/execution.h"
 #include "config/program.h"
+#include "vm/emulator.h"
 
 /* Work that the kernel has put off is done once, before the snapshot, and not after each
  * restore. */
@@ -147,6 +148,8 @@ bool builder_build(const struct resources *resources, const struct cache *cache,
         return fail_errno(error, "cannot create a file in the cache");
     bool built = write_snapshot(&neutral, file.fd, warm, error) &&
                  rehearse(&neutral, file.fd, warm, error) && cache_publish(cache, &file, error);
+    if (!built && resources->settings.accel == ACCEL_EMULATED)
+        emulator_explain_write(file.fd, error);
     staged_discard(&file);
     return built;
 }
