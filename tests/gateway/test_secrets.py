@@ -145,10 +145,10 @@ def test_basic_form_is_scrubbed_on_a_later_connection(gateway, https, user):
 
 def test_reply_that_is_cut_short_gives_no_part_of_an_echo(gateway, https):
     https.routes["/"] = lambda it: it.send_raw(
-        b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nkey: " + VALUE[:-1].encode())
+        b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nkey:\n" + VALUE[:-1].encode())
     with pytest.raises(IncompleteRead) as caught:
         send_request(gateway.connect_tls("api.test")).read()
-    assert caught.value.partial == b"key: "
+    assert caught.value.partial == b"key:\n"
 
 
 def test_streamed_reply_stays_streamed(gateway, https):

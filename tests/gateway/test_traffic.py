@@ -82,7 +82,7 @@ def test_host_is_checked_in_every_request_of_a_connection(start, http):
     "||GET / HTTP/1.1|Host: other.test||",
     "get\t/\tHTTP/1.1\nHost: other.test\n\n",
     "CONNECT other.test:443 HTTP/1.1|Host: api.test||",
-    "PRI * HTTP/2.0||SM||",
+    "PRI / HTTP/2.0||SM||",
     "POST / HTTP/1.1|Host: api.test|Content-Length: 5|Transfer-Encoding: chunked||0||",
     "POST / HTTP/1.1|Host: api.test|Transfer_Encoding: chunked||0||",
     "POST / HTTP/1.1|Host: api.test|Transfer-Encoding: gzip, chunked||0||",

@@ -12,6 +12,7 @@
 
 #define HANDSHAKE_TIMEOUT_MS 30000
 #define MAX_METHOD 32
+#define HTTP2_PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" /* RFC 9113, section 3.4 */
 
 enum speech {
     SPEECH_NONE,
@@ -49,9 +50,12 @@ static void relay(struct connection *connection, bool legible)
     } while (!(guest->deaf && server->deaf) && connection_wait(connection, NEVER));
 }
 
-/* Whatever a lenient server might take for a request is HTTP here, and has to parse. */
+/* Whatever a lenient server might take for a request is HTTP here, and has to parse. The
+ * exact preface of HTTP/2 is the exception: it was designed to make HTTP/1 servers give up. */
 static enum speech classify_line(const char *data, size_t size)
 {
+    if (memcmp(data, HTTP2_PREFACE, MIN(size, strlen(HTTP2_PREFACE))) == 0)
+        return size < strlen(HTTP2_PREFACE) ? SPEECH_UNKNOWN_YET : SPEECH_OTHER;
     const char *newline = memchr(data, '\n', size);
     if (!newline && size <= HTTP_MAX_HEAD)
         return SPEECH_UNKNOWN_YET;

@@ -49,9 +49,10 @@ bool policy_permits_address(const struct config *config, const struct host *addr
     return false;
 }
 
+/* HEAD is GET without the reply's body, and clients such as pip send it unasked. */
 static bool is_method(const char *text, const char *method)
 {
-    return !strcasecmp(text, method);
+    return !strcasecmp(text, method) || (!strcmp(text, "HEAD") && !strcasecmp(method, "GET"));
 }
 
 static bool matches_any(const json_t *list, const char *text,

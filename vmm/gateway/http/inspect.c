@@ -137,5 +137,7 @@ const char *inspect_reply(const struct connection *connection, const struct http
         return "the reply is compressed, and cannot be scrubbed";
     /* A session's cookie is as good as the secret, and would be refused on its way back. */
     http_drop(reply, "set-cookie");
+    /* Range is dropped from requests, so a client must not be told that it works. */
+    http_drop(reply, "accept-ranges");
     return NULL;
 }

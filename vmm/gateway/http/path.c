@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "gateway/http/escape.h"
 
 #define MAX_DECODINGS 3 /* each server in a chain may decode once more */
 
@@ -12,13 +13,9 @@ static size_t decode(char *path, size_t size)
 {
     size_t kept = 0;
     for (size_t i = 0; i < size; i++) {
-        char c = path[i];
-        if (c == '%' && size - i > 2 && isxdigit((uint8_t)path[i + 1]) &&
-            isxdigit((uint8_t)path[i + 2])) {
-            c = (char)strtoul((char[]){path[i + 1], path[i + 2], 0}, NULL, 16);
-            i += 2;
-        }
-        path[kept++] = c;
+        int byte = escape_read_percent(path + i, size - i);
+        path[kept++] = (char)(byte < 0 ? path[i] : byte);
+        i += byte < 0 ? 0 : 2;
     }
     path[kept] = 0;
     return kept;

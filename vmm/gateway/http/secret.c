@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "gateway/base64.h"
+#include "base/base64.h"
 
 #define BASIC "Basic "
 #define MAX_SWAPPED_HEAD (4 * HTTP_MAX_HEAD)
@@ -77,7 +77,8 @@ static bool decode_basic(const struct buffer *value, struct buffer *pair)
 {
     const char *text = buffer_data(value);
     return value->memory && !strncasecmp(text, BASIC, strlen(BASIC)) &&
-           base64_decode(pair, text + strlen(BASIC));
+           base64_decode(pair, text + strlen(BASIC), value->size - strlen(BASIC)) &&
+           strlen(buffer_data(pair)) == pair->size;
 }
 
 bool secret_check_head(struct connection *connection, const struct http *request)
@@ -190,7 +191,7 @@ static void swap_value(const struct connection *connection, struct buffer *value
     if (decode_basic(value, &pair) && substitute(connection, buffer_data(&pair), &swapped)) {
         value->size = strlen(BASIC);
         base64_encode(value, buffer_data(&swapped), swapped.size);
-        scrub_add(scrubber, buffer_data(value) + strlen(BASIC), value->size - strlen(BASIC));
+        scrub_add(scrubber, buffer_data(value) + strlen(BASIC));
         return;
     }
     buffer_free(&swapped);
@@ -205,7 +206,7 @@ bool secret_swap(struct connection *connection, struct http *request, struct scr
     /* Even a request without a placeholder may be answered with what an earlier one left. */
     scrub_free(scrubber);
     for (size_t i = 0; i < connection->config->secret_count; i++)
-        scrub_add_encoded(scrubber, connection->config->secrets[i].value);
+        scrub_add_secret(scrubber, connection->config->secrets[i].value);
 
     size_t total = 0;
     for (size_t i = 0; i < request->header_count; i++) {
