@@ -1,12 +1,14 @@
 /* Any tree, received into a folder that already holds a file, a hard link to a file outside, and
  * symbolic links to what is outside. Nothing outside may change, only plain files and folders
- * may appear, and each file must be one that the broker was told of.
- * Covers: vmm/worker/receiver.c vmm/proto/tree/unpack.c vmm/proto/tree/beneath.c
- * vmm/proto/tree/tree.c */
+ * may appear, and each file must be one that the broker was told of. An autorun file may appear
+ * only if the policy permits it. Covers: vmm/worker/receiver.c vmm/proto/tree/unpack.c
+ * vmm/proto/tree/beneath.c vmm/proto/tree/tree.c vmm/proto/tree/autorun.c
+ * vmm/proto/tree/git_config.c */
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "proto/tree/git_config.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/support/entries.h"
 #include "tests/unit/support/scratch.h"
@@ -15,13 +17,14 @@
 
 /* The input is this, and then the tree. */
 struct setup {
-    uint8_t overwrite, piece_size;
+    uint8_t overwrite : 1, writes_autorun : 1, piece_size;
     uint16_t max_bytes;
 };
 
 struct survey {
     char path[TREE_MAX_PATH + 2];
     uint64_t bytes;
+    bool writes_autorun;
 };
 
 static struct scratch scratch = {.fd = -1};
@@ -66,6 +69,11 @@ static void check_file(struct survey *survey, int parent, const char *name)
     require(contents.size == report->file.size);
     require(memcmp(digest, report->file.sha256, sizeof digest) == 0);
     survey->bytes += contents.size;
+
+    struct autorun_check check;
+    autorun_begin(&check, "", survey->path);
+    autorun_feed(&check, buffer_data(&contents), contents.size);
+    require(!autorun_end(&check).row || survey->writes_autorun);
 }
 
 static bool is_planted(const char *path, mode_t mode)
@@ -102,6 +110,12 @@ static void check_reports(int out, bool overwrite)
             require(told->message.refusal < REFUSALS);
             continue;
         }
+        if (told->message.type == MESSAGE_AUTORUN) {
+            const struct autorun_cause *cause = &told->message.autorun;
+            require(autorun_reason(cause->row));
+            require(!cause->git_key || git_config_key_name(cause->git_key));
+            continue;
+        }
         if (told->message.type == MESSAGE_FOLDER) {
             require(S_ISDIR(scratch_mode(out, told->data)));
             continue;
@@ -121,7 +135,8 @@ void fuzz_one(struct input input)
     autoclose int out = prepare();
 
     bool healthy = true;
-    receiver_begin(&receiver, 1, out, setup.overwrite & 1, setup.max_bytes);
+    receiver_begin(&receiver, 1, out, setup.overwrite, setup.max_bytes);
+    receiver.autorun_policy = setup.writes_autorun ? AUTORUN_WRITE_WITHIN : AUTORUN_WRITE_NONE;
     while (healthy && input.size > 0) {
         const struct input piece = input_take(&input, setup.piece_size + 1U);
         healthy = unpack_write(&receiver.unpack, (const char *)piece.data, piece.size, &error);
@@ -129,9 +144,9 @@ void fuzz_one(struct input input)
     require((healthy && unpack_end(&receiver.unpack, &error)) || error.code == ERROR_GUEST);
     receiver_end(&receiver);
 
-    struct survey survey = {0};
+    struct survey survey = {.writes_autorun = setup.writes_autorun};
     scratch_list(out, ".", check_entry, &survey);
-    check_reports(out, setup.overwrite & 1);
+    check_reports(out, setup.overwrite);
     require(survey.bytes <= setup.max_bytes);
     require(scratch_count(scratch.fd, ".") == 3 && scratch_count(scratch.fd, "beside") == 0);
     require(scratch_holds(scratch.fd, "secret", "old"));
@@ -139,15 +154,34 @@ void fuzz_one(struct input input)
     told_forget();
 }
 
+static void seed_autorun_files(void)
+{
+    static const char *const files[][2] = {
+        {"GIT~1/hoo\u212as/x.", "x"},
+        {"a/.git", "gitdir: ../.git/modules/a\n"},
+        {"a/.git", "gitdir: /task/.git/worktrees/a\n"},
+        {".git/worktrees/a/commondir", "../..\n"},
+        {".git/modules/a/config", "[core]\n\tworktree = ../../../a\n\tfsmonitor = true # b\n"},
+        {"config", "\xef\xbb\xbf[a.b]\r\nc = \"\\\n\\t\"\n!\n[submodule \"\\\"\"] update = !d"},
+    };
+    for (size_t i = 0; i < COUNT(files); i++) {
+        struct buffer seed = {0};
+        buffer_append(&seed, &(struct setup){1, i % 2, 200, 1000}, sizeof(struct setup));
+        entries_add(&seed, TREE_FILE, files[i][0], files[i][1]);
+        fuzz_save(&seed);
+    }
+}
+
 void fuzz_seeds(void)
 {
+    seed_autorun_files();
     static const char *const paths[] = {"a/b/c",     "a",       "dir/x",   "link",
                                         "dangling",  "hard",    "hard/x",  "../x",
                                         "a/../../x", "\033[2J", "\xc3\xa9"};
     for (uint8_t overwrite = 0; overwrite <= 1; overwrite++) {
         for (size_t i = 0; i < COUNT(paths); i++) {
             struct buffer seed = {0};
-            buffer_append(&seed, &(struct setup){overwrite, 200, 1000}, sizeof(struct setup));
+            buffer_append(&seed, &(struct setup){overwrite, 0, 200, 1000}, sizeof(struct setup));
             entries_add(&seed, TREE_FOLDER, "a", "");
             entries_add(&seed, TREE_FILE, paths[i], "new");
             entries_add(&seed, (enum tree_kind)(i % TREE_KINDS), paths[i], "");

@@ -182,6 +182,69 @@ TEST(test_progress_is_told_for_each_whole_mib)
     receiver_end(&receiver);
 }
 
+/* Receives one autorun file, and returns the last message about it. */
+static const struct message *receive_autorun(enum autorun_policy policy, const char *out_path,
+                                             enum tree_kind kind, const char *path,
+                                             const char *text)
+{
+    autobuffer struct buffer tree = {0};
+    entries_add(&tree, kind, path, text);
+    told_forget();
+    receiver_begin(&receiver, 1, out, true, 100);
+    receiver.autorun_policy = policy;
+    receiver.out_path = out_path;
+    for (size_t i = 0; i < tree.size; i++)
+        assert_true(feed(buffer_data(&tree) + i, 1));
+    receiver_end(&receiver);
+
+    size_t reports = 0;
+    for (size_t i = 0; i < told_count(); i++)
+        reports += told_at(i)->message.type == MESSAGE_AUTORUN && !strcmp(told_at(i)->data, path);
+    assert_int_equal(reports, 1);
+    return &told_at(told_count() - 1)->message;
+}
+
+static void assert_held(enum autorun_policy policy, const char *out_path, const char *path,
+                        const char *text)
+{
+    const struct message *last = receive_autorun(policy, out_path, TREE_PROGRAM, path, text);
+    assert_int_equal(last->type, MESSAGE_REFUSED);
+    assert_int_equal(last->refusal, REFUSED_AUTORUN);
+}
+
+TEST(test_autorun_file_is_kept_out_of_an_old_folder_and_its_new_subfolders)
+{
+    assert_true(receive(true, TREE_FILE, ".git/config", "[core]\n"));
+    assert_held(AUTORUN_WRITE_NONE, "/out", ".git/config", "[core]\nfsmonitor = ./x\n");
+    assert_held(AUTORUN_WRITE_NONE, "/out", ".git/hooks/pre-commit", "x");
+    assert_true(scratch_holds(out, ".git/config", "[core]\n"));
+    assert_int_equal(scratch_count(out, ".git/hooks"), 0);
+    assert_int_equal(scratch_count(out, ".git"), 2);
+}
+
+TEST(test_autorun_file_is_reported_and_written_into_a_new_folder)
+{
+    assert_int_equal(receive_autorun(AUTORUN_WRITE_WITHIN, "/out", TREE_FILE, ".envrc", "x")->type,
+                     MESSAGE_FILE);
+    assert_true(scratch_holds(out, ".envrc", "x"));
+}
+
+TEST(test_new_folder_whose_own_name_makes_a_file_run_counts_as_old)
+{
+    assert_held(AUTORUN_WRITE_WITHIN, "/project/.vscode", "tasks.json", "x");
+    assert_held(AUTORUN_WRITE_WITHIN, "/home/me/.bashrc.d", "a.code-workspace", "x");
+    assert_int_equal(scratch_count(out, "."), 0);
+    receive_autorun(AUTORUN_WRITE_ALL, "/project/.vscode", TREE_FILE, "tasks.json", "x");
+    assert_true(scratch_holds(out, "tasks.json", "x"));
+}
+
+TEST(test_link_with_the_name_of_an_autorun_file_is_reported_too)
+{
+    receive_autorun(AUTORUN_WRITE_NONE, "/out", TREE_SYMLINK, ".envrc", "x");
+    assert_int_equal(told_count(), 2);
+    assert_int_equal(told_at(0)->message.refusal, REFUSED_SYMLINK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -196,6 +259,10 @@ int main(void)
         UNIT_WITH_FIXTURE(test_path_that_climbs_is_the_guests_fault),
         UNIT_WITH_FIXTURE(test_torn_file_is_removed_and_spares_the_old_one),
         UNIT_WITH_FIXTURE(test_progress_is_told_for_each_whole_mib),
+        UNIT_WITH_FIXTURE(test_autorun_file_is_kept_out_of_an_old_folder_and_its_new_subfolders),
+        UNIT_WITH_FIXTURE(test_autorun_file_is_reported_and_written_into_a_new_folder),
+        UNIT_WITH_FIXTURE(test_new_folder_whose_own_name_makes_a_file_run_counts_as_old),
+        UNIT_WITH_FIXTURE(test_link_with_the_name_of_an_autorun_file_is_reported_too),
     };
     umask(027);
     return cmocka_run_group_tests(tests, NULL, NULL);
