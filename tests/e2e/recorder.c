@@ -2,12 +2,26 @@
  * Writes one record from the events on standard input, one JSON object a line, so that a test needs
  * no VM and can choose events that no guest can be made to report. Two types are special. "attach"
  * keeps its "text" as the file "name". "close" seals the record with its "verdict", "status" and
- * "exit_code", and waits for the disk if it has "sync": true. */
+ * "exit_code", and waits for the disk if it has "sync": true. RECORDER_TIME, such as 2001-01-31,
+ * sets the time at which the clock stands. */
 #include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
 
 #include "audit/alert.h"
 #include "audit/record.h"
+#include "base/moment.h"
 #include "base/text.h"
+
+/* Takes the place of the C library's function. */
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    const char *text = getenv("RECORDER_TIME");
+    if (!text || clock != CLOCK_REALTIME)
+        return (int)syscall(SYS_clock_gettime, clock, now);
+    *now = (struct timespec){.tv_sec = moment_of(text) / 1000000};
+    return 0;
+}
 
 static int give_up(const struct error *error)
 {

@@ -1,6 +1,5 @@
 #include "audit/chain.h"
 
-#include <nettle/base16.h>
 #include <string.h>
 
 #include "base/file/io.h"
@@ -27,22 +26,16 @@ static void append_text(struct buffer *line, const char *text)
     buffer_append(line, text, strlen(text));
 }
 
-static void append_hex(struct buffer *line, const uint8_t *data, size_t size)
-{
-    text_hex(buffer_reserve(line, 2 * size + 1), data, size);
-    line->size += 2 * size;
-}
-
 static void sign(struct buffer *line, const struct key *key)
 {
-    uint8_t signature[ED25519_SIGNATURE_SIZE];
+    char public[KEY_TEXT], signature[SIGNATURE_TEXT];
+    text_hex(public, key->public, sizeof key->public);
     line->size--; /* the closing brace */
     append_text(line, KEY_OPENING);
-    append_hex(line, key->public, sizeof key->public);
-    ed25519_sha512_sign(key->public, key->secret, line->size, (const uint8_t *)buffer_data(line),
-                        signature);
+    append_text(line, public);
+    key_sign(key, buffer_data(line), line->size, signature);
     append_text(line, SIGNATURE_OPENING);
-    append_hex(line, signature, sizeof signature);
+    append_text(line, signature);
     append_text(line, CLOSING);
 }
 
@@ -76,30 +69,16 @@ bool chain_follows(char head[DIGEST_TEXT], const struct lines *lines)
     return follows;
 }
 
-/* Only lower case, so that no byte of a signed line can change and leave it valid. */
-static bool decode_hex(uint8_t *bytes, const char *digits, size_t count)
-{
-    struct base16_decode_ctx decoder;
-    size_t size = count / 2;
-    for (size_t i = 0; i < count; i++)
-        if (!digits[i] || !strchr("0123456789abcdef", digits[i]))
-            return false;
-    base16_decode_init(&decoder);
-    return base16_decode_update(&decoder, &size, bytes, count, digits);
-}
-
 const char *chain_check_signature(const char *line, size_t size, const struct buffer *keyring)
 {
     const size_t trailer = LENGTH(SIGNATURE_OPENING) + SIGNATURE_DIGITS + LENGTH(CLOSING);
     if (size < KEY_DIGITS + trailer)
         return "is not signed";
     const char *end = line + size - trailer;
-    uint8_t public[ED25519_KEY_SIZE], signature[ED25519_SIGNATURE_SIZE];
+    const char *public = end - KEY_DIGITS, *signature = end + LENGTH(SIGNATURE_OPENING);
     if (memcmp(end, SIGNATURE_OPENING, LENGTH(SIGNATURE_OPENING)) != 0 ||
         memcmp(line + size - LENGTH(CLOSING), CLOSING, LENGTH(CLOSING)) != 0 ||
-        !decode_hex(public, end - KEY_DIGITS, KEY_DIGITS) ||
-        !decode_hex(signature, end + LENGTH(SIGNATURE_OPENING), SIGNATURE_DIGITS) ||
-        !ed25519_sha512_verify(public, size - trailer, (const uint8_t *)line, signature))
+        !key_has_signed(public, line, size - trailer, signature))
         return "does not match its signature";
     return keyring_has(keyring, public) ? NULL
                                         : "is signed with an unknown key: pass --key what 'mvbox "

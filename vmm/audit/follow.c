@@ -15,7 +15,8 @@
 
 struct follower {
     const struct home *home;
-    uint64_t offset;        /* in the ledger */
+    int ledger;             /* the file that `offset` is in, even if it was moved aside; or -1 */
+    uint64_t offset;        /* up to which the ledger has been read */
     char head[DIGEST_TEXT]; /* of the line that ends there */
     json_t *open;           /* by id: how far each record that has not ended has been read */
     bool moved;             /* since the cursor was written */
@@ -25,6 +26,23 @@ void follow_print(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
     putchar('\n');
+}
+
+/* Sets *ledger to -1 if there is none. */
+static bool open_ledger(const struct home *home, int *ledger, struct error *error)
+{
+    *ledger = folder_read(home->folder, HOME_LEDGER);
+    return *ledger >= 0 || errno == ENOENT || home->folder < 0 || ledger_fail(home, error);
+}
+
+/* Whether the ledger still has the last line that was read, at the same place. */
+static bool fits(const struct follower *follower, int ledger)
+{
+    struct reverse_lines lines = {ledger, follower->offset};
+    char head[DIGEST_TEXT] = "";
+    if (reverse_lines_next(&lines))
+        digest_text_of(lines.text, lines.size, head);
+    return follower->offset == 0 || strcmp(head, follower->head) == 0;
 }
 
 static bool load_cursor(struct follower *follower, const char *path, struct error *error)
@@ -41,12 +59,9 @@ static bool load_cursor(struct follower *follower, const char *path, struct erro
     follower->offset = field_count(cursor, "ledger");
     snprintf(follower->head, sizeof follower->head, "%s", field_text(cursor, "head"));
 
-    autoclose int ledger = folder_read(follower->home->folder, HOME_LEDGER);
-    autolines struct lines next = {ledger, follower->offset};
-    uint64_t size = 0;
-    if (follower->offset == 0 ||
-        (io_size(ledger, &size) && size >= follower->offset &&
-         (!lines_next(&next) || field_is(next.event, "prev", follower->head))))
+    if (!open_ledger(follower->home, &follower->ledger, error))
+        return false;
+    if (fits(follower, follower->ledger))
         return true;
     return fail_as(error, ERROR_INPUT,
                    "the cursor '%s' does not fit the ledger in '%s': run 'mvbox audit verify', "
@@ -70,54 +85,56 @@ static bool save_cursor(const struct follower *follower, const char *path, struc
     return saved || fail_errno_as(error, ERROR_OUTPUT, "cannot write the --cursor file '%s'", path);
 }
 
-static void print_notice(const char *id, const char *type)
+/* Prints a line that follow itself adds, which no record or ledger holds. `id` may be NULL. */
+static void print_status(const char *id, const char *type)
 {
-    json_auto_t *notice = json_pack("{s:s, s:s, s:s}", "source", "host", "type", type, "id", id);
-    follow_print(notice);
+    json_auto_t *status = json_pack("{s:s, s:s, s:s*}", "source", "host", "type", type, "id", id);
+    follow_print(status);
 }
 
 /* Prints what is new in a record, and forgets the record if no more can come. */
-static void drain(struct follower *follower, const char *id)
+static bool drain(struct follower *follower, const char *id, struct error *error)
 {
     json_t *offset = json_object_get(follower->open, id);
     autostored struct stored stored = STORED_CLOSED;
     if (!offset)
-        return;
+        return true;
+    errno = 0;
     bool present = record_name_is_valid(id) && stored_open(&stored, follower->home, id);
+    if (!present && errno_is_shortage(errno))
+        return stored_fail(id, error);
     autolines struct lines lines = {stored.events, field_count(follower->open, id)};
     while (present && lines_next(&lines)) {
         if (lines.event) {
             json_put(lines.event, "id", json_string(id));
             follow_print(lines.event);
         } else {
-            print_notice(id, "record.damaged");
+            print_status(id, "record.damaged");
         }
         json_integer_set(offset, (json_int_t)lines.offset);
         follower->moved = true;
     }
     if (stored.running)
-        return;
+        return true;
     if (!present)
-        print_notice(id, "record.absent");
+        print_status(id, "record.absent");
     else if (!lines_last(&lines) || !field_is(lines.event, "type", RECORD_SEAL))
-        print_notice(id, "record.cut_short");
+        print_status(id, "record.cut_short");
     json_object_del(follower->open, id);
     follower->moved = true;
+    return true;
 }
 
 /* Sets *more if the ledger has not been read to its end. */
 static bool read_ledger(struct follower *follower, bool *more, struct error *error)
 {
-    const struct home *home = follower->home;
-    autoclose int ledger = folder_read(home->folder, HOME_LEDGER);
-    autolines struct lines lines = {ledger, follower->offset};
-    lines.failure = ledger < 0 && errno != ENOENT && home->folder >= 0 ? errno : 0;
-    while (ledger >= 0 && lines.number < LINES_PER_ROUND && lines_next(&lines)) {
+    autolines struct lines lines = {follower->ledger, follower->offset};
+    while (lines.number < LINES_PER_ROUND && lines_next(&lines)) {
         const char *id = field_text(lines.event, "id");
         if (field_is(lines.event, "type", LEDGER_OPEN))
             json_put(follower->open, id, json_integer(0));
-        else
-            drain(follower, id);
+        else if (!drain(follower, id, error))
+            return false;
         if (lines.event)
             follow_print(lines.event);
         digest_text_of(lines.text, lines.size, follower->head);
@@ -126,41 +143,71 @@ static bool read_ledger(struct follower *follower, bool *more, struct error *err
     }
     *more = lines.number == LINES_PER_ROUND;
     errno = lines.failure;
-    return !errno || fail_errno(error, "cannot read %s/" HOME_LEDGER, home->path);
+    return !errno || ledger_fail(follower->home, error);
 }
 
-static void drain_all(struct follower *follower)
+/* A ledger that has been moved aside is read to its end, through the descriptor that is still open,
+ * before the one that took its place is read from its start. */
+static bool follow_ledger(struct follower *follower, bool *more, struct error *error)
+{
+    autoclose int current = -1;
+    *more = false;
+    if (!open_ledger(follower->home, &current, error) ||
+        (follower->ledger >= 0 && fits(follower, follower->ledger) &&
+         !read_ledger(follower, more, error)))
+        return false;
+    if (*more || current < 0)
+        return true;
+    if (!fits(follower, current)) {
+        print_status(NULL, "ledger.replaced");
+        follower->offset = 0;
+        follower->moved = true;
+    }
+    close_fd(&follower->ledger);
+    follower->ledger = take_fd(&current);
+    return read_ledger(follower, more, error);
+}
+
+static bool drain_all(struct follower *follower, struct error *error)
 {
     json_auto_t *ids = must(json_copy(follower->open));
     const char *id;
     json_t *unused;
     json_object_foreach (ids, id, unused)
-        drain(follower, id);
+        if (!drain(follower, id, error))
+            return false;
+    return true;
 }
 
-/* poll() tells of a reader that has gone without being asked. */
-static bool pause_for_news(void)
+/* Returns false if the reader of standard output has gone, which poll() reports unasked. */
+static bool pause_for_events(void)
 {
     return poll(&(struct pollfd){STDOUT_FILENO, 0, 0}, 1, PAUSE_MS) <= 0;
+}
+
+static bool follow(struct follower *follower, const char *cursor, bool once, struct error *error)
+{
+    if (cursor && !(load_cursor(follower, cursor, error) && save_cursor(follower, cursor, error)))
+        return false;
+    bool more;
+    do {
+        if (!follow_ledger(follower, &more, error) || !drain_all(follower, error))
+            return false;
+        /* The lines are written before the cursor, so an interruption cannot lose any. */
+        if (fflush(stdout) != 0 || ferror(stdout))
+            return fail_errno_as(error, ERROR_OUTPUT, "cannot write the events");
+        if (cursor && follower->moved && !save_cursor(follower, cursor, error))
+            return false;
+        follower->moved = false;
+    } while (more || (!once && pause_for_events()));
+    return true;
 }
 
 bool follow_records(const struct home *home, const char *cursor, bool once, struct error *error)
 {
     json_auto_t *open = must(json_object());
-    struct follower follower = {home, .open = open};
-    if (cursor && !(load_cursor(&follower, cursor, error) && save_cursor(&follower, cursor, error)))
-        return false;
-    bool more;
-    do {
-        if (!read_ledger(&follower, &more, error))
-            return false;
-        drain_all(&follower);
-        /* The cursor never passes what has not been handed over. */
-        if (fflush(stdout) != 0 || ferror(stdout))
-            return fail_errno_as(error, ERROR_OUTPUT, "cannot write the events");
-        if (cursor && follower.moved && !save_cursor(&follower, cursor, error))
-            return false;
-        follower.moved = false;
-    } while (more || (!once && pause_for_news()));
-    return true;
+    struct follower follower = {home, .ledger = -1, .open = open};
+    bool followed = follow(&follower, cursor, once, error);
+    close_fd(&follower.ledger);
+    return followed;
 }

@@ -1,6 +1,7 @@
 #include "audit/keys.h"
 
 #include <fcntl.h>
+#include <nettle/base16.h>
 #include <nettle/base64.h>
 #include <string.h>
 #include <sys/file.h>
@@ -8,6 +9,7 @@
 
 #include "base/file/io.h"
 #include "base/file/staged.h"
+#include "base/text.h"
 
 #define SECRET_FILE "secret"
 #define PUBLIC_FILE "public.pem"
@@ -20,6 +22,37 @@
 static const uint8_t der_prefix[] = {0x30, 0x2a, 0x30, 0x05, 0x06, 0x03,
                                      0x2b, 0x65, 0x70, 0x03, 0x21, 0x00};
 #define DER_SIZE (sizeof der_prefix + ED25519_KEY_SIZE)
+
+void key_sign(const struct key *key, const char *data, size_t size, char signature[SIGNATURE_TEXT])
+{
+    uint8_t bytes[ED25519_SIGNATURE_SIZE];
+    ed25519_sha512_sign(key->public, key->secret, size, (const uint8_t *)data, bytes);
+    text_hex(signature, bytes, sizeof bytes);
+}
+
+/* Accepts only lower case, so that no byte of a signed line can change and leave it valid. */
+static bool decode_hex(uint8_t *bytes, size_t size, const char *digits)
+{
+    struct base16_decode_ctx decoder;
+    for (size_t i = 0; i < 2 * size; i++)
+        if (!digits[i] || !strchr("0123456789abcdef", digits[i]))
+            return false;
+    base16_decode_init(&decoder);
+    return base16_decode_update(&decoder, &size, bytes, 2 * size, digits);
+}
+
+static bool verify(const void *public, const char *data, size_t size, const char *signature)
+{
+    uint8_t bytes[ED25519_SIGNATURE_SIZE];
+    return decode_hex(bytes, sizeof bytes, signature) &&
+           ed25519_sha512_verify(public, size, (const uint8_t *)data, bytes);
+}
+
+bool key_has_signed(const char *public, const char *data, size_t size, const char *signature)
+{
+    uint8_t bytes[ED25519_KEY_SIZE];
+    return decode_hex(bytes, sizeof bytes, public) && verify(bytes, data, size, signature);
+}
 
 void key_forget(struct key *key)
 {
@@ -134,10 +167,22 @@ bool keyring_load(struct buffer *keyring, const struct home *home, const char *p
                    name);
 }
 
-bool keyring_has(const struct buffer *keyring, const uint8_t public[ED25519_KEY_SIZE])
+bool keyring_has(const struct buffer *keyring, const char *public)
+{
+    uint8_t bytes[ED25519_KEY_SIZE];
+    if (!decode_hex(bytes, sizeof bytes, public))
+        return false;
+    for (size_t at = 0; at < keyring->size; at += ED25519_KEY_SIZE)
+        if (memcmp(buffer_data(keyring) + at, bytes, sizeof bytes) == 0)
+            return true;
+    return false;
+}
+
+bool keyring_has_signed(const struct buffer *keyring, const char *data, size_t size,
+                        const char *signature)
 {
     for (size_t at = 0; at < keyring->size; at += ED25519_KEY_SIZE)
-        if (memcmp(buffer_data(keyring) + at, public, ED25519_KEY_SIZE) == 0)
+        if (verify(buffer_data(keyring) + at, data, size, signature))
             return true;
     return false;
 }

@@ -7,7 +7,9 @@
 #include "base/buffer.h"
 #include "base/file/home.h"
 
+/* The sizes of a public key and of a signature in hex, with a terminator. */
 #define KEY_TEXT (2 * ED25519_KEY_SIZE + 1)
+#define SIGNATURE_TEXT (2 * ED25519_SIGNATURE_SIZE + 1)
 
 struct key {
     uint8_t secret[ED25519_KEY_SIZE], public[ED25519_KEY_SIZE];
@@ -19,6 +21,13 @@ bool key_load(struct key *key, const struct home *home, struct error *error);
 /* Makes a new key the host's. The secret half of the old one is gone after this. */
 bool key_replace(struct key *key, const struct home *home, struct error *error);
 
+void key_sign(const struct key *key, const char *data, size_t size, char signature[SIGNATURE_TEXT]);
+
+/* Whether the public key has signed `data`. Both it and the signature are in lower-case hex, and
+ * need no terminator. */
+bool key_has_signed(const char *public, const char *data, size_t size, const char *signature);
+
+/* Wipes the secret from memory. */
 void key_forget(struct key *key);
 #define autokey __attribute__((cleanup(key_forget)))
 
@@ -26,7 +35,11 @@ void key_forget(struct key *key);
  * home if `path` is NULL, where it may be empty. */
 bool keyring_load(struct buffer *keyring, const struct home *home, const char *path,
                   struct error *error);
-bool keyring_has(const struct buffer *keyring, const uint8_t public[ED25519_KEY_SIZE]);
 
-/* Writes it in PEM. False with errno. */
+/* Both take hex as key_has_signed() does. The second asks whether any of the keys has signed. */
+bool keyring_has(const struct buffer *keyring, const char *public);
+bool keyring_has_signed(const struct buffer *keyring, const char *data, size_t size,
+                        const char *signature);
+
+/* Writes the keys in PEM. False with errno. */
 bool keyring_write(const struct buffer *keyring, int fd);

@@ -2,10 +2,16 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/file.h>
 
 #include "audit/events.h"
 #include "base/file/io.h"
+#include "base/moment.h"
+
+/* In each line, the latest time of any line before it. It lets a reader who goes back from the end
+ * stop early, which a line's own time would not if the clock was ever set back. */
+#define LATEST "latest"
 
 int ledger_lock(const struct home *home, bool writing)
 {
@@ -25,9 +31,30 @@ bool ledger_fail(const struct home *home, struct error *error)
     return fail_errno(error, "%s; cannot use %s/" HOME_LEDGER, home_remedy(errno), home->path);
 }
 
-/* Goes to where the chain ends. Part of a line is what a full disk or a power cut left of a
- * write that was never relied on, and is dropped. */
-static bool seek_end(struct chain *chain, struct events *events)
+/* Times have one fixed form, so the later one is also the later in the alphabet. */
+static void raise_latest(json_t *fields, const json_t *event, const char *key)
+{
+    if (strcmp(field_text(event, key), field_text(fields, LATEST)) > 0)
+        json_put(fields, LATEST, json_incref(json_object_get(event, key)));
+}
+
+/* Lines of earlier releases lack the field, so the first line after them reads them all. */
+static bool find_latest(json_t *fields, int ledger, uint64_t size)
+{
+    struct reverse_lines lines = {ledger, size};
+    for (bool found = false; !found && reverse_lines_next(&lines);) {
+        json_auto_t *event = json_loadb(lines.text, lines.size, 0, NULL);
+        raise_latest(fields, event, "time");
+        raise_latest(fields, event, LATEST);
+        found = json_object_get(event, LATEST);
+    }
+    errno = lines.failure;
+    return !errno;
+}
+
+/* Goes to the end of the last whole line. Part of a line after it was left by a full disk or a
+ * power cut, was never relied on, and is dropped. */
+static bool seek_end(struct chain *chain, struct events *events, json_t *fields)
 {
     autolines struct lines lines = {chain->fd};
     uint64_t size;
@@ -39,6 +66,7 @@ static bool seek_end(struct chain *chain, struct events *events)
     errno = lines.failure;
     return !lines.failure && io_size(chain->fd, &size) &&
            (size == lines.offset || ftruncate(chain->fd, (off_t)lines.offset) == 0) &&
+           find_latest(fields, chain->fd, lines.offset) &&
            lseek(chain->fd, (off_t)lines.offset, SEEK_SET) >= 0;
 }
 
@@ -51,7 +79,7 @@ uint64_t ledger_append(int ledger, const struct home *home, const char *type, js
     struct events events = {.listeners = &(struct listener){chain_append, &chain}};
     if (!key_load(&key, home, error))
         return 0;
-    if (seek_end(&chain, &events)) {
+    if (seek_end(&chain, &events, owned)) {
         uint64_t number = events_raise(&events, SOURCE_HOST, type, json_incref(owned));
         errno = chain.failure;
         return errno ? ledger_fail(home, error) : number;
@@ -62,6 +90,57 @@ uint64_t ledger_append(int ledger, const struct home *home, const char *type, js
                     "cannot append to %s/" HOME_LEDGER,
                     home->path);
     return ledger_fail(home, error);
+}
+
+/* The lock keeps a writer from dropping a torn line while the end is being found. Whole lines
+ * never change, so they are read without it. */
+bool ledger_reader_open(struct ledger_reader *reader, const struct home *home, struct error *error)
+{
+    *reader = (struct ledger_reader){home, .lines.fd = ledger_lock(home, false)};
+    if (reader->lines.fd < 0)
+        return errno == ENOENT || ledger_fail(home, error);
+    struct reverse_lines *lines = &reader->lines;
+    if (!io_size(lines->fd, &lines->start))
+        return ledger_fail(home, error);
+    if (reverse_lines_next(lines))
+        lines->unread += lines->size + 1; /* so that the line comes again */
+    flock(lines->fd, LOCK_UN);
+    return ledger_reader_check(reader, error);
+}
+
+void ledger_reader_close(struct ledger_reader *reader)
+{
+    if (!reader->home)
+        return;
+    json_decref(reader->event);
+    close_fd(&reader->lines.fd);
+}
+
+bool ledger_reader_find(struct ledger_reader *reader, const char *key, const char *value)
+{
+    struct reverse_lines *lines = &reader->lines;
+    while (reverse_lines_next(lines)) {
+        if (!memmem(lines->text, lines->size, value, strlen(value)))
+            continue;
+        json_decref(reader->event);
+        reader->event = json_loadb(lines->text, lines->size, 0, NULL);
+        if (field_is(reader->event, key, value))
+            return true;
+    }
+    return false;
+}
+
+bool ledger_reader_check(const struct ledger_reader *reader, struct error *error)
+{
+    errno = reader->lines.failure;
+    return !errno || ledger_fail(reader->home, error);
+}
+
+bool ledger_ends_before(const json_t *event, int64_t moment)
+{
+    int64_t latest;
+    return moment_parse(field_text(event, LATEST), &latest) &&
+           MAX(latest, moment_of(field_text(event, "time"))) < moment;
 }
 
 static void count_line(json_t *entries, const json_t *event)
@@ -119,6 +198,24 @@ bool census_take(struct census *census, const struct home *home, const struct bu
     return ledger < 0 ||
            (flock(ledger, LOCK_UN) == 0 && read_entries(census, ledger, size, keyring, id)) ||
            ledger_fail(home, error);
+}
+
+bool census_look_up(struct census *census, const struct home *home, const char *id,
+                    struct error *error)
+{
+    *census = (struct census){.entries = must(json_object())};
+    autoledger struct ledger_reader reader = {0};
+    if (!ledger_reader_open(&reader, home, error))
+        return false;
+    census->has_ledger = reader.lines.fd >= 0;
+    json_auto_t *events = must(json_array());
+    for (bool opened = false; !opened && ledger_reader_find(&reader, "id", id);) {
+        json_push(events, json_incref(reader.event));
+        opened = field_is(reader.event, "type", LEDGER_OPEN);
+    }
+    for (size_t i = json_array_size(events); i-- > 0;)
+        count_line(census->entries, json_array_get(events, i));
+    return ledger_reader_check(&reader, error);
 }
 
 void census_free(struct census *census)

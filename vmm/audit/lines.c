@@ -42,6 +42,8 @@ bool lines_next(struct lines *lines)
     lines->size = (size_t)(end - lines->text);
     lines->offset += lines->size + 1;
     lines->number++;
+    if (lines->filter && !memmem(lines->text, lines->size, lines->filter, strlen(lines->filter)))
+        return true;
     json_auto_t *value = json_loadb(lines->text, lines->size, JSON_ALLOW_NUL, NULL);
     lines->event = json_is_object(value) ? json_incref(value) : NULL;
     return true;
@@ -73,4 +75,35 @@ void lines_free(struct lines *lines)
     json_decref(lines->event);
     buffer_free(&lines->ahead);
     *lines = (struct lines){lines->fd};
+}
+
+/* Moves the window so that it ends with the bytes that are still unread. If they fill it, they are
+ * the end of a line that is too long, and are dropped. */
+static bool read_earlier(struct reverse_lines *lines)
+{
+    uint64_t end = lines->start + (lines->unread < sizeof lines->window ? lines->unread : 0);
+    lines->unread = MIN(end, sizeof lines->window);
+    lines->start = end - lines->unread;
+    if (!io_read_at(lines->fd, lines->window, lines->unread, lines->start))
+        lines->failure = errno;
+    return !lines->failure;
+}
+
+bool reverse_lines_next(struct reverse_lines *lines)
+{
+    while (lines->start > 0 || lines->unread > 0) {
+        const char *end = lines->window + lines->unread;
+        const char *before = lines->unread ? memrchr(lines->window, '\n', lines->unread - 1) : NULL;
+        if (!before && lines->start > 0) {
+            if (!read_earlier(lines))
+                return false;
+            continue;
+        }
+        lines->text = before ? before + 1 : lines->window;
+        lines->size = (size_t)(end - 1 - lines->text);
+        lines->unread = (size_t)(lines->text - lines->window);
+        if (end[-1] == '\n')
+            return true;
+    }
+    return false;
 }

@@ -10,7 +10,8 @@
 /* Set `fd`, which is borrowed, and zero the rest; or also set `offset` to that of a line. */
 struct lines {
     int fd;
-    uint64_t offset; /* of the line after the current one */
+    uint64_t offset;    /* of the line after the current one */
+    const char *filter; /* if set, lines that lack this text are not parsed, and have no event */
     struct buffer ahead;
     int failure; /* the errno of a read that failed, or EMSGSIZE */
 
@@ -35,3 +36,22 @@ static inline bool lines_are_torn(const struct lines *lines)
 
 void lines_free(struct lines *lines);
 #define autolines __attribute__((cleanup(lines_free)))
+
+/* Reads a file of short lines from the end to the start. Set `fd`, which is borrowed, and `start`
+ * to the offset at which to begin, and zero the rest. */
+struct reverse_lines {
+    int fd;
+    uint64_t start; /* the offset of `window` in the file */
+    int failure;    /* the errno of a read that failed */
+
+    /* The current line, without its newline, until the next call. */
+    const char *text;
+    size_t size;
+
+    size_t unread; /* the bytes of `window` that precede the current line */
+    char window[16 * KIB];
+};
+
+/* Goes to the previous whole line; false if there is none. A line that is longer than the window
+ * is skipped. */
+bool reverse_lines_next(struct reverse_lines *lines);

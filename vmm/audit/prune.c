@@ -7,48 +7,120 @@
 
 #include "audit/ledger.h"
 #include "audit/stored.h"
+#include "audit/tombstone.h"
 #include "base/moment.h"
 
 struct candidate {
     const char *id;
+    uint64_t number; /* in the ledger; 0 if that does not list it */
     int64_t began;
     uint64_t bytes;
-    bool present, running, announced; /* the last: the ledger already calls it pruned */
+    bool has_folder, has_events, running;
+    bool entered;                          /* the ledger already calls it pruned */
+    char tombstone[TOMBSTONE_REASON_SIZE]; /* the reason on its tombstone, if it has one */
+    const char *reason;                    /* why it is still to be removed; NULL if it is not */
 };
 
-static void consider(struct buffer *candidates, const struct home *home, const char *id,
-                     const json_t *entry)
+struct candidates {
+    const struct home *home;
+    const struct buffer *keyring;
+    struct candidate *items;
+    size_t count;
+};
+
+/* `entry` is the ledger's, or NULL. A record that cannot be opened may be running, so that is an
+ * error. */
+static bool add_candidate(struct candidates *candidates, const char *id, const json_t *entry,
+                          struct error *error)
 {
     autostored struct stored stored = STORED_CLOSED;
     struct stat status = {0};
     if (!record_name_is_valid(id))
-        return;
-    stored_open(&stored, home, id);
-    bool present = stored.folder >= 0 && fstat(stored.folder, &status) == 0;
-    bool announced = json_object_get(entry, "pruned");
-    const struct candidate candidate = {
-        id,
-        entry ? moment_of(field_text(entry, "time")) : status.st_mtime * 1000000,
-        folder_size(stored.folder, 1),
-        present,
-        stored.running,
-        announced,
+        return true;
+    bool has_events = stored_open(&stored, candidates->home, id);
+    if (!has_events && (errno == EACCES || errno_is_shortage(errno)))
+        return stored_fail(id, error);
+    close_fd(&stored.events);
+    bool has_folder = stored.folder >= 0 && fstat(stored.folder, &status) == 0;
+    struct candidate record = {
+        .id = id,
+        .number = field_count(entry, "number"),
+        .began = entry ? moment_of(field_text(entry, "time")) : status.st_mtime * 1000000,
+        .bytes = folder_size(stored.folder, 1),
+        .has_folder = has_folder,
+        .has_events = has_events,
+        .running = stored.running,
+        .entered = json_object_get(entry, "pruned"),
     };
-    if (present || (entry && !announced))
-        buffer_append(candidates, &candidate, sizeof candidate);
+    if (has_events || !tombstone_find(stored.folder, id, candidates->keyring, record.tombstone))
+        *record.tombstone = '\0';
+    if (has_folder || (entry && !record.entered))
+        candidates->items[candidates->count++] = record;
+    return true;
 }
 
-static int compare_ages(const void *a, const void *b)
+/* The ledger's order holds when the clock goes back. Records that it does not list come first. */
+static int oldest_first(const void *a, const void *b)
 {
-    int64_t first = ((const struct candidate *)a)->began;
-    int64_t second = ((const struct candidate *)b)->began;
-    return (first > second) - (first < second);
+    const struct candidate *first = a, *second = b;
+    if (first->number != second->number)
+        return first->number < second->number ? -1 : 1;
+    return (first->began > second->began) - (first->began < second->began);
 }
 
-/* A record has no folders in it; and a link in its place is removed, never followed. */
+static bool find_candidates(struct candidates *candidates, const struct census *census,
+                            struct error *error)
+{
+    const char *id;
+    json_t *entry;
+    json_object_foreach (census->entries, id, entry)
+        if (!add_candidate(candidates, id, entry, error))
+            return false;
+    json_object_foreach (census->folders, id, entry)
+        if (!json_object_get(census->entries, id) && !add_candidate(candidates, id, NULL, error))
+            return false;
+    qsort(candidates->items, candidates->count, sizeof *candidates->items, oldest_first);
+    return true;
+}
+
+/* A missing record is entered as pruned only once its age would have removed it anyway, and the
+ * ledger then says that it was missing. */
+static const char *reason_for(const struct candidate *record, const struct pruning *pruning,
+                              uint64_t total)
+{
+    if (record->running)
+        return NULL;
+    if (record->entered)
+        return "left over";
+    if (*record->tombstone)
+        return record->tombstone;
+    if (record->began < pruning->before)
+        return record->has_folder ? "age" : "missing";
+    return record->has_folder && total > pruning->max_bytes ? "size" : NULL;
+}
+
+static void choose(struct candidates *candidates, const struct pruning *pruning)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < candidates->count; i++)
+        total += candidates->items[i].bytes;
+    for (size_t i = 0; i < candidates->count; i++) {
+        struct candidate *record = &candidates->items[i];
+        record->reason = reason_for(record, pruning, total);
+        total -= record->reason ? record->bytes : 0;
+    }
+}
+
+/* A link in place of the record's folder is never followed. */
+static int open_folder(const struct home *home, const char *id)
+{
+    return openat(home->records, id, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* A record has no folders in it. */
 static bool remove_folder(const struct home *home, const char *id)
 {
-    autoclose int folder = openat(home->records, id, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    autoclose int folder = open_folder(home, id);
     if (folder < 0)
         return errno == ENOTDIR && unlinkat(home->records, id, 0) == 0;
     json_auto_t *names = folder_names(folder);
@@ -60,76 +132,91 @@ static bool remove_folder(const struct home *home, const char *id)
     return unlinkat(home->records, id, AT_REMOVEDIR) == 0;
 }
 
-/* The ledger comes first: what an interruption leaves is then removed by the next pruning,
- * and is not taken for tampering. */
-static bool prune_one(const struct home *home, const struct candidate *record, const char *reason,
+static bool fail_to_remove(const struct home *home, const char *id, struct error *error)
+{
+    return fail_errno(error, "cannot remove %s/" HOME_RECORDS "/%s", home->path, id);
+}
+
+static bool enter_in_ledger(const struct home *home, const struct candidate *record,
+                            struct error *error)
+{
+    autoclose int ledger = ledger_lock(home, true);
+    if (ledger < 0)
+        return ledger_fail(home, error);
+    return ledger_append(ledger, home, LEDGER_PRUNE,
+                         json_pack("{s:s, s:s}", "id", record->id, "reason", record->reason),
+                         error) > 0;
+}
+
+/* The ledger's line comes first, so that what an interruption leaves is not taken for tampering,
+ * and is removed by the next pruning. False with an error and errno. */
+static bool prune_one(const struct home *home, struct candidate *record, struct pruning *pruning,
                       struct error *error)
 {
-    if (!record->announced) {
-        autoclose int ledger = ledger_lock(home, true);
-        if (ledger < 0)
-            return fail_errno(error, "cannot write %s/" HOME_LEDGER, home->path);
-        if (!ledger_append(ledger, home, LEDGER_PRUNE,
-                           json_pack("{s:s, s:s}", "id", record->id, "reason", reason), error))
+    if (!pruning->dry_run) {
+        if (!record->entered && !enter_in_ledger(home, record, error))
             return false;
+        record->entered = true;
+        if (record->has_folder && !remove_folder(home, record->id))
+            return fail_to_remove(home, record->id, error);
     }
-    return !record->present || remove_folder(home, record->id) ||
-           fail_errno(error, "cannot remove %s/" HOME_RECORDS "/%s", home->path, record->id);
+    pruning->records++;
+    pruning->bytes += record->bytes;
+    pruning->on_pruned(record->id, record->reason, record->bytes);
+    record->reason = NULL;
+    return true;
 }
 
-/* A missing record is given up only when it would have gone anyway, and under that name. */
-static const char *reason_for(const struct candidate *record, const struct pruning *pruning,
-                              uint64_t total)
+/* Frees a record's space before the ledger has its line, and leaves a tombstone until it has. */
+static bool make_room(const struct home *home, const struct candidate *record, struct error *error)
 {
-    if (record->running)
-        return NULL;
-    if (record->announced)
-        return "left over";
-    if (record->began < pruning->before)
-        return record->present ? "age" : "missing";
-    return record->present && total > pruning->max_bytes ? "size" : NULL;
+    autoclose int folder = open_folder(home, record->id);
+    autokey struct key key = {0};
+    if (folder < 0 || (!record->has_events && !*record->tombstone))
+        return true;
+    if (!key_load(&key, home, error))
+        return false;
+    return ((*record->tombstone || tombstone_place(folder, record->id, record->reason, &key)) &&
+            tombstone_free_space(folder)) ||
+           fail_to_remove(home, record->id, error);
 }
 
-static bool prune_sorted(const struct home *home, const struct candidate *records, size_t count,
-                         struct pruning *pruning, struct error *error)
+/* The second pass finishes the records for which the disk was too full in the first. */
+static bool prune_chosen(struct candidates *candidates, struct pruning *pruning,
+                         struct error *error)
 {
-    uint64_t total = 0;
-    for (size_t i = 0; i < count; i++)
-        total += records[i].bytes;
-    for (const struct candidate *record = records; record < records + count; record++) {
-        const char *reason = reason_for(record, pruning, total - pruning->bytes);
-        if (!reason)
+    const struct home *home = candidates->home;
+    struct candidate *record, *end = candidates->items + candidates->count;
+    for (record = candidates->items; record < end; record++) {
+        if (!record->reason || prune_one(home, record, pruning, error))
             continue;
-        if (!pruning->dry_run && !prune_one(home, record, reason, error))
+        if ((errno != ENOSPC && errno != EDQUOT) || !make_room(home, record, error))
             return false;
-        pruning->records++;
-        pruning->bytes += record->bytes;
-        pruning->tell(record->id, reason, record->bytes);
     }
+    for (record = candidates->items; record < end; record++)
+        if (record->reason && !prune_one(home, record, pruning, error))
+            return false;
     return true;
 }
 
 bool prune_records(const struct home *home, struct pruning *pruning, struct error *error)
 {
-    /* Shuts out other pruning, and checks, to which a record that vanishes would be missing. */
+    /* The lock keeps out other pruning, and checks, which would call a vanishing record missing. */
     autoclose int lock = folder_open(home->records, ".", false);
     if (lock >= 0)
         flock(lock, LOCK_EX);
     autocensus struct census census = {0};
+    autobuffer struct buffer keyring = {0};
     if (!census_take(&census, home, NULL, NULL, error))
         return false;
+    /* Damaged public keys must not keep a disk full. Without them, no tombstone is believed. */
+    (void)keyring_load(&keyring, home, NULL, error);
 
-    autobuffer struct buffer candidates = {0};
-    const char *id;
-    json_t *entry;
-    json_object_foreach (census.entries, id, entry)
-        consider(&candidates, home, id, entry);
-    json_object_foreach (census.folders, id, entry)
-        if (!json_object_get(census.entries, id))
-            consider(&candidates, home, id, NULL);
-
-    struct candidate *records = (struct candidate *)buffer_data(&candidates);
-    size_t count = candidates.size / sizeof *records;
-    qsort(records, count, sizeof *records, compare_ages);
-    return prune_sorted(home, records, count, pruning, error);
+    size_t most = json_object_size(census.entries) + json_object_size(census.folders);
+    autofree struct candidate *items = must(calloc(most + 1, sizeof *items));
+    struct candidates candidates = {home, &keyring, items};
+    if (!find_candidates(&candidates, &census, error))
+        return false;
+    choose(&candidates, pruning);
+    return prune_chosen(&candidates, pruning, error);
 }

@@ -1,17 +1,17 @@
-/* Removes old records, each after a line in the ledger that says so. */
+/* Removes old records, and enters each removal in the ledger. It works on a full disk, and whenever
+ * it is killed, what is left still verifies. */
 #pragma once
 
 #include "base/file/home.h"
 
 struct pruning {
-    int64_t before;     /* records that began before this moment go */
+    int64_t before;     /* records that began before this time are removed */
     uint64_t max_bytes; /* and then the oldest, until the rest take no more than this */
     bool dry_run;
-    /* Hears of each record that goes. */
-    void (*tell)(const char *id, const char *reason, uint64_t bytes);
+    void (*on_pruned)(const char *id, const char *reason, uint64_t bytes);
 
-    uint64_t records, bytes; /* what went */
+    uint64_t records, bytes; /* the totals of what was removed */
 };
 
-/* Leaves alone what is still being written. */
+/* Never removes a record that is still being written. */
 bool prune_records(const struct home *home, struct pruning *pruning, struct error *error);

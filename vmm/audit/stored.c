@@ -29,6 +29,11 @@ void stored_close(struct stored *stored)
     close_fd(&stored->events);
 }
 
+bool stored_fail(const char *name, struct error *error)
+{
+    return fail_errno(error, "%s; cannot read the record '%s'", home_remedy(errno), name);
+}
+
 static void copy_fields(json_t *to, const json_t *from, const char *const *keys)
 {
     for (; *keys; keys++)
@@ -63,72 +68,17 @@ json_t *stored_summarize(const struct stored *stored, const char *id)
     return summary;
 }
 
-static int compare_ages(const void *a, const void *b)
+void stored_add_findings(const struct stored *stored, json_t *summary)
 {
-    const json_t *first = *(json_t *const *)a, *second = *(json_t *const *)b;
-    return strcmp(field_text(first, "time"), field_text(second, "time"));
-}
-
-static json_t *list_names(const struct home *home, struct error *error)
-{
-    json_t *names = folder_names(home->records);
-    if (!names)
-        error_set(error, ERROR_HOST, errno, "cannot list %s/" HOME_RECORDS, home->path);
-    return names;
-}
-
-json_t *stored_list(const struct home *home, struct error *error)
-{
-    json_auto_t *names = list_names(home, error);
-    if (!names)
-        return NULL;
-    autofree json_t **summaries = must(calloc(json_object_size(names) + 1, sizeof(json_t *)));
-    size_t count = 0;
-    const char *name;
-    json_t *unused;
-    json_object_foreach (names, name, unused) {
-        autostored struct stored stored = STORED_CLOSED;
-        if (record_name_is_valid(name) && (stored_open(&stored, home, name) || stored.folder >= 0))
-            summaries[count++] = stored_summarize(&stored, name);
-    }
-    qsort(summaries, count, sizeof(json_t *), compare_ages);
-    json_t *list = must(json_array());
-    for (size_t i = 0; i < count; i++)
-        json_push(list, summaries[i]);
-    return list;
-}
-
-static char *find_last(const struct home *home, struct error *error)
-{
-    json_auto_t *list = stored_list(home, error);
-    size_t count = json_array_size(list);
-    if (list && count == 0)
-        error_set(error, ERROR_USAGE, 0, "there are no records in '%s' yet", home->path);
-    return count ? must(strdup(field_text(json_array_get(list, count - 1), "id"))) : NULL;
-}
-
-char *stored_resolve(const struct home *home, const char *name, struct error *error)
-{
-    if (strcmp(name, "last") == 0)
-        return find_last(home, error);
-    if (!strchr(name, '/') && !record_name_is_valid(name)) {
-        error_set(error, ERROR_USAGE, 0, "'%s' is not an id: 'mvbox audit list' shows them", name);
-        return NULL;
-    }
-    if (strchr(name, '/') || faccessat(home->records, name, F_OK, 0) == 0)
-        return must(strdup(name));
-
-    json_auto_t *names = list_names(home, error);
-    const char *found = NULL, *candidate;
-    json_t *unused;
-    json_object_foreach (names, candidate, unused) {
-        if (strncmp(candidate, name, strlen(name)) != 0)
+    if (field_is(summary, "state", "sealed"))
+        return;
+    autolines struct lines lines = {stored->events, .filter = "\"finding\""};
+    while (!field_is(summary, "verdict", "violation") && lines_next(&lines)) {
+        if (!field_is(lines.event, "type", "finding"))
             continue;
-        if (found) {
-            error_set(error, ERROR_USAGE, 0, "several ids begin with '%s': give more of it", name);
-            return NULL;
-        }
-        found = candidate;
+        if (field_is(lines.event, "severity", "high"))
+            json_put(summary, "verdict", json_string("violation"));
+        else if (field_is(lines.event, "severity", "medium"))
+            json_put(summary, "verdict", json_string("suspicious"));
     }
-    return names ? must(strdup(found ? found : name)) : NULL;
 }

@@ -19,14 +19,14 @@ struct stored {
 bool stored_open(struct stored *stored, const struct home *home, const char *name);
 void stored_close(struct stored *stored);
 
-/* Turns the beginning of an id, or "last", into a whole one. Anything else that could be a
- * record's name is returned as it is. The result is to be freed; NULL with an error. */
-char *stored_resolve(const struct home *home, const char *name, struct error *error);
+/* Is false, with an error that says why the record cannot be read, from errno. */
+bool stored_fail(const char *name, struct error *error);
 
 /* What a listing shows, from the first lines and the last alone: "id", "number", "time",
  * "tenant", "session", "labels", "command" or "cell", "state" (sealed, running or cut_short),
  * "verdict", "status" and "exit_code". */
 json_t *stored_summarize(const struct stored *stored, const char *id);
 
-/* The summaries of all records, oldest first; NULL with an error. */
-json_t *stored_list(const struct home *home, struct error *error);
+/* A record with no seal has no verdict of its own. This reads all of such a record, and gives its
+ * summary the verdict "violation" or "suspicious" if its findings so far call for that. */
+void stored_add_findings(const struct stored *stored, json_t *summary);

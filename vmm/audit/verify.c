@@ -6,6 +6,7 @@
 #include <sys/file.h>
 
 #include "audit/stored.h"
+#include "audit/tombstone.h"
 #include "base/moment.h"
 
 const char *integrity_name(enum integrity integrity)
@@ -29,6 +30,7 @@ struct check {
     char head[DIGEST_TEXT];
     uint64_t format, lines;
     bool sealed, torn;
+    int failure; /* the errno of a fault of the host that kept the check from finishing */
 };
 
 /* Is false, for the check to end with. */
@@ -65,8 +67,10 @@ static bool check_file(struct check *check, const json_t *event)
     char text[DIGEST_TEXT];
     digest_begin(&digest);
     autoclose int fd = folder_read(check->stored.folder, name);
-    if (fd < 0 || !digest_add_file(&digest, fd))
+    if (fd < 0 || !digest_add_file(&digest, fd)) {
+        check->failure = errno_is_shortage(errno) ? errno : 0;
         return altered(check, "its file '%s' cannot be read: %s", name, strerror(errno));
+    }
     digest_text(&digest, text);
     json_object_del(check->unlisted, name);
     return field_is(event, "sha256", text) || altered(check, "its file '%s' was changed", name);
@@ -136,9 +140,13 @@ static bool check_ending(struct check *check)
 static bool judge_absent(struct check *check, const char *name, struct error *error)
 {
     bool has_folder = check->stored.folder >= 0;
-    if (errno == EACCES || errno == EMFILE || errno == ENFILE || errno == ENOMEM)
-        return fail_errno(error, "cannot read the record '%s'", name);
-    if (check->entry)
+    char reason[TOMBSTONE_REASON_SIZE];
+    if (errno == EACCES || errno_is_shortage(errno))
+        return stored_fail(name, error);
+    if (has_folder && tombstone_find(check->stored.folder, name, &check->verifier->keyring, reason))
+        conclude(check, INTEGRITY_PRUNED,
+                 "on a full disk; the next pruning enters it in the ledger");
+    else if (check->entry)
         conclude(check, INTEGRITY_MISSING,
                  "the ledger lists it as number %" PRIu64 ", of %s UTC, and not as pruned",
                  field_count(check->entry, "number"),
@@ -165,10 +173,13 @@ bool verifier_judge(const struct verifier *verifier, const char *name, struct ju
     bool judged = true;
     if (stored_open(&check.stored, verifier->home, name)) {
         check.unlisted = folder_names(check.stored.folder);
+        check.failure = check.unlisted ? 0 : errno;
         json_object_del(check.unlisted, RECORD_EVENTS);
         if (check_lines(&check))
             check_ending(&check);
         json_decref(check.unlisted);
+        errno = check.failure;
+        judged = !errno || stored_fail(name, error);
     } else {
         judged = judge_absent(&check, name, error);
     }
@@ -192,7 +203,7 @@ json_t *verifier_list(const struct verifier *verifier)
 }
 
 bool verifier_open(struct verifier *verifier, const struct home *home, const char *key_file,
-                   const char *name, struct error *error)
+                   const char *name, enum ledger_use use, struct error *error)
 {
     *verifier = (struct verifier){home, .lock = folder_open(home->records, ".", false)};
     if (verifier->lock >= 0)
@@ -201,7 +212,9 @@ bool verifier_open(struct verifier *verifier, const struct home *home, const cha
         return false;
     if (name && strchr(name, '/'))
         return true;
-    if (!census_take(&verifier->census, home, &verifier->keyring, name, error))
+    if (use == LEDGER_LOOK_UP
+            ? !census_look_up(&verifier->census, home, name, error)
+            : !census_take(&verifier->census, home, &verifier->keyring, name, error))
         return false;
     /* Records may have been brought to another machine without it. On their own host, a
      * ledger that has gone is one that lists none of them. */

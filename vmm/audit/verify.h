@@ -28,10 +28,15 @@ struct verifier {
     int lock; /* keeps pruning away */
 };
 
+enum ledger_use {
+    LEDGER_CHECK,   /* read all of it, and check its chain and signatures */
+    LEDGER_LOOK_UP, /* only find the one record in it, which is quick */
+};
+
 /* Trusts the keys in `key_file`, or else the home's. `name` is the one record that will be
- * checked, or NULL. Call verifier_close() in any case. */
+ * checked, or NULL for all. Call verifier_close() in any case. */
 bool verifier_open(struct verifier *verifier, const struct home *home, const char *key_file,
-                   const char *name, struct error *error);
+                   const char *name, enum ledger_use use, struct error *error);
 void verifier_close(struct verifier *verifier);
 #define autoverifier __attribute__((cleanup(verifier_close)))
 

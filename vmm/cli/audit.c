@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "audit/stored.h"
+#include "audit/record_list.h"
 #include "base/moment.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -108,7 +108,7 @@ static bool answer(struct inquiry *inquiry, const struct call *call, struct erro
         return false;
     if (operand)
         inquiry->name =
-            is_key ? must(strdup(operand)) : stored_resolve(&inquiry->home, operand, error);
+            is_key ? must(strdup(operand)) : record_list_resolve(&inquiry->home, operand, error);
     return (!operand || inquiry->name) && runs[call->action](inquiry, error);
 }
 

@@ -42,7 +42,7 @@ static void print_totals(const uint64_t counts[INTEGRITIES])
 bool audit_verify(struct inquiry *inquiry, struct error *error)
 {
     autoverifier struct verifier verifier = {0};
-    if (!verifier_open(&verifier, &inquiry->home, inquiry->key, inquiry->name, error))
+    if (!verifier_open(&verifier, &inquiry->home, inquiry->key, inquiry->name, LEDGER_CHECK, error))
         return false;
     json_auto_t *names = inquiry->name ? must(json_object()) : verifier_list(&verifier);
     if (inquiry->name)
@@ -71,7 +71,7 @@ bool audit_verify(struct inquiry *inquiry, struct error *error)
     return true;
 }
 
-static void tell_pruned(const char *id, const char *reason, uint64_t bytes)
+static void print_pruned(const char *id, const char *reason, uint64_t bytes)
 {
     printf("%-17s %11s  %s\n", id, SIZE_TEXT(bytes), reason);
 }
@@ -79,7 +79,7 @@ static void tell_pruned(const char *id, const char *reason, uint64_t bytes)
 bool audit_prune(struct inquiry *inquiry, struct error *error)
 {
     struct pruning pruning = {inquiry->older_than, inquiry->max_size, inquiry->dry_run,
-                              tell_pruned};
+                              print_pruned};
     if (pruning.before == INT64_MIN && pruning.max_bytes == UINT64_MAX)
         return fail_as(error, ERROR_USAGE,
                        "say what to remove, such as --older-than 30d or --max-size 2G");

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "audit/follow.h"
+#include "audit/record_list.h"
 #include "audit/view/record_view.h"
 #include "base/moment.h"
 #include "base/text.h"
@@ -58,7 +59,8 @@ static void print_row(const json_t *summary)
 
 bool audit_list(struct inquiry *inquiry, struct error *error)
 {
-    json_auto_t *all = stored_list(&inquiry->home, error), *chosen = must(json_array());
+    json_auto_t *all = record_list(&inquiry->home, inquiry->since, error),
+                *chosen = must(json_array());
     size_t index;
     json_t *summary;
     if (!all)

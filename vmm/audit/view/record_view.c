@@ -7,7 +7,7 @@ static bool judge(struct record_view *view, const struct home *home, const char 
 {
     autoverifier struct verifier verifier = {0};
     struct judgement *judgement = &view->judgement;
-    if (!verifier_open(&verifier, home, key_file, name, error) ||
+    if (!verifier_open(&verifier, home, key_file, name, LEDGER_LOOK_UP, error) ||
         !verifier_judge(&verifier, name, judgement, error))
         return false;
     return (judgement->integrity != INTEGRITY_PRUNED &&
@@ -37,6 +37,7 @@ bool record_view_read(struct record_view *view, const struct home *home, const c
     if (!stored_open(&view->stored, home, name))
         return fail_errno_as(error, ERROR_INPUT, "cannot read the record '%s'", name);
     view->summary = stored_summarize(&view->stored, name);
+    stored_add_findings(&view->stored, view->summary);
     view->began = moment_of(field_text(view->summary, "time"));
 
     autolines struct lines lines = {view->stored.events};

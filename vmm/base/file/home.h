@@ -23,6 +23,13 @@ void home_close(struct home *home);
 /* What the user can do about this errno, when a file of the home has failed with it. */
 const char *home_remedy(int number);
 
+/* Whether an errno says that the host is short of descriptors or memory. Such a failure says
+ * nothing about the file that could not be opened. */
+static inline bool errno_is_shortage(int number)
+{
+    return number == EMFILE || number == ENFILE || number == ENOMEM;
+}
+
 /* Opens a folder within another, after making it for its owner alone if `create`. -1 with errno. */
 int folder_open(int parent, const char *name, bool create);
 
