@@ -4,7 +4,7 @@ GUEST_NAMES := $(shell sed -n 's/^GUEST(\(.*\))$$/\1/p' tests/guests/cases.c)
 TINY_GUESTS := $(addprefix $(BUILD)/guests/,$(GUEST_NAMES))
 PYTHON := /usr/bin/python3
 
-.PHONY: test test-deps test-programs lint bench bench-serve fuzz corpus
+.PHONY: test test-deps test-programs lint bench bench-serve bench-audit fuzz corpus
 
 test-deps:
 	$(Q)scripts/install-packages build test
@@ -28,10 +28,15 @@ bench: test-deps
 	$(Q)scripts/with-kvm $(PYTHON) -B tests/bench/bench.py $(BUILD) $(SECTIONS)
 	$(Q)$(if $(SECTIONS),,$(PYTHON) -B tests/bench/bench.py $(BUILD) emulated)
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-serve)
+	$(Q)$(if $(SECTIONS),,$(MAKE) bench-audit)
 
 bench-serve: test-deps
 	$(Q)$(MAKE) all
 	$(Q)PYTHONPATH=tests/support scripts/with-kvm $(PYTHON) -B tests/bench/serving.py $(BUILD) $(SECTIONS)
+
+bench-audit: test-deps
+	$(Q)$(MAKE) $(MVBOX) $(BUILD)/e2e/recorder
+	$(Q)$(PYTHON) -B tests/bench/audit_scale.py $(BUILD)
 
 corpus: test-deps
 	$(Q)$(MAKE) all
