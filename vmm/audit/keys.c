@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <nettle/base16.h>
-#include <nettle/base64.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/random.h>
 
+#include "base/base64.h"
 #include "base/file/io.h"
 #include "base/file/staged.h"
 #include "base/text.h"
@@ -62,11 +62,11 @@ void key_forget(struct key *key)
 static bool write_pem(int fd, const void *public)
 {
     uint8_t der[DER_SIZE];
-    char text[BASE64_ENCODE_RAW_LENGTH(DER_SIZE) + 1] = "";
+    autobuffer struct buffer text = {0};
     memcpy(der, der_prefix, sizeof der_prefix);
     memcpy(der + sizeof der_prefix, public, ED25519_KEY_SIZE);
-    base64_encode_raw(text, sizeof der, der);
-    return dprintf(fd, PEM_BEGIN "\n%s\n" PEM_END "\n", text) > 0;
+    base64_encode(&text, der, sizeof der);
+    return dprintf(fd, PEM_BEGIN "\n%s\n" PEM_END "\n", buffer_data(&text)) > 0;
 }
 
 /* The public half reaches the disk first, so that a power cut cannot leave signatures that no
@@ -128,14 +128,11 @@ bool key_replace(struct key *key, const struct home *home, struct error *error)
 
 static bool add_key(struct buffer *keyring, const char *text, size_t size)
 {
-    uint8_t der[BASE64_DECODE_LENGTH(MAX_PEM_BODY)];
-    struct base64_decode_ctx decoder;
-    size_t der_size = sizeof der;
-    base64_decode_init(&decoder);
-    if (size > MAX_PEM_BODY || !base64_decode_update(&decoder, &der_size, der, size, text) ||
-        der_size != DER_SIZE || memcmp(der, der_prefix, sizeof der_prefix) != 0)
+    autobuffer struct buffer der = {0};
+    if (size > MAX_PEM_BODY || !base64_decode(&der, text, size) || der.size != DER_SIZE ||
+        memcmp(buffer_data(&der), der_prefix, sizeof der_prefix) != 0)
         return false;
-    buffer_append(keyring, der + sizeof der_prefix, ED25519_KEY_SIZE);
+    buffer_append(keyring, buffer_data(&der) + sizeof der_prefix, ED25519_KEY_SIZE);
     return true;
 }
 

@@ -1,8 +1,8 @@
 #include "base/json.h"
 
-#include <nettle/base64.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/file/io.h"
 #include "base/text.h"
 
@@ -70,9 +70,7 @@ void json_append(struct buffer *out, const json_t *value, size_t flags)
 
 json_t *json_base64(const char *data, size_t size)
 {
-    size_t length = BASE64_ENCODE_RAW_LENGTH(size);
-    autobuffer struct buffer room = {0};
-    char *text = buffer_reserve(&room, length);
-    base64_encode_raw(text, size, (const uint8_t *)data);
-    return must(json_stringn_nocheck(text, length));
+    autobuffer struct buffer text = {0};
+    base64_encode(&text, data, size);
+    return must(json_stringn_nocheck(buffer_data(&text), text.size));
 }

@@ -1,8 +1,8 @@
 #include "base/matcher.h"
 
-#include <nettle/base64.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/text.h"
 
 #define PIECE 4096
@@ -28,9 +28,9 @@ void matcher_add(struct matcher *matcher, const char *token)
     text_hex(forms[1], (const uint8_t *)token, TOKEN_SIZE);
     /* Wherever the token stands, base64's groups of three begin at one of its first three bytes. */
     for (size_t skipped = 0; skipped < 3; skipped++) {
-        char text[BASE64_ENCODE_RAW_LENGTH(TOKEN_SIZE - 3)];
-        base64_encode_raw(text, TOKEN_SIZE - 3, (const uint8_t *)token + skipped);
-        fold(forms[2 + skipped], text, sizeof text);
+        autobuffer struct buffer text = {0};
+        base64_encode(&text, token + skipped, TOKEN_SIZE - 3);
+        fold(forms[2 + skipped], buffer_data(&text), text.size);
     }
 }
 

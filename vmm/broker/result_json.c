@@ -1,6 +1,5 @@
 #include "broker/result_json.h"
 
-#include <nettle/base64.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -32,10 +31,7 @@ static json_t *text_of(const struct buffer *buffer)
 
 static json_t *base64_of(const struct buffer *buffer)
 {
-    size_t size = BASE64_ENCODE_RAW_LENGTH(buffer->size);
-    autofree char *text = must(malloc(size + 1));
-    base64_encode_raw(text, buffer->size, (const uint8_t *)buffer_data(buffer));
-    return json_stringn_nocheck(text, size);
+    return json_base64(buffer_data(buffer), buffer->size);
 }
 
 static void describe_ending(json_t *result, const struct task *task)

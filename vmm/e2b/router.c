@@ -1,8 +1,8 @@
 /* Who is asking, and for what. Nothing but /health is answered without a key or a token. */
 #include <arpa/inet.h>
-#include <nettle/base64.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/text.h"
 #include "e2b/routes/handlers.h"
 
@@ -209,15 +209,13 @@ void router_choose(struct request *request, const char *method, const char *path
 static void check_rpc_user(struct request *request)
 {
     const char *header = request_header(request, "Authorization");
-    char name[64] = "?";
-    struct base64_decode_ctx decoder;
-    size_t size = sizeof name - 1;
     if (!begins(header, "Basic "))
         return;
     header += strlen("Basic ");
-    base64_decode_init(&decoder);
-    if (strlen(header) < sizeof name)
-        base64_decode_update(&decoder, &size, (uint8_t *)name, strlen(header), header);
+    autobuffer struct buffer pair = {0};
+    char name[64] = "?";
+    if (strlen(header) < sizeof name && base64_decode(&pair, header, strlen(header)) && pair.size)
+        snprintf(name, sizeof name, "%s", buffer_data(&pair));
     name[strcspn(name, ":")] = '\0';
     check_user(request, name);
 }

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/openat2.h>
-#include <nettle/base64.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/base64.h"
 #include "base/file/home.h"
 #include "base/text.h"
 #include "base/utf8.h"
@@ -78,15 +78,12 @@ void begin_write(struct use *use)
     const char *content = argument(use, "content");
     size_t size = size_of(use, "content");
     bool encoded = json_is_true(json_object_get(use->arguments, "base64"));
-    autobuffer struct buffer room = {0};
-    char *bytes = buffer_reserve(&room, encoded ? BASE64_DECODE_LENGTH(size) : 0);
-    struct base64_decode_ctx decoder;
-    base64_decode_init(&decoder);
-    if (encoded &&
-        !base64_decode_update(&decoder, &size, (uint8_t *)bytes, size_of(use, "content"), content))
+    autobuffer struct buffer bytes = {0};
+    if (encoded && !base64_decode(&bytes, content, size))
         outcome_fail(use, "'content' is not base64.");
     else
-        use_call(use, about_file("write", argument(use, "path")), encoded ? bytes : content, size);
+        use_call(use, about_file("write", argument(use, "path")),
+                 encoded ? buffer_data(&bytes) : content, encoded ? bytes.size : size);
 }
 
 void end_write(struct use *use, const json_t *end)

@@ -1,8 +1,8 @@
 #include "audit/view/page.h"
 
-#include <nettle/base64.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/digest.h"
 #include "base/text.h"
 
@@ -17,15 +17,15 @@ extern const char page_style[] __attribute__((visibility("hidden")));
 void page_begin(FILE *out, const char *title)
 {
     uint8_t digest[DIGEST_SIZE];
-    char text[BASE64_ENCODE_RAW_LENGTH(DIGEST_SIZE) + 1] = "";
+    autobuffer struct buffer text = {0};
     digest_bytes_of(page_style, strlen(page_style), digest);
-    base64_encode_raw(text, sizeof digest, digest);
+    base64_encode(&text, digest, sizeof digest);
     fprintf(out,
             "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
             "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
             "style-src 'sha256-%s'; base-uri 'none'; form-action 'none'\">\n"
             "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
-            text);
+            buffer_data(&text));
     page_wrap(out, "<title>mvbox task ", title, "</title>\n");
     fprintf(out, "<style>%s</style>\n</head>\n<body>\n<main>\n", page_style);
 }

@@ -1,9 +1,10 @@
 /* The service process.Process of E2B's envd: commands. */
-#include <nettle/base64.h>
 #include <signal.h>
 #include <string.h>
 
 #include "e2b/routes/handlers.h"
+
+#include "base/base64.h"
 
 /* Takes over `fields`. */
 static void put_event(struct request *request, const char *kind, json_t *fields)
@@ -124,17 +125,15 @@ void process_send_input(struct request *request)
 {
     const json_t *input = json_object_get(request->json, "input"),
                  *text = json_object_get(input, "stdin");
-    size_t length = json_string_length(text), size = BASE64_DECODE_LENGTH(length);
-    autofree uint8_t *data = must(malloc(size + 1));
-    struct base64_decode_ctx decoder;
-    base64_decode_init(&decoder);
+    autobuffer struct buffer data = {0};
     if (json_object_get(input, "pty"))
         reply_problem(request, PROBLEM_UNSUPPORTED,
                       "terminals are not supported by mvbox: use commands");
     if (!json_is_string(text) ||
-        !base64_decode_update(&decoder, &size, data, length, json_string_value(text)))
+        !base64_decode(&data, json_string_value(text), json_string_length(text)))
         reply_problem(request, PROBLEM_INVALID, "'input.stdin' must be base64");
-    request_call(request, reply_with_answer, about_command(request, "input"), data, size);
+    request_call(request, reply_with_answer, about_command(request, "input"), buffer_data(&data),
+                 data.size);
 }
 
 void process_close_input(struct request *request)
