@@ -10,8 +10,8 @@
 
 #include "audit/alert.h"
 #include "audit/record.h"
-#include "base/moment.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 
 /* Takes the place of the C library's function. */
 int clock_gettime(clockid_t clock, struct timespec *now)
@@ -19,7 +19,7 @@ int clock_gettime(clockid_t clock, struct timespec *now)
     const char *text = getenv("RECORDER_TIME");
     if (!text || clock != CLOCK_REALTIME)
         return (int)syscall(SYS_clock_gettime, clock, now);
-    *now = (struct timespec){.tv_sec = moment_of(text) / 1000000};
+    *now = (struct timespec){.tv_sec = timestamp_of(text) / 1000000};
     return 0;
 }
 

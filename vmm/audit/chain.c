@@ -5,9 +5,9 @@
 #include "base/file/io.h"
 #include "base/text.h"
 
-/* A signed line is BODY KEY_OPENING key SIGNATURE_OPENING signature CLOSING, and the
- * signature is of all that precedes SIGNATURE_OPENING. Bytes are signed, not JSON values,
- * so that checking needs no canonical form. */
+/* A signed line is BODY KEY_OPENING key SIGNATURE_OPENING signature CLOSING, and the signature
+ * covers all that precedes SIGNATURE_OPENING. Signing the bytes, and not the JSON value, means that
+ * checking needs no canonical form. */
 #define KEY_OPENING ",\"key\":\""
 #define SIGNATURE_OPENING "\",\"signature\":\""
 #define CLOSING "\"}"

@@ -1,6 +1,6 @@
-/* Events as a file of lines that cannot be changed unnoticed. Each line has "prev", the
- * SHA-256 of the line before it. A signed line ends with "key" and "signature", and so
- * vouches for itself and for all that precedes it. */
+/* A hash chain of events, one a line. Each line has "prev", the SHA-256 of the line before it. A
+ * signed line ends with "key" and "signature", so no change to it or to an earlier line goes
+ * unnoticed. */
 #pragma once
 
 #include "audit/keys.h"
@@ -14,11 +14,14 @@ struct chain {
     int failure;              /* the errno of a write that failed; nothing is written after it */
 };
 
-/* A listener's function, whose owner is a chain: appends the event in one write. */
+/* Appends the event in one write. It is made to be a listener's function, with the chain as owner.
+ */
 void chain_append(void *owner, json_t *event);
 
-/* Whether the current line continues the chain that ends in `head`, which it then ends. */
+/* Whether the current line follows the line whose hash is `head`. Sets `head` to the hash of the
+ * current line. */
 bool chain_follows(char head[DIGEST_TEXT], const struct lines *lines);
 
-/* NULL if one of the keys has signed the line; otherwise what is wrong, to follow "the line". */
+/* NULL if one of the keys has signed the line. Otherwise says what is wrong, in words that continue
+ * "the line ...". */
 const char *chain_check_signature(const char *line, size_t size, const struct buffer *keyring);

@@ -6,20 +6,20 @@
 #include <string.h>
 
 #include "audit/ledger.h"
-#include "audit/stored.h"
+#include "audit/record_reader.h"
 #include "base/file/io.h"
 #include "base/file/staged.h"
 
 #define PAUSE_MS 100
-#define LINES_PER_ROUND 1000 /* of the ledger, between two writes of the cursor */
+#define LINES_PER_ROUND 1000 /* how much of the ledger is read before the cursor is saved */
 
 struct follower {
     const struct home *home;
     int ledger;             /* the file that `offset` is in, even if it was moved aside; or -1 */
     uint64_t offset;        /* up to which the ledger has been read */
-    char head[DIGEST_TEXT]; /* of the line that ends there */
+    char head[DIGEST_TEXT]; /* the hash of the line that ends there */
     json_t *open;           /* by id: how far each record that has not ended has been read */
-    bool moved;             /* since the cursor was written */
+    bool moved;             /* the position has changed since the cursor was saved */
 };
 
 void follow_print(const json_t *value)
@@ -96,14 +96,14 @@ static void print_status(const char *id, const char *type)
 static bool drain(struct follower *follower, const char *id, struct error *error)
 {
     json_t *offset = json_object_get(follower->open, id);
-    autostored struct stored stored = STORED_CLOSED;
+    autoreader struct record_reader reader = RECORD_READER_CLOSED;
     if (!offset)
         return true;
     errno = 0;
-    bool present = record_name_is_valid(id) && stored_open(&stored, follower->home, id);
+    bool present = record_name_is_valid(id) && record_reader_open(&reader, follower->home, id);
     if (!present && errno_is_shortage(errno))
-        return stored_fail(id, error);
-    autolines struct lines lines = {stored.events, field_count(follower->open, id)};
+        return record_reader_fail(id, error);
+    autolines struct lines lines = {reader.events, field_count(follower->open, id)};
     while (present && lines_next(&lines)) {
         if (lines.event) {
             json_put(lines.event, "id", json_string(id));
@@ -114,7 +114,7 @@ static bool drain(struct follower *follower, const char *id, struct error *error
         json_integer_set(offset, (json_int_t)lines.offset);
         follower->moved = true;
     }
-    if (stored.running)
+    if (reader.running)
         return true;
     if (!present)
         print_status(id, "record.absent");

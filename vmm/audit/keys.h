@@ -18,7 +18,7 @@ struct key {
 /* Reads the secret key, and fails if it is damaged. A host that has none gets one. */
 bool key_load(struct key *key, const struct home *home, struct error *error);
 
-/* Makes a new key the host's. The secret half of the old one is gone after this. */
+/* Replaces the host's key with a new one, and destroys the secret half of the old one. */
 bool key_replace(struct key *key, const struct home *home, struct error *error);
 
 void key_sign(const struct key *key, const char *data, size_t size, char signature[SIGNATURE_TEXT]);
@@ -31,8 +31,8 @@ bool key_has_signed(const char *public, const char *data, size_t size, const cha
 void key_forget(struct key *key);
 #define autokey __attribute__((cleanup(key_forget)))
 
-/* A keyring is a buffer of public keys. This reads one from a file in PEM, or from the
- * home if `path` is NULL, where it may be empty. */
+/* A keyring is a buffer of public keys. This reads one from the PEM file at `path`. If `path` is
+ * NULL it reads the home's keys, of which there may be none. */
 bool keyring_load(struct buffer *keyring, const struct home *home, const char *path,
                   struct error *error);
 

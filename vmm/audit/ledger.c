@@ -7,10 +7,10 @@
 
 #include "audit/events.h"
 #include "base/file/io.h"
-#include "base/moment.h"
+#include "base/timestamp.h"
 
-/* In each line, the latest time of any line before it. It lets a reader who goes back from the end
- * stop early, which a line's own time would not if the clock was ever set back. */
+/* This field of a line holds the latest time of any line before it. A search from the end can stop
+ * by that. It could not stop by the line's own time, since the clock may have been set back. */
 #define LATEST "latest"
 
 int ledger_lock(const struct home *home, bool writing)
@@ -38,7 +38,8 @@ static void raise_latest(json_t *fields, const json_t *event, const char *key)
         json_put(fields, LATEST, json_incref(json_object_get(event, key)));
 }
 
-/* Lines of earlier releases lack the field, so the first line after them reads them all. */
+/* Sets the field LATEST of a new line. Lines written by an earlier release may lack that field, so
+ * the first line that is appended after them has to read them all. */
 static bool find_latest(json_t *fields, int ledger, uint64_t size)
 {
     struct reverse_lines lines = {ledger, size};
@@ -136,14 +137,14 @@ bool ledger_reader_check(const struct ledger_reader *reader, struct error *error
     return !errno || ledger_fail(reader->home, error);
 }
 
-bool ledger_ends_before(const json_t *event, int64_t moment)
+bool ledger_ends_before(const json_t *event, int64_t timestamp)
 {
     int64_t latest;
-    return moment_parse(field_text(event, LATEST), &latest) &&
-           MAX(latest, moment_of(field_text(event, "time"))) < moment;
+    return timestamp_parse(field_text(event, LATEST), &latest) &&
+           MAX(latest, timestamp_of(field_text(event, "time"))) < timestamp;
 }
 
-static void count_line(json_t *entries, const json_t *event)
+static void apply_line(json_t *entries, const json_t *event)
 {
     const char *id = field_text(event, "id");
     json_t *entry = json_object_get(entries, id);
@@ -165,61 +166,62 @@ static const char *find_fault(char head[DIGEST_TEXT], const struct lines *lines,
     return keyring ? chain_check_signature(lines->text, lines->size, keyring) : NULL;
 }
 
-static bool read_entries(struct census *census, int ledger, uint64_t size,
+static bool read_entries(struct ledger_state *state, int ledger, uint64_t size,
                          const struct buffer *keyring, const char *id)
 {
     autolines struct lines lines = {ledger};
     char head[DIGEST_TEXT] = "";
     while (lines_next(&lines) && lines.offset <= size) {
-        bool matters = !id || field_is(lines.event, "id", id);
-        const char *fault = find_fault(head, &lines, matters ? keyring : NULL);
-        if (fault && !*census->problem)
-            snprintf(census->problem, sizeof census->problem, "line %" PRIu64 " %s", lines.number,
+        bool is_checked = !id || field_is(lines.event, "id", id);
+        const char *fault = find_fault(head, &lines, is_checked ? keyring : NULL);
+        if (fault && !*state->problem)
+            snprintf(state->problem, sizeof state->problem, "line %" PRIu64 " %s", lines.number,
                      fault);
-        count_line(census->entries, lines.event);
+        apply_line(state->entries, lines.event);
     }
     errno = lines.failure;
     return !errno;
 }
 
-bool census_take(struct census *census, const struct home *home, const struct buffer *keyring,
-                 const char *id, struct error *error)
+bool ledger_state_read(struct ledger_state *state, const struct home *home,
+                       const struct buffer *keyring, const char *id, struct error *error)
 {
-    *census = (struct census){.entries = must(json_object())};
+    *state = (struct ledger_state){.entries = must(json_object())};
     autoclose int ledger = ledger_lock(home, false);
     uint64_t size = 0;
-    census->has_ledger = ledger >= 0;
+    state->has_ledger = ledger >= 0;
     if (ledger < 0 ? errno != ENOENT : !io_size(ledger, &size))
         return ledger_fail(home, error);
-    census->folders = folder_names(home->records);
-    if (!census->folders)
+    state->folders = folder_names(home->records);
+    if (!state->folders)
         return fail_errno(error, "cannot list %s/" HOME_RECORDS, home->path);
-    /* Tasks wait for the lock, and what has been written stays as it is. */
+    /* New tasks wait for the lock, so it is given up early. The first `size` bytes cannot change.
+     */
     return ledger < 0 ||
-           (flock(ledger, LOCK_UN) == 0 && read_entries(census, ledger, size, keyring, id)) ||
+           (flock(ledger, LOCK_UN) == 0 && read_entries(state, ledger, size, keyring, id)) ||
            ledger_fail(home, error);
 }
 
-bool census_look_up(struct census *census, const struct home *home, const char *id,
-                    struct error *error)
+bool ledger_state_look_up(struct ledger_state *state, const struct home *home, const char *id,
+                          struct error *error)
 {
-    *census = (struct census){.entries = must(json_object())};
-    autoledger struct ledger_reader reader = {0};
+    *state = (struct ledger_state){.entries = must(json_object())};
+    autoledgerreader struct ledger_reader reader = {0};
     if (!ledger_reader_open(&reader, home, error))
         return false;
-    census->has_ledger = reader.lines.fd >= 0;
+    state->has_ledger = reader.lines.fd >= 0;
     json_auto_t *events = must(json_array());
     for (bool opened = false; !opened && ledger_reader_find(&reader, "id", id);) {
         json_push(events, json_incref(reader.event));
         opened = field_is(reader.event, "type", LEDGER_OPEN);
     }
     for (size_t i = json_array_size(events); i-- > 0;)
-        count_line(census->entries, json_array_get(events, i));
+        apply_line(state->entries, json_array_get(events, i));
     return ledger_reader_check(&reader, error);
 }
 
-void census_free(struct census *census)
+void ledger_state_free(struct ledger_state *state)
 {
-    json_decref(census->entries);
-    json_decref(census->folders);
+    json_decref(state->entries);
+    json_decref(state->folders);
 }

@@ -1,5 +1,5 @@
-/* Reads a file of events, one a line, which may still be growing, and which anyone may have
- * changed: no field can be relied on to be there, or to have its proper type. */
+/* Reads a file of events, one a line. The file may still be growing, and anyone may have changed
+ * it, so no field can be relied on to exist or to have its proper type. */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,7 +7,7 @@
 
 #define LINES_MAX_SIZE (64 * MIB)
 
-/* Set `fd`, which is borrowed, and zero the rest; or also set `offset` to that of a line. */
+/* Set `fd`, which is borrowed, and zero the rest. To begin at a later line, also set `offset`. */
 struct lines {
     int fd;
     uint64_t offset;    /* of the line after the current one */
@@ -25,10 +25,11 @@ struct lines {
 /* False when there is no further whole line. */
 bool lines_next(struct lines *lines);
 
-/* Goes to the last whole line instead, which must be a short one. Leaves `number` unknown. */
+/* Goes to the last whole line, and leaves `number` unknown. A line of more than 2 KiB may fail with
+ * EMSGSIZE. */
 bool lines_last(struct lines *lines);
 
-/* After the last line: whether the beginning of another follows. */
+/* Once lines_next() is false: whether the file ends in the middle of a line. */
 static inline bool lines_are_torn(const struct lines *lines)
 {
     return lines->ahead.size > 0;

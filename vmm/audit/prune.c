@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 
 #include "audit/ledger.h"
-#include "audit/stored.h"
+#include "audit/record_reader.h"
 #include "audit/tombstone.h"
-#include "base/moment.h"
+#include "base/timestamp.h"
 
 struct candidate {
     const char *id;
@@ -33,26 +33,26 @@ struct candidates {
 static bool add_candidate(struct candidates *candidates, const char *id, const json_t *entry,
                           struct error *error)
 {
-    autostored struct stored stored = STORED_CLOSED;
+    autoreader struct record_reader reader = RECORD_READER_CLOSED;
     struct stat status = {0};
     if (!record_name_is_valid(id))
         return true;
-    bool has_events = stored_open(&stored, candidates->home, id);
+    bool has_events = record_reader_open(&reader, candidates->home, id);
     if (!has_events && (errno == EACCES || errno_is_shortage(errno)))
-        return stored_fail(id, error);
-    close_fd(&stored.events);
-    bool has_folder = stored.folder >= 0 && fstat(stored.folder, &status) == 0;
+        return record_reader_fail(id, error);
+    close_fd(&reader.events);
+    bool has_folder = reader.folder >= 0 && fstat(reader.folder, &status) == 0;
     struct candidate record = {
         .id = id,
         .number = field_count(entry, "number"),
-        .began = entry ? moment_of(field_text(entry, "time")) : status.st_mtime * 1000000,
-        .bytes = folder_size(stored.folder, 1),
+        .began = entry ? timestamp_of(field_text(entry, "time")) : status.st_mtime * 1000000,
+        .bytes = folder_size(reader.folder, 1),
         .has_folder = has_folder,
         .has_events = has_events,
-        .running = stored.running,
+        .running = reader.running,
         .entered = json_object_get(entry, "pruned"),
     };
-    if (has_events || !tombstone_find(stored.folder, id, candidates->keyring, record.tombstone))
+    if (has_events || !tombstone_find(reader.folder, id, candidates->keyring, record.tombstone))
         *record.tombstone = '\0';
     if (has_folder || (entry && !record.entered))
         candidates->items[candidates->count++] = record;
@@ -68,16 +68,16 @@ static int oldest_first(const void *a, const void *b)
     return (first->began > second->began) - (first->began < second->began);
 }
 
-static bool find_candidates(struct candidates *candidates, const struct census *census,
+static bool find_candidates(struct candidates *candidates, const struct ledger_state *state,
                             struct error *error)
 {
     const char *id;
     json_t *entry;
-    json_object_foreach (census->entries, id, entry)
+    json_object_foreach (state->entries, id, entry)
         if (!add_candidate(candidates, id, entry, error))
             return false;
-    json_object_foreach (census->folders, id, entry)
-        if (!json_object_get(census->entries, id) && !add_candidate(candidates, id, NULL, error))
+    json_object_foreach (state->folders, id, entry)
+        if (!json_object_get(state->entries, id) && !add_candidate(candidates, id, NULL, error))
             return false;
     qsort(candidates->items, candidates->count, sizeof *candidates->items, oldest_first);
     return true;
@@ -205,17 +205,17 @@ bool prune_records(const struct home *home, struct pruning *pruning, struct erro
     autoclose int lock = folder_open(home->records, ".", false);
     if (lock >= 0)
         flock(lock, LOCK_EX);
-    autocensus struct census census = {0};
+    autoledgerstate struct ledger_state state = {0};
     autobuffer struct buffer keyring = {0};
-    if (!census_take(&census, home, NULL, NULL, error))
+    if (!ledger_state_read(&state, home, NULL, NULL, error))
         return false;
     /* Damaged public keys must not keep a disk full. Without them, no tombstone is believed. */
     (void)keyring_load(&keyring, home, NULL, error);
 
-    size_t most = json_object_size(census.entries) + json_object_size(census.folders);
+    size_t most = json_object_size(state.entries) + json_object_size(state.folders);
     autofree struct candidate *items = must(calloc(most + 1, sizeof *items));
     struct candidates candidates = {home, &keyring, items};
-    if (!find_candidates(&candidates, &census, error))
+    if (!find_candidates(&candidates, &state, error))
         return false;
     choose(&candidates, pruning);
     return prune_chosen(&candidates, pruning, error);

@@ -119,7 +119,7 @@ void attachment_add(struct attachment *attachment, const char *data, size_t size
 
 json_t *attachment_end(struct attachment *attachment, json_t *about)
 {
-    /* A network file system may report a failed write no sooner than this. */
+    /* A network file system may not report a failed write until the file is closed. */
     if (close(take_fd(&attachment->fd)) < 0)
         note_failure(attachment->record);
     attachment->record = NULL;

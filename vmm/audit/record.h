@@ -7,8 +7,8 @@
 #include "audit/events.h"
 #include "audit/signer.h"
 
-/* Raised only for a change that would make an older reader misjudge a record. New types of
- * event and new fields need none. */
+/* The format's number goes up only for a change that would make an older reader misjudge a record.
+ * New types of event and new fields leave it as it is. */
 #define RECORD_FORMAT 1
 
 #define RECORD_EVENTS "events.jsonl"
@@ -20,7 +20,7 @@
 /* Begins the message of each failure to write a record. */
 #define RECORD_REQUIRED "nothing runs without a record: "
 
-/* What ties a record to the caller's world. Each may be NULL. */
+/* The caller's own names for a record, by which it can be found later. Each may be NULL. */
 struct record_tags {
     const char *tenant, *session;
     json_t *labels;   /* the operator's: an object of strings */
@@ -64,15 +64,16 @@ bool record_open(struct record *record, const char *id, const struct record_tags
                  struct events *events, struct error *error);
 bool record_close(struct record *record, json_t *summary, bool sync, struct error *error);
 
-/* Whether a file or a record may have this name: letters, digits, and "._-" but not first. */
+/* Whether a record, or a file in one, may have this name: a letter or a digit, and then letters,
+ * digits and "._-". */
 bool record_name_is_valid(const char *name);
 
-/* Keeps a file under a new, valid name. `about` is taken over, and goes into the event that
- * lists the file: its "role", and the "path" that it had. */
+/* Stores a file in the record, under a valid name that is not yet taken. Takes over `about`, whose
+ * fields go into the event that lists the file: its "role", and its original "path". */
 void record_attach(struct record *record, const char *name, json_t *about, const char *data,
                    size_t size);
 
-/* The same, a piece at a time. Failures show in record_check(). */
+/* A file that is stored in the record a piece at a time. Failures show in record_check(). */
 struct attachment {
     struct record *record; /* NULL unless it is being written */
     char name[RECORD_MAX_NAME + 1];
@@ -83,8 +84,8 @@ struct attachment {
 void attachment_begin(struct attachment *attachment, struct record *record, const char *name);
 void attachment_add(struct attachment *attachment, const char *data, size_t size);
 
-/* Takes over `about`, and returns the file's listing. Before the record is closed, that must
- * be given to record_keep() or record_drop(). */
+/* Takes over `about`, and returns the fields that list the file. Before the record is sealed, pass
+ * them to record_keep(), which raises the event, or to record_drop(), which removes the file. */
 json_t *attachment_end(struct attachment *attachment, json_t *about);
 void record_keep(struct record *record, json_t *listing);
 void record_drop(struct record *record, json_t *listing);

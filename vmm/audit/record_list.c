@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "audit/ledger.h"
-#include "audit/stored.h"
-#include "base/moment.h"
+#include "audit/record_reader.h"
+#include "base/timestamp.h"
 
 /* A record's own time is taken a little after that of its line in the ledger. */
 #define MAX_LAG_US INT64_C(60000000)
@@ -19,17 +19,17 @@ struct search {
 };
 
 /* Passes over a name that is no record, or one that has been removed. */
-static bool consider(struct search *search, const char *id, struct error *error)
+static bool add_record(struct search *search, const char *id, struct error *error)
 {
-    autostored struct stored stored = STORED_CLOSED;
+    autoreader struct record_reader reader = RECORD_READER_CLOSED;
     if (!record_name_is_valid(id) || json_object_get(search->seen, id))
         return true;
     json_put(search->seen, id, json_null());
-    if (!stored_open(&stored, search->home, id) && errno_is_shortage(errno))
-        return stored_fail(id, error);
-    json_auto_t *summary = stored.folder < 0 ? NULL : stored_summarize(&stored, id);
-    if (summary && moment_of(field_text(summary, "time")) >= search->since) {
-        stored_add_findings(&stored, summary);
+    if (!record_reader_open(&reader, search->home, id) && errno_is_shortage(errno))
+        return record_reader_fail(id, error);
+    json_auto_t *summary = reader.folder < 0 ? NULL : record_reader_summarize(&reader, id);
+    if (summary && timestamp_of(field_text(summary, "time")) >= search->since) {
+        record_reader_add_findings(&reader, summary);
         json_push(search->found, json_incref(summary));
     }
     return true;
@@ -67,7 +67,7 @@ static bool search_unlisted(struct search *search, struct error *error)
 {
     size_t listed = json_array_size(search->found);
     json_auto_t *names = list_names(search->home, error);
-    autoledger struct ledger_reader reader = {0};
+    autoledgerreader struct ledger_reader reader = {0};
     if (!names || !ledger_reader_open(&reader, search->home, error))
         return false;
     while (ledger_reader_find(&reader, "type", LEDGER_OPEN) &&
@@ -76,7 +76,7 @@ static bool search_unlisted(struct search *search, struct error *error)
     const char *name;
     json_t *unused;
     json_object_foreach (names, name, unused)
-        if (!consider(search, name, error))
+        if (!add_record(search, name, error))
             return false;
     sort_from(search->found, listed);
     return true;
@@ -84,13 +84,13 @@ static bool search_unlisted(struct search *search, struct error *error)
 
 static bool search_all(struct search *search, struct error *error)
 {
-    autoledger struct ledger_reader reader = {0};
+    autoledgerreader struct ledger_reader reader = {0};
     if (!ledger_reader_open(&reader, search->home, error))
         return false;
     while (ledger_reader_find(&reader, "type", LEDGER_OPEN)) {
         if (ledger_ends_before(reader.event, MAX(search->since, 0) - MAX_LAG_US))
             return true;
-        if (!consider(search, field_text(reader.event, "id"), error))
+        if (!add_record(search, field_text(reader.event, "id"), error))
             return false;
         if (json_array_size(search->found) == search->limit)
             return true;

@@ -5,8 +5,8 @@
 
 #include "base/file/home.h"
 
-/* The summaries (stored.h) of the records that began at `since` or later, oldest first. NULL with
- * an error. */
+/* The summaries (record_reader.h) of the records that began at `since` or later, oldest first. NULL
+ * with an error. */
 json_t *record_list(const struct home *home, int64_t since, struct error *error);
 
 /* Turns the beginning of an id, or "last", into a whole id. Anything else that could be a record's

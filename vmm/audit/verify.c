@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "audit/stored.h"
+#include "audit/record_reader.h"
 #include "audit/tombstone.h"
-#include "base/moment.h"
+#include "base/timestamp.h"
 
 const char *integrity_name(enum integrity integrity)
 {
@@ -22,25 +22,25 @@ const char *integrity_name(enum integrity integrity)
 /* The state of the check of one record. */
 struct check {
     const struct verifier *verifier;
-    struct judgement *judgement;
-    struct stored stored;
+    struct verification *verification;
+    struct record_reader reader;
     const char *id;      /* NULL for a record that is named by its path */
     const json_t *entry; /* the ledger's, or NULL */
-    json_t *unlisted;    /* the names in its folder that no line has accounted for */
+    json_t *unlisted;    /* the files in its folder that no event has listed yet */
     char head[DIGEST_TEXT];
     uint64_t format, lines;
     bool sealed, torn;
     int failure; /* the errno of a fault of the host that kept the check from finishing */
 };
 
-/* Is false, for the check to end with. */
+/* Sets the result, and returns false so that the check stops. */
 static PRINTF(3, 4) bool conclude(struct check *check, enum integrity integrity, const char *format,
                                   ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    check->judgement->integrity = integrity;
-    vsnprintf(check->judgement->reason, sizeof check->judgement->reason, format, arguments);
+    check->verification->integrity = integrity;
+    vsnprintf(check->verification->reason, sizeof check->verification->reason, format, arguments);
     va_end(arguments);
     return false;
 }
@@ -66,7 +66,7 @@ static bool check_file(struct check *check, const json_t *event)
     struct digest digest;
     char text[DIGEST_TEXT];
     digest_begin(&digest);
-    autoclose int fd = folder_read(check->stored.folder, name);
+    autoclose int fd = folder_read(check->reader.folder, name);
     if (fd < 0 || !digest_add_file(&digest, fd)) {
         check->failure = errno_is_shortage(errno) ? errno : 0;
         return altered(check, "its file '%s' cannot be read: %s", name, strerror(errno));
@@ -103,7 +103,7 @@ static bool check_line(struct check *check, const struct lines *lines)
 
 static bool check_lines(struct check *check)
 {
-    autolines struct lines lines = {check->stored.events};
+    autolines struct lines lines = {check->reader.events};
     while (lines_next(&lines))
         if (!check_line(check, &lines))
             return false;
@@ -112,8 +112,8 @@ static bool check_lines(struct check *check)
                                      strerror(lines.failure));
 }
 
-/* A writer that dies between the seal and the ledger leaves a sealed record that the ledger
- * calls open, and one that dies at the very start an empty one that it does not know. */
+/* Two mismatches with the ledger come from a crash, and are accepted: a sealed record that the
+ * ledger still calls open, and an empty record that the ledger does not list. */
 static bool check_ending(struct check *check)
 {
     const char *head = field_text(check->entry, "head");
@@ -123,34 +123,34 @@ static bool check_ending(struct check *check)
         return altered(check, "it was sealed, and now ends after line %" PRIu64, check->lines);
     if (*head && strcmp(head, check->head) != 0)
         return altered(check, "its seal is not the one in the ledger");
-    if (!check->sealed && check->stored.running)
+    if (!check->sealed && check->reader.running)
         return conclude(check, INTEGRITY_RUNNING, "%" PRIu64 " events so far", check->lines);
     if (!check->sealed)
         return conclude(check, INTEGRITY_CUT_SHORT,
                         "it ends after %" PRIu64 " events, with no seal", check->lines);
     if (check->torn)
         return altered(check, "something was added after the seal");
-    /* Its files may still have been changing when they were listed. */
-    if (json_object_size(check->unlisted) > 0 && !check->stored.running)
+    /* The files of a record that was still running may have changed since the folder was listed. */
+    if (json_object_size(check->unlisted) > 0 && !check->reader.running)
         return altered(check, "the file '%s' was added to it",
                        json_object_iter_key(json_object_iter(check->unlisted)));
     return conclude(check, INTEGRITY_INTACT, "%" PRIu64 " events, sealed", check->lines);
 }
 
-static bool judge_absent(struct check *check, const char *name, struct error *error)
+static bool check_absent(struct check *check, const char *name, struct error *error)
 {
-    bool has_folder = check->stored.folder >= 0;
+    bool has_folder = check->reader.folder >= 0;
     char reason[TOMBSTONE_REASON_SIZE];
     if (errno == EACCES || errno_is_shortage(errno))
-        return stored_fail(name, error);
-    if (has_folder && tombstone_find(check->stored.folder, name, &check->verifier->keyring, reason))
+        return record_reader_fail(name, error);
+    if (has_folder && tombstone_find(check->reader.folder, name, &check->verifier->keyring, reason))
         conclude(check, INTEGRITY_PRUNED,
                  "on a full disk; the next pruning enters it in the ledger");
     else if (check->entry)
         conclude(check, INTEGRITY_MISSING,
                  "the ledger lists it as number %" PRIu64 ", of %s UTC, and not as pruned",
                  field_count(check->entry, "number"),
-                 MOMENT_TEXT(moment_of(field_text(check->entry, "time"))));
+                 TIMESTAMP_TEXT(timestamp_of(field_text(check->entry, "time"))));
     else if (has_folder && check->id)
         conclude(check, INTEGRITY_CUT_SHORT, "it has no events");
     else
@@ -159,42 +159,43 @@ static bool judge_absent(struct check *check, const char *name, struct error *er
     return true;
 }
 
-bool verifier_judge(const struct verifier *verifier, const char *name, struct judgement *judgement,
-                    struct error *error)
+bool verifier_check(const struct verifier *verifier, const char *name,
+                    struct verification *verification, struct error *error)
 {
-    struct check check = {verifier, judgement, STORED_CLOSED, strchr(name, '/') ? NULL : name};
-    check.entry = json_object_get(verifier->census.entries, name);
+    struct check check = {verifier, verification, RECORD_READER_CLOSED,
+                          strchr(name, '/') ? NULL : name};
+    check.entry = json_object_get(verifier->ledger.entries, name);
     const char *pruned = field_text(check.entry, "pruned");
     if (*pruned) {
-        conclude(&check, INTEGRITY_PRUNED, "on %s UTC", MOMENT_TEXT(moment_of(pruned)));
+        conclude(&check, INTEGRITY_PRUNED, "on %s UTC", TIMESTAMP_TEXT(timestamp_of(pruned)));
         return true;
     }
 
-    bool judged = true;
-    if (stored_open(&check.stored, verifier->home, name)) {
-        check.unlisted = folder_names(check.stored.folder);
+    bool checked = true;
+    if (record_reader_open(&check.reader, verifier->home, name)) {
+        check.unlisted = folder_names(check.reader.folder);
         check.failure = check.unlisted ? 0 : errno;
         json_object_del(check.unlisted, RECORD_EVENTS);
         if (check_lines(&check))
             check_ending(&check);
         json_decref(check.unlisted);
         errno = check.failure;
-        judged = !errno || stored_fail(name, error);
+        checked = !errno || record_reader_fail(name, error);
     } else {
-        judged = judge_absent(&check, name, error);
+        checked = check_absent(&check, name, error);
     }
-    stored_close(&check.stored);
-    if (judged && check.format > RECORD_FORMAT && judgement->integrity == INTEGRITY_INTACT)
+    record_reader_close(&check.reader);
+    if (checked && check.format > RECORD_FORMAT && verification->integrity == INTEGRITY_INTACT)
         return fail(error, "the record '%s' has format %" PRIu64 ": check it with a later mvbox",
                     name, check.format);
-    return judged;
+    return checked;
 }
 
 json_t *verifier_list(const struct verifier *verifier)
 {
-    json_t *ids = must(json_copy(verifier->census.entries)), *unused;
+    json_t *ids = must(json_copy(verifier->ledger.entries)), *unused;
     const char *name;
-    json_object_foreach (verifier->census.folders, name, unused) {
+    json_object_foreach (verifier->ledger.folders, name, unused) {
         autoclose int folder = folder_open(verifier->home->records, name, false);
         if (folder >= 0 && record_name_is_valid(name) && !json_object_get(ids, name))
             json_put(ids, name, json_null());
@@ -213,12 +214,12 @@ bool verifier_open(struct verifier *verifier, const struct home *home, const cha
     if (name && strchr(name, '/'))
         return true;
     if (use == LEDGER_LOOK_UP
-            ? !census_look_up(&verifier->census, home, name, error)
-            : !census_take(&verifier->census, home, &verifier->keyring, name, error))
+            ? !ledger_state_look_up(&verifier->ledger, home, name, error)
+            : !ledger_state_read(&verifier->ledger, home, &verifier->keyring, name, error))
         return false;
-    /* Records may have been brought to another machine without it. On their own host, a
-     * ledger that has gone is one that lists none of them. */
-    verifier->uses_ledger = verifier->census.has_ledger || !key_file;
+    /* With --key, the records may have been copied here without their ledger. Without --key they
+     * are on their own host, where a missing ledger counts as one that lists none of them. */
+    verifier->uses_ledger = verifier->ledger.has_ledger || !key_file;
     return true;
 }
 
@@ -227,6 +228,6 @@ void verifier_close(struct verifier *verifier)
     if (!verifier->home)
         return;
     buffer_free(&verifier->keyring);
-    census_free(&verifier->census);
+    ledger_state_free(&verifier->ledger);
     close_fd(&verifier->lock);
 }

@@ -5,9 +5,9 @@
 
 enum integrity {
     INTEGRITY_INTACT,
-    INTEGRITY_RUNNING,   /* sound so far, and still being written */
-    INTEGRITY_PRUNED,    /* gone, as the ledger says it should be */
-    INTEGRITY_CUT_SHORT, /* sound as far as it goes, and its writer has died */
+    INTEGRITY_RUNNING,   /* consistent so far, and still being written */
+    INTEGRITY_PRUNED,    /* removed by "mvbox audit prune" */
+    INTEGRITY_CUT_SHORT, /* consistent, but its writer died before the seal */
     INTEGRITY_ALTERED,
     INTEGRITY_MISSING,
     INTEGRITIES,
@@ -15,17 +15,17 @@ enum integrity {
 
 const char *integrity_name(enum integrity integrity);
 
-struct judgement {
+struct verification {
     enum integrity integrity;
-    char reason[300]; /* may quote the record */
+    char reason[300]; /* may quote the record, so it must be escaped */
 };
 
 struct verifier {
     const struct home *home;
     struct buffer keyring;
-    struct census census;
+    struct ledger_state ledger;
     bool uses_ledger;
-    int lock; /* keeps pruning away */
+    int lock; /* a shared lock on the folder of records, for which pruning waits */
 };
 
 enum ledger_use {
@@ -40,9 +40,9 @@ bool verifier_open(struct verifier *verifier, const struct home *home, const cha
 void verifier_close(struct verifier *verifier);
 #define autoverifier __attribute__((cleanup(verifier_close)))
 
-/* The ids of all records that there are or should be, as the keys of a new object. */
+/* The ids of all records that exist or that the ledger lists, as the keys of a new object. */
 json_t *verifier_list(const struct verifier *verifier);
 
-/* `name` is as for stored_open(). Fails only if the record cannot be judged. */
-bool verifier_judge(const struct verifier *verifier, const char *name, struct judgement *judgement,
-                    struct error *error);
+/* `name` is as for record_reader_open(). Fails only if the record cannot be checked. */
+bool verifier_check(const struct verifier *verifier, const char *name,
+                    struct verification *verification, struct error *error);

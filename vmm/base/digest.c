@@ -103,7 +103,7 @@ void digest_keyed(const uint8_t key[DIGEST_SIZE], const void *data, size_t size,
 }
 
 /* A cache that cannot be written costs only time, so a failure is passed over. */
-static void remember(int folder, const char *name, const char *version, const char *text)
+static void write_cache(int folder, const char *name, const char *version, const char *text)
 {
     struct staged staged;
     if (staged_open(&staged, folder, O_WRONLY, 0600) &&
@@ -120,8 +120,8 @@ json_t *digest_describe_cached(const struct home *home, int fd)
     if (!S_ISREG(status.st_mode))
         return json_null();
 
-    /* The time of change cannot be set back, and is taken before the file is read: so no
-     * later version can be mistaken for the one that was hashed. */
+    /* The ctime cannot be set back, and is taken before the file is read. So a later version of the
+     * file cannot be mistaken for the one that was hashed. */
     char name[48], version[128], known[sizeof version + DIGEST_TEXT] = "", text[DIGEST_TEXT];
     snprintf(name, sizeof name, "%lx-%lx", status.st_dev, status.st_ino);
     size_t size = (size_t)snprintf(version, sizeof version, "%ld %ld.%09ld %ld.%09ld ",
@@ -137,6 +137,6 @@ json_t *digest_describe_cached(const struct home *home, int fd)
     if (!digest_add_file(&digest, fd))
         return NULL;
     digest_text(&digest, text);
-    remember(folder, name, version, text);
+    write_cache(folder, name, version, text);
     return describe(digest.size, text);
 }

@@ -1,4 +1,5 @@
-/* The size and the SHA-256 of some bytes, which is how a record names what it does not hold. */
+/* The size and the SHA-256 of some bytes. A record identifies by these the data that it does not
+ * keep. */
 #pragma once
 
 #include <nettle/sha2.h>
@@ -36,6 +37,6 @@ json_t *digest_describe_bytes(const char *data, size_t size);
 void digest_keyed(const uint8_t key[DIGEST_SIZE], const void *data, size_t size,
                   uint8_t bytes[DIGEST_SIZE]);
 
-/* Describes a large file, which is read only if this home has not seen it as it is now.
- * JSON's null for a device, whose changes leave no trace; NULL with errno. */
+/* Describes a large file, and caches the result in the home until the file changes. Returns JSON's
+ * null for a device, since its changes cannot be detected; NULL with errno. */
 json_t *digest_describe_cached(const struct home *home, int fd);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "audit/record_list.h"
-#include "base/moment.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "base/units.h"
 #include "broker/record/recording.h"
 #include "cli/commands.h"
@@ -59,10 +59,10 @@ static const char *parse_moment(void *field, const char *value)
 {
     uint64_t age_ms;
     if (!value[strspn(value, "0123456789.")] || !units_parse_time(value, &age_ms))
-        return moment_parse(value, field)
+        return timestamp_parse(value, field)
                    ? NULL
                    : "an age such as 90m or 7d, or a time in UTC such as 2026-01-31T12:00";
-    *(int64_t *)field = moment_now() - (int64_t)age_ms * 1000;
+    *(int64_t *)field = timestamp_now() - (int64_t)age_ms * 1000;
     return NULL;
 }
 

@@ -5,8 +5,8 @@
 #include "audit/follow.h"
 #include "audit/record_list.h"
 #include "audit/view/record_view.h"
-#include "base/moment.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "cli/audit.h"
 
 #define MAX_COMMAND_SHOWN 60
@@ -24,7 +24,7 @@ static bool matches(const struct inquiry *inquiry, const json_t *summary)
     json_object_foreach (inquiry->labels, name, value)
         if (!json_equal(value, json_object_get(json_object_get(summary, "labels"), name)))
             return false;
-    int64_t began = moment_of(field_text(summary, "time"));
+    int64_t began = timestamp_of(field_text(summary, "time"));
     return began >= inquiry->since && began < inquiry->until &&
            allows(inquiry->session, summary, "session") &&
            allows(inquiry->tenant, summary, "tenant") &&
@@ -48,7 +48,7 @@ static void print_row(const json_t *summary)
 {
     bool sealed = field_is(summary, "state", "sealed");
     print_cell("{id}", summary, 17, RECORD_MAX_NAME);
-    printf("%-20s ", MOMENT_TEXT(moment_of(field_text(summary, "time"))));
+    printf("%-20s ", TIMESTAMP_TEXT(timestamp_of(field_text(summary, "time"))));
     print_cell("{verdict}[-{verdict:none}]", summary, 11, RECORD_MAX_NAME);
     print_cell(sealed ? "{status:name}[ {exit_code}]" : "{state:name}", summary, 14,
                RECORD_MAX_NAME);
@@ -92,13 +92,13 @@ bool audit_show(struct inquiry *inquiry, struct error *error)
     json_t *event;
     json_array_foreach (view.events, index, event)
         follow_print(event);
-    if (view.judgement.integrity > INTEGRITY_RUNNING)
-        say("warning: the record is %s: %s", integrity_name(view.judgement.integrity),
-            view.judgement.reason);
+    if (view.verification.integrity > INTEGRITY_RUNNING)
+        say("warning: the record is %s: %s", integrity_name(view.verification.integrity),
+            view.verification.reason);
     return true;
 }
 
-/* The page holds the code, and so is as private as the record. */
+/* The page holds the task's code, so it is made as private as the record. */
 static bool write_page(const struct record_view *view, const char *path)
 {
     autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "audit/stored.h"
+#include "audit/record_reader.h"
 #include "base/text.h"
 #include "e2b/environment.h"
 
@@ -44,8 +44,9 @@ static void take_census(struct fleet *fleet)
     const char *id;
     json_t *unused;
     json_object_foreach (ids, id, unused) {
-        autostored struct stored stored = STORED_CLOSED;
-        autolines struct lines lines = {stored_open(&stored, &home, id) ? stored.events : -1};
+        autoreader struct record_reader stored = RECORD_READER_CLOSED;
+        autolines struct lines lines = {record_reader_open(&stored, &home, id) ? stored.events
+                                                                               : -1};
         struct tenant *tenant =
             lines_next(&lines) ? find_tenant(fleet, field_text(lines.event, "tenant")) : NULL;
         if (tenant && !stored.running && !fleet_find(fleet, tenant, id))

@@ -8,13 +8,14 @@
 #define MAX_FIELD 64
 #define PLAIN_IN_A_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%"
 
-/* The first row that fits an event is used. One with a field fits if that has this value. */
-static const struct wording {
+/* The first row that matches an event is used. A row with a `field` matches only if that field of
+ * the event has the `value`. */
+static const struct event_pattern {
     const char *type, *label;
     enum tone tone;
     const char *pattern;
     const char *field, *value;
-} wordings[] = {
+} patterns[] = {
     {"record.open", "record", TONE_ROUTINE, "opened as number {number}, by mvbox {mvbox}"},
     {"record.file", "record", TONE_ROUTINE, "kept [the start of {cut:flag}]{name}, {size:size}"},
     {"record.seal", "record", TONE_ROUTINE, "sealed with key {key:short}"},
@@ -91,7 +92,7 @@ static bool is_common(const char *key)
     return false;
 }
 
-/* What lies deeper than a list or an object of plain values is shown as JSON. */
+/* Appends a string as it is, and any other value as JSON. */
 static void put_plain(struct buffer *out, const json_t *value)
 {
     if (json_is_string(value)) {
@@ -129,7 +130,7 @@ void format_value(struct buffer *out, const json_t *value)
     }
 }
 
-/* Quoted as for a shell, so that a reader sees where each word ends. */
+/* Quotes the words as a shell would need them, so that a reader sees where each one ends. */
 static void put_words(struct buffer *out, const json_t *words)
 {
     for (size_t i = 0; i < json_array_size(words); i++) {
@@ -167,7 +168,7 @@ static void put_styled(struct buffer *out, const json_t *value, const char *styl
             buffer_data(out)[at] = ' ';
 }
 
-/* Appends what stands between a pair of braces. False if there was nothing to say. */
+/* Appends the field that a pattern names in braces. False if its [...] group is to be left out. */
 static bool put_field(struct buffer *out, const char *field, size_t size, const json_t *object)
 {
     char copy[MAX_FIELD];
@@ -183,11 +184,11 @@ static bool put_field(struct buffer *out, const char *field, size_t size, const 
         object = json_object_get(object, strsep(&path, "."));
     if (!json_is_false(object))
         put_styled(out, object, style);
-    bool said = out->size > start;
+    bool has_text = out->size > start;
     bool wants_none = strcmp(style, "none") == 0;
     if (wants_none || strcmp(style, "flag") == 0)
         out->size = start;
-    return said != wants_none;
+    return has_text != wants_none;
 }
 
 void format_pattern(struct buffer *out, const char *pattern, const json_t *object)
@@ -210,22 +211,22 @@ void format_pattern(struct buffer *out, const char *pattern, const json_t *objec
     }
 }
 
-void event_format(struct event_text *phrase, const json_t *event)
+void event_format(struct event_text *formatted, const json_t *event)
 {
-    const struct wording unknown = {.label = field_text(event, "type"), .pattern = "{*}"};
-    const struct wording *found = &unknown;
-    for (const struct wording *row = wordings;
-         found == &unknown && row < wordings + COUNT(wordings); row++)
+    const struct event_pattern unknown = {.label = field_text(event, "type"), .pattern = "{*}"};
+    const struct event_pattern *found = &unknown;
+    for (const struct event_pattern *row = patterns;
+         found == &unknown && row < patterns + COUNT(patterns); row++)
         if (field_is(event, "type", row->type) &&
             (!row->field || field_is(event, row->field, row->value)))
             found = row;
-    phrase->label = found->label;
-    phrase->tone = found->tone;
-    buffer_consume(&phrase->text, phrase->text.size);
-    format_pattern(&phrase->text, found->pattern, event);
+    formatted->label = found->label;
+    formatted->tone = found->tone;
+    buffer_consume(&formatted->text, formatted->text.size);
+    format_pattern(&formatted->text, found->pattern, event);
 }
 
-void event_text_free(struct event_text *phrase)
+void event_text_free(struct event_text *formatted)
 {
-    buffer_free(&phrase->text);
+    buffer_free(&formatted->text);
 }

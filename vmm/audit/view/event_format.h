@@ -1,5 +1,5 @@
-/* Events in words, for the timeline on a terminal and in a page. The words quote the guest,
- * so whoever shows them must escape them. */
+/* Describes events in words, for the timeline and the report. The text quotes the guest, so the
+ * caller must escape it. */
 #pragma once
 
 #include "audit/lines.h"
@@ -17,9 +17,9 @@ struct event_text {
     struct buffer text;
 };
 
-/* Replaces what `phrase` held. It is valid as long as the event is. */
-void event_format(struct event_text *phrase, const json_t *event);
-void event_text_free(struct event_text *phrase);
+/* Replaces what `formatted` held. The result is valid as long as the event is. */
+void event_format(struct event_text *formatted, const json_t *event);
+void event_text_free(struct event_text *formatted);
 #define autotext __attribute__((cleanup(event_text_free)))
 
 /* Appends a pattern, in which:

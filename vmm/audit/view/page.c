@@ -12,8 +12,8 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const char page_style[] __attribute__((visibility("hidden")));
 
-/* The policy admits the one style sheet by its hash, and nothing else: a slip in escaping
- * could then still not run a script, or make the reader's browser call out. */
+/* The Content Security Policy allows only the one style sheet, by its hash. So even a mistake in
+ * escaping cannot run a script, or make the browser send a request. */
 void page_begin(FILE *out, const char *title)
 {
     uint8_t digest[DIGEST_SIZE];
@@ -72,7 +72,8 @@ void page_format(FILE *out, const char *before, const char *pattern, const json_
     fputs(after, out);
 }
 
-/* Tabs are layout here, and so is the carriage return before a newline. */
+/* In source code, a tab and a carriage return before the newline are layout, and are not escaped.
+ */
 static void put_line(FILE *out, const char *line, size_t size)
 {
     size -= size > 0 && line[size - 1] == '\r';

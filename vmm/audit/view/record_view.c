@@ -1,46 +1,47 @@
 #include "audit/view/record_view.h"
 
-#include "base/moment.h"
+#include "base/timestamp.h"
 
-static bool judge(struct record_view *view, const struct home *home, const char *name,
-                  const char *key_file, struct error *error)
+static bool verify(struct record_view *view, const struct home *home, const char *name,
+                   const char *key_file, struct error *error)
 {
     autoverifier struct verifier verifier = {0};
-    struct judgement *judgement = &view->judgement;
+    struct verification *verification = &view->verification;
     if (!verifier_open(&verifier, home, key_file, name, LEDGER_LOOK_UP, error) ||
-        !verifier_judge(&verifier, name, judgement, error))
+        !verifier_check(&verifier, name, verification, error))
         return false;
-    return (judgement->integrity != INTEGRITY_PRUNED &&
-            judgement->integrity != INTEGRITY_MISSING) ||
+    return (verification->integrity != INTEGRITY_PRUNED &&
+            verification->integrity != INTEGRITY_MISSING) ||
            fail_as(error, ERROR_INPUT, "the record '%s' is %s (%s)", name,
-                   integrity_name(judgement->integrity), judgement->reason);
+                   integrity_name(verification->integrity), verification->reason);
 }
 
 static void mark_evidence(struct record_view *view, const json_t *finding)
 {
-    autotext struct event_text phrase = {0};
-    event_format(&phrase, finding);
+    autotext struct event_text formatted = {0};
+    event_format(&formatted, finding);
     size_t index;
     json_t *number;
     json_array_foreach (json_object_get(finding, "events"), index, number) {
         json_t *mark = json_array_get(view->marks, (size_t)json_integer_value(number) - 1);
-        json_integer_set(mark, MAX(json_integer_value(mark), phrase.tone));
+        json_integer_set(mark, MAX(json_integer_value(mark), formatted.tone));
     }
 }
 
 bool record_view_read(struct record_view *view, const struct home *home, const char *name,
                       const char *key_file, struct error *error)
 {
-    *view = (struct record_view){STORED_CLOSED, .events = json_array(), .marks = json_array()};
-    if (!judge(view, home, name, key_file, error))
+    *view =
+        (struct record_view){RECORD_READER_CLOSED, .events = json_array(), .marks = json_array()};
+    if (!verify(view, home, name, key_file, error))
         return false;
-    if (!stored_open(&view->stored, home, name))
+    if (!record_reader_open(&view->reader, home, name))
         return fail_errno_as(error, ERROR_INPUT, "cannot read the record '%s'", name);
-    view->summary = stored_summarize(&view->stored, name);
-    stored_add_findings(&view->stored, view->summary);
-    view->began = moment_of(field_text(view->summary, "time"));
+    view->summary = record_reader_summarize(&view->reader, name);
+    record_reader_add_findings(&view->reader, view->summary);
+    view->began = timestamp_of(field_text(view->summary, "time"));
 
-    autolines struct lines lines = {view->stored.events};
+    autolines struct lines lines = {view->reader.events};
     while (lines_next(&lines)) {
         json_push(view->events, lines.event
                                     ? json_incref(lines.event)
@@ -57,7 +58,7 @@ void record_view_free(struct record_view *view)
 {
     if (!view->events)
         return;
-    stored_close(&view->stored);
+    record_reader_close(&view->reader);
     json_decref(view->summary);
     json_decref(view->events);
     json_decref(view->marks);
@@ -80,13 +81,13 @@ enum tone record_view_mark(const struct record_view *view, size_t index)
 
 double record_view_elapsed(const struct record_view *view, const json_t *event)
 {
-    int64_t moment = moment_of(field_text(event, "time"));
-    return moment && view->began ? (double)(moment - view->began) / 1e6 : 0;
+    int64_t timestamp = timestamp_of(field_text(event, "time"));
+    return timestamp && view->began ? (double)(timestamp - view->began) / 1e6 : 0;
 }
 
 const char *record_view_verdict(const struct record_view *view)
 {
-    if (view->judgement.integrity == INTEGRITY_ALTERED)
+    if (view->verification.integrity == INTEGRITY_ALTERED)
         return "altered";
     const char *verdict = field_text(view->summary, "verdict");
     return *verdict ? verdict : "running";

@@ -1,23 +1,23 @@
-/* All of a record in memory, to be told to a person: as a timeline, or as a page. */
+/* A whole record in memory, checked and ready to be shown as a timeline or as an HTML page. */
 #pragma once
 
 #include <stdio.h>
 
-#include "audit/stored.h"
+#include "audit/record_reader.h"
 #include "audit/verify.h"
 #include "audit/view/event_format.h"
 
 struct record_view {
-    struct stored stored;
-    struct judgement judgement;
-    json_t *summary; /* as from stored_summarize() */
-    json_t *events;  /* a line that is no event has become one of the type "record.damaged" */
+    struct record_reader reader;
+    struct verification verification;
+    json_t *summary; /* as from record_reader_summarize() */
+    json_t *events;  /* a line that is not JSON appears as an event of the type "record.damaged" */
     json_t *marks;   /* for each event, the gravest tone of a finding that points at it */
     int64_t began;
 };
 
-/* `name` is as for stored_open(). An altered record is read too. Call record_view_free() in any
- * case. */
+/* `name` is as for record_reader_open(). An altered record is read too. Call record_view_free() in
+ * any case. */
 bool record_view_read(struct record_view *view, const struct home *home, const char *name,
                       const char *key_file, struct error *error);
 void record_view_free(struct record_view *view);
@@ -32,7 +32,7 @@ enum tone record_view_mark(const struct record_view *view, size_t index);
 /* Seconds from the start of the record. */
 double record_view_elapsed(const struct record_view *view, const json_t *event);
 
-/* The verdict, or "running"; but "altered" if the record cannot be believed. */
+/* The verdict; "running" if there is none yet, and "altered" if the record fails its check. */
 const char *record_view_verdict(const struct record_view *view);
 
 /* In timeline.c and report.c. Errors show in ferror(). */

@@ -1,13 +1,14 @@
-/* A record as one page: the verdict first, and then the evidence for it. */
+/* Writes a record as one HTML page: the verdict first, and then the evidence for it. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "audit/view/page.h"
 #include "audit/view/record_view.h"
-#include "base/moment.h"
+#include "base/timestamp.h"
 
-/* A page must stay small enough to open. What findings point at is shown whatever the limit. */
-#define MAX_DEEDS 6
+/* These limits keep the page small enough to open. The timeline shows the evidence of findings even
+ * beyond them. */
+#define MAX_ACTIONS 6
 #define MAX_FILES 200
 #define MAX_ROWS 3000
 #define MAX_CODE MIB
@@ -45,24 +46,24 @@ static void put_header(const struct record_view *view, FILE *out)
     fprintf(out, "<header class=\"card %s\">\n", verdict->class);
     page_format(out, "<p class=\"eyebrow\">mvbox task ", "{id}", view->summary, "</p>\n");
     fprintf(out, "<h1>%s</h1>\n<p>%s</p>\n<dl>\n<div><dt>Began</dt><dd>%s UTC</dd></div>\n",
-            verdict->title, verdict->meaning, MOMENT_TEXT(view->began));
+            verdict->title, verdict->meaning, TIMESTAMP_TEXT(view->began));
     put_fact(out, "Ended", "{status:name}[ with status {exit_code}]", view->summary);
     put_fact(out, "Tenant", "{tenant}", view->summary);
     put_fact(out, "Session", "{session}", view->summary);
     put_fact(out, "Labels", "{labels}", view->summary);
 
-    enum integrity integrity = view->judgement.integrity;
+    enum integrity integrity = view->verification.integrity;
     fprintf(out, "<div><dt>Record</dt><dd class=\"%s\">%s: ",
             integrity > INTEGRITY_RUNNING ? "grave" : "plain", integrity_name(integrity));
-    page_wrap(out, "", view->judgement.reason, "</dd></div>\n</dl>\n</header>\n");
+    page_wrap(out, "", view->verification.reason, "</dd></div>\n</dl>\n</header>\n");
 }
 
 static void put_finding(FILE *out, const json_t *finding)
 {
-    autotext struct event_text phrase = {0};
-    event_format(&phrase, finding);
-    fprintf(out, "<div class=\"finding %s\">", tone_classes[phrase.tone]);
-    page_wrap(out, "<span class=\"tag\">", phrase.label, "</span><div>");
+    autotext struct event_text formatted = {0};
+    event_format(&formatted, finding);
+    fprintf(out, "<div class=\"finding %s\">", tone_classes[formatted.tone]);
+    page_wrap(out, "<span class=\"tag\">", formatted.label, "</span><div>");
     page_format(out, "<p>", "{detail}", finding, "</p>");
     page_wrap(out, "<p class=\"soft\">", field_text(finding, "rule"),
               field_is(finding, "source", "host") ? " &middot; seen by the host"
@@ -102,30 +103,30 @@ static void put_intent(const struct record_view *view, FILE *out)
     fputs("</ul></div>\n", out);
 }
 
-/* The events whose types begin with `prefix`, the gravest first. Returns their number. */
-static size_t put_deeds(const struct record_view *view, FILE *out, const char *title,
-                        const char *prefix)
+/* Lists the events whose types begin with `prefix`, the gravest first. Returns their number. */
+static size_t put_actions(const struct record_view *view, FILE *out, const char *title,
+                          const char *prefix)
 {
     static const enum tone order[] = {TONE_GRAVE, TONE_NOTABLE, TONE_PLAIN};
-    autotext struct event_text phrase = {0};
+    autotext struct event_text formatted = {0};
     size_t count = 0, index;
     json_t *event;
     for (const enum tone *tone = order; tone < order + COUNT(order); tone++) {
         json_array_foreach (view->events, index, event) {
             if (record_view_mark(view, index) != *tone ||
                 strncmp(field_text(event, "type"), prefix, strlen(prefix)) != 0 ||
-                count++ >= MAX_DEEDS)
+                count++ >= MAX_ACTIONS)
                 continue;
             if (count == 1)
                 fprintf(out, "<h3>%s</h3>\n<ul>\n", title);
-            event_format(&phrase, event);
+            event_format(&formatted, event);
             fprintf(out, "<li class=\"%s\">", tone_classes[*tone]);
-            page_bytes(out, buffer_data(&phrase.text), phrase.text.size);
+            page_bytes(out, buffer_data(&formatted.text), formatted.text.size);
             fputs("</li>\n", out);
         }
     }
-    if (count > MAX_DEEDS)
-        fprintf(out, "<li class=\"soft\">and %zu more</li>\n", count - MAX_DEEDS);
+    if (count > MAX_ACTIONS)
+        fprintf(out, "<li class=\"soft\">and %zu more</li>\n", count - MAX_ACTIONS);
     fputs(count ? "</ul>\n" : "", out);
     return count;
 }
@@ -145,7 +146,7 @@ static void put_behaviour(const struct record_view *view, FILE *out)
     fputs("<div class=\"card\">\n", out);
     size_t count = 0;
     for (size_t i = 0; i < COUNT(kinds); i++)
-        count += put_deeds(view, out, kinds[i].title, kinds[i].prefix);
+        count += put_actions(view, out, kinds[i].title, kinds[i].prefix);
     if (count == 0)
         fputs("<h3>What it did</h3>\n<p class=\"soft\">No connection, tool call, program or access "
               "outside /task was recorded.</p>\n",
@@ -156,7 +157,7 @@ static void put_behaviour(const struct record_view *view, FILE *out)
 static void put_source(const struct record_view *view, FILE *out, const json_t *listing)
 {
     const char *name = field_text(listing, "name");
-    autoclose int fd = record_name_is_valid(name) ? folder_read(view->stored.folder, name) : -1;
+    autoclose int fd = record_name_is_valid(name) ? folder_read(view->reader.folder, name) : -1;
     autofree char *code = must(malloc(MAX_CODE));
     ssize_t size = read(fd, code, MAX_CODE);
     fputs("<div class=\"card flush\">", out);
@@ -197,12 +198,12 @@ static void put_timeline(const struct record_view *view, FILE *out)
           "class=\"number\">Event</th><th class=\"number\">Seconds</th><th>Source</th><th>Kind</th>"
           "<th>What happened</th></tr>\n",
           out);
-    autotext struct event_text phrase = {0};
+    autotext struct event_text formatted = {0};
     size_t omitted = 0, index;
     json_t *event;
     json_array_foreach (view->events, index, event) {
-        event_format(&phrase, event);
-        enum tone tone = MAX(phrase.tone, record_view_mark(view, index));
+        event_format(&formatted, event);
+        enum tone tone = MAX(formatted.tone, record_view_mark(view, index));
         if (index >= MAX_ROWS && tone < TONE_NOTABLE && !field_is(event, "type", "task.end")) {
             omitted++;
             continue;
@@ -213,8 +214,8 @@ static void put_timeline(const struct record_view *view, FILE *out)
                 "</td><td class=\"number\">%.3f</td>",
                 number, tone_classes[tone], number, record_view_elapsed(view, event));
         page_wrap(out, "<td class=\"narrow soft\">", field_text(event, "source"), "</td>");
-        page_wrap(out, "<td class=\"narrow kind\">", phrase.label, "</td><td>");
-        page_bytes(out, buffer_data(&phrase.text), phrase.text.size);
+        page_wrap(out, "<td class=\"narrow kind\">", formatted.label, "</td><td>");
+        page_bytes(out, buffer_data(&formatted.text), formatted.text.size);
         fputs("</td></tr>\n", out);
     }
     fputs("</table>\n", out);

@@ -12,11 +12,12 @@
 #define HOME_DIGESTS "digests"
 
 struct home {
-    int folder, records; /* -1 where a home that was only to be read lacks them */
+    int folder, records; /* -1 if that folder does not exist, and `create` was false */
     char path[PATH_MAX];
 };
 
-/* Unless `create`, a home that is not there is an empty one. Call home_close() in any case. */
+/* Without `create`, a home that does not exist is read as an empty one. Call home_close() in any
+ * case. */
 bool home_open(struct home *home, bool create, struct error *error);
 void home_close(struct home *home);
 
@@ -30,13 +31,14 @@ static inline bool errno_is_shortage(int number)
     return number == EMFILE || number == ENFILE || number == ENOMEM;
 }
 
-/* Opens a folder within another, after making it for its owner alone if `create`. -1 with errno. */
+/* Opens a folder within `parent`. With `create`, a missing one is made with mode 0700. -1 with
+ * errno. */
 int folder_open(int parent, const char *name, bool create);
 
 /* The names in a folder, as the keys of a new object; NULL with errno. -1 is an empty folder. */
 json_t *folder_names(int folder);
 
-/* The sizes of the files in a folder, each rounded up to `unit`, a power of two. */
+/* The total size of the files in a folder, each rounded up to `unit`, a power of two. */
 uint64_t folder_size(int folder, uint64_t unit);
 
 /* Opens a regular file, and never a link or something that could block, such as a pipe. `access`

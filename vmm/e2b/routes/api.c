@@ -4,8 +4,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/moment.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "base/units.h"
 #include "e2b/routes/handlers.h"
 
@@ -94,11 +94,11 @@ static json_t *describe_time(int64_t monotonic_ms)
 {
     /* Read once, so that a time does not waver from one answer to the next. */
     static int64_t offset_ms;
-    int64_t now = moment_now() / 1000 - now_ms();
+    int64_t now = timestamp_now() / 1000 - now_ms();
     offset_ms = llabs(now - offset_ms) > 100 ? now : offset_ms;
     int64_t ms = monotonic_ms + offset_ms;
-    char text[MOMENT_TEXT_MAX];
-    moment_text(text, ms * 1000);
+    char text[TIMESTAMP_TEXT_MAX];
+    timestamp_text(text, ms * 1000);
     return json_sprintf("%.10sT%s.%03dZ", text, text + strlen("2026-01-31 "), (int)(ms % 1000));
 }
 
@@ -277,7 +277,7 @@ static bool is_listed(struct request *request, const struct box *box, int64_t si
     json_auto_t *started = describe_time(box->started);
     return (!*state || strstr(state, "running")) &&
            (!*template || field_is(box->listing, "templateID", template)) &&
-           moment_of(json_string_value(started)) >= since &&
+           timestamp_of(json_string_value(started)) >= since &&
            has_metadata(box, request_query(request, "metadata"));
 }
 
@@ -286,7 +286,7 @@ static bool parse_since(const char *text, int64_t *since)
     /* Python writes UTC as an offset. */
     const char *offset = strstr(text, "+00:00");
     autofree char *plain = text_copy(text, offset ? (size_t)(offset - text) : strlen(text));
-    return !*text || moment_parse(plain, since);
+    return !*text || timestamp_parse(plain, since);
 }
 
 void api_list(struct request *request)

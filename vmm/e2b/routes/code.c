@@ -1,7 +1,7 @@
 /* The code interpreter's routes: cells, as a stream of JSON lines, and contexts. */
 #include <string.h>
 
-#include "base/moment.h"
+#include "base/timestamp.h"
 #include "base/utf8.h"
 #include "e2b/routes/handlers.h"
 
@@ -31,7 +31,7 @@ static void pass_output(struct request *request, size_t index, const char *data,
     if (whole > 0)
         stream_put(request, json_pack("{s:s, s:o, s:I}", "type", index ? "stderr" : "stdout",
                                       "text", json_bytes(buffer_data(text), whole), "timestamp",
-                                      (json_int_t)moment_now() * 1000));
+                                      (json_int_t)timestamp_now() * 1000));
     buffer_consume(text, whole);
 }
 

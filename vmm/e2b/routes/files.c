@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/moment.h"
+#include "base/timestamp.h"
 #include "e2b/multipart.h"
 #include "e2b/routes/handlers.h"
 
@@ -94,13 +94,13 @@ static json_t *describe(const json_t *entry)
 {
     bool is_folder = field_is(entry, "type", "dir"), is_link = field_is(entry, "type", "symlink");
     uint64_t mode = field_count(entry, "mode");
-    char permissions[] = "-rwxrwxrwx", time[MOMENT_TEXT_MAX];
+    char permissions[] = "-rwxrwxrwx", time[TIMESTAMP_TEXT_MAX];
     for (size_t i = 1; permissions[i]; i++)
         if (!(mode & (S_IRUSR >> (i - 1))))
             permissions[i] = '-';
     if (is_folder || json_object_get(entry, "target"))
         *permissions = json_object_get(entry, "target") ? 'L' : 'd';
-    moment_text(time, (int64_t)field_count(entry, "seconds") * 1000000);
+    timestamp_text(time, (int64_t)field_count(entry, "seconds") * 1000000);
     return json_pack("{s:s, s:s, s:s, s:o, s:I, s:s, s:o, s:o, s:o, s:O*}", "name",
                      field_text(entry, "name"), "path", field_text(entry, "path"), "type",
                      is_folder ? "FILE_TYPE_DIRECTORY"

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "audit/stored.h"
+#include "audit/record_reader.h"
 #include "base/file/io.h"
 #include "base/units.h"
 #include "e2b/routes/handlers.h"
@@ -11,7 +11,7 @@
 #define TYPE_WITHIN 120 /* bytes from the start of an event's line */
 
 struct view {
-    struct stored stored;
+    struct record_reader stored;
     json_t *summary;
     const char *text;
     uint64_t size;
@@ -22,7 +22,7 @@ static void view_close(struct view *view)
     if (view->text)
         munmap((void *)view->text, view->size);
     json_decref(view->summary);
-    stored_close(&view->stored);
+    record_reader_close(&view->stored);
 }
 
 #define autoview __attribute__((cleanup(view_close)))
@@ -33,9 +33,9 @@ static bool view_open(struct view *view, const struct tenant *tenant, const char
     struct home home = {-1, -1};
     struct error error;
     bool found = tenant && record_name_is_valid(id) && home_open(&home, false, &error) &&
-                 stored_open(&view->stored, &home, id);
+                 record_reader_open(&view->stored, &home, id);
     home_close(&home);
-    view->summary = found ? stored_summarize(&view->stored, id) : NULL;
+    view->summary = found ? record_reader_summarize(&view->stored, id) : NULL;
     if (!found || !field_is(view->summary, "tenant", tenant->name) ||
         !io_size(view->stored.events, &view->size))
         return false;
@@ -78,7 +78,7 @@ static void reply_unknown(struct request *request, enum problem problem, const c
 
 void records_explain(struct request *request, enum problem problem, const char *id)
 {
-    autoview struct view view = {STORED_CLOSED};
+    autoview struct view view = {RECORD_READER_CLOSED};
     json_auto_t *reason = view_open(&view, request->tenant, id) ? find_reason(&view) : NULL;
     if (reason)
         reply_gone(request, problem, id, json_string_value(reason));
@@ -88,7 +88,7 @@ void records_explain(struct request *request, enum problem problem, const char *
 
 static void reply_from_record(struct request *request)
 {
-    autoview struct view view = {STORED_CLOSED};
+    autoview struct view view = {RECORD_READER_CLOSED};
     if (!view_open(&view, request->tenant, request->argument)) {
         reply_unknown(request, PROBLEM_NOT_FOUND, request->argument);
         return;
@@ -132,7 +132,7 @@ void records_verdict(struct request *request)
 
 void records_events(struct request *request)
 {
-    autoview struct view view = {STORED_CLOSED};
+    autoview struct view view = {RECORD_READER_CLOSED};
     const char *given = request_query(request, "offset");
     uint64_t offset = 0;
     if (!view_open(&view, request->tenant, request->argument)) {

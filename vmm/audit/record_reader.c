@@ -1,35 +1,36 @@
-#include "audit/stored.h"
+#include "audit/record_reader.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-/* How far into a record a listing looks for what was run. */
+/* How many lines a summary reads in search of the task.start event. */
 #define OPENING_LINES 8
 
-bool stored_open(struct stored *stored, const struct home *home, const char *name)
+bool record_reader_open(struct record_reader *reader, const struct home *home, const char *name)
 {
-    *stored = (struct stored)STORED_CLOSED;
+    *reader = (struct record_reader)RECORD_READER_CLOSED;
     bool is_path = strchr(name, '/');
     errno = ENOENT;
     if (is_path || home->records >= 0)
-        stored->folder = folder_open(is_path ? AT_FDCWD : home->records, name, false);
-    if (stored->folder >= 0)
-        stored->events = folder_read(stored->folder, RECORD_EVENTS);
-    if (stored->events < 0)
+        reader->folder = folder_open(is_path ? AT_FDCWD : home->records, name, false);
+    if (reader->folder >= 0)
+        reader->events = folder_read(reader->folder, RECORD_EVENTS);
+    if (reader->events < 0)
         return false;
-    /* Asked before anything is read: if the writer is gone, all that it wrote is there. */
+    /* The lock is tested before anything is read. If the writer is gone by then, the file is
+     * complete. */
     struct flock lock = {.l_type = F_RDLCK};
-    stored->running = fcntl(stored->events, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    reader->running = fcntl(reader->events, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
     return true;
 }
 
-void stored_close(struct stored *stored)
+void record_reader_close(struct record_reader *reader)
 {
-    close_fd(&stored->folder);
-    close_fd(&stored->events);
+    close_fd(&reader->folder);
+    close_fd(&reader->events);
 }
 
-bool stored_fail(const char *name, struct error *error)
+bool record_reader_fail(const char *name, struct error *error)
 {
     return fail_errno(error, "%s; cannot read the record '%s'", home_remedy(errno), name);
 }
@@ -43,13 +44,13 @@ static void copy_fields(json_t *to, const json_t *from, const char *const *keys)
 
 #define COPY_FIELDS(to, from, ...) copy_fields(to, from, (const char *const[]){__VA_ARGS__, NULL})
 
-json_t *stored_summarize(const struct stored *stored, const char *id)
+json_t *record_reader_summarize(const struct record_reader *reader, const char *id)
 {
     json_t *summary = must(json_pack("{s:o, s:n, s:n, s:n, s:n, s:{}, s:s, s:s?, s:n, s:n}", "id",
                                      json_text(id), "number", "time", "tenant", "session", "labels",
-                                     "state", stored->running ? "running" : "cut_short", "verdict",
-                                     stored->running ? NULL : "incomplete", "status", "exit_code"));
-    autolines struct lines lines = {stored->events};
+                                     "state", reader->running ? "running" : "cut_short", "verdict",
+                                     reader->running ? NULL : "incomplete", "status", "exit_code"));
+    autolines struct lines lines = {reader->events};
     while (lines.number < OPENING_LINES && lines_next(&lines)) {
         if (field_is(lines.event, "type", RECORD_OPEN))
             COPY_FIELDS(summary, lines.event, "number", "time", "tenant", "session", "labels");
@@ -68,11 +69,11 @@ json_t *stored_summarize(const struct stored *stored, const char *id)
     return summary;
 }
 
-void stored_add_findings(const struct stored *stored, json_t *summary)
+void record_reader_add_findings(const struct record_reader *reader, json_t *summary)
 {
     if (field_is(summary, "state", "sealed"))
         return;
-    autolines struct lines lines = {stored->events, .filter = "\"finding\""};
+    autolines struct lines lines = {reader->events, .filter = "\"finding\""};
     while (!field_is(summary, "verdict", "violation") && lines_next(&lines)) {
         if (!field_is(lines.event, "type", "finding"))
             continue;

@@ -1,4 +1,4 @@
-/* mvbox audit verify, prune and key: the keeping of the records. */
+/* mvbox audit verify, prune and key: the commands that maintain a home's records. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -11,8 +11,8 @@
 #define EXIT_ALTERED 1
 #define EXIT_CUT_SHORT 2
 
-static void print_judgement(const struct inquiry *inquiry, const char *name,
-                            enum integrity integrity, const char *reason)
+static void print_verification(const struct inquiry *inquiry, const char *name,
+                               enum integrity integrity, const char *reason)
 {
     if (inquiry->json) {
         json_auto_t *line =
@@ -49,18 +49,18 @@ bool audit_verify(struct inquiry *inquiry, struct error *error)
         json_object_set_new_nocheck(names, inquiry->name, json_null());
 
     uint64_t counts[INTEGRITIES] = {0};
-    const char *name, *problem = verifier.census.problem;
+    const char *name, *problem = verifier.ledger.problem;
     json_t *unused;
     json_object_foreach (names, name, unused) {
-        struct judgement judgement;
-        if (!verifier_judge(&verifier, name, &judgement, error))
+        struct verification verification;
+        if (!verifier_check(&verifier, name, &verification, error))
             return false;
-        counts[judgement.integrity]++;
-        if (inquiry->name || inquiry->json || judgement.integrity >= INTEGRITY_CUT_SHORT)
-            print_judgement(inquiry, name, judgement.integrity, judgement.reason);
+        counts[verification.integrity]++;
+        if (inquiry->name || inquiry->json || verification.integrity >= INTEGRITY_CUT_SHORT)
+            print_verification(inquiry, name, verification.integrity, verification.reason);
     }
     if (*problem)
-        print_judgement(inquiry, HOME_LEDGER, INTEGRITY_ALTERED, problem);
+        print_verification(inquiry, HOME_LEDGER, INTEGRITY_ALTERED, problem);
     if (!inquiry->name && !inquiry->json)
         print_totals(counts);
 
@@ -94,7 +94,7 @@ static bool export_keys(const struct home *home, struct error *error)
 {
     autobuffer struct buffer keyring = {0};
     autokey struct key key = {0};
-    /* Loading it makes the first, so that it can be handed out before any task has run. */
+    /* key_load() creates the first key, so the key can be exported before any task has run. */
     return key_load(&key, home, error) && keyring_load(&keyring, home, NULL, error) &&
            (keyring_write(&keyring, STDOUT_FILENO) ||
             fail_errno_as(error, ERROR_OUTPUT, "cannot write the keys"));

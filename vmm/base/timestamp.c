@@ -1,4 +1,4 @@
-#include "base/moment.h"
+#include "base/timestamp.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -6,14 +6,14 @@
 
 #define SECOND 1000000
 
-int64_t moment_now(void)
+int64_t timestamp_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec * SECOND + now.tv_nsec / 1000;
 }
 
-bool moment_parse(const char *text, int64_t *moment)
+bool timestamp_parse(const char *text, int64_t *timestamp)
 {
     struct tm date = {0};
     int64_t fraction = 0;
@@ -29,20 +29,20 @@ bool moment_parse(const char *text, int64_t *moment)
             fraction += (*text - '0') * unit;
     /* timegm() would take 31 February for a day in March. */
     int day = date.tm_mday;
-    *moment = timegm(&date) * SECOND + fraction;
+    *timestamp = timegm(&date) * SECOND + fraction;
     return date.tm_mday == day && (!*text || strcmp(text, "Z") == 0);
 }
 
-int64_t moment_of(const char *text)
+int64_t timestamp_of(const char *text)
 {
-    int64_t moment;
-    return moment_parse(text, &moment) ? moment : 0;
+    int64_t timestamp;
+    return timestamp_parse(text, &timestamp) ? timestamp : 0;
 }
 
-const char *moment_text(char text[MOMENT_TEXT_MAX], int64_t moment)
+const char *timestamp_text(char text[TIMESTAMP_TEXT_MAX], int64_t timestamp)
 {
     struct tm date;
-    gmtime_r(&(time_t){moment / SECOND}, &date);
-    strftime(text, MOMENT_TEXT_MAX, "%Y-%m-%d %H:%M:%S", &date);
+    gmtime_r(&(time_t){timestamp / SECOND}, &date);
+    strftime(text, TIMESTAMP_TEXT_MAX, "%Y-%m-%d %H:%M:%S", &date);
     return text;
 }

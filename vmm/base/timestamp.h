@@ -1,0 +1,17 @@
+/* Points in time, as microseconds since 1970 in UTC. */
+#pragma once
+
+#include "base/util.h"
+
+int64_t timestamp_now(void);
+
+/* Parses "2026-01-31", which may go on with "T12:00", ":00", ".123456" and "Z". */
+bool timestamp_parse(const char *text, int64_t *timestamp);
+
+/* Parses an event's time, and returns 0 if it is malformed. */
+int64_t timestamp_of(const char *text);
+
+/* Writes "2026-01-31 12:00:00" into `text`, and returns it. */
+#define TIMESTAMP_TEXT_MAX 32
+const char *timestamp_text(char text[TIMESTAMP_TEXT_MAX], int64_t timestamp);
+#define TIMESTAMP_TEXT(timestamp) timestamp_text((char[TIMESTAMP_TEXT_MAX]){0}, timestamp)
