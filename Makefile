@@ -92,8 +92,8 @@ $(GATEWAY): $(call folders,gateway proto base) $(addprefix $(BUILD)/obj/llhttp/,
 $(GATEWAY): LIBRARIES := -pthread -lssl -lcrypto -ljansson -lidn2 -lnettle
 $(CONVERTER): $(call folders,image/convert image base)
 $(CONVERTER): LIBRARIES := -larchive -lz -ljansson -lnettle
-$(SERVER): $(call folders,e2b client vm config audit proto base)
-$(SERVER): LIBRARIES := -lmicrohttpd -ljansson -lyaml -lhogweed -lnettle
+$(SERVER): $(call folders,e2b client vm config audit image proto base)
+$(SERVER): LIBRARIES := -lmicrohttpd -ljansson -lyaml -lidn2 -lhogweed -lnettle
 # Dynamic, so that the host's updates to TLS, HTTP, the resolver and the decompressors reach them.
 $(GATEWAY) $(CONVERTER) $(SERVER): LINKING := -pie $(filter-out -static-pie,$(LINKING))
 

@@ -5,20 +5,20 @@ _mvbox_offer() {
     mapfile -t COMPREPLY < <(compgen -W "$1" -- "$word")
 }
 
-# For a value or an operand that the help calls $2. Anything else is completed as a file.
+# Completes the value or operand that the line of help $1 describes. The line begins with the word
+# that stands for it, and may list its choices as [a|b]. Anything else is completed as a file.
 _mvbox_value() {
-    case "$1 $2" in
-    "--image "* | "--from "* | "export NAME"* | "remove NAME")
+    local choices='\[([a-z-]+(\|[a-z-]+)*)\]'
+    if [[ $1 =~ $choices ]]; then
+        _mvbox_offer "${BASH_REMATCH[1]//|/ }"
+        return
+    fi
+    case ${1%% *} in
+    *IMAGE)
         _mvbox_offer "$("$mvbox" image list 2>/dev/null | awk 'NR > 1 && $1 != "-" {print $1}')" ;;
-    "kill "*) _mvbox_offer "$("$mvbox" ps 2>/dev/null | awk 'NR > 1 {print $1}')" ;;
-    "show ID" | "report ID" | "verify [ID]")
+    *SANDBOX*) _mvbox_offer "$("$mvbox" ps 2>/dev/null | awk 'NR > 1 {print $1}')" ;;
+    ID | "[ID"*)
         _mvbox_offer "last $("$mvbox" audit list 2>/dev/null | awk 'NR > 1 {print $1}')" ;;
-    "--accel "*) _mvbox_offer "kvm emulated auto" ;;
-    "--intent "*) _mvbox_offer "analyze fetch build any" ;;
-    "--on-violation "*) _mvbox_offer "report stop" ;;
-    "--keep-inputs "*) _mvbox_offer "never on-finding always" ;;
-    "--verdict "*) _mvbox_offer "clean suspicious violation incomplete" ;;
-    "key "*) _mvbox_offer "export rotate" ;;
     esac
 }
 
@@ -42,14 +42,15 @@ _mvbox() {
         path+=("${COMP_WORDS[2]}")
         help=$("$mvbox" "${path[@]}" --help 2>/dev/null)
     fi
-    [[ $help != *"[RUN-OPTIONS]"* ]] || help+=$("$mvbox" run --help)
+    [[ $help != *"[RUN-OPTIONS]"* ]] || help+=$'\n'$("$mvbox" run --help)
 
     if [[ $word == -* ]]; then
-        _mvbox_offer "--help $(grep -oE -- '(^ +|\[)--[a-z-]+' <<<"$help" | tr -d '[ ')"
-    elif [[ $previous == --* ]]; then
-        _mvbox_value "$previous" VALUE
+        _mvbox_offer "$(grep -oE -- '^  --[a-z-]+' <<<"$help" | sort -u)"
+    elif [[ $previous == -* ]]; then
+        _mvbox_value "$(awk -F '  +' -v flag="$previous" '{ count = split($2, words, /,? /) }
+            words[1] == flag || words[2] == flag { print words[count], $3; exit }' <<<"$help")"
     elif [ "$previous" = "${path[-1]}" ]; then
-        _mvbox_value "$previous" "$(sed -n "1s/.* $previous //p" <<<"$help")"
+        _mvbox_value "$(sed -nE '1s/^Usage: [a-z ]+(\[OPTIONS\] )?//p' <<<"$help")"
     fi
 }
 

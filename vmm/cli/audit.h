@@ -2,15 +2,12 @@
 #pragma once
 
 #include "base/file/home.h"
+#include "config/options.h"
 
 struct inquiry {
+    const struct options *options;
     struct home home;
     char *name; /* of the record, resolved; or the word after "key"; or NULL */
-    const char *session, *tenant, *verdict, *html, *key, *cursor;
-    json_t *labels;
-    int64_t since, until, older_than; /* moments */
-    uint64_t max_size;
-    bool json, once, dry_run;
     int status; /* to exit with, if the subcommand does not fail */
 };
 

@@ -14,7 +14,7 @@
 static void print_verification(const struct inquiry *inquiry, const char *name,
                                enum integrity integrity, const char *reason)
 {
-    if (inquiry->json) {
+    if (inquiry->options->json) {
         json_auto_t *line =
             json_pack("{s:o, s:s, s:o}", "id", json_text(name), "integrity",
                       integrity == INTEGRITY_CUT_SHORT ? "cut_short" : integrity_name(integrity),
@@ -42,7 +42,8 @@ static void print_totals(const uint64_t counts[INTEGRITIES])
 bool audit_verify(struct inquiry *inquiry, struct error *error)
 {
     autoverifier struct verifier verifier = {0};
-    if (!verifier_open(&verifier, &inquiry->home, inquiry->key, inquiry->name, LEDGER_CHECK, error))
+    if (!verifier_open(&verifier, &inquiry->home, inquiry->options->audit.key, inquiry->name,
+                       LEDGER_CHECK, error))
         return false;
     json_auto_t *names = inquiry->name ? must(json_object()) : verifier_list(&verifier);
     if (inquiry->name)
@@ -56,12 +57,13 @@ bool audit_verify(struct inquiry *inquiry, struct error *error)
         if (!verifier_check(&verifier, name, &verification, error))
             return false;
         counts[verification.integrity]++;
-        if (inquiry->name || inquiry->json || verification.integrity >= INTEGRITY_CUT_SHORT)
+        if (inquiry->name || inquiry->options->json ||
+            verification.integrity >= INTEGRITY_CUT_SHORT)
             print_verification(inquiry, name, verification.integrity, verification.reason);
     }
     if (*problem)
         print_verification(inquiry, HOME_LEDGER, INTEGRITY_ALTERED, problem);
-    if (!inquiry->name && !inquiry->json)
+    if (!inquiry->name && !inquiry->options->json)
         print_totals(counts);
 
     if (*problem || counts[INTEGRITY_ALTERED] || counts[INTEGRITY_MISSING])
@@ -78,8 +80,8 @@ static void print_pruned(const char *id, const char *reason, uint64_t bytes)
 
 bool audit_prune(struct inquiry *inquiry, struct error *error)
 {
-    struct pruning pruning = {inquiry->older_than, inquiry->max_size, inquiry->dry_run,
-                              print_pruned};
+    struct pruning pruning = {inquiry->options->audit.older_than, inquiry->options->audit.max_size,
+                              inquiry->options->audit.dry_run, print_pruned};
     if (pruning.before == INT64_MIN && pruning.max_bytes == UINT64_MAX)
         return fail_as(error, ERROR_USAGE,
                        "say what to remove, such as --older-than 30d or --max-size 2G");

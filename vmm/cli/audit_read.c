@@ -12,23 +12,23 @@
 #define MAX_COMMAND_SHOWN 60
 #define MAX_SESSION_SHOWN 40
 
-static bool allows(const char *wanted, const json_t *summary, const char *key)
+static bool allows(const json_t *set, const json_t *object, const char *key)
 {
-    return !wanted || field_is(summary, key, wanted);
+    return filter_allows(set, json_string_value(json_object_get(object, key)));
 }
 
-static bool matches(const struct inquiry *inquiry, const json_t *summary)
+static bool matches(const struct filter *filter, const json_t *summary)
 {
     const char *name;
-    json_t *value;
-    json_object_foreach (inquiry->labels, name, value)
-        if (!json_equal(value, json_object_get(json_object_get(summary, "labels"), name)))
+    json_t *values;
+    json_object_foreach (filter->labels, name, values)
+        if (!allows(values, json_object_get(summary, "labels"), name))
             return false;
     int64_t began = timestamp_of(field_text(summary, "time"));
-    return began >= inquiry->since && began < inquiry->until &&
-           allows(inquiry->session, summary, "session") &&
-           allows(inquiry->tenant, summary, "tenant") &&
-           allows(inquiry->verdict, summary, "verdict");
+    return began >= filter->since && began < filter->until &&
+           allows(filter->sessions, summary, "session") &&
+           allows(filter->tenants, summary, "tenant") &&
+           allows(filter->verdicts, summary, "verdict");
 }
 
 static void print_cell(const char *pattern, const json_t *summary, int width, size_t most)
@@ -59,16 +59,17 @@ static void print_row(const json_t *summary)
 
 bool audit_list(struct inquiry *inquiry, struct error *error)
 {
-    json_auto_t *all = record_list(&inquiry->home, inquiry->since, error),
+    const struct filter *filter = &inquiry->options->filter;
+    json_auto_t *all = record_list(&inquiry->home, filter->since, error),
                 *chosen = must(json_array());
     size_t index;
     json_t *summary;
     if (!all)
         return false;
     json_array_foreach (all, index, summary)
-        if (matches(inquiry, summary))
+        if (matches(filter, summary))
             json_push(chosen, json_incref(summary));
-    if (inquiry->json) {
+    if (inquiry->options->json) {
         follow_print(chosen);
         return true;
     }
@@ -82,9 +83,9 @@ bool audit_list(struct inquiry *inquiry, struct error *error)
 bool audit_show(struct inquiry *inquiry, struct error *error)
 {
     autoview struct record_view view = {0};
-    if (!record_view_read(&view, &inquiry->home, inquiry->name, inquiry->key, error))
+    if (!record_view_read(&view, &inquiry->home, inquiry->name, inquiry->options->audit.key, error))
         return false;
-    if (!inquiry->json) {
+    if (!inquiry->options->json) {
         timeline_write(&view, stdout);
         return true;
     }
@@ -113,11 +114,11 @@ static bool write_page(const struct record_view *view, const char *path)
 
 bool audit_report(struct inquiry *inquiry, struct error *error)
 {
-    const char *path = inquiry->html;
+    const char *path = inquiry->options->audit.html;
     autoview struct record_view view = {0};
     if (!path)
         return fail_as(error, ERROR_USAGE, "say where the page goes: --html FILE");
-    if (!record_view_read(&view, &inquiry->home, inquiry->name, inquiry->key, error))
+    if (!record_view_read(&view, &inquiry->home, inquiry->name, inquiry->options->audit.key, error))
         return false;
     if (strcmp(path, "-") != 0)
         return write_page(&view, path) ||
@@ -128,5 +129,6 @@ bool audit_report(struct inquiry *inquiry, struct error *error)
 
 bool audit_follow(struct inquiry *inquiry, struct error *error)
 {
-    return follow_records(&inquiry->home, inquiry->cursor, inquiry->once, error);
+    return follow_records(&inquiry->home, inquiry->options->audit.cursor,
+                          inquiry->options->audit.once, error);
 }

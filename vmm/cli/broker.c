@@ -16,15 +16,6 @@ static bool has(const json_t *terms, const char *key)
     return json_is_true(json_object_get(terms, key));
 }
 
-static bool policy_sets(const struct policy *policy, const char *name)
-{
-    const struct setting *settings = (const struct setting *)buffer_data(&policy->settings);
-    for (size_t i = 0; i < policy->settings.size / sizeof *settings; i++)
-        if (strcmp(settings[i].option->name, name) == 0)
-            return true;
-    return false;
-}
-
 /* Each host and variable becomes a setting, so that the policy is its ceiling. */
 static bool parse(struct options *options, const json_t *terms, const json_t *request,
                   struct error *error)
@@ -107,8 +98,9 @@ static bool make_plan(struct sandbox_config *plan, const json_t *terms, const js
     if (json_object_get(request, "hosts"))
         close_other_hosts(&plan->grants, json_object_get(request, "hosts"));
     if (has(terms, "served")) {
-        plan->program.html |= !policy_sets(&options.policy, "html");
-        plan->timeout_ms = policy_sets(&options.policy, "timeout") ? plan->timeout_ms : UNLIMITED;
+        plan->program.html |= !settings_find(&options.policy.settings, "html");
+        plan->timeout_ms =
+            settings_find(&options.policy.settings, "timeout") ? plan->timeout_ms : UNLIMITED;
     }
     plan->overwrite = true; /* the front end has checked --out, which is then saved to often */
     plan->record.tags.tenant = json_string_value(json_object_get(terms, "tenant"));
@@ -146,13 +138,14 @@ static json_t *take_document(int fd)
                : NULL;
 }
 
-int command_broker(char **arguments)
+int command_broker(struct options *no_options)
 {
     static struct keeper keeper;
     static struct supervisor supervisor;
     static const json_t *terms, *request;
     struct error error;
-    if (!*arguments && fcntl(BROKER_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0) {
+    (void)no_options;
+    if (fcntl(BROKER_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0) {
         terms = take_document(BROKER_FD_CONFIG);
         request = take_document(BROKER_FD_REQUEST);
     }

@@ -1,17 +1,18 @@
-/* The subcommands. Each gets the arguments after its name, and returns the exit status. */
+/* The commands that main.c lists. Each returns the exit status. */
 #pragma once
 
-#include "base/error.h"
+#include "config/options.h"
 
-int command_run(char **arguments);
-int command_doctor(char **arguments);
-int command_ps(char **arguments);
-int command_kill(char **arguments);
-int command_image(char **arguments);
-int command_audit(char **arguments);
-int command_serve(char **arguments);
-int command_mcp(char **arguments);
-int command_broker(char **arguments);
+int command_doctor(struct options *options);
+int command_ps(struct options *options);
+int command_kill(struct options *options);
+int command_mcp(struct options *options);
+int command_broker(struct options *options);
 
-/* For a command whose only options are --json and --help. False if it is to end with *status. */
-bool parse_json_flag(char **arguments, const char *usage, bool *json, int *status);
+/* These parse their own words: run reports bad usage in its result object, and serve is another
+ * program. */
+int command_run(const struct command *command, char **words);
+int command_serve(const struct command *command, char **words);
+
+extern const struct command audit_commands[], image_commands[];
+extern const char audit_note[], image_note[];

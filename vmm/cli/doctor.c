@@ -7,8 +7,6 @@
 #include "broker/result_json.h"
 #include "cli/commands.h"
 #include "cli/kernel_config.h"
-#include "config/options.h"
-#include "config/subcommand.h"
 #include "vm/accel.h"
 #include "vm/emulator.h"
 #include "vm/layers.h"
@@ -162,31 +160,20 @@ static void check_sandbox(struct doctor *doctor)
     task_free(&task);
 }
 
-static const struct flag flags[] = {
-    {"--kernel", "FILE", 1, flag_text, offsetof(struct doctor, kernel), "Boot this guest kernel"},
-    {"--kernel-config", "FILE", 1, flag_text, offsetof(struct doctor, config),
-     "Check a guest kernel's .config; without --kernel, only that"},
-    {"--json", NULL, 1, flag_switch, offsetof(struct doctor, json), "Print JSON"},
-};
-
-static const struct action action = {"doctor", "", "Check this host by running a VM on it"};
-static const struct family family = {NULL, &action, 1, flags, COUNT(flags)};
-
-int command_doctor(char **arguments)
+int command_doctor(struct options *options)
 {
-    static char *trial[] = {"--image=base", "--json", "--", "printf", GREETING, NULL};
+    static char *const command[] = {"printf", GREETING, NULL};
     static struct doctor doctor = {.healthy = true};
     struct error error;
-    static struct call call;
-    bool valid = subcommand_parse(&family, arguments, &doctor, &call, &error);
-    if (call.helped)
-        return EXIT_SUCCESS;
-    if (!valid || !options_parse(&doctor.options, trial, &error) ||
-        !supervisor_open(&doctor.supervisor, &error)) {
-        say("%s", error.message);
-        return EXIT_ERROR;
-    }
+    json_auto_t *trial = must(json_pack("[[s, s], [s]]", "image", "base", "json"));
+    if (!options_load(&doctor.options, trial, &error) ||
+        !supervisor_open(&doctor.supervisor, &error))
+        return command_fail(&error);
 
+    doctor.kernel = options->plan.settings.kernel;
+    doctor.config = options->kernel_config;
+    doctor.json = options->json;
+    doctor.options.plan.program.command = command;
     doctor.checks = json_array();
     doctor.options.plan.settings.kernel = doctor.kernel;
     if (doctor.config)

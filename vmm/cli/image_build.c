@@ -13,41 +13,24 @@ static char *const root_variables[] = {"HOME=/root", "USER=root", "PIP_ROOT_USER
                                        "PIP_NO_CACHE_DIR=1", "DEBIAN_FRONTEND=noninteractive"};
 
 struct build {
-    struct builtin *builtin;
-    struct options options;
-    struct buffer words, variables; /* of char *, for the options to point into */
+    struct image_work *work;
+    struct buffer variables; /* of char *, for the plan to point into */
     struct task task, trial;
 };
 
-static bool mentions(char *const *words, const char *option)
+/* Turns the options of a sandbox into those of a build. */
+static bool make_plan(struct build *build, struct error *error)
 {
-    for (; *words && strcmp(*words, "--") != 0; words++)
-        if (strncmp(*words, option, strlen(option)) == 0)
-            return true;
-    return false;
-}
-
-/* --from goes the way of --image, so that a policy is a ceiling for it too. */
-static bool parse(struct build *build, struct error *error)
-{
-    const struct builtin *builtin = build->builtin;
-    struct options *options = &build->options;
+    struct options *options = build->work->options;
     struct sandbox_config *plan = &options->plan;
-    if (builtin->from)
-        buffer_append(&build->words, (const char *[]){"--image", builtin->from},
-                      2 * sizeof(char *));
-    buffer_append(&build->words, buffer_data(&builtin->call.rest), builtin->call.rest.size);
-    char **words = (char **)buffer_data(&build->words);
-    if (!options_parse(options, words, error))
-        return false;
     if (options->code_file || options->json || plan->result_file || plan->out)
         return misused(error,
                        "a build takes no --code, --out, --json or --result: it gives an image");
-    /* Without the "--", a word of the command such as --quiet may have been taken for ours. */
+    /* Without the "--", a mistyped NAME or option could become the start of the command. */
     char *const *command = plan->program.command;
-    if (!command || command == words || strcmp(command[-1], "--") != 0)
+    if (!command || strcmp(command[-1], "--") != 0)
         return misused(error, "give -- COMMAND to build with, such as -- pip install polars");
-    if (!options->policy_file && !mentions(words, "--timeout"))
+    if (!options->policy_file && !settings_find(&options->line.flags, "timeout"))
         plan->timeout_ms = DEFAULT_TIMEOUT_MS;
 
     buffer_append(&build->variables, root_variables, sizeof root_variables);
@@ -60,13 +43,13 @@ static bool parse(struct build *build, struct error *error)
     return intent_extend(&plan->intent, "/", error);
 }
 
-static bool run(struct builtin *builtin, struct task *task, const struct sandbox_config *plan,
+static bool run(struct image_work *work, struct task *task, const struct sandbox_config *plan,
                 const char *failure, struct error *error)
 {
-    task_run(task, &builtin->supervisor, plan);
+    task_run(task, &work->supervisor, plan);
     run_explain(task, plan);
-    builtin->status = task_exit_status(task);
-    return builtin->status == 0 || fail(error, "no image was made: %s", failure);
+    work->status = task_exit_status(task);
+    return work->status == 0 || fail(error, "no image was made: %s", failure);
 }
 
 static bool holds(const json_t *list, const json_t *item)
@@ -92,24 +75,24 @@ static json_t *add_preloads(const json_t *inherited, json_t *added)
 
 static bool derive(struct build *build, struct error *error)
 {
-    struct builtin *builtin = build->builtin;
-    const struct sandbox_config *plan = &build->options.plan;
+    struct image_work *work = build->work;
+    const struct sandbox_config *plan = &work->options->plan;
     const struct image *base = &build->task.resources.image;
-    json_auto_t *settings = add_preloads(base->settings, builtin->preload);
+    json_auto_t *settings = add_preloads(base->settings, work->options->image.preload);
     lseek(plan->changes, 0, SEEK_SET);
-    return builtin_convert(builtin, "derive", plan->settings.image, plan->changes,
-                           &(struct image){.fd = base->fd, .settings = settings}, error);
+    return work_convert(work, "derive", plan->settings.image, plan->changes,
+                        &(struct image){.fd = base->fd, .settings = settings}, error);
 }
 
 /* A module that cannot be imported would cost every cell its snapshot. It is tried as a task will
  * find it: in the new image, without root and without a network. */
 static bool try_preloads(struct build *build, struct error *error)
 {
-    struct builtin *builtin = build->builtin;
-    const struct sandbox_config *built = &build->options.plan;
+    struct image_work *work = build->work;
+    const struct sandbox_config *built = &work->options->plan;
     char path[PATH_MAX + sizeof DRAFT_IMAGE];
-    snprintf(path, sizeof path, "%s/" DRAFT_IMAGE, builtin->draft.path);
-    autofree char *modules = must(json_dumps(builtin->preload, 0));
+    snprintf(path, sizeof path, "%s/" DRAFT_IMAGE, work->draft.path);
+    autofree char *modules = must(json_dumps(work->options->image.preload, 0));
     char *const command[] = {
         "python3", "-c", "import json, sys\nfor name in json.loads(sys.argv[1]): __import__(name)",
         modules, NULL};
@@ -124,26 +107,27 @@ static bool try_preloads(struct build *build, struct error *error)
     plan.settings.image = path;
     plan.settings.accel = build->task.resources.settings.accel;
     plan.settings.cold = true;
-    progress_step(&builtin->progress, "importing the modules to preload");
-    return run(builtin, &build->trial, &plan, "a module of --preload cannot be imported", error);
+    progress_step(&work->progress, "importing the modules to preload");
+    return run(work, &build->trial, &plan, "a module of --preload cannot be imported", error);
 }
 
-bool image_build(struct builtin *builtin, struct error *error)
+bool image_build(struct image_work *work, struct error *error)
 {
     static struct build build;
-    struct sandbox_config *plan = &build.options.plan;
-    const char *name = builtin->call.operands[0];
-    build.builtin = builtin;
-    if (!parse(&build, error) || !builtin_check_mkfs(error) || !builtin_begin(builtin, name, error))
+    struct sandbox_config *plan = &work->options->plan;
+    const char *name = work->options->line.operands[0];
+    build.work = work;
+    if (!make_plan(&build, error) || !work_check_mkfs(error) || !work_begin(work, name, error))
         return false;
     autoclose int changes =
-        openat(builtin->draft.folder, "changes", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        openat(work->draft.folder, "changes", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (changes < 0)
         return fail_errno(error, "cannot write to the store of images");
     plan->changes = changes;
-    progress_step(&builtin->progress, "running %s in %s", *plan->program.command,
+    progress_step(&work->progress, "running %s in %s", *plan->program.command,
                   plan->settings.image);
-    return run(builtin, &build.task, plan, "the command did not succeed", error) &&
-           derive(&build, error) && (!builtin->preload || try_preloads(&build, error)) &&
-           builtin_publish(builtin, name, error);
+    return run(work, &build.task, plan, "the command did not succeed", error) &&
+           derive(&build, error) &&
+           (!work->options->image.preload || try_preloads(&build, error)) &&
+           work_publish(work, name, error);
 }

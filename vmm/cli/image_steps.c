@@ -16,9 +16,9 @@
 #define LOOK_MS 200
 #define MAX_SAID MIB
 
-bool builtin_begin(struct builtin *builtin, const char *name, struct error *error)
+bool work_begin(struct image_work *work, const char *name, struct error *error)
 {
-    struct supervisor *supervisor = &builtin->supervisor;
+    struct supervisor *supervisor = &work->supervisor;
     char path[PATH_MAX + STORE_MAX_NAME + 1];
     if (!store_check_name(name, error) || !supervisor_open(supervisor, error))
         return false;
@@ -26,8 +26,7 @@ bool builtin_begin(struct builtin *builtin, const char *name, struct error *erro
     if (access(path, F_OK) == 0)
         return misused(error, "'%s' is a built-in image: choose another name, such as %s:mine",
                        name, name);
-    return store_open(&builtin->store, true, error) &&
-           draft_begin(&builtin->draft, &builtin->store, error);
+    return store_open(&work->store, true, error) && draft_begin(&work->draft, &work->store, error);
 }
 
 static const char *find_mkfs(char path[PATH_MAX])
@@ -36,7 +35,7 @@ static const char *find_mkfs(char path[PATH_MAX])
     return spawn_find("mkfs.erofs", path) || spawn_find("/usr/sbin/mkfs.erofs", path) ? path : NULL;
 }
 
-bool builtin_check_mkfs(struct error *error)
+bool work_check_mkfs(struct error *error)
 {
     return find_mkfs((char[PATH_MAX]){0}) || fail(error, CONVERT_NO_MKFS);
 }
@@ -47,12 +46,13 @@ static void note_end(void *ended, short events)
     *(bool *)ended = true;
 }
 
-static bool check_download(struct builtin *builtin, struct error *error)
+static bool check_download(struct image_work *work, struct error *error)
 {
-    uint64_t size = draft_size(&builtin->draft);
-    progress_count(&builtin->progress, size, 0);
-    return size <= builtin->max_size ||
-           bad_image(error, "it is larger than %s: raise --max-size", SIZE_TEXT(builtin->max_size));
+    uint64_t size = draft_size(&work->draft);
+    progress_count(&work->progress, size, 0);
+    return size <= work->options->image.max_size ||
+           bad_image(error, "it is larger than %s: raise --max-size",
+                     SIZE_TEXT(work->options->image.max_size));
 }
 
 /* A program has written to `said` why it failed; skopeo does so as a line of a log. */
@@ -77,7 +77,7 @@ static bool explain(const char *program, int said, int status, struct error *err
 }
 
 /* Runs a program to its end. Whatever it has started is gone too when this returns. */
-static bool run(struct builtin *builtin, struct spawn *spawn, bool downloads, struct error *error)
+static bool run(struct image_work *work, struct spawn *spawn, bool downloads, struct error *error)
 {
     autoclose int said = io_memory_file("", 0);
     spawn->fds[STDIN_FILENO] = spawn->cgroup = -1;
@@ -91,33 +91,33 @@ static bool run(struct builtin *builtin, struct spawn *spawn, bool downloads, st
     bool ended = false;
     int fd = pidfd_open(child.pid, 0), status = 0;
     bool healthy = fd >= 0 || fail_errno(error, "cannot watch %s", *spawn->argv);
-    watch_open(&watch, &builtin->supervisor.loop, fd, POLLIN, note_end, &ended);
+    watch_open(&watch, &work->supervisor.loop, fd, POLLIN, note_end, &ended);
     while (healthy && !ended)
-        healthy = supervisor_step(&builtin->supervisor, now_ms() + LOOK_MS, error) &&
-                  (!downloads || check_download(builtin, error));
+        healthy = supervisor_step(&work->supervisor, now_ms() + LOOK_MS, error) &&
+                  (!downloads || check_download(work, error));
     watch_close(&watch);
-    progress_end(&builtin->progress);
+    progress_end(&work->progress);
     kill(-child.pid, SIGKILL);
     waitpid(child.pid, &status, 0);
     return healthy && (status == 0 || explain(*spawn->argv, said, status, error));
 }
 
-int builtin_pull(struct builtin *builtin, const char *reference, struct error *error)
+int work_pull(struct image_work *work, const char *reference, struct error *error)
 {
     char skopeo[PATH_MAX], destination[PATH_MAX + 16];
-    snprintf(destination, sizeof destination, "dir:%s/" DOWNLOAD, builtin->draft.path);
+    snprintf(destination, sizeof destination, "dir:%s/" DOWNLOAD, work->draft.path);
     /* Without --insecure, the user's registries.conf decides. */
     char *const words[] = {"skopeo",
                            "--override-os=linux",
                            "--override-arch=amd64",
                            "--tmpdir",
-                           builtin->draft.path,
+                           work->draft.path,
                            "copy",
                            "--quiet",
                            "--remove-signatures",
                            (char *)reference,
                            destination,
-                           builtin->insecure ? "--src-tls-verify=false" : NULL,
+                           work->options->image.insecure ? "--src-tls-verify=false" : NULL,
                            NULL};
     /* Its variables say where the user's logins and proxies are. */
     struct spawn spawn = {skopeo, words, .fd_count = 3, .variables = environ};
@@ -125,36 +125,38 @@ int builtin_pull(struct builtin *builtin, const char *reference, struct error *e
         error_set(error, ERROR_HOST, 0, "install skopeo, or import a 'docker save' archive");
         return -1;
     }
-    if (!builtin_check_mkfs(error))
+    if (!work_check_mkfs(error))
         return -1;
-    progress_step(&builtin->progress, "pulling %s", reference);
-    if (!run(builtin, &spawn, true, error))
+    progress_step(&work->progress, "pulling %s", reference);
+    if (!run(work, &spawn, true, error))
         return -1;
-    int folder = folder_open(builtin->draft.folder, DOWNLOAD, false);
+    int folder = folder_open(work->draft.folder, DOWNLOAD, false);
     if (folder < 0)
         error_set(error, ERROR_HOST, errno, "cannot open what skopeo has pulled");
     return folder;
 }
 
-bool builtin_convert(struct builtin *builtin, const char *action, const char *name, int data,
-                     const struct image *image, struct error *error)
+bool work_convert(struct image_work *work, const char *action, const char *name, int data,
+                  const struct image *image, struct error *error)
 {
     json_auto_t *job = json_pack(
         "{s:s, s:o, s:b, s:I, s:I, s:s*, s:o*, s:s*}", "action", action, "name", json_text(name),
-        "progress", builtin->progress.shown, "max_size", (json_int_t)builtin->max_size, "max_files",
-        (json_int_t)builtin->max_files, "mkfs", find_mkfs((char[PATH_MAX]){0}), "ref",
-        builtin->ref ? json_text(builtin->ref) : NULL, "id", builtin->id);
+        "progress", work->progress.shown, "max_size", (json_int_t)work->options->image.max_size,
+        "max_files", (json_int_t)work->options->image.max_files, "mkfs",
+        find_mkfs((char[PATH_MAX]){0}), "ref",
+        work->options->image.ref ? json_text(work->options->image.ref) : NULL, "id",
+        work->options->image.id);
     autofree char *order = json_dumps(job, 0);
     autofree char *text = image ? settings_text(image->settings) : NULL;
     autoclose int settings = text ? io_memory_file(text, strlen(text)) : -1;
-    struct spawn spawn = {.path = SUPERVISOR_PATH(&builtin->supervisor, PATH_CONVERTER),
+    struct spawn spawn = {.path = SUPERVISOR_PATH(&work->supervisor, PATH_CONVERTER),
                           .argv = (char *[]){"mvbox-image", order, NULL},
-                          .fds = {[CONVERT_FD_FOLDER] = builtin->draft.folder,
+                          .fds = {[CONVERT_FD_FOLDER] = work->draft.folder,
                                   [CONVERT_FD_DATA] = data,
                                   [CONVERT_FD_ROOT] = image ? image->fd : -1,
                                   [CONVERT_FD_SETTINGS] = settings},
                           .fd_count = CONVERT_FD_COUNT};
-    return run(builtin, &spawn, false, error);
+    return run(work, &spawn, false, error);
 }
 
 /* The converter has parsed hostile input, so what it leaves is not taken on trust. */
@@ -169,17 +171,17 @@ static bool identify(const struct draft *draft, const char *name, char id[IMAGE_
     return known;
 }
 
-bool builtin_publish(struct builtin *builtin, const char *name, struct error *error)
+bool work_publish(struct image_work *work, const char *name, struct error *error)
 {
     char id[IMAGE_ID_TEXT];
-    if (!identify(&builtin->draft, name, id, error))
+    if (!identify(&work->draft, name, id, error))
         return false;
-    if (builtin->id && strcmp(builtin->id, id) != 0)
+    if (work->options->image.id && strcmp(work->options->image.id, id) != 0)
         return bad_image(error, "its id is %s, which is not the one that --id asks for", id);
-    if (!supervisor_step(&builtin->supervisor, now_ms(), error) ||
-        !draft_publish(&builtin->draft, &builtin->store, id, name, error))
+    if (!supervisor_step(&work->supervisor, now_ms(), error) ||
+        !draft_publish(&work->draft, &work->store, id, name, error))
         return false;
-    progress_step(&builtin->progress, "done; run it with: mvbox run --image %s", name);
+    progress_step(&work->progress, "done; run it with: mvbox run --image %s", name);
     puts(id);
     return true;
 }

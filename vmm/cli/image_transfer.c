@@ -64,40 +64,40 @@ static bool open_source(const char *source, int *fd, char **reference, struct er
     return true;
 }
 
-bool image_import(struct builtin *builtin, struct error *error)
+bool image_import(struct image_work *work, struct error *error)
 {
-    const char *source = builtin->call.operands[0], *name = builtin->call.operands[1];
+    const char *source = work->options->line.operands[0], *name = work->options->line.operands[1];
     autoclose int fd = -1;
     autofree char *reference = NULL;
     /* A pipe is opened while a signal can still end the wait for its writer. */
-    if (!open_source(source, &fd, &reference, error) || !builtin_begin(builtin, name, error))
+    if (!open_source(source, &fd, &reference, error) || !work_begin(work, name, error))
         return false;
     if (reference)
-        fd = builtin_pull(builtin, reference, error);
+        fd = work_pull(work, reference, error);
     source = strcmp(source, "-") == 0 ? "standard input" : source;
-    return (fd >= 0 && builtin_convert(builtin, "import", source, fd, NULL, error) &&
-            builtin_publish(builtin, name, error)) ||
+    return (fd >= 0 && work_convert(work, "import", source, fd, NULL, error) &&
+            work_publish(work, name, error)) ||
            fail_as(error, error->code, "cannot import '%.100s': %s", source, error->message);
 }
 
-static bool write_bundle(struct builtin *builtin, const struct image *image, int fd,
+static bool write_bundle(struct image_work *work, const struct image *image, int fd,
                          struct error *error)
 {
-    if (!builtin_convert(builtin, "export", builtin->call.operands[0], fd, image, error))
+    if (!work_convert(work, "export", work->options->line.operands[0], fd, image, error))
         return false;
     if (fd == STDOUT_FILENO)
-        progress_step(&builtin->progress, "done; its id is %s", builtin->id);
+        progress_step(&work->progress, "done; its id is %s", work->options->image.id);
     return true;
 }
 
 /* A plain file gets its name only once it is whole. */
-static bool export_to(struct builtin *builtin, const struct image *image, const char *path,
+static bool export_to(struct image_work *work, const struct image *image, const char *path,
                       struct error *error)
 {
     struct stat status;
     if (strcmp(path, "-") == 0)
         return isatty(STDOUT_FILENO) ? misused(error, "standard output is a terminal: name a file")
-                                     : write_bundle(builtin, image, STDOUT_FILENO, error);
+                                     : write_bundle(work, image, STDOUT_FILENO, error);
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return misused(error, "'%s' is not a plain file: name one, or - for standard output", path);
 
@@ -108,27 +108,27 @@ static bool export_to(struct builtin *builtin, const struct image *image, const 
     struct staged file;
     if (folder < 0 || !staged_open(&file, folder, O_WRONLY, 0666))
         return fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s'", path);
-    bool written = write_bundle(builtin, image, file.fd, error) &&
+    bool written = write_bundle(work, image, file.fd, error) &&
                    (staged_commit(&file, name, STAGED_SWAP) ||
                     fail_errno_as(error, ERROR_OUTPUT, "cannot write '%s'", path));
     staged_discard(&file);
     if (written)
-        puts(builtin->id);
+        puts(work->options->image.id);
     return written;
 }
 
-bool image_export(struct builtin *builtin, struct error *error)
+bool image_export(struct image_work *work, struct error *error)
 {
-    struct supervisor *supervisor = &builtin->supervisor;
+    struct supervisor *supervisor = &work->supervisor;
     struct image image = {.fd = -1};
     char id[IMAGE_ID_TEXT];
-    builtin->id = id;
+    work->options->image.id = id;
     bool exported = supervisor_open(supervisor, error) &&
-                    image_open(&image, builtin->call.operands[0],
+                    image_open(&image, work->options->line.operands[0],
                                SUPERVISOR_PATH(supervisor, PATH_IMAGES), error) &&
                     identity_of(&image, id, error) &&
-                    export_to(builtin, &image, builtin->call.operands[1], error);
-    builtin->id = NULL;
+                    export_to(work, &image, work->options->line.operands[1], error);
+    work->options->image.id = NULL;
     image_close(&image);
     return exported;
 }

@@ -5,52 +5,94 @@
 #include "base/text.h"
 #include "cli/commands.h"
 
-static const struct {
-    const char *name;
-    int (*run)(char **arguments);
-    const char *summary;
-} commands[] = {
-    {"run", command_run, "Run a program or a Python cell in a microVM of its own"},
-    {"doctor", command_doctor, "Check this host, and say how to mend what is missing"},
-    {"ps", command_ps, "List the running sandboxes"},
-    {"kill", command_kill, "End running sandboxes"},
-    {"image", command_image, "Import, build, export and remove root images"},
-    {"serve", command_serve, "Offer sandboxes over HTTP, to the SDKs of E2B"},
-    {"mcp", command_mcp, "Offer a sandbox to an MCP client, on standard input and output"},
-    {"broker", command_broker, NULL}, /* which those two start for each sandbox */
-    {"audit", command_audit, "Read, check and prune the records of tasks"},
+static const struct command commands[] = {
+    {"run", "", FOR_RUN | FOR_SANDBOX, .run_unparsed = command_run,
+     .summary = "Run a program or a Python cell in a microVM of its own",
+     .program = "(-- COMMAND [ARG...] | --code FILE)",
+     .note =
+         "The exit status is the program's, or: 121 guest fault, 122 output limit, 123 stopped,\n"
+         "124 timeout, 125 error, 128+N signal N, 130 or 143 cancelled, 137 out of memory."},
+    {"doctor", "", FOR_DOCTOR | FOR_JSON, command_doctor,
+     "Check this host by running a VM, and say how to mend what is missing"},
+    {"ps", "", FOR_TENANT_FILTER | FOR_JSON, command_ps, "List the running sandboxes"},
+    {"kill", "[SANDBOX...]", FOR_TENANT_FILTER, command_kill, "End running sandboxes",
+     "SANDBOX is an id that 'mvbox ps' lists. With --tenant alone, all of that tenant's are "
+     "ended."},
+    {"image", .summary = "Import, build, export and remove root images", image_note,
+     .subcommands = image_commands},
+    {"serve", .summary = "Offer sandboxes over HTTP, to the SDKs of E2B",
+     .run_unparsed = command_serve},
+    {"mcp", "", FOR_MCP | FOR_SANDBOX, command_mcp,
+     "Offer a sandbox to an MCP client, on standard input and output",
+     "The tools run Python and commands, and write, read and list files, in one sandbox that "
+     "lasts\n"
+     "until the client leaves. --out lets the tool save_files copy what changed in /task to that\n"
+     "folder. --timeout and --max-output hold for each cell and each command. --code, --json and\n"
+     "--result cannot be used."},
+    {"audit", .summary = "Read, check and prune the records of tasks", audit_note,
+     .subcommands = audit_commands},
+    {"broker", "", 0, command_broker},
+    {NULL},
 };
 
-static bool is_help(const char *word)
-{
-    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
-}
-
-bool parse_json_flag(char **arguments, const char *usage, bool *json, int *status)
-{
-    *json = false;
-    for (; *arguments && strcmp(*arguments, "--json") == 0; arguments++)
-        *json = true;
-    if (!*arguments)
-        return true;
-    *status = is_help(*arguments) ? EXIT_SUCCESS : EXIT_ERROR;
-    if (is_help(*arguments))
-        printf("Usage: %s\n", usage);
-    else
-        say("unexpected argument '%s'; usage: %s", *arguments, usage);
-    return false;
-}
-
-static void show_help(FILE *stream)
+static void list_commands(FILE *stream)
 {
     fputs("Usage: mvbox COMMAND [ARGUMENT...]\n\n", stream);
-    for (size_t i = 0; i < COUNT(commands); i++)
-        if (commands[i].summary)
-            fprintf(stream, "  %-8s %s\n", commands[i].name, commands[i].summary);
+    for (const struct command *command = commands; command->name; command++)
+        if (command->summary)
+            fprintf(stream, "  %-8s %s\n", command->name, command->summary);
     fputs("\n'mvbox COMMAND --help' says more; 'mvbox --version' gives the version.\n", stream);
 }
 
-/* Or the first files that are opened would be taken for the standard streams. */
+static const char *last_word(const struct command *command)
+{
+    const char *space = strrchr(command->name, ' ');
+    return space ? space + 1 : command->name;
+}
+
+/* `word` may be NULL. */
+static const struct command *find(const struct command *list, const char *word)
+{
+    for (; word && list->name; list++)
+        if (strcmp(word, last_word(list)) == 0)
+            return list;
+    return NULL;
+}
+
+static int ask_for_subcommand(const struct command *command)
+{
+    struct error error;
+    const struct command *each = command->subcommands;
+    error_set(&error, ERROR_USAGE, 0, "after '%s', give %s", command->name, last_word(each));
+    while ((++each)->name)
+        error_set(&error, ERROR_USAGE, 0, "%s%s%s", error.message, each[1].name ? ", " : " or ",
+                  last_word(each));
+    say("%s; 'mvbox %s --help' says more", error.message, command->name);
+    return EXIT_ERROR;
+}
+
+static int dispatch(const struct command *command, char **words, bool wants_help)
+{
+    static struct options options;
+    struct error error;
+    const struct command *next = command->subcommands ? find(command->subcommands, *words) : NULL;
+    if (next)
+        return dispatch(next, words + 1, wants_help);
+    if (command->run_unparsed)
+        return command->run_unparsed(command, wants_help ? (char *[]){"--help", NULL} : words);
+
+    wants_help |= *words && choice_index("--help|-h", *words) >= 0;
+    if (command->subcommands && !wants_help)
+        return ask_for_subcommand(command);
+    bool valid = wants_help || options_parse(&options, command, words, &error);
+    if (command->summary && (wants_help || options.help)) {
+        command_show_help(command);
+        return EXIT_SUCCESS;
+    }
+    return valid ? command->run(&options) : command_fail(&error);
+}
+
+/* Otherwise the first files that mvbox opens would be taken for the standard streams. */
 static void fill_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -62,24 +104,25 @@ int main(int count, char **words)
 {
     fill_closed_streams();
     if (count < 2) {
-        show_help(stderr);
+        list_commands(stderr);
         return EXIT_ERROR;
     }
-    if (count == 3 && strcmp(words[1], "help") == 0) {
-        words[1] = words[2];
-        words[2] = "--help";
-    }
-    for (size_t i = 0; i < COUNT(commands); i++)
-        if (strcmp(words[1], commands[i].name) == 0)
-            return commands[i].run(words + 2);
-
-    if (is_help(words[1]) || strcmp(words[1], "help") == 0) {
-        show_help(stdout);
-    } else if (strcmp(words[1], "--version") == 0) {
+    bool wants_help = count > 2 && strcmp(words[1], "help") == 0;
+    words += wants_help ? 2 : 1;
+    const struct command *command = find(commands, *words);
+    int status = EXIT_SUCCESS;
+    if (command) {
+        status = dispatch(command, words + 1, wants_help);
+    } else if (choice_index("help|--help|-h", *words) >= 0) {
+        list_commands(stdout);
+    } else if (strcmp(*words, "--version") == 0) {
         puts("mvbox " MVBOX_VERSION);
     } else {
-        say("there is no command '%s': 'mvbox --help' lists them", words[1]);
+        say("there is no command '%s': 'mvbox --help' lists them", *words);
         return EXIT_ERROR;
     }
-    return EXIT_SUCCESS;
+    if (status == EXIT_ERROR || (fflush(stdout) == 0 && !ferror(stdout)))
+        return status;
+    say("cannot write to standard output: %s", strerror(errno));
+    return EXIT_ERROR;
 }

@@ -32,53 +32,29 @@ static void print_row(const struct listing *listing)
            (int)image.size, buffer_data(&image), (int)command.size, buffer_data(&command));
 }
 
-/* Takes --tenant NAME out of the arguments. False if it has no value. */
-static bool take_tenant(char **arguments, const char **tenant)
+/* Lists the running sandboxes that pass the filter. The caller frees *listings. */
+static bool list(const struct filter *filter, struct listing **listings, size_t *count,
+                 struct error *error)
 {
-    char **kept = arguments;
-    for (*tenant = NULL; *arguments; arguments++) {
-        if (strncmp(*arguments, "--tenant=", strlen("--tenant=")) == 0)
-            *tenant = *arguments + strlen("--tenant=");
-        else if (strcmp(*arguments, "--tenant") == 0)
-            *tenant = arguments[1] ? *++arguments : "";
-        else
-            *kept++ = *arguments;
-    }
-    *kept = NULL;
-    if (*tenant && !**tenant)
-        say("--tenant needs a name");
-    return !*tenant || **tenant;
-}
-
-/* Those of one tenant, or with NULL all. The caller frees *listings. */
-static bool list(const char *tenant, struct listing **listings, size_t *count)
-{
-    struct error error;
     size_t all;
-    if (!registry_list(listings, &all, &error)) {
-        say("%s", error.message);
+    if (!registry_list(listings, &all, error))
         return false;
-    }
     *count = 0;
     for (size_t i = 0; i < all; i++)
-        if (!tenant || strcmp((*listings)[i].tenant, tenant) == 0)
+        if (filter_allows(filter->tenants, (*listings)[i].tenant))
             (*listings)[(*count)++] = (*listings)[i];
     return true;
 }
 
-int command_ps(char **arguments)
+int command_ps(struct options *options)
 {
-    bool json;
-    int status = EXIT_ERROR;
-    const char *tenant;
     autofree struct listing *listings = NULL;
     size_t count;
-    if (!take_tenant(arguments, &tenant) ||
-        !parse_json_flag(arguments, "mvbox ps [--tenant NAME] [--json]", &json, &status) ||
-        !list(tenant, &listings, &count))
-        return status;
+    struct error error;
+    if (!list(&options->filter, &listings, &count, &error))
+        return command_fail(&error);
 
-    if (json) {
+    if (options->json) {
         json_t *all = json_array();
         for (size_t i = 0; i < count; i++)
             json_push(all, describe(&listings[i]));
@@ -100,13 +76,16 @@ static bool end(const char *id)
     return false;
 }
 
-/* Those of `ids` that are the tenant's; with none, all that are. */
-static bool end_tenants(const char *tenant, char **ids)
+/* Ends those of `ids` that pass the filter; with no ids, all sandboxes that do. */
+static bool end_selected(const struct filter *filter, char **ids)
 {
     autofree struct listing *listings = NULL;
     size_t count;
-    if (!list(tenant, &listings, &count))
+    struct error error;
+    if (!list(filter, &listings, &count, &error)) {
+        say("%s", error.message);
         return false;
+    }
     bool ended = true;
     for (size_t i = 0; !*ids && i < count; i++)
         ended &= end(listings[i].id);
@@ -115,28 +94,21 @@ static bool end_tenants(const char *tenant, char **ids)
         while (i < count && strcmp(listings[i].id, *ids) != 0)
             i++;
         if (i == count)
-            say("the tenant '%s' has no sandbox '%s': 'mvbox ps' lists those that run", tenant,
-                *ids);
+            say("the tenant has no sandbox '%s': 'mvbox ps' lists those that run", *ids);
         ended &= i < count && end(*ids);
     }
     return ended;
 }
 
-int command_kill(char **arguments)
+int command_kill(struct options *options)
 {
-    static const char usage[] = "mvbox kill ID... | --tenant NAME [ID...]";
-    bool unused;
-    int status = EXIT_ERROR;
-    const char *tenant;
-    if (!take_tenant(arguments, &tenant))
-        return status;
-    if (*arguments ? **arguments == '-' : !tenant) {
-        if (parse_json_flag(arguments, usage, &unused, &status))
-            say("name a sandbox, as 'mvbox ps' lists it; usage: %s", usage);
-        return status;
-    }
-    bool ended = !tenant || end_tenants(tenant, arguments);
-    for (; !tenant && *arguments; arguments++)
-        ended &= end(*arguments);
+    char **ids = options->line.operands;
+    if (options->filter.tenants)
+        return end_selected(&options->filter, ids) ? EXIT_SUCCESS : EXIT_ERROR;
+    bool ended = *ids;
+    if (!*ids)
+        say("name a sandbox, as 'mvbox ps' lists it, or give --tenant NAME");
+    for (; *ids; ids++)
+        ended &= end(*ids);
     return ended ? EXIT_SUCCESS : EXIT_ERROR;
 }

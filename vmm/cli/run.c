@@ -130,7 +130,7 @@ static void report(struct task *task, const struct options *options)
         run_explain(task, &options->plan);
 }
 
-int command_run(char **arguments)
+int command_run(const struct command *command, char **words)
 {
     static struct options options;
     static struct supervisor supervisor;
@@ -138,9 +138,9 @@ int command_run(char **arguments)
     static struct buffer code;
     struct error error;
 
-    bool valid = options_parse(&options, arguments, &error);
+    bool valid = options_parse(&options, command, words, &error);
     if (options.help) {
-        options_show_help();
+        command_show_help(command);
         return EXIT_SUCCESS;
     }
     struct sandbox_config *plan = &options.plan;

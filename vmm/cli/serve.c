@@ -1,21 +1,22 @@
-/* mvbox serve is a program of its own, since it loads libraries that would slow every other start.
- */
-#include "base/text.h"
+/* mvbox serve is a program of its own, because its libraries would slow every other start. */
 #include "cli/commands.h"
 #include "vm/supervisor.h"
 
-int command_serve(char **arguments)
+int command_serve(const struct command *command, char **words)
 {
     struct supervisor supervisor;
     struct error error;
-    if (supervisor_open(&supervisor, &error)) {
-        supervisor_close(&supervisor);
-        char *path = (char *)SUPERVISOR_PATH(&supervisor, "libexec/mvbox/mvbox-serve");
-        arguments[-1] = path; /* in place of the word "serve" */
-        execv(path, arguments - 1);
-        error_set(&error, ERROR_HOST, errno, "mvbox is not whole; run 'make': cannot start %s",
-                  path);
-    }
-    say("%s", error.message);
-    return EXIT_ERROR;
+    (void)command;
+    if (!supervisor_open(&supervisor, &error))
+        return command_fail(&error);
+    supervisor_close(&supervisor);
+    const char *path = SUPERVISOR_PATH(&supervisor, "libexec/mvbox/mvbox-serve");
+    autobuffer struct buffer argv = {0};
+    buffer_append(&argv, &path, sizeof path);
+    do
+        buffer_append(&argv, words, sizeof *words);
+    while (*words++);
+    execv(path, (char **)buffer_data(&argv));
+    error_set(&error, ERROR_HOST, errno, "mvbox is not whole; run 'make': cannot start %s", path);
+    return command_fail(&error);
 }

@@ -1,4 +1,4 @@
-/* Holding flags to a policy. */
+/* Applies a policy, and refuses the flags that would widen it. */
 #include <string.h>
 
 #include "config/options.h"
@@ -6,16 +6,12 @@
 #include "proto/hosts/rule.h"
 #include "proto/hosts/special.h"
 
-#define EACH_SETTING(setting, policy)                                                              \
-    for (const struct setting *(setting) = (const void *)buffer_data(&(policy)->settings);         \
-         (const char *)(setting) < buffer_data(&(policy)->settings) + (policy)->settings.size;     \
-         (setting)++)
-
+/* Two spellings of a path are the same value if they lead to the same file. */
 static bool is_same(const struct option *option, const char *one, const char *other)
 {
     if (!one || !other || strcmp(one, other) == 0)
         return true;
-    const char *paths[] = {policy_find_path(option, one), policy_find_path(option, other)};
+    const char *paths[] = {option_find_path(option, one), option_find_path(option, other)};
     if (!paths[0] || !paths[1] || paths[0] - one != paths[1] - other ||
         strncmp(one, other, (size_t)(paths[0] - one)) != 0)
         return false;
@@ -27,21 +23,19 @@ static bool is_same(const struct option *option, const char *one, const char *ot
     return first && second && strcmp(first, second) == 0;
 }
 
+/* The setting has been applied once already, so its value is valid. */
 static uint64_t number_of(const struct setting *setting)
 {
-    struct options scratch = {0};
-    struct error error;
-    uint64_t number;
-    setting->option->parse(&scratch, setting->option, setting->value, &error);
-    memcpy(&number, (char *)&scratch + setting->option->field, sizeof number);
+    struct error unused;
+    uint64_t number = 0;
+    setting->option->parse(&number, setting, &unused);
     return number;
 }
 
-/* A value that is no choice comes first; it is refused when it is parsed. */
-static size_t rank_of(const struct setting *setting)
+static int rank_of(const struct setting *setting)
 {
-    const char *choices = setting->option->choices, *at = strstr(choices, setting->value);
-    return at ? (size_t)(at - choices) : 0;
+    const struct option *option = setting->option;
+    return choice_index(option->ranking ? option->ranking : option->choices, setting->value);
 }
 
 /* A network opens a private address only if it lies within that address's range itself. */
@@ -52,17 +46,18 @@ static bool rule_opens(const struct rule *outer, const struct rule *inner)
            (!special_range(&inner->host, &range) || host_covers(&range.host, &outer->host));
 }
 
+/* Whether the policy's rules, taken together, open every port that an --allow asks for. */
 static bool allows(const struct policy *policy, const struct setting *flag)
 {
     struct rule wanted, granted;
     struct error error;
     if (!rule_parse(flag->value, &wanted, &error))
-        return true; /* it is refused when it is parsed */
+        return false;
     size_t open = 0;
     for (size_t i = 0; i < COUNT(wanted.ports); i++) {
         const struct rule one_port = {wanted.host, {wanted.ports[i], wanted.ports[i]}};
         bool found = false;
-        EACH_SETTING (setting, policy)
+        EACH_SETTING (setting, &policy->settings)
             found |= setting->option == flag->option && !setting->off &&
                      rule_parse(setting->value, &granted, &error) &&
                      rule_opens(&granted, &one_port);
@@ -93,15 +88,15 @@ static bool is_same_name(const char *one, const char *other)
 /* A list of inputs bounds both ways to name one. */
 static bool is_sibling(const struct option *one, const struct option *other)
 {
-    return one != other && one->ceiling == CEILING_SOME && other->ceiling == CEILING_SOME &&
-           strncmp(one->name, "in", 2) == 0 && strncmp(other->name, "in", 2) == 0;
+    return one != other && choice_index("in|in-as", one->name) >= 0 &&
+           choice_index("in|in-as", other->name) >= 0;
 }
 
 static bool check_flag(const struct policy *policy, const struct setting *flag, struct error *error)
 {
     const struct option *option = flag->option;
     size_t line = 0;
-    EACH_SETTING (setting, policy) {
+    EACH_SETTING (setting, &policy->settings) {
         if (is_sibling(setting->option, option) && !line)
             line = setting->line;
         if (setting->option != option ||
@@ -114,50 +109,38 @@ static bool check_flag(const struct policy *policy, const struct setting *flag, 
     }
     if (strcmp(option->name, "allow") == 0 && allows(policy, flag))
         return true;
-    /* What follows a name may be a secret. */
+    /* What follows a name may be a secret, so it is not quoted. */
     int shown = flag->value ? (int)strcspn(flag->value, "=") : 0;
     if (line)
-        return policy_fail(policy, line, error,
-                           "--%s%s%.*s would go beyond this, and flags can only narrow a policy",
-                           option->name, shown ? " " : "", shown, flag->value ? flag->value : "");
-    return (option->ceiling != CEILING_GRANT && option->ceiling != CEILING_ALL) ||
-           fail_as(error, ERROR_USAGE,
+        return misused(error,
+                       "the policy '%s', line %zu: --%s%s%.*s would go beyond this, and flags can "
+                       "only narrow a policy",
+                       policy->file.path, line, option->name, shown ? " " : "", shown,
+                       flag->value ? flag->value : "");
+    return !option->is_grant ||
+           (option->fallback && narrows(flag, &(struct setting){option, option->fallback})) ||
+           misused(error,
                    "the policy '%s' has no '%s', and flags can only narrow a policy: add it there",
-                   policy->path, option->name);
+                   policy->file.path, option->name);
 }
 
-static bool is_replaced(const struct setting *setting, const struct setting *flags, size_t count)
+static bool is_replaced(const struct option *option, const struct buffer *flags)
 {
-    enum ceiling ceiling = setting->option->ceiling;
-    for (size_t i = 0; i < count && ceiling != CEILING_ALL && ceiling != CEILING_PAIRS; i++)
-        if (flags[i].option == setting->option)
-            return true;
-    return false;
+    return option->ceiling != CEILING_ALL && option->ceiling != CEILING_PAIRS &&
+           settings_find(flags, option->name);
 }
 
-/* A value is checked also where a flag takes its place. */
-static bool take(const struct policy *policy, const struct setting *setting, bool replaced,
-                 struct options *options, struct error *error)
+bool policy_apply(const struct policy *policy, const struct buffer *flags, struct options *options,
+                  struct error *error)
 {
-    static struct options unused;
-    const struct option *option = setting->option;
-    return setting->off ||
-           option->parse(replaced ? &unused : options, option, setting->value, error) ||
-           policy_fail(policy, setting->line, error, "%s", error->message);
-}
-
-bool policy_apply(const struct policy *policy, const struct setting *flags, size_t flag_count,
-                  struct options *options, struct error *error)
-{
-    for (const struct setting *flag = flags; flag < flags + flag_count; flag++)
-        if (!flag->option->parse(options, flag->option, flag->value, error))
+    /* A value that a flag replaces is still checked, by applying it to these. */
+    static struct options discarded;
+    EACH_SETTING (setting, &policy->settings)
+        if (!document_apply(&policy->file, setting,
+                            is_replaced(setting->option, flags) ? &discarded : options, error))
             return false;
-    /* After the flags, so that no file of variables overrides the policy's. */
-    EACH_SETTING (setting, policy)
-        if (!take(policy, setting, is_replaced(setting, flags, flag_count), options, error))
-            return false;
-    for (const struct setting *flag = flags; policy->path && flag < flags + flag_count; flag++)
-        if (!check_flag(policy, flag, error))
+    EACH_SETTING (flag, flags)
+        if (flag->option->groups & FOR_POLICY && !check_flag(policy, flag, error))
             return false;
     return true;
 }

@@ -3,61 +3,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "config/policy.h"
 
-#define HELP_COLUMN 29
-
-void options_show_help(void)
-{
-    puts("Usage: mvbox run [OPTIONS] -- COMMAND [ARG...]\n"
-         "       mvbox run [OPTIONS] --code FILE\n\n"
-         "Runs a program, or a Python cell, in a microVM that is destroyed afterwards.\n");
-    for (const struct option *option = option_table; option->name; option++) {
-        int width = printf("  --%s %s", option->name, option->value ? option->value : "");
-        printf("%*s%s", HELP_COLUMN - width, "", option->help);
-        if (option->fallback)
-            printf(" (default: %s)", option->fallback);
-        putchar('\n');
-    }
-    puts("\nThe exit status is the program's, or: 121 guest fault, 122 output limit, 123 stopped,\n"
-         "124 timeout, 125 error, 128+N signal N, 130 or 143 cancelled, 137 out of memory.");
-}
-
-static bool has_flag(const struct buffer *flags, const char *name)
-{
-    const struct setting *list = (const struct setting *)buffer_data(flags);
-    for (size_t i = 0; i < flags->size / sizeof *list; i++)
-        if (strcmp(list[i].option->name, name) == 0)
-            return true;
-    return false;
-}
-
-/* Moves one option, with its value, from *arguments to `flags`. */
-static bool take_flag(struct options *options, char ***arguments, struct buffer *flags,
-                      struct error *error)
-{
-    const char *word = *(*arguments)++;
-    word = strcmp(word, "-h") == 0 ? "--help" : word;
-    size_t size = strcspn(word, "=");
-    const struct option *option =
-        size > 2 && word[1] == '-' ? option_find(word + 2, size - 2) : NULL;
-    struct setting flag = {option, word[size] ? word + size + 1 : NULL};
-    if (!option)
-        return misused(error, "there is no option '%.*s': 'mvbox run --help' lists them", (int)size,
-                       word);
-    if (option->value && !flag.value && (!**arguments || strcmp(**arguments, "--") == 0))
-        return misused(error, "--%s needs a value: %s", option->name, option->value);
-    if (option->value && !flag.value)
-        flag.value = *(*arguments)++;
-    if (strcmp(option->name, "policy") == 0 && options->policy_file)
-        return misused(error, "--policy is given twice: a task has one");
-    if (option->ceiling == CEILING_NO_KEY)
-        return option->parse(options, option, flag.value, error);
-    buffer_append(flags, &flag, sizeof flag);
-    return true;
-}
-
-/* Their variables come first, so that the caller's own override them. */
+/* The decoys' variables come first, so that the caller's own override them. */
 static void add_decoys(struct options *options)
 {
     struct buffer variables = {0};
@@ -67,8 +14,10 @@ static void add_decoys(struct options *options)
     options->plan.decoys = &options->decoys;
 }
 
-static bool complete(struct options *options, const struct buffer *flags, struct error *error)
+/* Settles what depends on several options. */
+static bool complete(struct options *options, struct error *error)
 {
+    const struct buffer *flags = &options->line.flags;
     struct sandbox_config *plan = &options->plan;
     struct settings *settings = &plan->settings;
     if (grants_open_network(&plan->grants) && !intent_expects(&plan->intent, BEHAVIOUR_NETWORK))
@@ -87,7 +36,7 @@ static bool complete(struct options *options, const struct buffer *flags, struct
     if (!settings->disk)
         settings->disk = default_disk(settings->memory);
     /* Less memory than a policy allows also narrows the writable space in it. */
-    if (has_flag(flags, "memory") && !has_flag(flags, "disk"))
+    if (settings_find(flags, "memory") && !settings_find(flags, "disk"))
         settings->disk = MIN(settings->disk, settings->memory);
     if (settings->disk > settings->memory)
         return misused(error, "--disk is %s, but it is a part of --memory, which is %s: raise that",
@@ -95,80 +44,79 @@ static bool complete(struct options *options, const struct buffer *flags, struct
     return true;
 }
 
-static bool apply(struct options *options, struct buffer *flags, struct error *error)
+/* MVBOX_ACCEL counts as a flag, so that a policy is its ceiling too. */
+static bool add_accel_variable(struct options *options, struct error *error)
 {
-    const char *accel = getenv("MVBOX_ACCEL");
-    if (accel && *accel && !has_flag(flags, "accel"))
-        buffer_append(flags, &(struct setting){option_find("accel", strlen("accel")), accel},
-                      sizeof(struct setting));
-    struct policy *policy = &options->policy;
-    return (!options->policy_file ||
-            policy_load(policy, options->policy_file, &options->plan.grants, error)) &&
-           policy_apply(policy, (const struct setting *)buffer_data(flags),
-                        flags->size / sizeof(struct setting), options, error) &&
-           complete(options, flags, error);
+    const struct setting accel = {option_find(FOR_SANDBOX, "accel"), getenv("MVBOX_ACCEL")};
+    if (!accel.value || !*accel.value || settings_find(&options->line.flags, "accel"))
+        return true;
+    settings_add(&options->line.flags, accel);
+    return setting_apply(&accel, options, error) ||
+           misused(error, "MVBOX_ACCEL: %s", error->message);
 }
 
-static void set_defaults(struct options *options, struct error *error)
+static bool configure_sandbox(struct options *options, struct error *error)
 {
-    *options = (struct options){0};
-    for (const struct option *option = option_table; option->name; option++)
-        if (option->fallback)
-            option->parse(options, option, option->fallback, error);
+    const struct buffer *flags = &options->line.flags;
+    const struct setting *file = settings_find(flags, "policy");
+    struct policy *policy = &options->policy;
+    if (file && (!setting_apply(file, options, error) ||
+                 !policy_load(policy, file->value, &options->plan.grants, error)))
+        return false;
+    /* The policy comes after the flags, so that no --env-file overrides its variables. */
+    return settings_apply(flags, options, error) && add_accel_variable(options, error) &&
+           (!file || policy_apply(policy, flags, options, error)) && complete(options, error);
+}
+
+static void set_defaults(struct options *options, uint32_t groups)
+{
+    *options = (struct options){.filter = {.since = INT64_MIN, .until = INT64_MAX},
+                                .audit.older_than = INT64_MIN};
+    settings_apply_defaults(groups, options);
+}
+
+bool options_parse(struct options *options, const struct command *command, char **words,
+                   struct error *error)
+{
+    set_defaults(options, command->groups);
+    options->command = command;
+    bool valid = command_parse(command, words, &options->line, error);
+    options->plan.program.command = options->line.program;
+
+    struct error unused;
+    EACH_SETTING (flag, &options->line.flags)
+        if (choice_index("help|json|result", flag->option->name) >= 0)
+            setting_apply(flag, options, &unused);
+    if (!valid || options->help)
+        return valid;
+    return command->groups & FOR_SANDBOX ? configure_sandbox(options, error)
+                                         : settings_apply(&options->line.flags, options, error);
 }
 
 bool options_load(struct options *options, const json_t *settings, struct error *error)
 {
-    set_defaults(options, error);
+    set_defaults(options, FOR_SANDBOX);
     for (size_t i = 0; i < json_array_size(settings); i++) {
-        const char *name = "", *value = NULL;
-        json_unpack(json_array_get(settings, i), "[s]", &name);
-        json_unpack(json_array_get(settings, i), "[ss]", &name, &value);
-        const struct option *option = option_find(name, strlen(name));
-        if (!option || !option->value != !value)
-            return misused(error, "a sandbox has no setting '%s' of that form", name);
-        if (option->ceiling != CEILING_NO_KEY)
-            buffer_append(&options->flags, &(struct setting){option, value},
-                          sizeof(struct setting));
-        else if (!option->parse(options, option, value, error))
-            return false;
+        const json_t *pair = json_array_get(settings, i);
+        const char *name = json_string_value(json_array_get(pair, 0));
+        const char *value = json_string_value(json_array_get(pair, 1));
+        const struct option *option = name ? option_find(FOR_SANDBOX, name) : NULL;
+        if (!option || !option->value != !value ||
+            (option->repetition == REPEAT_REFUSED && settings_find(&options->line.flags, name)))
+            return misused(error, "the sandbox's setting %zu is unknown, malformed or repeated", i);
+        settings_add(&options->line.flags, (struct setting){option, value});
     }
-    return apply(options, &options->flags, error);
-}
-
-bool options_parse(struct options *options, char **arguments, struct error *error)
-{
-    set_defaults(options, error);
-    struct error later;
-    bool valid = true;
-    while (*arguments && strcmp(*arguments, "--") != 0) {
-        if (**arguments == '-')
-            valid &= take_flag(options, &arguments, &options->flags, valid ? error : &later);
-        else if (valid)
-            break;
-        else
-            arguments++; /* perhaps the value of an option that is not known */
-    }
-    arguments += *arguments && strcmp(*arguments, "--") == 0;
-    options->plan.program.command = *arguments ? arguments : NULL;
-
-    /* A failure is reported in the way that was asked for. */
-    const struct setting *flag = (const struct setting *)buffer_data(&options->flags);
-    for (size_t i = 0; i < options->flags.size / sizeof *flag; i++)
-        if (!strcmp(flag[i].option->name, "json") || !strcmp(flag[i].option->name, "result"))
-            flag[i].option->parse(options, flag[i].option, flag[i].value, &later);
-    return valid && (options->help || apply(options, &options->flags, error));
+    return configure_sandbox(options, error);
 }
 
 json_t *options_pack(const struct options *options, struct error *error)
 {
     json_auto_t *settings = must(json_array());
-    const struct setting *flag = (const struct setting *)buffer_data(&options->flags);
-    size_t count = options->flags.size / sizeof *flag;
-    for (size_t i = 0; i < count + !!options->policy_file; i++) {
-        const char *name = i < count ? flag[i].option->name : "policy";
-        const char *value = i < count ? flag[i].value : options->policy_file;
-        if (json_array_append_new(settings, json_pack(value ? "[ss]" : "[s]", name, value)) < 0) {
+    EACH_SETTING (flag, &options->line.flags) {
+        const char *name = flag->option->name;
+        if (flag->option->groups & FOR_SANDBOX &&
+            json_array_append_new(settings,
+                                  json_pack(flag->value ? "[ss]" : "[s]", name, flag->value)) < 0) {
             error_set(error, ERROR_USAGE, 0, "the value of --%s must be UTF-8 text", name);
             return NULL;
         }

@@ -32,15 +32,6 @@ bool record_settings_add_label(struct record_settings *settings, const char *tex
            misused(error, "there are too many labels: give at most %d", MAX_LABELS);
 }
 
-bool record_settings_set_keep(struct record_settings *settings, const char *text,
-                              struct error *error)
-{
-    for (settings->keep_inputs = 0; settings->keep_inputs < KEEP_CHOICES; settings->keep_inputs++)
-        if (strcmp(text, keep_inputs_name(settings->keep_inputs)) == 0)
-            return true;
-    return misused(error, "--keep-inputs is '%s': give never, on-finding or always", text);
-}
-
 const char *keep_inputs_name(enum keep_inputs keep)
 {
     static const char *const names[] = {

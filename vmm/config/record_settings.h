@@ -7,7 +7,6 @@ enum keep_inputs {
     KEEP_NEVER,
     KEEP_ON_FINDING,
     KEEP_ALWAYS,
-    KEEP_CHOICES,
 };
 
 const char *keep_inputs_name(enum keep_inputs keep);
@@ -18,11 +17,9 @@ struct record_settings {
     const char *alert; /* a program, or NULL */
 };
 
-/* For --label and --keep-inputs. */
+/* Takes the value of --label. */
 bool record_settings_add_label(struct record_settings *settings, const char *text,
                                struct error *error);
-bool record_settings_set_keep(struct record_settings *settings, const char *text,
-                              struct error *error);
 
 /* Fails unless the value of that option can be a session or a label. */
 bool record_settings_check_tag(const char *option, const char *text, struct error *error);

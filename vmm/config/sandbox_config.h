@@ -5,12 +5,12 @@
 #include "base/tap.h"
 #include "config/decoys.h"
 #include "config/grants.h"
+#include "config/option.h"
 #include "config/program.h"
 #include "config/record_settings.h"
 #include "config/settings.h"
 #include "proto/tree/pack.h"
 
-#define UNLIMITED UINT64_MAX
 #define DEFAULT_MAX_OUTPUT (64 * MIB)
 
 struct task;

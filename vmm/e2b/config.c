@@ -1,41 +1,24 @@
 #include "e2b/config.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "audit/record.h"
+#include "config/document.h"
 #include "config/settings.h"
-#include "e2b/setting.h"
 
-#define HELP_COLUMN 27
+#define MAX_FILE_SIZE (4 * MIB)
 
-void config_show_help(void)
-{
-    static const char *const values[] = {
-        [FORM_TEXT] = "ADDRESS",  [FORM_PATH] = "FILE", [FORM_COUNT] = "N",
-        [FORM_SIZE] = "SIZE",     [FORM_TIME] = "TIME", [FORM_IMAGES] = "NAME",
-        [FORM_VARIABLES] = "NAME"};
-    puts(
-        "Usage: mvbox serve [OPTIONS]\n"
-        "       mvbox serve key\n\n"
-        "Offers sandboxes to the SDKs of E2B. Give a client E2B_API_KEY, and this server's URL as\n"
-        "both E2B_API_URL and E2B_SANDBOX_URL. Keys come from --config, and one from " KEY_VARIABLE
-        ".\n"
-        "'mvbox serve key' prints a new key, and the hash by which a configuration lists it.\n");
-    for (const struct key_row *row = server_rows; row->name; row++) {
-        if (!row->help)
-            continue;
-        int width = printf("  --%s %s", row->name, values[row->form]);
-        printf("%*s%s", HELP_COLUMN - width, "", row->help);
-        if (row->fallback)
-            printf(" (default: %s)", row->fallback);
-        putchar('\n');
-    }
-    puts(
-        "\nSIGHUP reloads the configuration. SIGTERM drains the server, and a second one ends it.");
-}
+const struct command serve_command = {
+    "serve", "[key]", FOR_SERVE, .summary = "Offer sandboxes over HTTP, to the SDKs of E2B",
+    .note =
+        "Give a client E2B_API_KEY, and this server's URL as both E2B_API_URL and "
+        "E2B_SANDBOX_URL.\n"
+        "Keys come from --config, and one from " KEY_VARIABLE ".\n"
+        "'mvbox serve key' prints a new key, and the hash by which a configuration lists it.\n\n"
+        "SIGHUP reloads the configuration. SIGTERM drains the server, and a second one ends it."};
 
-struct quota *config_add_tenant(struct config *config, const char *name, struct error *error)
+/* Adds a tenant with the default quotas. Fails with NULL. */
+static struct quota *add_tenant(struct config *config, const char *name, struct error *error)
 {
     struct quota **place = &config->quotas;
     while (*place && strcmp(json_string_value((*place)->name), name) != 0)
@@ -53,37 +36,76 @@ struct quota *config_add_tenant(struct config *config, const char *name, struct 
     }
     struct quota *quota = *place = must(calloc(1, sizeof *quota));
     quota->name = must(json_string(name));
-    setting_apply_defaults(tenant_rows, quota);
+    settings_apply_defaults(FOR_TENANT_FILE, quota);
     return quota;
 }
 
-static bool apply_flags(struct config *config, char **flags, struct error *error)
+static bool apply_all(const struct document *file, const struct buffer *settings, void *target,
+                      struct error *error)
 {
-    while (*flags) {
-        const char *word = *flags++;
-        size_t size = strcspn(word, "=");
-        const struct key_row *row = strncmp(word, "--", 2) == 0 && size > 2
-                                        ? setting_find(server_rows, word + 2, size - 2)
-                                        : NULL;
-        if (!row || !row->help)
-            return misused(error, "there is no option '%.*s': 'mvbox serve --help' lists them",
-                           (int)size, word);
-        if (!word[size] && !*flags)
-            return misused(error, "--%s needs a value", row->name);
-        if (!setting_apply(row, config, word[size] ? word + size + 1 : *flags++, "", error))
+    settings_warn_overridden(settings);
+    EACH_SETTING (setting, settings)
+        if (!document_apply(file, setting, target, error))
             return false;
-    }
     return true;
 }
 
-/* It is the operator's own, so only the server's limits hold for it. */
+static bool read_tenant(struct config *config, struct document *file, const yaml_node_pair_t *entry,
+                        struct error *error)
+{
+    const yaml_node_t *name = document_node(file, entry->key);
+    const yaml_node_t *tenant = document_node(file, entry->value);
+    struct quota *quota = add_tenant(config, node_text(name), error);
+    if (!quota)
+        return document_fail(file, node_line(name), error, "%s", error->message);
+    if (!document_check_mapping(file, tenant, "a tenant", error))
+        return false;
+    autobuffer struct buffer settings = {0};
+    EACH (pair, tenant->data.mapping.pairs)
+        if (!document_read_pair(file, pair, FOR_TENANT_FILE, &settings, error))
+            return false;
+    /* An empty list of images allows none, while no list allows the default ones. */
+    if (settings_find(&settings, "images"))
+        quota->images = must(json_object());
+    return apply_all(file, &settings, quota, error);
+}
+
+static bool read_tenants(struct config *config, struct document *file, const yaml_node_t *tenants,
+                         struct error *error)
+{
+    if (node_is_null(tenants))
+        return true;
+    if (!document_check_mapping(file, tenants, "'tenants'", error))
+        return false;
+    EACH (entry, tenants->data.mapping.pairs)
+        if (!read_tenant(config, file, entry, error))
+            return false;
+    return true;
+}
+
+static bool read_file(struct config *config, const char *path, struct error *error)
+{
+    __attribute__((cleanup(document_free))) struct document file = {"configuration", path};
+    autobuffer struct buffer settings = {0};
+    const yaml_node_t *root = document_load(&file, MAX_FILE_SIZE, error);
+    if (!root)
+        return false;
+    EACH (pair, root->data.mapping.pairs)
+        if (strcmp(node_text(document_node(&file, pair->key)), "tenants") == 0
+                ? !read_tenants(config, &file, document_node(&file, pair->value), error)
+                : !document_read_pair(&file, pair, FOR_SERVER_FILE, &settings, error))
+            return false;
+    return apply_all(&file, &settings, config, error);
+}
+
+/* The tenant of KEY_VARIABLE is the operator's own, so only the server's limits hold for it. */
 static bool add_default_tenant(struct config *config, const char *key_hash, struct error *error)
 {
     if (!*key_hash)
         return (!config->policy && !config->images && !config->variables) ||
                misused(error, "--policy, --image and --variable are for " KEY_VARIABLE
                               ", which is not set: a configuration's tenants name their own");
-    struct quota *quota = config_add_tenant(config, DEFAULT_TENANT, error);
+    struct quota *quota = add_tenant(config, DEFAULT_TENANT, error);
     if (!quota)
         return false;
     quota->keys = must(json_pack("[s]", key_hash));
@@ -123,34 +145,36 @@ static bool complete(struct config *config, struct error *error)
            misused(error, "TLS needs both tls-certificate and tls-key");
 }
 
-bool config_load(struct config *config, char **flags, const char *key_hash, struct error *error)
+bool config_load(struct config *config, const struct buffer *flags, const char *key_hash,
+                 struct error *error)
 {
+    const struct setting *file = settings_find(flags, "config");
     *config = (struct config){0};
-    setting_apply_defaults(server_rows, config);
-    if (!apply_flags(config, flags, error))
-        return false;
-    json_auto_t *file = json_incref(config->file);
-    /* The flags name the file, and also override it. */
-    return (!file || (setting_read_file(config, json_string_value(file), error) &&
-                      apply_flags(config, flags, error))) &&
-           add_default_tenant(config, key_hash, error) && complete(config, error);
+    settings_apply_defaults(FOR_SERVE | FOR_SERVER_FILE, config);
+    /* The flags come after the file, and so override it. */
+    return (!file || read_file(config, file->value, error)) &&
+           settings_apply(flags, config, error) && add_default_tenant(config, key_hash, error) &&
+           complete(config, error);
 }
 
-static void free_fields(const struct key_row *rows, void *target)
+static void release(json_t *const *values, size_t count)
 {
-    for (; rows->name; rows++)
-        if (rows->form <= FORM_PATH || rows->form >= FORM_KEYS)
-            json_decref(*(json_t **)((char *)target + rows->field));
+    for (size_t i = 0; i < count; i++)
+        json_decref(values[i]);
 }
 
 void config_free(struct config *config)
 {
     for (struct quota *quota = config->quotas, *next; quota; quota = next) {
+        json_t *values[] = {quota->name, quota->keys, quota->policy, quota->images,
+                            quota->variables};
+        release(values, COUNT(values));
         next = quota->next;
-        free_fields(tenant_rows, quota);
-        json_decref(quota->name);
         free(quota);
     }
-    free_fields(server_rows, config);
+    json_t *values[] = {config->file,        config->listen,       config->certificate,
+                        config->private_key, config->metrics_keys, config->policy,
+                        config->images,      config->variables};
+    release(values, COUNT(values));
     *config = (struct config){0};
 }

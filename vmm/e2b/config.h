@@ -1,40 +1,13 @@
-/* The server's settings: its flags, and the file of --config. docs/serve.md lists them. A typo must
- * never loosen one, so nothing is passed over. */
+/* Puts the server's settings together from its flags, the file of --config and KEY_VARIABLE. */
 #pragma once
 
-#include "base/error.h"
-#include "base/json.h"
+#include "config/command.h"
+#include "config/server_settings.h"
 
-#define NO_LIMIT UINT64_MAX
-#define KEY_VARIABLE "MVBOX_API_KEY"
-#define DEFAULT_TENANT "default"
+extern const struct command serve_command;
 
-/* What one tenant may have. */
-struct quota {
-    struct quota *next;
-    json_t *name;
-    json_t *keys;      /* an array of hashes, as keys_hash() makes them */
-    json_t *policy;    /* a path, or NULL */
-    json_t *images;    /* an object: each template's name, and its image */
-    json_t *variables; /* an object: the names of those that its brokers get; the fleet adds its
-                          secrets */
-    uint64_t max_sandboxes, max_memory, max_lifetime_ms, max_records, max_requests;
-    bool shares_pages;
-    bool has_default_images;
-    uint64_t sandbox_memory; /* of each, as its policy says; the fleet fills it in */
-};
-
-struct config {
-    json_t *file, *listen, *certificate, *private_key; /* strings, or NULL */
-    uint64_t max_sandboxes, max_memory, max_connections, max_request;
-    uint64_t request_timeout_ms, drain_timeout_ms;
-    json_t *metrics_keys;
-    json_t *policy, *images, *variables; /* for the tenant of KEY_VARIABLE */
-    struct quota *quotas;
-};
-
-/* `key_hash` is that of KEY_VARIABLE, or empty. Call config_free() also after a failure. */
-bool config_load(struct config *config, char **flags, const char *key_hash, struct error *error);
+/* `flags` is a list of settings. `key_hash` is that of KEY_VARIABLE, or empty. Call config_free()
+ * also after a failure. */
+bool config_load(struct config *config, const struct buffer *flags, const char *key_hash,
+                 struct error *error);
 void config_free(struct config *config);
-
-void config_show_help(void);

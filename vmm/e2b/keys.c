@@ -29,13 +29,6 @@ void keys_hash(const char *key, char hash[KEY_HASH_TEXT])
     digest_text_of(key, strlen(key), stpcpy(hash, KEY_HASH_PREFIX));
 }
 
-bool keys_is_hash(const char *text)
-{
-    size_t prefix = strlen(KEY_HASH_PREFIX);
-    return strlen(text) == KEY_HASH_TEXT - 1 && strncmp(text, KEY_HASH_PREFIX, prefix) == 0 &&
-           strspn(text + prefix, "0123456789abcdef") == DIGEST_TEXT - 1;
-}
-
 bool keys_include(const json_t *hashes, const char hash[KEY_HASH_TEXT])
 {
     int found = 0;

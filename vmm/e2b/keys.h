@@ -14,7 +14,6 @@
 void keys_print_new(void);
 
 void keys_hash(const char *key, char hash[KEY_HASH_TEXT]);
-bool keys_is_hash(const char *text);
 
 /* Whether an array of hashes, or NULL, has this one. */
 bool keys_include(const json_t *hashes, const char hash[KEY_HASH_TEXT]);

@@ -17,7 +17,7 @@ static bool configure(struct server *server, struct error *error)
 {
     struct config *config = must(malloc(sizeof *config));
     bool valid =
-        config_load(config, server->flags, server->key_hash, error) &&
+        config_load(config, &server->command_line.flags, server->key_hash, error) &&
         (server->config || config->quotas ||
          misused(error,
                  "there is no mode without a key: set " KEY_VARIABLE
@@ -150,25 +150,29 @@ static void serve(struct server *server)
     daemon_close(server);
 }
 
+static int print_key(const struct command_line *line)
+{
+    if (strcmp(*line->operands, "key") != 0 || line->flags.size > 0) {
+        say("give either options, or the word 'key' alone: see 'mvbox serve --help'");
+        return EXIT_ERROR;
+    }
+    keys_print_new();
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_ERROR;
+}
+
 int main(int count, char **words)
 {
     static struct server server = {.fleet.loop = &server.loop, .drain_deadline = NEVER};
     struct error error;
-    for (int i = 1; i < count; i++) {
-        if (strcmp(words[i], "--help") == 0 || strcmp(words[i], "-h") == 0) {
-            config_show_help();
-            return EXIT_SUCCESS;
-        }
+    bool valid = command_parse(&serve_command, words + (count > 0), &server.command_line, &error);
+    if (settings_find(&server.command_line.flags, "help")) {
+        command_show_help(&serve_command);
+        return EXIT_SUCCESS;
     }
-    if (count == 2 && strcmp(words[1], "key") == 0) {
-        keys_print_new();
-        return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_ERROR;
-    }
-    server.flags = words + 1;
-    if (!prepare(&server, &error)) {
-        say("%s", error.message);
-        return EXIT_ERROR;
-    }
+    if (valid && *server.command_line.operands)
+        return print_key(&server.command_line);
+    if (!valid || !prepare(&server, &error))
+        return command_fail(&error);
     serve(&server);
     return EXIT_SUCCESS;
 }

@@ -7,7 +7,7 @@
 
 struct server {
     struct loop loop;
-    char **flags;
+    struct command_line command_line;
     char key_hash[KEY_HASH_TEXT]; /* of KEY_VARIABLE, or empty */
     struct config *config;
     struct fleet fleet;
