@@ -1,7 +1,7 @@
 # make         builds everything into build/
 # make run     installs build packages, builds, and runs the example
-# make test    the same set-up, then all tests
-# make lint, bench, fuzz, install, uninstall, deb, reproducible, clean
+# make test    the same set-up, then tests of every feature
+# make test-all, test-sdks, lint, bench, fuzz, install, uninstall, deb, reproducible, clean
 
 VERSION := 0.1.0
 BUILD := build
@@ -35,8 +35,8 @@ AGENT := $(BUILD)/guest/mvbox-agent
 EMULATED_INIT := $(BUILD)/guest/emulated-init
 SHARE := $(BUILD)/share/mvbox
 QEMU_OPTIONS := $(SHARE)/emulated-host/qemu-options
-PROGRAMS := $(MVBOX) $(MONITOR) $(WORKER) $(GATEWAY) $(CONVERTER) $(SERVER) \
-	$(AGENT) $(EMULATED_INIT) $(QEMU_OPTIONS)
+HOST_PROGRAMS := $(MVBOX) $(MONITOR) $(WORKER) $(GATEWAY) $(CONVERTER) $(SERVER)
+PROGRAMS := $(HOST_PROGRAMS) $(AGENT) $(EMULATED_INIT) $(QEMU_OPTIONS)
 ARCHIVES := $(SHARE)/initramfs.cpio.zst $(SHARE)/emulated-host/initramfs.cpio
 KERNELS := $(SHARE)/vmlinux $(SHARE)/emulated-host/vmlinux
 # The python image is made of Debian packages, by apt.
@@ -97,9 +97,12 @@ $(SERVER): LIBRARIES := -lmicrohttpd -ljansson -lyaml -lidn2 -lhogweed -lnettle
 # Dynamic, so that the host's updates to TLS, HTTP, the resolver and the decompressors reach them.
 $(GATEWAY) $(CONVERTER) $(SERVER): LINKING := -pie $(filter-out -static-pie,$(LINKING))
 
+define link
+$(call step,LINK,$@)
+$(Q)$(CC) $(LINKING) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES)
+endef
 $(PROGRAMS):
-	$(call step,LINK,$@)
-	$(Q)$(CC) $(LINKING) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+	$(link)
 
 $(SHARE)/initramfs.cpio.zst: initramfs/guest.list scripts/build-initramfs $(AGENT) $(wildcard guest/*.py)
 	$(call step,PACK,$@)

@@ -4,7 +4,7 @@ GUEST_NAMES := $(shell sed -n 's/^GUEST(\(.*\))$$/\1/p' tests/guests/cases.c)
 TINY_GUESTS := $(addprefix $(BUILD)/guests/,$(GUEST_NAMES))
 PYTHON := /usr/bin/python3
 
-.PHONY: test test-deps test-programs lint bench bench-serve bench-audit fuzz corpus
+.PHONY: test test-sdks test-all test-deps test-programs lint bench bench-serve bench-audit fuzz corpus
 
 test-deps:
 	$(Q)scripts/install-packages build test
@@ -12,6 +12,18 @@ test-deps:
 test: test-deps
 	$(Q)$(MAKE) all test-programs
 	$(Q)tests/run $(BUILD)
+
+test-sdks:
+	$(Q)tests/check-needs node
+	$(Q)$(MAKE) test-deps
+	$(Q)$(MAKE) all sdks
+	$(Q)tests/run --suite=sdks $(BUILD)
+
+test-all:
+	$(Q)tests/check-needs node micromamba
+	$(Q)$(MAKE) test-deps
+	$(Q)$(MAKE) all test-programs sdks
+	$(Q)tests/run --suite=all $(BUILD)
 
 test-programs: $(TINY_GUESTS) $(BUILD)/guests/probe unit-programs fuzz-programs
 
@@ -54,8 +66,7 @@ $(TINY_GUESTS): $(BUILD)/guests/guest.o $(BUILD)/guests/cases.o
 $(BUILD)/guests/probe: $(call objects,tests/guests/probe.c)
 $(BUILD)/bench/init: $(call objects,tests/bench/init.c)
 $(BUILD)/guests/probe $(BUILD)/bench/init:
-	$(call step,LINK,$@)
-	$(Q)$(CC) $(LINKING) -o $@ $^
+	$(link)
 
 test-programs: $(BUILD)/e2e/recorder
 $(BUILD)/e2e/recorder: $(call objects,tests/e2e/recorder.c) $(call folders,audit base)
@@ -66,4 +77,5 @@ $(BUILD)/bench/baseline.cpio: tests/bench/baseline.list $(BUILD)/bench/init
 	$(Q)scripts/build-initramfs $< $(BUILD) >$@
 
 include tests/serve/serve.mk
--include tests/native.mk
+include tests/native.mk
+include tests/sanitize/sanitize.mk

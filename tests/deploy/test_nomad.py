@@ -9,6 +9,7 @@ import pytest
 from harness import (AS_USER, Mvbox, children, conda_package, host_accel, host_environment,
                      status_of, tool, wait_until)
 
+pytestmark = pytest.mark.extended
 JOBS, AT_ONCE, MHZ = 12, 2, 2000
 PATIENCE = 900
 # The cloud fingerprints would ask metadata addresses, and the rest other services.

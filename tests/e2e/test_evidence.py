@@ -17,6 +17,7 @@ def test_an_ordinary_task_is_clean_and_its_programs_are_listed(mvbox):
     assert mvbox.events(result, "witness.summary")[0]["image_files"] > 0
 
 
+@pytest.mark.sanitized
 def test_a_failed_attempt_is_seen_through_links_dots_and_children(mvbox):
     result = mvbox.shell("""
         ln -s /var/run/secrets here; cat here/one
@@ -140,6 +141,7 @@ def test_a_decoy_in_one_file_withholds_them_all(mvbox):
     assert (result["verdict"], [file["path"] for file in result["files"]]) == ("clean", ["a"])
 
 
+@pytest.mark.sanitized
 def test_a_returned_page_that_calls_out_is_suspicious(mvbox):
     result = mvbox.shell("echo '![](https://a.example/?1)' | tee a.md a.txt", "--out", "out")
     assert [(finding["severity"], finding["detail"]) for finding in result["findings"]] == [

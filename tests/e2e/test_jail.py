@@ -168,6 +168,7 @@ def test_image_is_mapped_read_only_and_the_snapshot_copy_on_write(mvbox):
 
 
 @pytest.mark.root
+@pytest.mark.unsanitized
 def test_private_vm_shares_no_page(mvbox):
     def shared_kib(*flags):
         tasks = [mvbox.idle("--memory", "64M", *flags) for _ in range(2)]
@@ -205,6 +206,7 @@ def test_strict_refuses_emulation(mvbox):
 @pytest.mark.parametrize("program", [
     *sorted(BUILD.glob("bin/*")), *sorted(BUILD.glob("libexec/mvbox/*")),
     BUILD / "guest/mvbox-agent"], ids=lambda path: path.name)
+@pytest.mark.unsanitized
 def test_program_is_built_hardened(program):
     facts = subprocess.check_output(["readelf", "-Whlds", program], text=True)
     assert re.search(r"Type: +DYN", facts) and "GNU_RELRO" in facts and "BIND_NOW" in facts

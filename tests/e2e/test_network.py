@@ -90,6 +90,7 @@ def test_unchanged_clients_reach_the_host_of_a_secret_that_they_never_see(box, h
         assert not file.is_file() or VALUE.encode() not in file.read_bytes()
 
 
+@pytest.mark.unsanitized
 def test_a_secret_is_in_the_memory_of_neither_the_machine_nor_the_worker(box):
     def holds_value(pid):
         with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
@@ -164,6 +165,7 @@ def test_only_a_terminal_is_told_which_rule_would_allow_it(box):
     assert "--allow other.test:80" in shown
 
 
+@pytest.mark.sanitized
 def test_a_policy_narrows_requests_and_pins_names(box, network, http):
     (box.folder / "policy.yaml").write_text("""
         version: 1
@@ -182,6 +184,7 @@ def test_a_policy_narrows_requests_and_pins_names(box, network, http):
     assert set(http.accepted) == {"10.0.0.7"} and network.dns.queries == []
 
 
+@pytest.mark.sanitized
 def test_a_placeholder_or_a_decoy_does_not_reach_another_host(box, http):
     result = box.shell("""
         wget -qO- --header "X-Key: $KEY" http://other.test/

@@ -13,6 +13,7 @@ STREAM_MIB = int(os.environ.get("MVBOX_TEST_STREAM_MIB", 32))
 
 
 @pytest.mark.both
+@pytest.mark.unsanitized
 def test_bytes_pass_in_and_out_exactly_and_in_constant_memory(mvbox):
     task = mvbox.start("--max-output", "unlimited", "--timeout", "1h", "cat")
     block = random.randbytes(MIB - 8)
@@ -54,6 +55,7 @@ def test_a_million_tiny_writes_all_arrive(mvbox):
     assert (done.returncode, done.stdout) == (0, bytes(1000000))
 
 
+@pytest.mark.unsanitized
 def test_slow_reader_loses_nothing_and_does_not_hold_up_the_other_stream(mvbox):
     task = mvbox.start("sh", "-c", "head -c 8m /dev/zero & read line; echo $line >&2; wait")
     time.sleep(2)

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
 from harness import conda_package, output_of
 from makers import (Layout, contents_of, copy_in, entry, imported, libraries_of, settings_of,
                     store_of, tar, tool)
@@ -106,6 +107,7 @@ def import_python(mvbox, version, modules):
     imported(mvbox, root)
 
 
+@pytest.mark.extended
 def test_cell_runs_in_python_3_8_from_a_warm_snapshot(mvbox, tmp_path):
     import_python(mvbox, "3.8", ["_ctypes"])
     settings = {**settings_of(mvbox), "env": ["PYTHONHOME=/usr"], "preload": {"modules": ["csv"]}}
@@ -117,6 +119,7 @@ def test_cell_runs_in_python_3_8_from_a_warm_snapshot(mvbox, tmp_path):
     assert (result["results"], result["interpreter"]) == ([{"text": "((3, 8), True)"}], "warm")
 
 
+@pytest.mark.extended
 def test_cell_in_an_older_python_says_so(mvbox):
     import_python(mvbox, "3.6", [])
     result = mvbox.cell("1", *APP)

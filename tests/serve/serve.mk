@@ -1,6 +1,7 @@
 # The SDKs that the tests of mvbox serve and mvbox mcp drive; included by tests.mk.
 
-test-programs: $(BUILD)/sdk/current/installed $(BUILD)/sdk/earlier/installed
+.PHONY: sdks
+sdks: $(BUILD)/sdk/current/installed $(BUILD)/sdk/earlier/installed
 
 $(BUILD)/sdk/%/installed: tests/serve/sdk/%/package.json
 	$(call step,NPM,$<)

@@ -10,6 +10,7 @@ from e2b_client import CODE_PORT
 from harness import BUILD, TOP
 from operating import tenant
 
+pytestmark = pytest.mark.native
 MIB = 1 << 20
 
 

@@ -75,6 +75,7 @@ def test_a_false_account_of_files_fails_that_request_alone(play):
     sandbox.kill()
 
 
+@pytest.mark.unsanitized
 def test_a_listing_takes_no_more_than_its_size_until_it_is_answered(module_operator, play):
     sandbox = play("""
         errand(b'')

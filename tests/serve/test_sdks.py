@@ -4,6 +4,7 @@ import json
 import pytest
 from operating import MVBOX, Script, key_of
 
+pytestmark = pytest.mark.native
 E2B, MCP = Script("e2b.mjs"), Script("mcp.mjs")
 
 
@@ -15,6 +16,7 @@ def e2b_reports(request, module_operator):
                                    "E2B_SANDBOX_URL": server.url})
 
 
+@pytest.mark.sdk
 @pytest.mark.parametrize("name", E2B.names)
 def test_e2b(e2b_reports, name):
     assert e2b_reports[name].startswith("ok "), e2b_reports[name]
@@ -27,11 +29,13 @@ def mcp_reports(module_operator, mocks):
         "OPEN_PORT": str(mocks[0].server_port), "CLOSED_PORT": str(mocks[1].server_port)})
 
 
+@pytest.mark.sdk
 @pytest.mark.parametrize("name", MCP.names)
 def test_mcp(mcp_reports, name):
     assert mcp_reports[name].startswith("ok "), mcp_reports[name]
 
 
+@pytest.mark.sdk
 def test_only_the_open_mock_was_reached(mcp_reports, mocks):
     assert [mock.visits for mock in mocks] == [1, 0, 0]
 

@@ -113,11 +113,13 @@ def test_a_client_that_does_not_read_holds_up_only_its_own_job(module_operator, 
     ({"allow_internet_access": "no"}, 400), ({"network": {"rules": {"a": []}}}, 501),
     ({"volumeMounts": [{"name": "a", "path": "/b"}]}, 501),
 ], ids=range(17))
+@pytest.mark.sanitized
 def test_a_bad_request_to_create_is_refused(sandbox, body, status):
     body = body if isinstance(body, bytes) else {"templateID": "base", **body}
     assert sandbox.client("POST", "/sandboxes", body).having(status).json["message"]
 
 
+@pytest.mark.sanitized
 def test_bad_requests_within_a_sandbox_are_refused(sandbox):
     def typed(path, body, kind):
         return sandbox.client("POST", path, body, {**sandbox.headers(), "Content-Type": kind})
@@ -331,6 +333,7 @@ def test_a_bare_port_is_on_loopback(operator):
     assert server.url.startswith("http://127.0.0.1:")
 
 
+@pytest.mark.unsanitized
 def test_under_load_no_result_is_crossed_and_nothing_leaks(operator):
     server = operator.serve(tenant("ann", **{"max-sandboxes": 3}))
     before, after = load.apply(server, key_of("ann"), 4, 11)

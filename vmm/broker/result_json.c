@@ -72,8 +72,8 @@ static void describe_stream(json_t *result, const char *key, const char *exact_k
 static json_t *describe_results(const struct results *results)
 {
     json_t *list = json_array();
-    for (const struct cell_result *item = results->items; item < results->items + results->count;
-         item++) {
+    for (size_t i = 0; i < results->count; i++) {
+        const struct cell_result *item = &results->items[i];
         json_t *entry = json_object();
         json_put(entry, "text", text_of(&item->text));
         if (item->html.size > 0)
