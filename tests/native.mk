@@ -1,7 +1,8 @@
 # The unit tests and the fuzz targets; included by tests.mk. Each tests/unit/test_*.c and each
 # tests/fuzz/*.c is a program, and takes what it needs from one archive of sanitised objects.
 
-NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) vmm/config/envfile.c \
+NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
+	vmm/config/envfile.c vmm/config/lookalike.c \
 	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c prefault.c \
 		loader.c jail.c x86/cpuid.c) \
 	$(filter-out %/main.c,$(call sources,vmm/worker)) \

@@ -19,8 +19,8 @@ bool document_fail(const struct document *document, size_t line, struct error *e
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    /* YAML often notices a mistake only on the line after it. */
-    for (size_t at = line; at > 0 && at + 1 >= line; at--) {
+    /* YAML often notices a mistake only a line or two after it. */
+    for (size_t at = line; at > 0 && at + 2 >= line; at--) {
         const char *cause = lookalike_find(buffer_data(&document->text), at);
         if (cause)
             return misused(error, "the %s '%s', line %zu: %.150s; line %zu has %s", document->kind,
@@ -80,6 +80,37 @@ static bool check_rest(const struct document *document, yaml_parser_t *parser, s
     return true;
 }
 
+static uint32_t read_escape(const char *at)
+{
+    return (uint32_t)strtoul((char[]){at[2], at[3], at[4], at[5], '\0'}, NULL, 16);
+}
+
+/* JSON writes a character beyond U+FFFF as two escapes, \uD83D\uDE00, which libyaml refuses. This
+ * rewrites each such pair in a JSON file as YAML's \U0001F600, and keeps the lines as they are. */
+static void join_surrogates(struct buffer *text)
+{
+    char *data = buffer_data(text);
+    json_auto_t *json = strcasestr(data, "\\ud") ? json_loadb(data, text->size - 1, 0, NULL) : NULL;
+    if (!json)
+        return;
+    const size_t escape = strlen("\\uD83D");
+    char *to = data;
+    for (const char *from = data; *from;) {
+        uint32_t high = strncmp(from, "\\u", 2) == 0 ? read_escape(from) : 0;
+        if (high >= 0xd800 && high < 0xdc00) {
+            uint32_t low = read_escape(from + escape);
+            to += sprintf(to, "\\U%08X", 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00));
+            from += 2 * escape;
+            continue;
+        }
+        if (*from == '\\')
+            *to++ = *from++;
+        *to++ = *from++;
+    }
+    *to = '\0';
+    text->size = (size_t)(to - data) + 1;
+}
+
 static bool read_tree(struct document *document, size_t max_size, struct error *error)
 {
     struct buffer *text = &document->text;
@@ -89,6 +120,7 @@ static bool read_tree(struct document *document, size_t max_size, struct error *
                              document->path);
     text_skip_mark(text);
     buffer_append(text, "", 1);
+    join_surrogates(text);
     __attribute__((cleanup(yaml_parser_delete))) yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))
         abort();
@@ -206,8 +238,10 @@ static bool read_pairs(struct document *document, const struct option *option,
         const char *value = node_text(document_node(document, pair->value));
         autofree char *text = NULL;
         if (!value || strchr(node_text(key), '='))
-            return bad_node(document, key, error,
-                            "each name of '%s' needs one value, and has no =", option->name);
+            return bad_node(
+                document, key, error,
+                "each entry of '%s' must be a name without =, and one value without a NUL",
+                option->name);
         if (asprintf(&text, "%s=%s", node_text(key), value) < 0)
             abort();
         add_value(document, option, text, node_line(key), settings);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "config/lookalike.h"
 
 #define MAX_SIZE MIB
 #define BLANKS " \t"
@@ -14,7 +15,7 @@ struct cursor {
     const char *problem;
 };
 
-static bool stumble(struct cursor *cursor, const char *problem)
+static bool reject(struct cursor *cursor, const char *problem)
 {
     cursor->problem = problem;
     return false;
@@ -25,7 +26,7 @@ static void skip_blanks(struct cursor *cursor)
     cursor->at += strspn(cursor->at, BLANKS);
 }
 
-/* Passes the rest of a line, if that is blank or a comment. */
+/* Skips the rest of the line if it is blank or a comment. Returns whether it was. */
 static bool skip_line_end(struct cursor *cursor)
 {
     skip_blanks(cursor);
@@ -43,16 +44,16 @@ static bool read_quoted(struct cursor *cursor, struct buffer *out)
     const char quote = *cursor->at, *at = cursor->at + 1;
     for (; *at != quote; at++) {
         if (!*at)
-            return stumble(cursor, "a quote is never closed");
+            return reject(cursor, "a quote is never closed");
         const char *escape = quote == '"' && at[0] == '\\' && at[1] ? strchr(escapes, at[1]) : NULL;
         buffer_append(out, escape ? &meanings[escape - escapes] : at, 1);
         at += escape != NULL;
     }
     cursor->at = at + 1;
-    return skip_line_end(cursor) || stumble(cursor, "there is text after the closing quote");
+    return skip_line_end(cursor) || reject(cursor, "there is text after the closing quote");
 }
 
-/* Ends at the end of the line, or at a # that follows a blank. */
+/* A value without quotes ends with its line, or at a # that follows a blank. */
 static bool read_bare(struct cursor *cursor, struct buffer *out)
 {
     const char *end = cursor->at;
@@ -77,7 +78,7 @@ static bool read_variable(struct cursor *cursor, struct buffer *variables)
     cursor->at += size;
     skip_blanks(cursor);
     if (size == 0 || *cursor->at != '=')
-        return stumble(cursor, "expected NAME=VALUE, with letters, digits and _ in the name");
+        return reject(cursor, "expected NAME=VALUE, with letters, digits and _ in the name");
     buffer_append(&variable, cursor->at++, 1);
 
     skip_blanks(cursor);
@@ -117,7 +118,9 @@ bool envfile_parse(struct buffer *text, const char *path, struct buffer *variabl
         unsigned line = 1;
         for (const char *at = buffer_data(text); at < cursor.at; at++)
             line += *at == '\n';
-        return fail_as(error, ERROR_INPUT, "'%s', line %u: %s", path, line, cursor.problem);
+        const char *cause = lookalike_find(buffer_data(text), line);
+        return fail_as(error, ERROR_INPUT, "'%s', line %u: %s%s%s", path, line, cursor.problem,
+                       cause ? "; the line has " : "", cause ? cause : "");
     }
     return true;
 }

@@ -34,6 +34,8 @@ const char *lookalike_find(const char *text, size_t line)
         text += strcspn(text, "\r\n");
         text += strncmp(text, "\r\n", 2) == 0 ? 2 : *text != '\0';
     }
+    if (strncmp(text + strspn(text, " \t"), "//", 2) == 0)
+        return "a comment that begins with //: begin it with #";
     for (size_t i = 0; i < COUNT(lookalikes); i++)
         if (memmem(text, strcspn(text, "#\r\n"), lookalikes[i].text, strlen(lookalikes[i].text)))
             return lookalikes[i].advice;
