@@ -21,7 +21,7 @@ static const struct event_pattern {
     {"record.seal", "record", TONE_ROUTINE, "sealed with key {key:short}"},
     {"record.damaged", "record", TONE_GRAVE, "this line is not an event"},
     {"task.start", "start", TONE_PLAIN,
-     "[{command:words}][the cell {cell}][a sandbox that lasts{lasting:flag}][, in the image "
+     "[{command:words}][the cell {cell}][a sandbox that runs jobs{lasting:flag}][, in the image "
      "{policy.image}]"},
     {"task.input", "input", TONE_PLAIN, "{path}[, {size:size}][, a link to {link}]"},
     {"task.output", "output", TONE_PLAIN, "{path}, {size:size}"},
