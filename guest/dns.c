@@ -32,17 +32,31 @@ static size_t read_name(const uint8_t *packet, size_t size, char name[DNS_MAX_NA
     return range_within(at, 1 + NS_QFIXEDSZ, size) ? at + 1 : 0;
 }
 
-static uint32_t assign(struct dns *dns, const char *name, const char **fresh)
+static uint32_t find_or_add(struct dns *dns, const char *name)
 {
     for (uint32_t i = 0; i < MIN(dns->count, DNS_MAX_NAMES); i++)
         if (strcmp(dns->names[i], name) == 0)
-            return DNS_FIRST_ADDRESS + i;
+            return i;
     if (!dns->names)
         dns->names = must(calloc(DNS_MAX_NAMES, sizeof *dns->names));
     uint32_t slot = dns->count++ % DNS_MAX_NAMES;
     free(dns->names[slot]);
-    *fresh = dns->names[slot] = must(strdup(name));
+    dns->names[slot] = must(strdup(name));
+    dns->reported[slot] = false;
+    return slot;
+}
+
+static uint32_t assign(struct dns *dns, const char *name, const char **fresh)
+{
+    uint32_t slot = find_or_add(dns, name);
+    *fresh = dns->reported[slot] ? NULL : dns->names[slot];
+    dns->reported[slot] = true;
     return DNS_FIRST_ADDRESS + slot;
+}
+
+void dns_start_job(struct dns *dns)
+{
+    memset(dns->reported, 0, MIN(dns->count, DNS_MAX_NAMES) * sizeof *dns->reported);
 }
 
 size_t dns_answer(struct dns *dns, uint8_t packet[DNS_MAX_PACKET], size_t size, const char **fresh)

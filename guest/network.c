@@ -233,6 +233,7 @@ static void listener_ready(void *owner, short events)
 
 void network_trap(struct network *network, int fd)
 {
+    dns_start_job(&network->dns);
     struct listener *listener = must(malloc(sizeof *listener));
     listener->network = network;
     watch_open(&listener->watch, network->loop, fd, POLLIN, listener_ready, listener);
@@ -267,6 +268,7 @@ void network_drain(struct network *network)
 {
     while (network->link->out.size < MAX_BACKLOG && answer_query(network))
         continue;
+    dns_start_job(&network->dns);
 }
 
 static void calls_ready(void *owner, short events)

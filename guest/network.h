@@ -26,7 +26,7 @@ void network_trap(struct network *network, int listener);
 
 void network_hear(struct network *network, uint32_t operation, enum outcome outcome);
 
-/* Reports the lookups that a task has left unanswered. */
+/* Call it when a job or a cell ends. Reports the lookups that it has left unanswered. */
 void network_drain(struct network *network);
 
 /* Does what has come due, and returns when to be called again. */
