@@ -1,9 +1,9 @@
 /* Feeds the ClientHello reader. Its verdict must not depend on how the bytes were cut up.
- * Covers: vmm/gateway/hello.c */
+ * Covers: vmm/gateway/client_hello.c */
 #include <string.h>
 
 #include "base/buffer.h"
-#include "gateway/hello.h"
+#include "gateway/client_hello.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define MAX_SAMPLE (8 * KIB) /* so that records of one byte stay within HELLO_MAX_SIZE */
@@ -24,7 +24,7 @@ static void put_vector(struct buffer *out, size_t width, const void *data, size_
 static enum hello_result parse(const void *data, size_t size, struct host *name)
 {
     void *copy = memcpy(must(malloc(MAX(size, 1))), data, size);
-    enum hello_result result = hello_parse(copy, size, name);
+    enum hello_result result = client_hello_parse(copy, size, name);
     free(copy);
     return result;
 }

@@ -5,12 +5,14 @@
 
 #include "base/loop.h"
 #include "base/text.h"
-#include "gateway/carry.h"
+#include "base/utf8.h"
 #include "gateway/http/secret.h"
+#include "gateway/relay.h"
 
 #define STACK_SIZE (512 * KIB)
 
-/* If the request names no host, host->name is what it has instead, made safe to show. */
+/* Returns false if the request holds no valid host. host->name is then the guest's text, escaped so
+ * that it is safe to show. */
 static bool read_host(const struct gateway_request *request, struct host *host)
 {
     size_t size = strnlen(request->host, sizeof request->host);
@@ -18,54 +20,52 @@ static bool read_host(const struct gateway_request *request, struct host *host)
         return true;
     autobuffer struct buffer shown = {0};
     text_escape(&shown, request->host, size);
-    size = MIN(shown.size, sizeof host->name - 1);
-    while (size < shown.size && (buffer_data(&shown)[size] & 0xc0) == 0x80)
-        size--; /* to the start of a character */
+    size = utf8_whole(buffer_data(&shown), MIN(shown.size, sizeof host->name - 1));
     *host = (struct host){0};
     memcpy(host->name, buffer_data(&shown), size);
     return false;
 }
 
-void admit_notice(const struct gateway *gateway, const struct gateway_request *request)
+void admit_report(const struct gateway *gateway, const struct gateway_request *request)
 {
     struct host host;
     bool valid = read_host(request, &host);
     struct gateway_event event = {GATEWAY_EVENT_LOOKUP};
-    const struct allowance *allowance = NULL;
+    const struct allow_rule *allow_rule = NULL;
     if (request->kind == GATEWAY_DATAGRAM)
         event =
             (struct gateway_event){GATEWAY_EVENT_DENIED, REASON_NOT_TCP, (uint16_t)request->port};
     else if (valid)
-        allowance = policy_find_host(&gateway->config, &host);
+        allow_rule = policy_find_host(&gateway->config, &host);
     snprintf(event.host, sizeof event.host, "%s", host.name);
-    snprintf(event.rule, sizeof event.rule, "%s", allowance ? allowance->text : "");
+    snprintf(event.rule, sizeof event.rule, "%s", allow_rule ? allow_rule->text : "");
     gateway_report(&event);
 }
 
-static bool judge(struct connection *connection, const struct gateway_request *request)
+static bool check_target(struct connection *connection, const struct gateway_request *request)
 {
     struct rule *target = &connection->target;
     bool valid_port = request->port > 0 && request->port <= UINT16_MAX;
     target->ports[0] = target->ports[1] = valid_port ? (uint16_t)request->port : 0;
     if (!read_host(request, &target->host) || !valid_port)
         return connection_deny(connection, REASON_BAD_NAME, "that is not a host and a port");
-    connection->verdict = policy_judge(connection->config, target);
-    if (!connection->verdict.allowance)
+    connection->decision = policy_decide(connection->config, target);
+    if (!connection->decision.allow_rule)
         return connection_deny(connection, REASON_NO_RULE, "%s", "");
     return secret_check_host(connection);
 }
 
-/* A bucket that holds one second's worth. */
-static bool spend_credit(struct gateway *gateway)
+/* The rate limit is a token bucket that holds one second's worth of connections. */
+static bool take_token(struct gateway *gateway)
 {
     double rate = (double)gateway->config.max_rate;
     int64_t now = now_us();
-    double earned = gateway->credit_time ? rate * (double)(now - gateway->credit_time) / 1e6 : rate;
-    gateway->credit = MIN(rate, gateway->credit + earned);
-    gateway->credit_time = now;
-    if (gateway->credit < 1)
+    double earned = gateway->refill_time ? rate * (double)(now - gateway->refill_time) / 1e6 : rate;
+    gateway->tokens = MIN(rate, gateway->tokens + earned);
+    gateway->refill_time = now;
+    if (gateway->tokens < 1)
         return false;
-    gateway->credit--;
+    gateway->tokens--;
     return true;
 }
 
@@ -81,14 +81,14 @@ static bool check_limits(struct connection *connection)
     if (gateway->bytes_sent > config->max_bytes_sent)
         return connection_deny(connection, REASON_LIMIT, "the task may send %ju bytes in all",
                                (uintmax_t)config->max_bytes_sent);
-    if (!spend_credit(gateway))
+    if (!take_token(gateway))
         return connection_deny(connection, REASON_LIMIT,
                                "the task may open %ju connections a second",
                                (uintmax_t)config->max_rate);
     return true;
 }
 
-static struct connection *enrol(struct gateway *gateway, uint32_t number, int fd)
+static struct connection *add_connection(struct gateway *gateway, uint32_t number, int fd)
 {
     struct connection *connection = must(calloc(1, sizeof *connection));
     connection->gateway = gateway;
@@ -105,8 +105,9 @@ static struct connection *enrol(struct gateway *gateway, uint32_t number, int fd
     return connection;
 }
 
-/* Its place is free before anyone can learn that it has ended. */
-static void retire(struct connection *connection)
+/* The count drops before the event is sent and the sockets are closed. A guest that sees one
+ * connection end can therefore always open another in its place. */
+static void remove_connection(struct connection *connection)
 {
     struct gateway *gateway = connection->gateway;
     pthread_mutex_lock(&gateway->lock);
@@ -124,10 +125,10 @@ static void retire(struct connection *connection)
     free(connection);
 }
 
-static void *run(void *connection)
+static void *run_connection(void *connection)
 {
-    carry(connection);
-    retire(connection);
+    relay_connection(connection);
+    remove_connection(connection);
     return NULL;
 }
 
@@ -138,21 +139,21 @@ static bool start_thread(struct connection *connection)
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    bool started = pthread_create(&thread, &attributes, run, connection) == 0;
+    bool started = pthread_create(&thread, &attributes, run_connection, connection) == 0;
     pthread_attr_destroy(&attributes);
     return started || connection_deny(connection, REASON_LIMIT, "the gateway is out of threads");
 }
 
 void admit_connection(struct gateway *gateway, const struct gateway_request *request, int fd)
 {
-    struct connection *connection = enrol(gateway, request->connection, fd);
-    if (judge(connection, request) && check_limits(connection)) {
+    struct connection *connection = add_connection(gateway, request->connection, fd);
+    if (check_target(connection, request) && check_limits(connection)) {
         gateway_answer(request->connection, GATEWAY_GRANTED);
         if (start_thread(connection))
             return;
     }
     gateway_answer(request->connection, GATEWAY_DENIED);
-    retire(connection);
+    remove_connection(connection);
 }
 
 void admit_stop(struct gateway *gateway)

@@ -1,15 +1,16 @@
-/* The main thread's work: decides on the worker's requests, before anything is resolved, and
- * starts a thread for each connection that is granted. */
+/* Admission control, on the main thread. It decides on each of the worker's requests before any
+ * name is resolved, and starts a thread for each connection that it grants. */
 #pragma once
 
 #include "gateway/gateway.h"
 
-/* Takes `fd`, the socket of a GATEWAY_CONNECT. It is negative if there was no room for it. */
+/* Decides on a GATEWAY_CONNECT, and takes over `fd`, the socket that came with it. `fd` is negative
+ * if this process had no descriptor free to receive it. */
 void admit_connection(struct gateway *gateway, const struct gateway_request *request, int fd);
 
-/* Reports a GATEWAY_LOOKUP or a GATEWAY_DATAGRAM. */
-void admit_notice(const struct gateway *gateway, const struct gateway_request *request);
+/* Sends the event for a GATEWAY_LOOKUP or a GATEWAY_DATAGRAM. Neither needs an answer. */
+void admit_report(const struct gateway *gateway, const struct gateway_request *request);
 
-/* Reports the connections that are still open. It keeps the lock, so that these events are
- * the last; the process must end next. */
+/* Reports the connections that are still open. It returns with the gateway's lock held, so that no
+ * thread can send a later event. The process must exit next. */
 void admit_stop(struct gateway *gateway);

@@ -6,9 +6,10 @@
 
 #define MAX_CONFIG (16 * MIB)
 #define MAX_VALUE (16 * KIB)
-#define MIN_PLACEHOLDER 8 /* a shorter one would be seen by chance */
+#define MIN_PLACEHOLDER 8 /* a shorter placeholder would turn up in traffic by chance */
 
-/* Every object is unpacked strictly: a key that was passed over might have narrowed a rule. */
+/* An unknown key is an error, because a key that was ignored might have been meant to narrow a
+ * rule. */
 #define unpack(object, ...) (json_unpack_ex(object, NULL, JSON_STRICT, __VA_ARGS__) == 0)
 
 static bool malformed(struct error *error, const char *part)
@@ -30,16 +31,16 @@ static bool is_text_list(const json_t *list)
     return is_list(list);
 }
 
-static bool load_allowance(struct config *config, json_t *entry, struct error *error)
+static bool load_allow_rule(struct config *config, json_t *entry, struct error *error)
 {
-    struct allowance *allowance = &config->allowances[config->allowance_count++];
+    struct allow_rule *allow_rule = &config->allow_rules[config->allow_rule_count++];
     int grants = true;
-    if (!unpack(entry, "{s:s, s?o, s?o, s?b}", "rule", &allowance->text, "methods",
-                &allowance->methods, "paths", &allowance->paths, "grants", &grants) ||
-        !is_text_list(allowance->methods) || !is_text_list(allowance->paths))
+    if (!unpack(entry, "{s:s, s?o, s?o, s?b}", "rule", &allow_rule->text, "methods",
+                &allow_rule->methods, "paths", &allow_rule->paths, "grants", &grants) ||
+        !is_text_list(allow_rule->methods) || !is_text_list(allow_rule->paths))
         return malformed(error, "a rule");
-    allowance->grants = grants;
-    return rule_parse(allowance->text, &allowance->rule, error);
+    allow_rule->grants = grants;
+    return rule_parse(allow_rule->text, &allow_rule->rule, error);
 }
 
 static bool load_pin(struct config *config, json_t *entry, struct error *error)
@@ -50,7 +51,8 @@ static bool load_pin(struct config *config, json_t *entry, struct error *error)
     return rule_parse_pin(json_string_value(entry), &pin->name, &pin->address, error);
 }
 
-/* A server would trim the spaces around a value, and its echo would then not be recognised. */
+/* A server would trim spaces from the ends of a value, and the scrubber would then not recognise
+ * its echo. The scrubber also relies on a value having no control characters. */
 static bool fits_header(const char *value)
 {
     size_t size = strlen(value);
@@ -64,8 +66,8 @@ static bool fits_header(const char *value)
 static bool load_secret(struct config *config, json_t *entry, struct error *error)
 {
     struct secret *secret = &config->secrets[config->secret_count++];
-    struct allowance *allowance = &config->allowances[config->allowance_count++];
-    if (!unpack(entry, "{s:s, s:s, s:s, s:s}", "name", &secret->name, "rule", &allowance->text,
+    struct allow_rule *allow_rule = &config->allow_rules[config->allow_rule_count++];
+    if (!unpack(entry, "{s:s, s:s, s:s, s:s}", "name", &secret->name, "rule", &allow_rule->text,
                 "value", &secret->value, "placeholder", &secret->placeholder) ||
         strlen(secret->placeholder) < MIN_PLACEHOLDER)
         return malformed(error, "a secret");
@@ -74,10 +76,10 @@ static bool load_secret(struct config *config, json_t *entry, struct error *erro
                        "cannot put the secret %s in a header: it must have 1 to %d bytes, no line "
                        "break or other control character, and no space at either end",
                        secret->name, (int)MAX_VALUE);
-    if (!rule_parse_binding(allowance->text, &secret->rule, error))
+    if (!rule_parse_binding(allow_rule->text, &secret->rule, error))
         return false;
-    allowance->rule = secret->rule;
-    allowance->grants = true;
+    allow_rule->rule = secret->rule;
+    allow_rule->grants = true;
     return true;
 }
 
@@ -135,10 +137,10 @@ bool config_load(struct config *config, int fd, struct error *error)
     config->has_proxy = proxy != NULL;
 
     size_t most = json_array_size(allow) + json_array_size(secrets);
-    config->allowances = must(calloc(most + 1, sizeof *config->allowances));
+    config->allow_rules = must(calloc(most + 1, sizeof *config->allow_rules));
     config->pins = must(calloc(json_array_size(resolve) + 1, sizeof *config->pins));
     config->secrets = must(calloc(json_array_size(secrets) + 1, sizeof *config->secrets));
-    return load_list(config, allow, load_allowance, error) &&
+    return load_list(config, allow, load_allow_rule, error) &&
            load_list(config, resolve, load_pin, error) &&
            load_list(config, decoys, load_decoy, error) &&
            load_list(config, secrets, load_secret, error) && load_limits(config, limits, error) &&

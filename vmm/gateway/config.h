@@ -1,5 +1,5 @@
-/* The broker's configuration, parsed. It never changes once it is loaded, and lasts as long
- * as the process, so every thread reads it freely. */
+/* The configuration that the broker sends, parsed. It is never changed or freed once it is loaded,
+ * so every thread reads it without a lock. */
 #pragma once
 
 #include <jansson.h>
@@ -7,13 +7,14 @@
 #include "base/matcher.h"
 #include "proto/hosts/rule.h"
 
-struct allowance {
+struct allow_rule {
     struct rule rule;
     const char *text;
-    const json_t *methods, *paths; /* arrays of strings; NULL stands for any */
-    bool grants;                   /* or else it only narrows what another allows */
+    const json_t *methods, *paths; /* arrays of strings; NULL permits any */
+    bool grants;                   /* if false, the rule only narrows what another one allows */
 };
 
+/* A name whose address is given by --resolve. */
 struct pin {
     struct host name, address;
 };
@@ -24,13 +25,13 @@ struct secret {
 };
 
 struct config {
-    json_t *document;             /* owns the strings */
-    struct allowance *allowances; /* those of the secrets too */
+    json_t *document;               /* owns the strings */
+    struct allow_rule *allow_rules; /* includes one for each secret's host */
     struct pin *pins;
     struct secret *secrets;
-    size_t allowance_count, pin_count, secret_count;
+    size_t allow_rule_count, pin_count, secret_count;
     struct matcher decoys;
-    const char *ca; /* or NULL */
+    const char *ca; /* PEM certificates to trust beside the host's, or NULL */
     bool has_proxy;
     struct rule proxy;
     uint64_t max_connections, max_rate, max_bytes_sent;
@@ -38,5 +39,5 @@ struct config {
     gid_t gid;
 };
 
-/* No error quotes a secret's value. */
+/* Reads the JSON that proto/gateway.h describes. No error message quotes a secret's value. */
 bool config_load(struct config *config, int fd, struct error *error);

@@ -1,8 +1,8 @@
-/* The gateway parses what guests and servers send while it holds secrets, so before it does,
- * it gives up everything but resolving names and connecting to the policy's ports. */
+/* Confines the gateway. It holds secrets while it parses what guests and servers send, so it first
+ * gives up every right except to resolve names and to connect to the policy's ports. */
 #pragma once
 
 #include "gateway/config.h"
 
-/* Needs a process of one thread. Adds to *missing the layers that this host lacks. */
+/* Call it before any thread is started. Adds to *missing the layers that this host cannot apply. */
 bool gateway_confine(const struct config *config, uint32_t *missing, struct error *error);

@@ -13,14 +13,14 @@ static void send_event(const struct connection *connection, enum gateway_event_k
         .bytes_sent = connection->guest.received,
         .bytes_received = connection->guest.sent,
     };
-    const struct allowance *allowance = connection->verdict.allowance;
+    const struct allow_rule *allow_rule = connection->decision.allow_rule;
     snprintf(event.host, sizeof event.host, "%s", connection->target.host.name);
-    snprintf(event.rule, sizeof event.rule, "%s", allowance ? allowance->text : "");
+    snprintf(event.rule, sizeof event.rule, "%s", allow_rule ? allow_rule->text : "");
     snprintf(event.text, sizeof event.text, "%s", text);
     gateway_report(&event);
 }
 
-/* The lock keeps this event from following the last one, which the main thread sends. */
+/* admit_stop() keeps the lock, so this event cannot follow GATEWAY_FINISHED. */
 void connection_report_opened(struct connection *connection)
 {
     pthread_mutex_lock(&connection->gateway->lock);
@@ -67,9 +67,9 @@ bool connection_wait(struct connection *connection, int64_t deadline)
 {
     if (!stream_wait(&connection->guest, &connection->server, deadline))
         return false;
-    uint64_t fresh = connection->guest.received - connection->charged;
+    uint64_t fresh = connection->guest.received - connection->counted;
     uint64_t limit = connection->config->max_bytes_sent;
-    connection->charged += fresh;
+    connection->counted += fresh;
     if (fresh > 0 && atomic_fetch_add(&connection->gateway->bytes_sent, fresh) + fresh > limit)
         return connection_deny(connection, REASON_LIMIT, "the task may send %ju bytes in all",
                                (uintmax_t)limit);

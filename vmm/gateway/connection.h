@@ -1,4 +1,4 @@
-/* One connection of the guest: its state, and the one event that it leads to. */
+/* The state of one of the guest's connections, and the events that report it. */
 #pragma once
 
 #include "gateway/gateway.h"
@@ -9,36 +9,40 @@ struct connection {
     struct gateway *gateway;
     const struct config *config;
     struct connection *next;
-    uint32_t number;
-    struct rule target; /* one host, on one port */
-    struct verdict verdict;
+    uint32_t number;    /* given by the worker */
+    struct rule target; /* the host and port that the guest asked for */
+    struct decision decision;
     struct stream guest, server;
-    uint64_t charged;     /* how much of what the guest sent has been counted against the limit */
-    struct buffer recent; /* the end of what it sent, in which a placeholder may have begun */
-    struct match_state match_state; /* and the same for a decoy */
-    bool reported;
+    uint64_t counted;     /* how many of the guest's bytes have been added to gateway->bytes_sent */
+    struct buffer recent; /* the guest's last bytes, where a placeholder may have begun */
+    struct match_state match_state; /* of the search for decoys in the guest's bytes */
+    bool reported;                  /* its ALLOWED or DENIED event has been sent */
 
     enum gateway_reason reason; /* why it was denied, if it was */
-    char text[400];             /* more on that, or how it failed */
+    char text[400];             /* the details of the denial or the failure */
 };
 
-/* Each of these is false, and the connection must then end. A denial outranks a
- * failure. The text reaches logs and the guest, so nothing in it may come from the server. */
+/* Both return false, and the connection must then end. A denial is reported at once, and replaces
+ * an earlier failure. The text reaches the record and the guest, so it must hold nothing that came
+ * from the server. */
 bool connection_deny(struct connection *connection, enum gateway_reason reason, const char *format,
                      ...) PRINTF(3, 4);
 bool connection_fail(struct connection *connection, const char *format, ...) PRINTF(2, 3);
 
-/* Waits for both streams as stream_wait() does, and denies a guest that has sent too much.
- * Reading from the guest in any other way would go round that limit. */
+/* Waits for both streams as stream_wait() does, and denies the connection if the guest has sent too
+ * much. Every byte that is forwarded from the guest must be read this way, or it would escape that
+ * limit. */
 bool connection_wait(struct connection *connection, int64_t deadline);
 
-/* Denies unless `name`, which the guest gave as its `what`, is the host that was allowed. */
+/* Denies the connection unless `name` is the host that was allowed. `what` says where the guest
+ * gave the name, such as "TLS server name". */
 bool connection_check_name(struct connection *connection, const char *what,
                            const struct host *name);
 
 /* Sends GATEWAY_EVENT_OPENED. */
 void connection_report_opened(struct connection *connection);
 
-/* Sends the event, unless that has been done. The caller holds the gateway's lock. Another
- * thread than the connection's own may do so, with no reason and its own text. */
+/* Sends GATEWAY_EVENT_ALLOWED, or GATEWAY_EVENT_DENIED if there is a reason, unless one of them has
+ * been sent already. The caller holds the gateway's lock. Another thread may call it too, but must
+ * not pass connection->text, which the connection's own thread may be writing. */
 void connection_report(struct connection *connection, enum gateway_reason reason, const char *text);

@@ -11,7 +11,7 @@
 
 #define MAX_ADDRESSES 16
 #define DIAL_TIMEOUT_MS 30000
-#define HEAD_START_MS 250 /* of each address over the next, as in RFC 8305 */
+#define ATTEMPT_DELAY_MS 250 /* between attempts on successive addresses, as in RFC 8305 */
 
 struct addresses {
     struct host hosts[MAX_ADDRESSES];
@@ -39,8 +39,8 @@ static bool resolve(struct connection *connection, const struct host *host, stru
         add(found, host);
         return true;
     }
-    /* The host's search domains would make a name that was not allowed of one that was.
-     * These options are the calling thread's own. */
+    /* The host's search domains are turned off, because they would turn an allowed name into one
+     * that is not allowed. `_res` is thread-local. */
     if (res_init() < 0)
         return connection_fail(connection, "cannot set the resolver up");
     _res.options &= ~(unsigned long)(RES_DNSRCH | RES_DEFNAMES);
@@ -64,7 +64,8 @@ static bool resolve(struct connection *connection, const struct host *host, stru
     return true;
 }
 
-/* The denial does not give the address: the guest has no business knowing the host's network. */
+/* Removes the addresses that the policy does not permit. The denial does not quote them, so that
+ * the guest learns nothing of the host's network. */
 static bool keep_permitted(struct connection *connection, struct addresses *addresses)
 {
     size_t kept = 0;
@@ -90,21 +91,23 @@ static int start_connecting(const struct host *address, uint16_t port)
     autoclose int fd = socket(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return -1;
-    /* The guest's own stack has already gathered small writes, if it wanted to. */
+    /* Nagle's algorithm would only add delay: the guest's TCP stack has already applied it, if the
+     * program wanted that. */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     int status = is_ipv4 ? connect(fd, (struct sockaddr *)&ipv4, sizeof ipv4)
                          : connect(fd, (struct sockaddr *)&ipv6, sizeof ipv6);
     return status == 0 || errno == EINPROGRESS ? take_fd(&fd) : -1;
 }
 
-/* Attempts to connect that overlap, so that an address that never answers costs little. */
+/* Attempts to connect overlap ("Happy Eyeballs"), so that an address that never answers causes
+ * little delay. */
 struct race {
     struct pollfd attempts[MAX_ADDRESSES];
     size_t started, pending;
-    int failure; /* a refusal says more than any other errno, so it is kept */
+    int failure; /* the last errno; but ECONNREFUSED is kept, as the most informative */
 };
 
-static void race_note(struct race *race, int failure)
+static void race_note_failure(struct race *race, int failure)
 {
     if (race->failure != ECONNREFUSED)
         race->failure = failure;
@@ -123,7 +126,7 @@ static int race_wait(struct race *race, int64_t milliseconds)
         getsockopt(attempt->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
         if (!failure)
             return take_fd(&attempt->fd);
-        race_note(race, failure);
+        race_note_failure(race, failure);
         close_fd(&attempt->fd);
         race->pending--;
     }
@@ -141,14 +144,14 @@ static enum gateway_outcome connect_any(struct connection *connection,
             int attempt = start_connecting(&addresses->hosts[race.started], peer->ports[0]);
             race.attempts[race.started++] = (struct pollfd){attempt, POLLOUT, 0};
             if (attempt < 0) {
-                race_note(&race, errno);
+                race_note_failure(&race, errno);
                 continue;
             }
             race.pending++;
         }
         if (race.pending == 0)
             break;
-        fd = race_wait(&race, race.started < addresses->count ? HEAD_START_MS : left);
+        fd = race_wait(&race, race.started < addresses->count ? ATTEMPT_DELAY_MS : left);
     }
     for (size_t i = 0; i < race.started; i++)
         close_fd(&race.attempts[i].fd);
@@ -161,8 +164,9 @@ static enum gateway_outcome connect_any(struct connection *connection,
     return failure == ECONNREFUSED ? GATEWAY_REFUSED : GATEWAY_UNREACHABLE;
 }
 
-/* Returns the status of the proxy's reply, or 0. What follows its head is the server's. */
-static unsigned ask_proxy(struct stream *proxy, const struct host *host, uint16_t port)
+/* Sends CONNECT, and returns the status of the proxy's reply, or 0 if there is none. Any bytes
+ * after the reply's head come from the server, and stay in the queue. */
+static unsigned request_tunnel(struct stream *proxy, const struct host *host, uint16_t port)
 {
     bool bracket = strchr(host->name, ':');
     char authority[GATEWAY_HOST_SIZE + 8], request[2 * sizeof authority + 32];
@@ -174,10 +178,10 @@ static unsigned ask_proxy(struct stream *proxy, const struct host *host, uint16_
     struct http reply;
     http_open(&reply, HTTP_RESPONSE);
     reply.bodiless = true;
-    proxy->wanted = true;
+    proxy->wants_read = true;
     int64_t deadline = now_ms() + DIAL_TIMEOUT_MS;
     enum http_step step = HTTP_STEP_MORE;
-    while (step == HTTP_STEP_MORE && !proxy->ended && stream_wait(proxy, NULL, deadline))
+    while (step == HTTP_STEP_MORE && !proxy->read_closed && stream_wait(proxy, NULL, deadline))
         step = http_read(&reply, &proxy->in);
     http_close(&reply);
     return step == HTTP_STEP_HEAD ? reply.parser.status_code : 0;
@@ -193,7 +197,7 @@ static enum gateway_outcome tunnel(struct connection *connection, const struct h
         connect_any(connection, &addresses, proxy) != GATEWAY_CONNECTED)
         return GATEWAY_UNREACHABLE;
 
-    unsigned status = ask_proxy(&connection->server, host, connection->target.ports[0]);
+    unsigned status = request_tunnel(&connection->server, host, connection->target.ports[0]);
     if (status / 100 == 2)
         return GATEWAY_CONNECTED;
     if (status)

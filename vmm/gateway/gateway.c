@@ -3,8 +3,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-/* Gives up if `fd` fails, or if `quit` is shut down while `fd` is full. */
-static void deliver(int fd, const void *message, size_t size, int quit)
+/* Sends one message, and waits for room if need be. Gives up if `fd` fails, or if the socket `quit`
+ * is shut down during the wait. */
+static void send_message(int fd, const void *message, size_t size, int quit)
 {
     while (send(fd, message, size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
            (errno == EAGAIN || errno == EINTR)) {
@@ -16,11 +17,11 @@ static void deliver(int fd, const void *message, size_t size, int quit)
 
 void gateway_report(const struct gateway_event *event)
 {
-    deliver(GATEWAY_FD_BROKER, event, sizeof *event, -1);
+    send_message(GATEWAY_FD_BROKER, event, sizeof *event, -1);
 }
 
 void gateway_answer(uint32_t connection, enum gateway_outcome outcome)
 {
     struct gateway_answer answer = {connection, outcome};
-    deliver(GATEWAY_FD_WORKER, &answer, sizeof answer, GATEWAY_FD_BROKER);
+    send_message(GATEWAY_FD_WORKER, &answer, sizeof answer, GATEWAY_FD_BROKER);
 }

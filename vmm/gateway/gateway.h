@@ -1,6 +1,6 @@
-/* What all connections share, and the way to the broker and the worker.
+/* The state that all connections share, and the messages to the broker and the worker.
  *
- * The main thread admits connections, and each then has a thread of its own. */
+ * The main thread admits connections, and each then runs on a thread of its own. */
 #pragma once
 
 #include <pthread.h>
@@ -11,19 +11,19 @@
 
 struct gateway {
     struct config config;
-    struct tls tls; /* zeroed unless the policy needs it */
-    _Atomic uint64_t bytes_sent;
+    struct tls tls;              /* zeroed unless some host needs its TLS terminated */
+    _Atomic uint64_t bytes_sent; /* by the guest, over all connections */
 
-    pthread_mutex_t lock; /* of the list, and of the `reported` of its members */
+    pthread_mutex_t lock; /* guards `connections`, and the `reported` of each */
     struct connection *connections;
     _Atomic uint64_t connection_count;
 
-    /* The main thread's: how many connections the rate still allows, and when that was. */
-    double credit;
-    int64_t credit_time;
+    /* The rate limit's token bucket. Only the main thread uses it. */
+    double tokens;
+    int64_t refill_time;
 };
 
-/* Any thread may call these. They wait for a slow reader; the wait for the worker ends when
- * the broker says to end. */
+/* Any thread may call these. Both block while the receiver's socket is full. gateway_answer() gives
+ * up when the broker tells the gateway to end. */
 void gateway_report(const struct gateway_event *event);
 void gateway_answer(uint32_t connection, enum gateway_outcome outcome);

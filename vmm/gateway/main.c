@@ -1,4 +1,4 @@
-/* mvbox-gateway: a sandbox's only way to the network. See protocol.h for how it is started. */
+/* mvbox-gateway: a sandbox's only way to the network. proto/gateway.h says how it is started. */
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -36,19 +36,20 @@ static bool start(struct gateway *gateway, struct error *error)
     return true;
 }
 
-/* The worker's socket must be readable. Sets *more to false once the worker has nothing more to
- * say, ever. */
-static bool take_request(struct gateway *gateway, bool *more, struct error *error)
+/* Handles one request. The worker's socket must be readable. Sets *more to false once the worker
+ * has closed its end. */
+static bool handle_request(struct gateway *gateway, bool *more, struct error *error)
 {
     struct gateway_request request;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    /* Without its padding, the room is for exactly one descriptor. */
+    /* CMSG_LEN leaves out the padding, so that the kernel can pass at most one descriptor. */
     struct msghdr message = {.msg_iov = &(struct iovec){&request, sizeof request},
                              .msg_iovlen = 1,
                              .msg_control = control,
                              .msg_controllen = CMSG_LEN(sizeof(int))};
     ssize_t size = recvmsg(GATEWAY_FD_WORKER, &message, MSG_DONTWAIT | MSG_TRUNC);
-    /* A worker that leaves answers unread is reported as a reset, before its last requests. */
+    /* If the worker exits with answers unread, recvmsg() fails once with ECONNRESET, and only then
+     * returns the worker's last requests. */
     *more = size > 0 || (size < 0 && (errno == EINTR || errno == ECONNRESET));
     if (size <= 0)
         return true;
@@ -63,18 +64,18 @@ static bool take_request(struct gateway *gateway, bool *more, struct error *erro
     if (kind == GATEWAY_CONNECT && (lost || is_socket(fd, SOCK_STREAM)))
         admit_connection(gateway, &request, take_fd(&fd));
     else if ((kind == GATEWAY_LOOKUP || kind == GATEWAY_DATAGRAM) && fd < 0)
-        admit_notice(gateway, &request);
+        admit_report(gateway, &request);
     else
         return fail(error, "the worker sent the gateway a malformed request");
     return true;
 }
 
 /* Handles the requests that are waiting. The bound keeps a busy worker from delaying a flush. */
-static bool take_waiting_requests(struct gateway *gateway, bool *more, struct error *error)
+static bool handle_waiting_requests(struct gateway *gateway, bool *more, struct error *error)
 {
     struct pollfd worker = {GATEWAY_FD_WORKER, POLLIN};
     for (size_t i = 0; i < MAX_WAITING_REQUESTS && *more && poll(&worker, 1, 0) > 0; i++) {
-        if (!take_request(gateway, more, error))
+        if (!handle_request(gateway, more, error))
             return false;
     }
     return true;
@@ -86,7 +87,7 @@ static bool serve(struct gateway *gateway, struct error *error)
     for (bool more = true;;) {
         if (poll(polls, more ? 2 : 1, -1) < 0 && errno != EINTR)
             return fail_errno(error, "cannot wait for the worker");
-        if (more && polls[1].revents && !take_request(gateway, &more, error))
+        if (more && polls[1].revents && !handle_request(gateway, &more, error))
             return false;
         if (!polls[0].revents)
             continue;
@@ -95,7 +96,7 @@ static bool serve(struct gateway *gateway, struct error *error)
         bool ending = recv(GATEWAY_FD_BROKER, &(char){0}, 1, MSG_DONTWAIT) <= 0;
         if (ending)
             shutdown(GATEWAY_FD_WORKER, SHUT_RD);
-        if (!take_waiting_requests(gateway, &more, error))
+        if (!handle_waiting_requests(gateway, &more, error))
             return false;
         if (ending)
             return true;
@@ -119,6 +120,6 @@ int main(void)
     if (!served)
         snprintf(last.text, sizeof last.text, "%s", error.message);
     gateway_report(&last);
-    /* Threads may still be at work, so nothing is torn down beneath them. */
+    /* Other threads may still be running, so no exit handler may free what they use. */
     _exit(served ? 0 : 1);
 }

@@ -8,7 +8,8 @@
 
 #define TLS_RECORD (16 * KIB)
 
-/* Owners stop far short of this, but TLS answers some records unasked. */
+/* Owners stop writing long before the queue is this large. But OpenSSL answers some records by
+ * itself, so a peer that never reads could otherwise make the queue grow without bound. */
 #define MAX_QUEUED (16 * STREAM_CHUNK)
 
 static void note_failure(struct stream *stream, int failure)
@@ -17,19 +18,20 @@ static void note_failure(struct stream *stream, int failure)
         stream->failure = failure;
 }
 
-static void cut(struct stream *stream, int failure)
+static void fail_reading(struct stream *stream, int failure)
 {
-    stream->ended = stream->cut = true;
+    stream->read_closed = stream->truncated = true;
     note_failure(stream, failure);
 }
 
-static void deafen(struct stream *stream)
+static void close_writing(struct stream *stream)
 {
-    stream->deaf = true;
+    stream->write_closed = true;
     buffer_free(&stream->out);
 }
 
-/* OpenSSL works on memory alone, so that all waiting and counting is done in one place. */
+/* Moves the records that OpenSSL has written to the queue. OpenSSL uses only memory BIOs, so that
+ * all waiting and counting of bytes is done in this file. */
 static void collect_records(struct stream *stream)
 {
     BIO *records = SSL_get_wbio(stream->tls);
@@ -37,12 +39,12 @@ static void collect_records(struct stream *stream)
     long size = BIO_get_mem_data(records, &data);
     if (size <= 0)
         return;
-    if (!stream->deaf)
+    if (!stream->write_closed)
         buffer_append(&stream->out, data, (size_t)size);
     (void)BIO_reset(records);
 }
 
-/* Also drives the handshake. */
+/* Feeds records to OpenSSL, and queues their plaintext. This also advances the handshake. */
 static void decrypt(struct stream *stream, const char *records, size_t size)
 {
     if (size > 0 && BIO_write(SSL_get_rbio(stream->tls), records, (int)size) != (int)size)
@@ -55,9 +57,9 @@ static void decrypt(struct stream *stream, const char *records, size_t size)
     int reason = SSL_get_error(stream->tls, got);
     collect_records(stream);
     if (reason == SSL_ERROR_ZERO_RETURN)
-        stream->ended = true;
+        stream->read_closed = true;
     else if (reason != SSL_ERROR_WANT_READ || stream->out.size > MAX_QUEUED)
-        cut(stream, EPROTO);
+        fail_reading(stream, EPROTO);
 }
 
 void stream_start_tls(struct stream *stream, SSL *tls)
@@ -71,7 +73,7 @@ void stream_start_tls(struct stream *stream, SSL *tls)
 
 void stream_write(struct stream *stream, const void *data, size_t size)
 {
-    if (stream->deaf || stream->finishing || size == 0)
+    if (stream->write_closed || stream->finishing || size == 0)
         return;
     if (!stream->tls) {
         buffer_append(&stream->out, data, size);
@@ -79,13 +81,13 @@ void stream_write(struct stream *stream, const void *data, size_t size)
         collect_records(stream);
     } else {
         note_failure(stream, EPROTO);
-        deafen(stream);
+        close_writing(stream);
     }
 }
 
 void stream_take(struct stream *stream, struct buffer *data)
 {
-    if (!stream->tls && !stream->deaf && !stream->finishing) {
+    if (!stream->tls && !stream->write_closed && !stream->finishing) {
         buffer_move(data, &stream->out);
         return;
     }
@@ -101,22 +103,22 @@ static void send_some(struct stream *stream)
                     MSG_DONTWAIT | MSG_NOSIGNAL);
     if (size < 0) {
         if (errno != EAGAIN && errno != EINTR)
-            deafen(stream);
+            close_writing(stream);
         return;
     }
     stream->sent += (size_t)size;
     buffer_consume(&stream->out, (size_t)size);
     if (stream->finishing && stream->out.size == 0) {
         shutdown(stream->fd, SHUT_WR);
-        deafen(stream);
+        close_writing(stream);
     }
 }
 
 void stream_finish(struct stream *stream, bool whole)
 {
-    if (stream->finishing || stream->deaf)
+    if (stream->finishing || stream->write_closed)
         return;
-    if (stream->tls && whole && !stream->cut) {
+    if (stream->tls && whole && !stream->truncated) {
         SSL_shutdown(stream->tls);
         collect_records(stream);
     }
@@ -132,13 +134,13 @@ static void receive_some(struct stream *stream)
         recv(stream->fd, room, stream->tls ? sizeof records : STREAM_CHUNK, MSG_DONTWAIT);
     if (size < 0) {
         if (errno != EAGAIN && errno != EINTR)
-            cut(stream, errno);
+            fail_reading(stream, errno);
         return;
     }
     stream->received += (size_t)size;
     if (size == 0) {
-        stream->ended = true;
-        stream->cut = stream->tls != NULL;
+        stream->read_closed = true;
+        stream->truncated = stream->tls != NULL;
     } else if (stream->tls) {
         decrypt(stream, records, (size_t)size);
     } else {
@@ -146,37 +148,39 @@ static void receive_some(struct stream *stream)
     }
 }
 
-static struct pollfd interest(const struct stream *stream)
+static struct pollfd poll_entry(const struct stream *stream)
 {
     if (!stream)
         return (struct pollfd){.fd = -1};
-    int events = (stream->wanted && !stream->ended ? POLLIN : 0) | (stream->out.size ? POLLOUT : 0);
-    /* Only a hang-up tells a peer that has gone from one that has half-closed and waits. */
-    return (struct pollfd){events || !stream->deaf ? stream->fd : -1, (short)events, 0};
+    int events = (stream->wants_read && !stream->read_closed ? POLLIN : 0) |
+                 (stream->out.size ? POLLOUT : 0);
+    /* The socket is polled even for no events, because only POLLHUP distinguishes a peer that has
+     * gone from one that has half-closed. */
+    return (struct pollfd){events || !stream->write_closed ? stream->fd : -1, (short)events, 0};
 }
 
-static void serve(struct stream *stream, const struct pollfd *ready)
+static void handle_ready(struct stream *stream, const struct pollfd *ready)
 {
     bool gone = ready->revents & (POLLHUP | POLLERR | POLLNVAL);
     if ((ready->events & POLLIN) && (gone || (ready->revents & POLLIN)))
         receive_some(stream);
     if (gone)
-        deafen(stream);
+        close_writing(stream);
     else if (ready->revents & POLLOUT)
         send_some(stream);
 }
 
 bool stream_wait(struct stream *first, struct stream *second, int64_t deadline)
 {
-    struct pollfd polls[] = {interest(first), interest(second)};
+    struct pollfd polls[] = {poll_entry(first), poll_entry(second)};
     int64_t left = deadline == NEVER ? INT_MAX : deadline - now_ms();
     if (left <= 0 || (polls[0].fd < 0 && polls[1].fd < 0))
         return false;
     if (poll(polls, COUNT(polls), (int)MIN(left, INT_MAX)) < 0)
         return errno == EINTR;
-    serve(first, &polls[0]);
+    handle_ready(first, &polls[0]);
     if (second)
-        serve(second, &polls[1]);
+        handle_ready(second, &polls[1]);
     return true;
 }
 
@@ -185,7 +189,7 @@ void stream_close(struct stream *stream)
     SSL_free(stream->tls);
     stream->tls = NULL;
     buffer_free(&stream->in);
-    deafen(stream);
-    stream->ended = true;
+    close_writing(stream);
+    stream->read_closed = true;
     close_fd(&stream->fd);
 }

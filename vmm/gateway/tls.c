@@ -19,10 +19,10 @@ static const char *const root_bundles[] = {
     "/etc/ssl/ca-bundle.pem",             /* SUSE */
 };
 
-/* Strict verifiers, such as Python 3.13, want every one of these. */
+/* Strict verifiers, such as that of Python 3.13, require all of these extensions. */
 struct extension {
     int id;
-    const char *of_authority, *of_leaf;
+    const char *for_ca, *for_leaf;
 };
 static const struct extension extensions[] = {
     {NID_basic_constraints, "critical,CA:TRUE,pathlen:0", "critical,CA:FALSE"},
@@ -32,7 +32,7 @@ static const struct extension extensions[] = {
     {NID_authority_key_identifier, NULL, "keyid:always"},
 };
 
-static bool extend(X509 *certificate, X509 *issuer, int id, const char *value)
+static bool add_extension(X509 *certificate, X509 *issuer, int id, const char *value)
 {
     X509V3_CTX context = {0};
     X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
@@ -43,7 +43,7 @@ static bool extend(X509 *certificate, X509 *issuer, int id, const char *value)
 }
 
 /* The certificate dates from yesterday, in case the guest's clock is behind. */
-static bool describe(X509 *certificate, X509 *issuer, const char *subject, EVP_PKEY *key)
+static bool fill_certificate(X509 *certificate, X509 *issuer, const char *subject, EVP_PKEY *key)
 {
     uint64_t serial;
     if (RAND_bytes((unsigned char *)&serial, sizeof serial) != 1 ||
@@ -58,25 +58,25 @@ static bool describe(X509 *certificate, X509 *issuer, const char *subject, EVP_P
         return false;
     for (size_t i = 0; i < COUNT(extensions); i++) {
         const struct extension *extension = &extensions[i];
-        const char *value = certificate == issuer ? extension->of_authority : extension->of_leaf;
-        if (value && !extend(certificate, issuer, extension->id, value))
+        const char *value = certificate == issuer ? extension->for_ca : extension->for_leaf;
+        if (value && !add_extension(certificate, issuer, extension->id, value))
             return false;
     }
     return true;
 }
 
-static bool make_authority(struct tls *tls, char *pem, size_t capacity)
+static bool make_ca(struct tls *tls, char *pem, size_t capacity)
 {
-    tls->authority_key = EVP_EC_gen("P-256");
+    tls->ca_key = EVP_EC_gen("P-256");
     tls->leaf_key = EVP_EC_gen("P-256");
-    tls->authority = must(X509_new());
+    tls->ca = must(X509_new());
     BIO *text = must(BIO_new(BIO_s_mem()));
     memset(pem, 0, capacity);
-    bool made = tls->authority_key && tls->leaf_key &&
-                describe(tls->authority, tls->authority, "mvbox task CA", tls->authority_key) &&
-                X509_sign(tls->authority, tls->authority_key, EVP_sha256()) &&
-                PEM_write_bio_X509(text, tls->authority) &&
-                BIO_read(text, pem, (int)capacity - 1) > 0 && BIO_eof(text);
+    bool made = tls->ca_key && tls->leaf_key &&
+                fill_certificate(tls->ca, tls->ca, "mvbox task CA", tls->ca_key) &&
+                X509_sign(tls->ca, tls->ca_key, EVP_sha256()) &&
+                PEM_write_bio_X509(text, tls->ca) && BIO_read(text, pem, (int)capacity - 1) > 0 &&
+                BIO_eof(text);
     BIO_free(text);
     return made;
 }
@@ -90,7 +90,7 @@ static int choose_protocol(SSL *session, const unsigned char **chosen, unsigned 
     return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-/* Without resumption, no connection owes anything to an earlier one. */
+/* Resumption is off, so every connection verifies its server afresh. */
 static SSL_CTX *make_context(const SSL_METHOD *method)
 {
     SSL_CTX *context = must(SSL_CTX_new(method));
@@ -103,12 +103,12 @@ static SSL_CTX *make_context(const SSL_METHOD *method)
 }
 
 /* Returns whether there was any certificate to trust. */
-static bool trust(struct tls *tls, const char *pem, size_t size)
+static bool add_roots(struct tls *tls, const char *pem, size_t size)
 {
     BIO *text = must(BIO_new_mem_buf(pem, (int)size));
     bool any = false;
     for (X509 *root; (root = PEM_read_bio_X509_AUX(text, NULL, NULL, "")); X509_free(root))
-        any |= X509_STORE_add_cert(SSL_CTX_get_cert_store(tls->toward_server), root) == 1;
+        any |= X509_STORE_add_cert(SSL_CTX_get_cert_store(tls->server_context), root) == 1;
     BIO_free(text);
     ERR_clear_error();
     return any;
@@ -131,31 +131,32 @@ bool tls_open(struct tls *tls, const char *extra_roots, char *pem, size_t capaci
     *tls = (struct tls){.lock = PTHREAD_MUTEX_INITIALIZER};
     /* The host's openssl.cnf could name modules, which cannot be loaded once confined. */
     if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL) ||
-        !make_authority(tls, pem, capacity))
+        !make_ca(tls, pem, capacity))
         return fail(error, "cannot make the task's CA: OpenSSL error %lx", ERR_get_error());
 
-    tls->toward_guest = make_context(TLS_server_method());
-    SSL_CTX_set_alpn_select_cb(tls->toward_guest, choose_protocol, NULL);
-    tls->toward_server = make_context(TLS_client_method());
-    SSL_CTX_set_verify(tls->toward_server, SSL_VERIFY_PEER, NULL);
-    /* What the operator trusts need not be a root. */
-    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(tls->toward_server), X509_V_FLAG_PARTIAL_CHAIN);
-    if (extra_roots && *extra_roots && !trust(tls, extra_roots, strlen(extra_roots)))
+    tls->guest_context = make_context(TLS_server_method());
+    SSL_CTX_set_alpn_select_cb(tls->guest_context, choose_protocol, NULL);
+    tls->server_context = make_context(TLS_client_method());
+    SSL_CTX_set_verify(tls->server_context, SSL_VERIFY_PEER, NULL);
+    /* A certificate from --ca-file is trusted even if it is an intermediate, and not a root. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(tls->server_context), X509_V_FLAG_PARTIAL_CHAIN);
+    if (extra_roots && *extra_roots && !add_roots(tls, extra_roots, strlen(extra_roots)))
         return fail_as(error, ERROR_INPUT, "cannot use --ca-file: it holds no PEM certificate");
     return read_host_roots(tls, error);
 }
 
 SSL *tls_accept_as(struct tls *tls, const struct host *host)
 {
-    /* A canonical host has no comma, with which it could add to this. */
-    char alias[GATEWAY_HOST_SIZE + 8];
-    snprintf(alias, sizeof alias, "%s:%s", host->kind == HOST_NETWORK ? "IP" : "DNS", host->name);
+    /* A comma would add a second name to this extension, but a canonical host never has one. */
+    char alt_name[GATEWAY_HOST_SIZE + 8];
+    snprintf(alt_name, sizeof alt_name, "%s:%s", host->kind == HOST_NETWORK ? "IP" : "DNS",
+             host->name);
 
     X509 *leaf = must(X509_new());
-    SSL *session = must(SSL_new(tls->toward_guest));
-    bool made = describe(leaf, tls->authority, "mvbox gateway", tls->leaf_key) &&
-                extend(leaf, tls->authority, NID_subject_alt_name, alias) &&
-                X509_sign(leaf, tls->authority_key, EVP_sha256()) &&
+    SSL *session = must(SSL_new(tls->guest_context));
+    bool made = fill_certificate(leaf, tls->ca, "mvbox gateway", tls->leaf_key) &&
+                add_extension(leaf, tls->ca, NID_subject_alt_name, alt_name) &&
+                X509_sign(leaf, tls->ca_key, EVP_sha256()) &&
                 SSL_use_cert_and_key(session, leaf, tls->leaf_key, NULL, 1);
     X509_free(leaf);
     if (!made) {
@@ -166,7 +167,7 @@ SSL *tls_accept_as(struct tls *tls, const struct host *host)
     return session;
 }
 
-static bool expect(SSL *session, const struct host *host)
+static bool expect_host(SSL *session, const struct host *host)
 {
     X509_VERIFY_PARAM *checks = SSL_get0_param(session);
     if (host->kind == HOST_NETWORK)
@@ -180,12 +181,13 @@ SSL *tls_connect_to(struct tls *tls, const struct host *host)
 {
     pthread_mutex_lock(&tls->lock);
     if (tls->host_roots.size > 0)
-        trust(tls, buffer_data(&tls->host_roots), tls->host_roots.size);
+        add_roots(tls, buffer_data(&tls->host_roots), tls->host_roots.size);
     buffer_free(&tls->host_roots);
     pthread_mutex_unlock(&tls->lock);
 
-    SSL *session = must(SSL_new(tls->toward_server));
-    if (!expect(session, host) || SSL_set_alpn_protos(session, protocols, sizeof protocols - 1)) {
+    SSL *session = must(SSL_new(tls->server_context));
+    if (!expect_host(session, host) ||
+        SSL_set_alpn_protos(session, protocols, sizeof protocols - 1)) {
         SSL_free(session);
         return NULL;
     }

@@ -1,5 +1,5 @@
-/* The task's certificate authority, and both ends of a terminated TLS connection.
- * Its keys are made at the start, and never leave this process. */
+/* The task's certificate authority (CA), and the sessions on both sides of a connection whose TLS
+ * is terminated. The keys are made when the gateway starts, and never leave this process. */
 #pragma once
 
 #include <openssl/ssl.h>
@@ -9,20 +9,21 @@
 #include "proto/hosts/rule.h"
 
 struct tls {
-    EVP_PKEY *authority_key, *leaf_key;
-    X509 *authority;
-    SSL_CTX *toward_guest, *toward_server;
-    pthread_mutex_t lock;     /* of `host_roots` */
-    struct buffer host_roots; /* PEM; slow to parse, so that waits for the first connection */
+    EVP_PKEY *ca_key, *leaf_key;
+    X509 *ca;
+    SSL_CTX *guest_context, *server_context;
+    pthread_mutex_t lock;     /* guards `host_roots` */
+    struct buffer host_roots; /* PEM, which is slow to parse: the first connection does that */
 };
 
-/* Reads files, so it comes before confinement. `extra_roots` is PEM, or NULL. Writes the
- * authority's certificate to `pem`, terminated. */
+/* Call it before confinement, because it reads the host's root certificates. `extra_roots` is PEM,
+ * or NULL. Writes the certificate of the task's CA to `pem`, as a string. */
 bool tls_open(struct tls *tls, const char *extra_roots, char *pem, size_t capacity,
               struct error *error);
 
-/* A session that presents itself to the guest as `host`. NULL if OpenSSL fails. */
+/* Returns a session that presents itself to the guest as `host`, or NULL if OpenSSL fails. */
 SSL *tls_accept_as(struct tls *tls, const struct host *host);
 
-/* A session whose handshake fails unless the server proves to be `host`. NULL likewise. */
+/* Returns a session whose handshake fails unless the server proves to be `host`, or NULL if OpenSSL
+ * fails. */
 SSL *tls_connect_to(struct tls *tls, const struct host *host);

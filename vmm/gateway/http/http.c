@@ -75,8 +75,9 @@ static void trim(struct buffer *value)
         buffer_data(value)[--value->size] = 0;
 }
 
-/* The headers that will be written must give the body the length that the parser gives it. */
-static bool is_framed_plainly(const struct http *http)
+/* Checks that the headers, as they will be written, can only give the body the length that this
+ * parser gives it. */
+static bool has_unambiguous_length(const struct http *http)
 {
     const llhttp_t *parser = &http->parser;
     const char *coding = "", *length = "";
@@ -97,7 +98,7 @@ static int on_head_end(llhttp_t *parser)
         trim(&http->headers[i].value);
     http->has_head = true;
     http->chunked = parser->flags & F_CHUNKED;
-    if (parser->http_major != 1 || !is_framed_plainly(http))
+    if (parser->http_major != 1 || !has_unambiguous_length(http))
         return STOP;
 
     /* RFC 9112, section 6.3: these have no body, whatever their headers say. */
@@ -170,12 +171,12 @@ enum http_step http_read(struct http *http, struct buffer *input)
     }
     if (input->size == 0)
         return HTTP_STEP_MORE;
-    /* A body that only the end of the input ends has nothing in it to parse. */
+    /* A body that ends with the connection has no framing, so it bypasses the parser. */
     if (http_ends_with_input(http)) {
         buffer_move(input, &http->body);
         return HTTP_STEP_MORE;
     }
-    /* Nor has the middle of one of known length, of which the parser keeps only a count. */
+    /* So does the middle of a body of known length, of which the parser keeps only a count. */
     if (http->has_head && !http->chunked && input->size < http->parser.content_length) {
         http->parser.content_length -= input->size;
         buffer_move(input, &http->body);

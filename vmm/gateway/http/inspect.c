@@ -4,14 +4,15 @@
 
 #include "gateway/http/secret.h"
 
-/* With these, frameworks act on another method or path than the request line's. */
+/* These headers make some frameworks act on another method or path than the request line's. */
 static const char *const overriding_headers[] = {
     "x-http-method-override", "x-http-method", "x-method-override",
     "x-original-url",         "x-rewrite-url",
 };
 
-/* With these, an echo of a secret would come compressed, or in slices too small to know. */
-static const char *const disguising_headers[] = {
+/* These headers are dropped from requests to a secret's host. They could make an echo of the secret
+ * come back compressed, recoded or in slices, which the scrubber would not recognise. */
+static const char *const recoding_headers[] = {
     "accept-encoding", "accept-charset", "te", "range", "if-range", "request-range",
 };
 
@@ -98,27 +99,27 @@ static bool asks_for_websocket(const struct http *request)
 bool inspect_request(struct connection *connection, struct http *request, struct scrubber *scrubber,
                      struct buffer *head)
 {
-    const struct verdict *verdict = &connection->verdict;
+    const struct decision *decision = &connection->decision;
     const char *path;
     if (!check_target(connection, request, &path) || !check_host(connection, request) ||
         !secret_check_head(connection, request) ||
-        (verdict->narrowed && !check_rules(connection, request, path)) ||
-        ((verdict->narrowed || verdict->bound) && !check_body(connection, request)))
+        (decision->narrowed && !check_rules(connection, request, path)) ||
+        ((decision->narrowed || decision->has_secret) && !check_body(connection, request)))
         return false;
 
-    /* After an upgrade to HTTP/2 there would be requests that nobody checks. */
+    /* Any other upgrade is dropped: after one to HTTP/2, the requests could not be checked. */
     if (!asks_for_websocket(request))
         http_drop(request, "upgrade");
-    else if (verdict->bound)
+    else if (decision->has_secret)
         return connection_deny(connection, REASON_UNINSPECTABLE, "a WebSocket cannot be scrubbed");
 
-    if (verdict->bound) {
-        for (size_t i = 0; i < COUNT(disguising_headers); i++)
-            http_drop(request, disguising_headers[i]);
+    if (decision->has_secret) {
+        for (size_t i = 0; i < COUNT(recoding_headers); i++)
+            http_drop(request, recoding_headers[i]);
         if (!secret_swap(connection, request, scrubber))
             return false;
     }
-    http_write_head(request, verdict->bound ? "Accept-Encoding: identity\r\n" : "", head);
+    http_write_head(request, decision->has_secret ? "Accept-Encoding: identity\r\n" : "", head);
     return true;
 }
 
@@ -128,14 +129,15 @@ const char *inspect_reply(const struct connection *connection, const struct http
     if (reply->parser.status_code == HTTP_STATUS_SWITCHING_PROTOCOLS &&
         !(asks_for_websocket(request) && asks_for_websocket(reply)))
         return "the server switched to a protocol that was not asked for";
-    if (!connection->verdict.bound)
+    if (!connection->decision.has_secret)
         return NULL;
 
     const char *coding = "identity";
     if (reply->has_body && (http_find(reply, "content-encoding", &coding) > 1 ||
                             (*coding && strcasecmp(coding, "identity") != 0)))
         return "the reply is compressed, and cannot be scrubbed";
-    /* A session's cookie is as good as the secret, and would be refused on its way back. */
+    /* A session cookie grants as much as the secret does. The gateway would also refuse it as a
+     * foreign credential when the guest sent it back. */
     http_drop(reply, "set-cookie");
     /* Range is dropped from requests, so a client must not be told that it works. */
     http_drop(reply, "accept-ranges");

@@ -9,7 +9,7 @@
 #define MAX_DECODINGS 3 /* each server in a chain may decode once more */
 
 /* Undoes one layer of percent-encoding in place, and returns the new size. */
-static size_t decode(char *path, size_t size)
+static size_t percent_decode(char *path, size_t size)
 {
     size_t kept = 0;
     for (size_t i = 0; i < size; i++) {
@@ -21,8 +21,9 @@ static size_t decode(char *path, size_t size)
     return kept;
 }
 
-/* Control characters end a path early; overlong UTF-8 and %uXXXX spell dots and slashes. */
-static bool has_odd_bytes(const char *path, size_t size)
+/* For some servers a control character ends a path early, and overlong UTF-8 or %uXXXX can spell a
+ * dot or a slash. */
+static bool has_unsafe_bytes(const char *path, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
         uint8_t c = (uint8_t)path[i], next = (uint8_t)path[i + 1];
@@ -36,7 +37,7 @@ static bool has_odd_bytes(const char *path, size_t size)
 
 /* Windows takes a backslash for a slash and ignores trailing dots and spaces; Java drops what
  * follows a semicolon; and a path that is parsed again may end at a decoded ? or #. */
-static bool climbs(const char *path)
+static bool has_parent_segment(const char *path)
 {
     for (const char *dots = path; (dots = strstr(dots, ".."));) {
         bool starts_segment = dots == path || dots[-1] == '/' || dots[-1] == '\\';
@@ -59,9 +60,9 @@ bool path_is_within(const char *path, const char *prefix)
     char *decoded = memcpy(buffer_reserve(&copy, size + 1), path, size);
     for (int round = 0; round <= MAX_DECODINGS; round++) {
         size_t before = size;
-        size = decode(decoded, size);
+        size = percent_decode(decoded, size);
         if (size == before)
-            return !has_odd_bytes(decoded, size) && !climbs(decoded);
+            return !has_unsafe_bytes(decoded, size) && !has_parent_segment(decoded);
     }
     return false;
 }

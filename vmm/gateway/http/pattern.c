@@ -1,7 +1,8 @@
 /* The search is the bit-parallel automaton known as Shift-And. Each offset in the text has a set of
  * positions: position k is in the set if the text before that offset ends with the pattern's first
- * k bytes. A byte of the text carries the set at its start to its end, and so does an escape. Both
- * readings of a % or a backslash are followed, so nothing put before a secret can hide it. */
+ * k bytes. Each byte of the text, and each escape, leads from the set at its start to the set at
+ * its end. A % or a backslash is read both as itself and as the start of an escape, so nothing that
+ * is put before a secret can hide it. */
 #include "gateway/http/pattern.h"
 
 #include <ctype.h>
@@ -48,7 +49,8 @@ static bool set_has(const uint64_t *set, size_t position)
     return set[position / WORD_BITS] >> position % WORD_BITS & 1;
 }
 
-/* Two bytes that one position accepts must share a half, or it would accept two more. */
+/* A position accepts each byte whose two halves it both accepts. Two bytes that are added for one
+ * position must therefore share a half, or it would accept two more. */
 static void accept_at(struct pattern *pattern, size_t position, uint8_t byte)
 {
     set_add(low_row(pattern, byte), position);
@@ -90,8 +92,8 @@ size_t pattern_span(const struct pattern *pattern)
 }
 
 /* Adds to `to` the positions that `byte` leads to from those in `from`. */
-static inline void carry_byte(const struct pattern *pattern, enum direction direction, uint8_t byte,
-                              const uint64_t *from, uint64_t *to)
+static inline void step_byte(const struct pattern *pattern, enum direction direction, uint8_t byte,
+                             const uint64_t *from, uint64_t *to)
 {
     const uint64_t *low = low_row(pattern, byte), *high = high_row(pattern, byte);
     size_t words = pattern->words;
@@ -112,9 +114,9 @@ static uint64_t *set_at(const struct search *search, size_t offset)
     return search->ring + offset % RING * search->pattern->words;
 }
 
-/* Carries a set across the escape at `offset`, through one scratch set for each inner byte. */
-static void carry_escape(const struct search *search, enum direction direction, size_t offset,
-                         const struct escape *escape)
+/* Steps across the escape at `offset`, through one scratch set for each inner byte. */
+static void step_escape(const struct search *search, enum direction direction, size_t offset,
+                        const struct escape *escape)
 {
     size_t words = search->pattern->words;
     uint64_t *before = set_at(search, offset), *after = set_at(search, offset + escape->size);
@@ -124,24 +126,24 @@ static void carry_escape(const struct search *search, enum direction direction, 
         uint64_t *last = direction == FORWARD ? after : before;
         uint64_t *to = i + 1 < escape->count ? search->scratch + i * words : last;
         uint8_t byte = escape->bytes[direction == FORWARD ? i : escape->count - 1 - i];
-        carry_byte(search->pattern, direction, byte, from, to);
+        step_byte(search->pattern, direction, byte, from, to);
         from = to;
     }
 }
 
-/* Carries sets across each reading of the text at `offset`. */
-static inline void carry_text(const struct search *search, enum direction direction, size_t offset)
+/* Steps across each reading of the text at `offset`. */
+static inline void step_text(const struct search *search, enum direction direction, size_t offset)
 {
     const char *text = search->text + offset;
     uint64_t *before = set_at(search, offset), *after = set_at(search, offset + 1);
-    carry_byte(search->pattern, direction, (uint8_t)*text, direction == FORWARD ? before : after,
-               direction == FORWARD ? after : before);
+    step_byte(search->pattern, direction, (uint8_t)*text, direction == FORWARD ? before : after,
+              direction == FORWARD ? after : before);
     if (*text != '%' && *text != '\\')
         return;
     struct escape meanings[2];
     size_t count = escape_read(text, search->size - offset, meanings);
     for (size_t i = 0; i < count; i++)
-        carry_escape(search, direction, offset, &meanings[i]);
+        step_escape(search, direction, offset, &meanings[i]);
 }
 
 static struct search search_open(const struct pattern *pattern, const char *text, size_t size)
@@ -158,7 +160,7 @@ static const char *find_start(const struct pattern *pattern, const char *text, s
     set_add(set_at(&search, size), pattern->length);
     for (size_t offset = size; offset-- > earliest;) {
         memset(set_at(&search, offset), 0, pattern->words * sizeof(uint64_t));
-        carry_text(&search, BACKWARD, offset);
+        step_text(&search, BACKWARD, offset);
         if (set_has(set_at(&search, offset), 0))
             start = offset;
     }
@@ -172,7 +174,7 @@ static void search_run(const struct pattern *pattern, const char *text, size_t s
     const struct search search = search_open(pattern, text, size);
     for (size_t offset = 0; offset < size; offset++) {
         set_add(set_at(&search, offset), 0);
-        carry_text(&search, FORWARD, offset);
+        step_text(&search, FORWARD, offset);
         memset(set_at(&search, offset), 0, pattern->words * sizeof(uint64_t));
         if (set_has(set_at(&search, offset + 1), pattern->length))
             found(owner, find_start(pattern, text, offset + 1), text + offset + 1);

@@ -1,5 +1,5 @@
-/* Overwrites secrets in a server's reply, wherever its pieces begin and end. The length stays the
- * same, so a Content-Length stays true.
+/* Masks secrets in a server's reply, wherever the reply's pieces begin and end. The length stays
+ * the same, so a Content-Length stays true.
  *
  * The task may be able to make the server echo a guess at a secret. Which bytes are held back, and
  * until when, must therefore not depend on how much of a guess is right. It depends only on where

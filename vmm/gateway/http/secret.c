@@ -6,7 +6,7 @@
 
 #define BASIC "Basic "
 #define MAX_SWAPPED_HEAD (4 * HTTP_MAX_HEAD)
-#define MAX_LABEL 32 /* such as "Bearer " or "Token token=" */
+#define MAX_LABEL 32 /* of the words before a key, such as "Bearer " or "Token token=" */
 #define LABEL_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_ ="
 
 static const char *const credential_headers[] = {
@@ -21,8 +21,8 @@ static const char *const credential_headers[] = {
     "x-nuget-apikey", "ocp-apim-subscription-key",
 };
 
-/* What services have as the password when the key is the user's name. */
-static const char *const blank_passwords[] = {"", "x", "x-oauth-basic", "api_token"};
+/* The dummy passwords of services that take their key as the user name of Basic authentication. */
+static const char *const dummy_passwords[] = {"", "x", "x-oauth-basic", "api_token"};
 
 static bool is_bound(const struct connection *connection, const struct secret *secret)
 {
@@ -38,7 +38,7 @@ static bool deny_placeholder(struct connection *connection, const struct secret 
         secret->rule.ports[0]);
 }
 
-static bool check_bytes(struct connection *connection, const char *data, size_t size)
+static bool check_placeholders(struct connection *connection, const char *data, size_t size)
 {
     for (size_t i = 0; i < connection->config->secret_count; i++) {
         const struct secret *secret = &connection->config->secrets[i];
@@ -58,7 +58,7 @@ static bool check_decoys(struct connection *connection, struct match_state *matc
 
 static bool check_text(struct connection *connection, const struct buffer *text)
 {
-    return check_bytes(connection, buffer_data(text), text->size) &&
+    return check_placeholders(connection, buffer_data(text), text->size) &&
            check_decoys(connection, &(struct match_state){0}, buffer_data(text), text->size);
 }
 
@@ -105,13 +105,13 @@ bool secret_check_stream(struct connection *connection, const char *data, size_t
 
     struct buffer *recent = &connection->recent;
     buffer_append(recent, data, size);
-    if (!check_bytes(connection, buffer_data(recent), recent->size))
+    if (!check_placeholders(connection, buffer_data(recent), recent->size))
         return false;
     buffer_consume(recent, recent->size - MIN(recent->size, longest));
     return true;
 }
 
-/* The secret of this connection whose placeholder `text` begins with, or NULL. */
+/* Returns the secret, bound to this host, whose placeholder `text` begins with; or NULL. */
 static const struct secret *secret_at(const struct connection *connection, const char *text)
 {
     for (size_t i = 0; i < connection->config->secret_count; i++) {
@@ -135,14 +135,15 @@ static bool is_own_pair(const struct connection *connection, const char *pair)
     const char *password = pair + user_size + (pair[user_size] == ':');
     if (is_placeholder(connection, password, strlen(password)))
         return true;
-    for (size_t i = 0; i < COUNT(blank_passwords); i++) {
-        if (!strcasecmp(password, blank_passwords[i]))
+    for (size_t i = 0; i < COUNT(dummy_passwords); i++) {
+        if (!strcasecmp(password, dummy_passwords[i]))
             return is_placeholder(connection, pair, user_size);
     }
     return false;
 }
 
-/* To contain a placeholder is not enough, since a stranger's key could stand beside it. */
+/* The credential must be a placeholder and nothing more, apart from a label. If it merely contained
+ * one, someone else's key could stand beside it. */
 static bool is_own_credential(const struct connection *connection, const struct buffer *value)
 {
     autobuffer struct buffer pair = {0};
@@ -171,7 +172,8 @@ static bool check_credential(struct connection *connection, const struct header 
     return true;
 }
 
-/* Returns whether there was any placeholder. Stops once the result is too long to be sent. */
+/* Appends `text` with each placeholder replaced, and returns whether it had any. Stops once the
+ * result is too long to be sent. */
 static bool substitute(const struct connection *connection, const char *text, struct buffer *out)
 {
     bool any = false;
@@ -203,7 +205,8 @@ static void swap_value(const struct connection *connection, struct buffer *value
 
 bool secret_swap(struct connection *connection, struct http *request, struct scrubber *scrubber)
 {
-    /* Even a request without a placeholder may be answered with what an earlier one left. */
+    /* Every reply is scrubbed of every secret, because the server may return a value that an
+     * earlier request stored. */
     scrub_free(scrubber);
     for (size_t i = 0; i < connection->config->secret_count; i++)
         scrub_add_secret(scrubber, connection->config->secrets[i].value);

@@ -12,8 +12,8 @@
 
 static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
 
-/* The pieces of HOST[/BITS][:PORT], cut out of a copy. Those that are absent are NULL. */
-struct pieces {
+/* The parts of HOST[/BITS][:PORT], which point into `copy`. A part that is absent is NULL. */
+struct parts {
     char copy[MAX_TEXT];
     char *host, *bits, *port;
 };
@@ -44,8 +44,8 @@ static bool copy_text(char copy[MAX_TEXT], const char *text, size_t size)
     return true;
 }
 
-/* Rewrites a name in lower-case ASCII. One that is ASCII already is spared IDNA's rules,
- * which names in real use break. */
+/* Rewrites a name in lower-case ASCII. IDNA is applied only to a name that is not ASCII, because
+ * many ASCII names in real use break its rules. */
 static bool fold_name(char name[MAX_TEXT])
 {
     bool ascii = true;
@@ -93,7 +93,8 @@ bool host_parse(const char *text, size_t size, struct host *host)
     if (!last || size > MAX_NAME)
         return false;
 
-    /* Whatever a resolver would take for an address, such as 0x7f.1, must be one here. */
+    /* Any text that a resolver would take for an address, such as 0x7f.1, must count as an address
+     * here too. */
     struct in_addr ipv4;
     if (inet_aton(name, &ipv4)) {
         host_from_address(host, AF_INET, &ipv4);
@@ -104,7 +105,8 @@ bool host_parse(const char *text, size_t size, struct host *host)
     return last[strspn(last, DIGITS)] != 0;
 }
 
-/* Ends `text` at the first `separator`, and returns what follows that; or NULL. */
+/* Ends `text` at the first `separator`, and returns what follows it. Returns NULL if there is
+ * none. */
 static char *cut(char *text, char separator)
 {
     char *at = strchr(text, separator);
@@ -113,27 +115,27 @@ static char *cut(char *text, char separator)
     return at;
 }
 
-static bool split(const char *text, size_t size, struct pieces *pieces)
+static bool split(const char *text, size_t size, struct parts *parts)
 {
-    char *host = pieces->copy;
+    char *host = parts->copy;
     if (!copy_text(host, text, size))
         return false;
-    pieces->port = NULL;
+    parts->port = NULL;
     if (*host == '[') {
         char *rest = cut(++host, ']');
         if (!rest || !strchr(host, ':'))
             return false;
-        pieces->host = host;
-        pieces->port = cut(rest, ':');
-        pieces->bits = cut(*rest ? rest : host, '/');
+        parts->host = host;
+        parts->port = cut(rest, ':');
+        parts->bits = cut(*rest ? rest : host, '/');
         return !*rest;
     }
-    pieces->host = host;
-    pieces->bits = cut(host, '/');
-    if (pieces->bits)
-        pieces->port = cut(pieces->bits, ':');
+    parts->host = host;
+    parts->bits = cut(host, '/');
+    if (parts->bits)
+        parts->port = cut(parts->bits, ':');
     else if (strchr(host, ':') == strrchr(host, ':')) /* more colons make an IPv6 address */
-        pieces->port = cut(host, ':');
+        parts->port = cut(host, ':');
     return true;
 }
 
@@ -157,9 +159,9 @@ static bool parse_port(const char *text, uint16_t *port)
 
 bool host_parse_authority(const char *text, size_t size, struct host *host, uint16_t *port)
 {
-    struct pieces pieces;
-    return split(text, size, &pieces) && !pieces.bits && parse_port(pieces.port, port) &&
-           host_parse(pieces.host, strlen(pieces.host), host);
+    struct parts parts;
+    return split(text, size, &parts) && !parts.bits && parse_port(parts.port, port) &&
+           host_parse(parts.host, strlen(parts.host), host);
 }
 
 static bool address_bit(const struct host *host, unsigned index)
@@ -167,11 +169,12 @@ static bool address_bit(const struct host *host, unsigned index)
     return host->address[index / 8] & (0x80 >> index % 8);
 }
 
-/* A bit set beyond the prefix is a slip that could widen the rule, so it is refused. */
-static bool parse_prefix(const struct pieces *pieces, struct host *host)
+/* An address with a bit set beyond its prefix, such as 10.1.2.3/8, is refused. It is probably a
+ * typing error, and would allow more than was meant. */
+static bool parse_prefix(const struct parts *parts, struct host *host)
 {
-    unsigned width = strchr(pieces->host, ':') ? ADDRESS_BITS : 32, bits;
-    if (host->kind != HOST_NETWORK || !parse_number(pieces->bits, width, &bits))
+    unsigned width = strchr(parts->host, ':') ? ADDRESS_BITS : 32, bits;
+    if (host->kind != HOST_NETWORK || !parse_number(parts->bits, width, &bits))
         return false;
     host->prefix_bits = ADDRESS_BITS - width + bits;
     for (unsigned i = host->prefix_bits; i < ADDRESS_BITS; i++) {
@@ -181,23 +184,23 @@ static bool parse_prefix(const struct pieces *pieces, struct host *host)
     return true;
 }
 
-static bool parse_pattern(const struct pieces *pieces, struct host *host)
+static bool parse_pattern(const struct parts *parts, struct host *host)
 {
-    bool wildcard = !strncmp(pieces->host, "*.", 2);
-    const char *name = pieces->host + (wildcard ? 2 : 0);
+    bool wildcard = !strncmp(parts->host, "*.", 2);
+    const char *name = parts->host + (wildcard ? 2 : 0);
     if (!host_parse(name, strlen(name), host) || (wildcard && host->kind != HOST_NAME))
         return false;
     if (wildcard)
         host->kind = HOST_WILDCARD;
-    return !pieces->bits || parse_prefix(pieces, host);
+    return !parts->bits || parse_prefix(parts, host);
 }
 
 bool rule_parse(const char *text, struct rule *rule, struct error *error)
 {
-    struct pieces pieces;
+    struct parts parts;
     uint16_t port;
-    if (!split(text, strlen(text), &pieces) || !parse_port(pieces.port, &port) ||
-        !parse_pattern(&pieces, &rule->host))
+    if (!split(text, strlen(text), &parts) || !parse_port(parts.port, &port) ||
+        !parse_pattern(&parts, &rule->host))
         return fail_as(error, ERROR_USAGE,
                        "cannot allow '%.200s': write HOST[:PORT], such as api.example.com, "
                        "*.example.com:8443, [2001:db8::1]:443 or 10.0.0.0/8",
@@ -234,7 +237,7 @@ bool rule_parse_pin(const char *text, struct host *name, struct host *address, s
 
 bool rule_parse_proxy(const char *text, struct rule *rule, struct error *error)
 {
-    /* This message alone does not quote the text, in which there is a password. */
+    /* This message does not quote the text, because the text may hold a password. */
     if (strchr(text, '@'))
         return fail_as(error, ERROR_USAGE, "cannot use a proxy that needs a user: write HOST:PORT");
     const char *start = text + (strncasecmp(text, "http://", 7) ? 0 : 7);

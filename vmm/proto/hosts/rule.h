@@ -1,5 +1,5 @@
-/* Hosts and the rules that allow them, in canonical form. The broker links rule.c too, and
- * statically, so it needs nothing but libc and libidn2. */
+/* Parses hosts, and the rules that allow them, into a canonical form. mvbox links this code
+ * statically, so it uses nothing but libc and libidn2. */
 #pragma once
 
 #include "base/error.h"
@@ -8,7 +8,7 @@
 enum host_kind {
     HOST_NAME,
     HOST_WILDCARD, /* names beneath `name`, at any depth, but not `name` itself */
-    HOST_NETWORK,  /* an address is a network of 128 bits */
+    HOST_NETWORK,  /* a range of addresses; one address has a prefix of 128 bits */
 };
 
 struct host {
@@ -23,31 +23,32 @@ struct rule {
     uint16_t ports[2]; /* the second may repeat the first */
 };
 
-/* One name or one address, in any spelling, from `size` bytes of unknown origin. */
+/* Parses one name or one address, in any spelling. The `size` bytes of `text` may be hostile. */
 bool host_parse(const char *text, size_t size, struct host *host);
 
-/* The same with an optional port, as in a URL. *port is 0 if there is none. */
+/* Parses a host and an optional port, as in a URL. Sets *port to 0 if there is none. */
 bool host_parse_authority(const char *text, size_t size, struct host *host, uint16_t *port);
 
-/* From the 4 or 16 bytes of an address of the family AF_INET or AF_INET6. */
+/* Makes a host from the 4 bytes of an AF_INET address, or the 16 of an AF_INET6 address. */
 void host_from_address(struct host *host, int family, const void *address);
 bool host_is_ipv4(const struct host *host);
 
-/* These fail with ERROR_USAGE, and a message that quotes the text and shows the right form. */
+/* The next four parse the values of options. They fail with ERROR_USAGE, and a message that quotes
+ * the text and shows the right form. */
 
-/* HOST[:PORT] of --allow: a name, *.name, an address, [an IPv6 address], or CIDR. Without a
- * port, 80 and 443. */
+/* Parses the HOST[:PORT] of --allow: a name, *.name, an address, [an IPv6 address], or a network in
+ * CIDR notation. The ports are 80 and 443 if none is given. */
 bool rule_parse(const char *text, struct rule *rule, struct error *error);
 
-/* HOST[:PORT] of --secret: one name or address. Without a port, 443. */
+/* Parses the HOST[:PORT] of --secret: one name or address. The port is 443 if none is given. */
 bool rule_parse_binding(const char *text, struct rule *rule, struct error *error);
 
-/* HOST=ADDRESS of --resolve. */
+/* Parses the HOST=ADDRESS of --resolve. */
 bool rule_parse_pin(const char *text, struct host *name, struct host *address, struct error *error);
 
-/* HOST:PORT, or http://HOST:PORT, of an upstream proxy. */
+/* Parses the HOST:PORT, or http://HOST:PORT, of --proxy. */
 bool rule_parse_proxy(const char *text, struct rule *rule, struct error *error);
 
-/* Whether `outer` includes every host of `inner`; and for rules, every port too. */
+/* Whether `outer` includes every host of `inner`. For rules, it must include every port too. */
 bool host_covers(const struct host *outer, const struct host *inner);
 bool rule_covers(const struct rule *outer, const struct rule *inner);

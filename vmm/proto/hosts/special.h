@@ -1,7 +1,8 @@
-/* The addresses that are not the public internet's. */
+/* The special-purpose address ranges, which are not part of the public internet. */
 #pragma once
 
 #include "proto/hosts/rule.h"
 
-/* Whether `address`, which may be a network or a name, lies in such a range, and in which. */
+/* Returns whether `address` lies within one of those ranges, and sets *range to it. `address` may
+ * also be a network, or a name, which lies in none. */
 bool special_range(const struct host *address, struct rule *range);

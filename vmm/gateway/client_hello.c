@@ -1,5 +1,5 @@
 /* The structures are those of RFC 8446, sections 4.1.2 and 5.1, and RFC 6066, section 3. */
-#include "gateway/hello.h"
+#include "gateway/client_hello.h"
 
 #include "base/buffer.h"
 
@@ -37,7 +37,7 @@ static bool take_number(struct cursor *from, size_t width, size_t *number)
     return true;
 }
 
-/* A vector is a length of `width` bytes, and then that many. */
+/* In TLS, a vector is a length of `width` bytes, followed by that many bytes. */
 static bool take_vector(struct cursor *from, size_t width, struct cursor *vector)
 {
     size_t size;
@@ -77,7 +77,7 @@ static enum hello_result parse_body(struct cursor body, struct host *name)
     return result;
 }
 
-enum hello_result hello_parse(const void *data, size_t size, struct host *name)
+enum hello_result client_hello_parse(const void *data, size_t size, struct host *name)
 {
     struct cursor wire = {data, MIN(size, HELLO_MAX_SIZE)}, fragment;
     autobuffer struct buffer joined = {0};

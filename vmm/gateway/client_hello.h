@@ -1,4 +1,4 @@
-/* Finds the server name in the first bytes of a TLS connection, which are the guest's. */
+/* Finds the server name (SNI) in the ClientHello with which a guest begins a TLS connection. */
 #pragma once
 
 #include "proto/hosts/rule.h"
@@ -7,7 +7,7 @@
 #define HELLO_MAX_SIZE (128 * KIB)
 
 enum hello_result {
-    HELLO_INCOMPLETE, /* never once there are HELLO_MAX_SIZE bytes */
+    HELLO_INCOMPLETE, /* more bytes are needed; never returned for HELLO_MAX_SIZE bytes */
     HELLO_MALFORMED,  /* also if it is ambiguous, as with two names */
     HELLO_NAMELESS,
     HELLO_NAMED, /* `name` is filled in */
@@ -15,4 +15,4 @@ enum hello_result {
 
 /* The ClientHello may be spread over any number of records. More bytes never change a result
  * other than HELLO_INCOMPLETE. */
-enum hello_result hello_parse(const void *data, size_t size, struct host *name);
+enum hello_result client_hello_parse(const void *data, size_t size, struct host *name);
