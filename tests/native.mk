@@ -7,7 +7,7 @@ NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 		loader.c jail.c x86/cpuid.c) \
 	$(filter-out %/main.c,$(call sources,vmm/worker)) \
 	vmm/gateway/client_hello.c $(addprefix vmm/gateway/http/,escape.c path.c pattern.c scrub.c) guest/dns.c \
-	$(addprefix vmm/image/convert/,adapt.c base.c rootfs.c tar.c) vmm/image/progress.c \
+	$(addprefix vmm/image/convert/,adapt.c erofs_unpack.c rootfs.c tar.c) vmm/image/progress.c \
 	vmm/broker/record/egress_budget.c \
 	vmm/e2b/multipart.c vmm/broker/jobs/entries.c vmm/mcp/excerpt.c \
 	tests/unit/support/*.c

@@ -1,12 +1,12 @@
 /* Any EROFS file, or any two layers, made into a tree beside a file that links may point at.
  * Nothing outside the tree may change.
- * Covers: vmm/image/convert/rootfs.c vmm/image/convert/base.c vmm/image/convert/tar.c */
+ * Covers: vmm/image/convert/rootfs.c vmm/image/convert/erofs_unpack.c vmm/image/convert/tar.c */
 #include <archive.h>
 #include <archive_entry.h>
 #include <fcntl.h>
 
 #include "image/convert/adapt.h"
-#include "image/convert/base.h"
+#include "image/convert/erofs_unpack.h"
 #include "image/convert/tar.h"
 #include "image/erofs.h"
 #include "tests/fuzz/support/fuzz.h"
@@ -29,7 +29,7 @@ static bool add(struct rootfs *rootfs, struct input input, bool is_layer)
     autoclose int fd = scratch_file(input.data, input.size);
     struct error error;
     lseek(fd, 0, SEEK_SET);
-    return is_layer ? tar_apply_layer(rootfs, fd, NULL, &error) : base_unpack(rootfs, fd, &error);
+    return is_layer ? tar_apply_layer(rootfs, fd, NULL, &error) : erofs_unpack(rootfs, fd, &error);
 }
 
 void fuzz_one(struct input input)

@@ -1,4 +1,5 @@
-/* mvbox broker: turns a front end's terms (proto/broker.h) into a plan, and keeps that sandbox. */
+/* mvbox broker: makes a sandbox's configuration from what a front end passes (proto/broker.h), and
+ * runs that sandbox. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -11,16 +12,16 @@
 #include "config/options.h"
 #include "proto/hosts/rule.h"
 
-static bool has(const json_t *terms, const char *key)
+static bool has(const json_t *config, const char *key)
 {
-    return json_is_true(json_object_get(terms, key));
+    return json_is_true(json_object_get(config, key));
 }
 
 /* Each host and variable becomes a setting, so that the policy is its ceiling. */
-static bool parse(struct options *options, const json_t *terms, const json_t *request,
+static bool parse(struct options *options, const json_t *config, const json_t *request,
                   struct error *error)
 {
-    json_t *settings = json_object_get(terms, "settings"), *value;
+    json_t *settings = json_object_get(config, "settings"), *value;
     const json_t *hosts = json_object_get(request, "hosts");
     const char *name;
     for (size_t i = 0; i < json_array_size(hosts); i++)
@@ -44,7 +45,8 @@ static bool is_among(const json_t *hosts, const char *binding)
     return false;
 }
 
-/* A secret opens its host too. It also guards that host, and so stays while any port of it does. */
+/* A secret opens its host too, so the secrets of other hosts are removed. A secret also makes the
+ * gateway inspect its host, so it stays while any port of that host is open. */
 static void close_other_hosts(struct grants *grants, const json_t *hosts)
 {
     for (size_t i = json_array_size(grants->secrets); i-- > 0;)
@@ -79,37 +81,37 @@ static bool add_metadata(struct record_tags *tags, json_t *metadata, struct erro
     return true;
 }
 
-static bool make_plan(struct sandbox_config *plan, const json_t *terms, const json_t *request,
+static bool make_plan(struct sandbox_config *plan, const json_t *config, const json_t *request,
                       struct error *error)
 {
     static struct options options;
-    if (!parse(&options, terms, request, error))
+    if (!parse(&options, config, request, error))
         return false;
     *plan = options.plan;
-    if (options.code_file || plan->wants_result || (plan->out && has(terms, "served")))
+    if (options.code_file || plan->wants_result || (plan->out && has(config, "served")))
         return misused(error, "a sandbox that lasts takes no %s: remove that",
                        options.code_file    ? "'code'"
                        : plan->wants_result ? "'json' or 'result'"
                                             : "'out'");
-    if (json_object_get(terms, "memory") && plan->settings.memory > field_count(terms, "memory"))
+    if (json_object_get(config, "memory") && plan->settings.memory > field_count(config, "memory"))
         return fail(
             error,
             "the policy asks for more memory than when it was loaded: send the server SIGHUP");
     if (json_object_get(request, "hosts"))
         close_other_hosts(&plan->grants, json_object_get(request, "hosts"));
-    if (has(terms, "served")) {
+    if (has(config, "served")) {
         plan->program.html |= !settings_find(&options.policy.settings, "html");
         plan->timeout_ms =
             settings_find(&options.policy.settings, "timeout") ? plan->timeout_ms : UNLIMITED;
     }
-    plan->overwrite = true; /* the front end has checked --out, which is then saved to often */
-    plan->record.tags.tenant = json_string_value(json_object_get(terms, "tenant"));
-    plan->settings.owner = has(terms, "apart") ? plan->record.tags.tenant : NULL;
+    plan->overwrite = true; /* the front end checked --out, and saves to it many times */
+    plan->record.tags.tenant = json_string_value(json_object_get(config, "tenant"));
+    plan->settings.owner = has(config, "apart") ? plan->record.tags.tenant : NULL;
     return add_metadata(&plan->record.tags, json_object_get(request, "metadata"), error);
 }
 
-/* All that would fail every sandbox of these terms alike. */
-static bool rehearse(struct sandbox_config *plan, struct supervisor *supervisor,
+/* Checks all that would make every sandbox of this configuration fail, without starting a VM. */
+static bool validate(struct sandbox_config *plan, struct supervisor *supervisor,
                      struct error *error)
 {
     struct resources resources;
@@ -120,11 +122,11 @@ static bool rehearse(struct sandbox_config *plan, struct supervisor *supervisor,
     resources_close(&resources);
     if (!sound)
         return false;
-    json_t *notice = keeper_describe("checked", &plan->settings), *names = must(json_object());
+    json_t *message = keeper_describe("checked", &plan->settings), *names = must(json_object());
     for (size_t i = 0; i < json_array_size(plan->grants.secrets); i++)
         json_put(names, field_text(json_array_get(plan->grants.secrets, i), "name"), json_true());
-    json_put(notice, "secrets", names);
-    control_send(BROKER_FD_CONTROL, notice, -1);
+    json_put(message, "secrets", names);
+    control_send(BROKER_FD_CONTROL, message, -1);
     return true;
 }
 
@@ -142,14 +144,14 @@ int command_broker(struct options *no_options)
 {
     static struct keeper keeper;
     static struct supervisor supervisor;
-    static const json_t *terms, *request;
+    static const json_t *config, *request;
     struct error error;
     (void)no_options;
     if (fcntl(BROKER_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0) {
-        terms = take_document(BROKER_FD_CONFIG);
+        config = take_document(BROKER_FD_CONFIG);
         request = take_document(BROKER_FD_REQUEST);
     }
-    if (!terms || !request) {
+    if (!config || !request) {
         say("'mvbox broker' is started by 'mvbox serve' and 'mvbox mcp'; try their --help");
         return EXIT_ERROR;
     }
@@ -157,18 +159,18 @@ int command_broker(struct options *no_options)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    if (!make_plan(&keeper.plan, terms, request, &error)) {
+    if (!make_plan(&keeper.plan, config, request, &error)) {
         keeper_decline(&error, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }
     if (!supervisor_open(&supervisor, &error) ||
-        (has(terms, "rehearse") && !rehearse(&keeper.plan, &supervisor, &error))) {
+        (has(config, "rehearse") && !validate(&keeper.plan, &supervisor, &error))) {
         keeper_decline(&error, PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }
     /* If the front end is killed, the record is still sealed. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (!has(terms, "rehearse"))
+    if (!has(config, "rehearse"))
         keeper_run(&keeper, &supervisor);
     return EXIT_SUCCESS;
 }

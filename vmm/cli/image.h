@@ -19,12 +19,13 @@ bool image_import(struct image_work *work, struct error *error);
 bool image_export(struct image_work *work, struct error *error);
 bool image_build(struct image_work *work, struct error *error);
 
-/* The steps that they share, in image_steps.c. */
+/* The shared steps are in image_steps.c. */
 
 /* Checks the name of the image that is to be made, and opens the supervisor, store and draft. */
 bool work_begin(struct image_work *work, const char *name, struct error *error);
 
-/* For ahead of slow work that would be lost without mkfs.erofs. A bundle needs none. */
+/* Fails if mkfs.erofs is missing. Call it before slow work, but not for a bundle, which needs
+ * none. */
 bool work_check_mkfs(struct error *error);
 
 /* Has skopeo copy `reference` into the draft, and returns the folder that holds it; or -1. */

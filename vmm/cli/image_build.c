@@ -8,7 +8,7 @@
 
 #define DEFAULT_TIMEOUT_MS (30 * 60 * 1000)
 
-/* What the command installs must not land in /home/task, which no image keeps. */
+/* The command runs as root, with root's home, because no image keeps /home/task. */
 static char *const root_variables[] = {"HOME=/root", "USER=root", "PIP_ROOT_USER_ACTION=ignore",
                                        "PIP_NO_CACHE_DIR=1", "DEBIAN_FRONTEND=noninteractive"};
 
@@ -84,8 +84,8 @@ static bool derive(struct build *build, struct error *error)
                         &(struct image){.fd = base->fd, .settings = settings}, error);
 }
 
-/* A module that cannot be imported would cost every cell its snapshot. It is tried as a task will
- * find it: in the new image, without root and without a network. */
+/* A module that fails to import would leave every cell without its snapshot. So the modules are
+ * tried as a task finds them: in the new image, without root and without a network. */
 static bool try_preloads(struct build *build, struct error *error)
 {
     struct image_work *work = build->work;

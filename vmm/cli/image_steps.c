@@ -14,7 +14,7 @@
 
 #define DOWNLOAD "download"
 #define LOOK_MS 200
-#define MAX_SAID MIB
+#define MAX_OUTPUT MIB
 
 bool work_begin(struct image_work *work, const char *name, struct error *error)
 {
@@ -31,7 +31,7 @@ bool work_begin(struct image_work *work, const char *name, struct error *error)
 
 static const char *find_mkfs(char path[PATH_MAX])
 {
-    /* Some systems keep it where only root's PATH leads. */
+    /* Some systems keep mkfs.erofs in a folder that is only on root's PATH. */
     return spawn_find("mkfs.erofs", path) || spawn_find("/usr/sbin/mkfs.erofs", path) ? path : NULL;
 }
 
@@ -40,7 +40,7 @@ bool work_check_mkfs(struct error *error)
     return find_mkfs((char[PATH_MAX]){0}) || fail(error, CONVERT_NO_MKFS);
 }
 
-static void note_end(void *ended, short events)
+static void on_child_exit(void *ended, short events)
 {
     (void)events;
     *(bool *)ended = true;
@@ -55,12 +55,12 @@ static bool check_download(struct image_work *work, struct error *error)
                      SIZE_TEXT(work->options->image.max_size));
 }
 
-/* A program has written to `said` why it failed; skopeo does so as a line of a log. */
-static bool explain(const char *program, int said, int status, struct error *error)
+/* Sets the error from what a failed program wrote to `output`. skopeo writes it as a log line. */
+static bool explain(const char *program, int output, int status, struct error *error)
 {
     autobuffer struct buffer text = {0};
-    lseek(said, 0, SEEK_SET);
-    buffer_read_file(&text, said, MAX_SAID);
+    lseek(output, 0, SEEK_SET);
+    buffer_read_file(&text, output, MAX_OUTPUT);
     while (text.size > 0 && buffer_data(&text)[text.size - 1] == '\n')
         text.size--;
     buffer_append(&text, "", 1);
@@ -79,10 +79,10 @@ static bool explain(const char *program, int said, int status, struct error *err
 /* Runs a program to its end. Whatever it has started is gone too when this returns. */
 static bool run(struct image_work *work, struct spawn *spawn, bool downloads, struct error *error)
 {
-    autoclose int said = io_memory_file("", 0);
+    autoclose int output = io_memory_file("", 0);
     spawn->fds[STDIN_FILENO] = spawn->cgroup = -1;
-    spawn->fds[STDOUT_FILENO] = said;
-    spawn->fds[STDERR_FILENO] = downloads ? said : STDERR_FILENO;
+    spawn->fds[STDOUT_FILENO] = output;
+    spawn->fds[STDERR_FILENO] = downloads ? output : STDERR_FILENO;
     struct child child;
     if (!spawn_start(spawn, &child, error))
         return false;
@@ -91,7 +91,7 @@ static bool run(struct image_work *work, struct spawn *spawn, bool downloads, st
     bool ended = false;
     int fd = pidfd_open(child.pid, 0), status = 0;
     bool healthy = fd >= 0 || fail_errno(error, "cannot watch %s", *spawn->argv);
-    watch_open(&watch, &work->supervisor.loop, fd, POLLIN, note_end, &ended);
+    watch_open(&watch, &work->supervisor.loop, fd, POLLIN, on_child_exit, &ended);
     while (healthy && !ended)
         healthy = supervisor_step(&work->supervisor, now_ms() + LOOK_MS, error) &&
                   (!downloads || check_download(work, error));
@@ -99,7 +99,7 @@ static bool run(struct image_work *work, struct spawn *spawn, bool downloads, st
     progress_end(&work->progress);
     kill(-child.pid, SIGKILL);
     waitpid(child.pid, &status, 0);
-    return healthy && (status == 0 || explain(*spawn->argv, said, status, error));
+    return healthy && (status == 0 || explain(*spawn->argv, output, status, error));
 }
 
 int work_pull(struct image_work *work, const char *reference, struct error *error)
@@ -119,7 +119,7 @@ int work_pull(struct image_work *work, const char *reference, struct error *erro
                            destination,
                            work->options->image.insecure ? "--src-tls-verify=false" : NULL,
                            NULL};
-    /* Its variables say where the user's logins and proxies are. */
+    /* skopeo gets the whole environment, which says where the user's logins and proxies are. */
     struct spawn spawn = {skopeo, words, .fd_count = 3, .variables = environ};
     if (!spawn_find("skopeo", skopeo)) {
         error_set(error, ERROR_HOST, 0, "install skopeo, or import a 'docker save' archive");
@@ -159,7 +159,7 @@ bool work_convert(struct image_work *work, const char *action, const char *name,
     return run(work, &spawn, false, error);
 }
 
-/* The converter has parsed hostile input, so what it leaves is not taken on trust. */
+/* The converter has parsed hostile input, so the image that it leaves is checked again here. */
 static bool identify(const struct draft *draft, const char *name, char id[IMAGE_ID_TEXT],
                      struct error *error)
 {

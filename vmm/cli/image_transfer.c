@@ -33,7 +33,7 @@ static bool looks_like_archive(const char *source)
     return false;
 }
 
-/* The misspelt name of a file is not to be sent to a registry: so a tag or a host must show. */
+/* A misspelt file name must not be sent to a registry, so a reference needs a tag or a host. */
 static bool looks_like_reference(const char *source)
 {
     char first[NAME_MAX + 1];
@@ -42,7 +42,7 @@ static bool looks_like_reference(const char *source)
            (strchr(source, ':') || (strchr(first, '.') && strchr(source, '/')));
 }
 
-/* Gives either a descriptor or a reference for skopeo. */
+/* Sets either *fd to the opened source, or *reference to what skopeo is to pull. */
 static bool open_source(const char *source, int *fd, char **reference, struct error *error)
 {
     *fd = strcmp(source, "-") == 0 ? dup(STDIN_FILENO) : open(source, O_RDONLY | O_CLOEXEC);
@@ -69,7 +69,8 @@ bool image_import(struct image_work *work, struct error *error)
     const char *source = work->options->line.operands[0], *name = work->options->line.operands[1];
     autoclose int fd = -1;
     autofree char *reference = NULL;
-    /* A pipe is opened while a signal can still end the wait for its writer. */
+    /* The source is opened before signals are blocked, so that one can end the wait for a pipe's
+     * writer. */
     if (!open_source(source, &fd, &reference, error) || !work_begin(work, name, error))
         return false;
     if (reference)
@@ -90,7 +91,7 @@ static bool write_bundle(struct image_work *work, const struct image *image, int
     return true;
 }
 
-/* A plain file gets its name only once it is whole. */
+/* Writes the bundle to `path`, where it appears only once it is complete. */
 static bool export_to(struct image_work *work, const struct image *image, const char *path,
                       struct error *error)
 {

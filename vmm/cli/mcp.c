@@ -1,4 +1,4 @@
-/* mvbox mcp: the operator's command line, which no message of the client's can change. */
+/* mvbox mcp: sets the server up from the operator's options, which no client can change. */
 #include <fcntl.h>
 #include <string.h>
 
@@ -24,7 +24,7 @@ static bool open_sources(struct mcp_settings *settings, json_t *folders, struct 
 }
 
 /* What the model is told about its sandbox. */
-static json_t *brief(const struct sandbox_config *plan)
+static json_t *instructions(const struct sandbox_config *plan)
 {
     return json_sprintf(
         "The tools work in one Linux microVM that lasts for this conversation, as an unprivileged "
@@ -59,7 +59,7 @@ int command_mcp(struct options *options)
                                      .out = options->plan.out,
                                      .max_text = options->mcp.max_text,
                                      .lifetime_ms = options->mcp.lifetime_ms,
-                                     .briefing = must(brief(&options->plan))};
+                                     .briefing = must(instructions(&options->plan))};
     if (!settings.sandbox || !open_sources(&settings, options->mcp.folders, &error) ||
         !check_out(&options->plan, &error) || !supervisor_open(&supervisor, &error))
         return command_fail(&error);

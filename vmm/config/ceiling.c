@@ -38,7 +38,8 @@ static int rank_of(const struct setting *setting)
     return choice_index(option->ranking ? option->ranking : option->choices, setting->value);
 }
 
-/* A network opens a private address only if it lies within that address's range itself. */
+/* A rule for a network opens a private address only if the whole network lies in that private
+ * range. */
 static bool rule_opens(const struct rule *outer, const struct rule *inner)
 {
     struct rule range;
@@ -85,7 +86,7 @@ static bool is_same_name(const char *one, const char *other)
     return strncmp(one, other, strcspn(one, "=") + 1) == 0;
 }
 
-/* A list of inputs bounds both ways to name one. */
+/* --in and --in-as both name inputs, so a policy's list for either one limits both. */
 static bool is_sibling(const struct option *one, const struct option *other)
 {
     return one != other && choice_index("in|in-as", one->name) >= 0 &&

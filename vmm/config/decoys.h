@@ -9,8 +9,9 @@ struct decoys {
     struct matcher matcher;
 };
 
-/* Makes new ones, and appends to `variables` a "NAME=VALUE" (a char *) for those that are. */
+/* Makes new tokens. Appends to `variables` a "NAME=VALUE" (a char *) for each decoy that is a
+ * variable. */
 void decoys_make(struct decoys *decoys, struct buffer *variables);
 
-/* An array of the tokens, for the gateway. */
+/* Returns an array of the tokens, for the gateway. */
 json_t *decoys_list(const struct decoys *decoys);

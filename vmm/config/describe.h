@@ -1,4 +1,5 @@
-/* A task's plan as its record holds it. No value of a variable or of a secret belongs here. */
+/* Describes a sandbox's configuration for its record. The values of variables and secrets are left
+ * out. */
 #pragma once
 
 #include "config/sandbox_config.h"

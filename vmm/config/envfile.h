@@ -8,6 +8,6 @@
  * Errors name the file and the line, and never quote a value. */
 bool envfile_read(const char *path, struct buffer *variables, struct error *error);
 
-/* The same for text that has been read, which it changes. */
+/* Parses text that has already been read, and changes it in doing so. */
 bool envfile_parse(struct buffer *text, const char *path, struct buffer *variables,
                    struct error *error);

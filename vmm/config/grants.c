@@ -68,7 +68,8 @@ bool grants_proxy(struct grants *grants, const char *text, struct error *error)
     return rule_parse_proxy(text, &rule, error);
 }
 
-/* The guest gets these too, so nothing else of the file is taken: it may hold a private key. */
+/* Only the certificates are taken, because the guest gets them and the file may hold a private
+ * key. */
 bool grants_ca_file(struct grants *grants, const char *path, struct error *error)
 {
     autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -112,7 +113,8 @@ static json_t *placeholder_for(const struct grants *grants, const char *name)
 
 bool grants_secret(struct grants *grants, const char *text, struct error *error)
 {
-    /* What is there in place of a name may be the value, so it is not quoted. */
+    /* The user may have typed the secret's value in place of its name, so the error does not quote
+     * it. */
     size_t size = strspn(text, LETTERS);
     if (size == 0 || text[size] != '@')
         return misused(error, "--secret needs NAME@HOST[:PORT], where NAME is a variable in "

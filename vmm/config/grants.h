@@ -21,7 +21,7 @@ struct grants {
 
 extern const struct grants no_grants;
 
-/* Each takes the value of the option of its name, and checks it. */
+/* Each of these checks one value of the option of its name, and adds it. */
 bool grants_allow(struct grants *grants, const char *text, struct error *error);
 bool grants_resolve(struct grants *grants, const char *text, struct error *error);
 bool grants_ca_file(struct grants *grants, const char *path, struct error *error);
@@ -29,21 +29,22 @@ bool grants_secret(struct grants *grants, const char *text, struct error *error)
 bool grants_tool(struct grants *grants, const char *text, struct error *error);
 bool grants_proxy(struct grants *grants, const char *text, struct error *error);
 
-/* Holds the requests to what `rule` covers to these methods and path prefixes, and allows nothing.
- * Takes over the arrays; NULL stands for any. */
+/* Limits requests to the hosts of `rule` to these methods and path prefixes, without allowing any
+ * host. Takes over the arrays; NULL stands for any. */
 void grants_narrow(struct grants *grants, const char *rule, json_t *methods, json_t *paths);
 
 /* Whether any host can be reached. */
 bool grants_open_network(const struct grants *grants);
 
-/* Whether the guest has to trust more than its image does. */
+/* Whether the guest must trust certificates beyond those of its image. */
 bool grants_need_trust(const struct grants *grants);
 
-/* Appends to `variables` a "NAME=VALUE" (a char *) for each placeholder, and for the trust. */
+/* Appends to `variables` a "NAME=VALUE" (a char *) for each secret's placeholder, and those that
+ * point programs at the trusted certificates. */
 void grants_add_variables(const struct grants *grants, struct buffer *variables);
 
-/* The gateway's configuration, with the secrets' values. */
+/* Returns the gateway's configuration, which holds the secrets' values. */
 json_t *grants_configuration(const struct grants *grants);
 
-/* Adds them to `policy`, for the record: without the secrets' values. */
+/* Adds the grants to a record's `policy`, without the secrets' values. */
 void grants_describe(const struct grants *grants, json_t *policy);

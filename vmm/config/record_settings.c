@@ -7,7 +7,7 @@
 #define MAX_LABELS 64
 #define MAX_TAG 1024
 
-/* A tag is looked for by its bytes, so the record must be able to hold them as they are. */
+/* Filters compare a session or a label byte for byte, so the record must hold it unchanged. */
 bool record_settings_check_tag(const char *option, const char *text, struct error *error)
 {
     autobuffer struct buffer repaired = {0};

@@ -1,4 +1,4 @@
-/* What the operator has said about a sandbox's record. */
+/* The options that concern a sandbox's record. */
 #pragma once
 
 #include "audit/record.h"

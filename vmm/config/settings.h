@@ -1,4 +1,4 @@
-/* What a sandbox is asked to be. */
+/* The options that decide what VM a sandbox gets. */
 #pragma once
 
 #include "base/util.h"
@@ -17,7 +17,7 @@ struct settings {
     const char *kernel; /* NULL for mvbox's own */
     const char *owner;  /* or NULL: it shares host pages only with sandboxes of this owner */
     uint64_t cpus, memory, disk, pids;
-    uint64_t start_timeout_ms; /* also the most that copying files may stand still */
+    uint64_t start_timeout_ms; /* also how long a copy of files may stall */
     enum accel accel;
     bool cold, private, strict, debug;
 };

@@ -7,8 +7,9 @@
 #define ID_PREFIX "sha256:"
 #define IMAGE_ID_TEXT (sizeof ID_PREFIX - 1 + DIGEST_TEXT)
 
-/* Reads the whole image. */
+/* Computes the id, which means reading the whole image. */
 bool identity_of(const struct image *image, char id[IMAGE_ID_TEXT], struct error *error);
 
-/* The digits of "sha256:" and 64 digits; NULL for any other text, and for NULL. */
+/* Returns the digits of a text that is "sha256:" and 64 digits; NULL for any other, and for
+ * NULL. */
 const char *identity_digits(const char *text);

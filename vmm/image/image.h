@@ -17,12 +17,12 @@ struct image {
     uint64_t size;
     json_t *settings; /* image.json, which the lists point into */
 
-    /* Each list is ended by NULL, or is NULL in place of an empty one. */
+    /* Each list ends with NULL. An empty list may itself be NULL. */
     char **variables; /* "NAME=VALUE" */
     char **entrypoint, **command;
     char **preload;          /* the Python modules of its warm snapshot */
     const char *rehearsal;   /* a cell that is typical of its use, or NULL */
-    uint64_t preload_memory; /* the least --memory with which they are worth preloading */
+    uint64_t preload_memory; /* the least --memory at which they are preloaded */
 };
 
 /* Looks for `name` in the folder `built_in`, then in the store, and last as a path; a name with

@@ -8,7 +8,7 @@
 #define TERMINAL_MS 200
 #define LOG_MS 10000
 
-static void put_off(struct progress *progress)
+static void postpone(struct progress *progress)
 {
     progress->due = now_ms() + (isatty(STDERR_FILENO) ? TERMINAL_MS : LOG_MS);
 }
@@ -31,7 +31,7 @@ void progress_step(struct progress *progress, const char *format, ...)
     va_end(arguments);
     progress_end(progress);
     say("%s", text);
-    put_off(progress);
+    postpone(progress);
 }
 
 void progress_count(struct progress *progress, uint64_t done, uint64_t total)
@@ -42,5 +42,5 @@ void progress_count(struct progress *progress, uint64_t done, uint64_t total)
     progress->unfinished_line = isatty(STDERR_FILENO);
     fprintf(stderr, "mvbox:   %s%s%s%s", SIZE_TEXT(done), total ? " of " : "",
             total ? SIZE_TEXT(total) : "", progress->unfinished_line ? "" : "\n");
-    put_off(progress);
+    postpone(progress);
 }

@@ -5,10 +5,10 @@
 
 #include "base/text.h"
 
-/* Each task compares every variable with every other. */
+/* The lists are bounded because starting a task compares every variable with every other. */
 #define MAX_ITEMS 4096
 
-#define wrong(error, name, format, ...)                                                            \
+#define bad_key(error, name, format, ...)                                                          \
     bad_image(error, "image.json of '%s' is wrong: " format, name, __VA_ARGS__)
 
 static bool take_list(char ***list, const json_t *array, const char *key, const char *name,
@@ -17,19 +17,19 @@ static bool take_list(char ***list, const json_t *array, const char *key, const 
     size_t count = json_array_size(array);
     bool valid = !array || json_is_array(array);
     if (count > MAX_ITEMS)
-        return wrong(error, name, "\"%s\" has more than %d items", key, MAX_ITEMS);
+        return bad_key(error, name, "\"%s\" has more than %d items", key, MAX_ITEMS);
     if (count > 0)
         *list = must(calloc(count + 1, sizeof **list));
     for (size_t i = 0; valid && i < count; i++)
         valid = ((*list)[i] = (char *)json_string_value(json_array_get(array, i))) != NULL;
-    return valid || wrong(error, name, "\"%s\" must be a list of strings", key);
+    return valid || bad_key(error, name, "\"%s\" must be a list of strings", key);
 }
 
 static bool check_variables(char *const *variables, const char *name, struct error *error)
 {
     for (size_t i = 0; variables && variables[i]; i++)
         if (*variables[i] == '=' || !strchr(variables[i], '='))
-            return wrong(error, name, "item %zu of \"env\" must be NAME=VALUE", i + 1);
+            return bad_key(error, name, "item %zu of \"env\" must be NAME=VALUE", i + 1);
     return true;
 }
 
@@ -38,7 +38,7 @@ static bool take_count(uint64_t *count, const json_t *value, const char *key, co
 {
     *count = (uint64_t)json_integer_value(value);
     return !value || (json_is_integer(value) && json_integer_value(value) >= 0) ||
-           wrong(error, name, "\"%s\" must be a whole number, with no quotes or point", key);
+           bad_key(error, name, "\"%s\" must be a whole number, with no quotes or point", key);
 }
 
 bool settings_take(struct image *image, const char *name, struct error *error)
@@ -57,7 +57,7 @@ bool settings_take(struct image *image, const char *name, struct error *error)
                        "{s:o, s?o, s?o, s?o, s?{s:o, s?o, s?s}}", "format", &version, "env",
                        &variables, "entrypoint", &entrypoint, "cmd", &command, "preload", "modules",
                        &modules, "min_memory", &memory, "rehearsal", &image->rehearsal) < 0)
-        return wrong(error, name, "%s", problem.text);
+        return bad_key(error, name, "%s", problem.text);
     return take_count(&image->preload_memory, memory, "min_memory", name, error) &&
            take_list(&image->variables, variables, "env", name, error) &&
            check_variables(image->variables, name, error) &&

@@ -1,13 +1,13 @@
-/* image.json, which is not trusted. */
+/* Parses and checks an image's image.json, which is not trusted. */
 #pragma once
 
 #include "image/image.h"
 
-/* Checks image->settings, and fills in what they say. `name` is for messages. */
+/* Checks image->settings, and sets the image's other fields from them. `name` is for messages. */
 bool settings_take(struct image *image, const char *name, struct error *error);
 
-/* Parses the file into image->settings, and then does the same. */
+/* Parses the file into image->settings, and then calls settings_take(). */
 bool settings_read(struct image *image, int fd, const char *name, struct error *error);
 
-/* The one spelling in which settings are stored, so that equal ones have one digest. */
+/* Returns the canonical text of the settings, so that equal settings have the same digest. */
 char *settings_text(const json_t *settings);

@@ -45,7 +45,7 @@ void store_close(struct store *store)
     close_fd(&store->folder);
 }
 
-/* The names in one of the store's folders, as keys. */
+/* Returns an object whose keys are the names in one of the store's folders. */
 static json_t *read_part(const struct store *store, const char *part)
 {
     autoclose int folder = folder_open(store->folder, part, false);
@@ -53,7 +53,7 @@ static json_t *read_part(const struct store *store, const char *part)
     return names ? names : must(json_object());
 }
 
-/* Gives the digits of the image that `text` means, if that is an id or begins only one. */
+/* Finds the digits of the image that `text` names by its id, or by a prefix that no other has. */
 static bool expand_id(const struct store *store, const char *text, char found[DIGEST_TEXT])
 {
     text += strncmp(text, ID_PREFIX, strlen(ID_PREFIX)) == 0 ? strlen(ID_PREFIX) : 0;
@@ -99,7 +99,7 @@ bool store_check_name(const char *name, struct error *error)
                    name, STORE_MAX_NAME);
 }
 
-/* Keeps all others out for as long as the descriptor that it returns is open. */
+/* Locks the store against other processes until the returned descriptor is closed. */
 static int lock(const struct store *store, struct error *error)
 {
     autoclose int fd = folder_open(store->folder, ".", false);
@@ -109,7 +109,7 @@ static int lock(const struct store *store, struct error *error)
     return -1;
 }
 
-/* {name: digits} */
+/* Returns an object that maps each name to the digits of its image's id. */
 static json_t *read_names(const struct store *store)
 {
     json_t *names = read_part(store, NAMES), *value;
@@ -163,8 +163,8 @@ json_t *store_list(const struct store *store, struct error *error)
     return list;
 }
 
-/* Returns the space that a tree takes, or took. Follows no link. */
-static uint64_t sweep(const char *path, bool removing)
+/* Returns the disk space of a tree, and with `removing` also deletes it. Follows no link. */
+static uint64_t walk_tree(const char *path, bool removing)
 {
     uint64_t size = 0;
     FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
@@ -179,9 +179,9 @@ static uint64_t sweep(const char *path, bool removing)
     return size;
 }
 
-/* Locks a draft that nobody is working in, and returns it; or -1. The store's lock keeps a new
- * draft from being taken for abandoned before it has its own. */
-static int claim(const struct store *store, const char *name)
+/* Locks and returns a draft that no process is using; or -1. A new draft cannot be mistaken for
+ * such a one, because it is made and locked under the store's lock. */
+static int lock_abandoned(const struct store *store, const char *name)
 {
     struct error unused;
     autoclose int held = lock(store, &unused);
@@ -189,7 +189,8 @@ static int claim(const struct store *store, const char *name)
     return folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0 ? take_fd(&folder) : -1;
 }
 
-/* This can take long, so it does not hold the store's lock, which a starting task waits for. */
+/* Deleting drafts can take long, so this does not hold the store's lock, which a starting task
+ * waits for. */
 static uint64_t remove_abandoned(const struct store *store)
 {
     json_auto_t *drafts = read_part(store, DRAFTS);
@@ -197,9 +198,9 @@ static uint64_t remove_abandoned(const struct store *store)
     const char *name;
     json_t *value;
     json_object_foreach (drafts, name, value) {
-        autoclose int folder = claim(store, name);
+        autoclose int folder = lock_abandoned(store, name);
         if (folder >= 0)
-            freed += sweep(PLACE(PLACE(store->path, DRAFTS), name), true);
+            freed += walk_tree(PLACE(PLACE(store->path, DRAFTS), name), true);
     }
     return freed;
 }
@@ -220,18 +221,18 @@ bool draft_begin(struct draft *draft, const struct store *store, struct error *e
 
 uint64_t draft_size(const struct draft *draft)
 {
-    return sweep(draft->path, false);
+    return walk_tree(draft->path, false);
 }
 
 void draft_end(struct draft *draft)
 {
     if (draft->folder >= 0)
-        sweep(draft->path, true);
+        walk_tree(draft->path, true);
     close_fd(&draft->folder);
 }
 
-/* Or a crash of the host could leave a name for half an image. */
-static bool seal(int draft, const char *name)
+/* Flushes a file to disk, so that a crash of the host cannot leave a name for half an image. */
+static bool sync_file(int draft, const char *name)
 {
     autoclose int fd = folder_read(draft, PLACE(DRAFT_IMAGE, name));
     return fd >= 0 && fchmod(fd, 0444) == 0 && fsync(fd) == 0;
@@ -243,14 +244,14 @@ bool draft_publish(const struct draft *draft, const struct store *store, const c
     char target[sizeof LINK_PREFIX + DIGEST_TEXT];
     const char *digits = identity_digits(id);
     snprintf(target, sizeof target, LINK_PREFIX "%s", digits);
-    if (!seal(draft->folder, IMAGE_ROOT) || !seal(draft->folder, IMAGE_SETTINGS) ||
+    if (!sync_file(draft->folder, IMAGE_ROOT) || !sync_file(draft->folder, IMAGE_SETTINGS) ||
         symlinkat(target, draft->folder, "name") < 0)
         return fail_errno(error, "cannot write the image to '%s'", store->path);
 
     autoclose int held = lock(store, error);
     if (held < 0)
         return false;
-    /* An image that is there already stays, and so do its snapshots. */
+    /* If the store has this image already, that copy stays, and its snapshots remain valid. */
     bool is_new = renameat(draft->folder, DRAFT_IMAGE, store->folder, PLACE(CONTENT, digits)) == 0;
     if ((is_new || errno == ENOTEMPTY || errno == EEXIST) &&
         renameat(draft->folder, "name", store->folder, PLACE(NAMES, name)) == 0)
@@ -272,7 +273,7 @@ static bool discard(const struct store *store, const char *digits)
     return renameat(store->folder, PLACE(CONTENT, digits), store->folder, path) == 0;
 }
 
-static bool unname(const struct store *store, const char *name)
+static bool remove_names(const struct store *store, const char *name)
 {
     json_auto_t *names = read_names(store);
     const json_t *named = json_object_get(names, name);
@@ -298,7 +299,7 @@ static bool unname(const struct store *store, const char *name)
 bool store_remove(const struct store *store, const char *name, struct error *error)
 {
     int held = lock(store, error);
-    bool removed = held >= 0 && unname(store, name);
+    bool removed = held >= 0 && remove_names(store, name);
     if (held >= 0 && !removed && errno == ENOENT)
         error_set(error, ERROR_IMAGE, 0, "there is no imported image '%s': see 'mvbox image list'",
                   name);

@@ -17,7 +17,7 @@
 #define DRAFT_IMAGE "image"
 
 struct store {
-    int folder; /* -1 if there is no store, which is as good as an empty one */
+    int folder; /* -1 if there is no store yet, which counts as an empty one */
     char path[PATH_MAX - 64];
 };
 
@@ -30,19 +30,20 @@ struct store {
 bool store_open(struct store *store, bool create, struct error *error);
 void store_close(struct store *store);
 
-/* Opens a closed store, and returns the folder of a name or an id; -1 with errno. Nothing is
- * removed from the store until it is closed again. */
+/* Opens the store, and returns the folder of the image with this name or id; -1 with errno. Until
+ * store_close(), no other process can remove an image. */
 int store_find(struct store *store, const char *name);
 
 bool store_check_name(const char *name, struct error *error);
 
-/* [{"name", "id", "size"}], by name. An image that has no name comes with null for it. */
+/* Returns [{"name", "id", "size"}], sorted by name. The name is null for an image without one. */
 json_t *store_list(const struct store *store, struct error *error);
 
-/* Removes a name, and its image unless that has another; or an id, with all its names. */
+/* Removes a name, and its image if that has no other name. Given an id, removes the image with all
+ * its names. */
 bool store_remove(const struct store *store, const char *name, struct error *error);
 
-/* Removes the images that have no name, and abandoned drafts. Adds up the space that they took. */
+/* Removes the images that have no name, and abandoned drafts. Adds their size to *freed. */
 bool store_prune(const struct store *store, uint64_t *freed, struct error *error);
 
 struct draft {
@@ -53,12 +54,12 @@ struct draft {
 /* Makes an empty draft, and removes abandoned ones. Call draft_end() in any case. */
 bool draft_begin(struct draft *draft, const struct store *store, struct error *error);
 
-/* Moves its image, whose id is `id`, into the store, and points `name` at it. */
+/* Moves the draft's image, whose id is `id`, into the store, and points `name` at it. */
 bool draft_publish(const struct draft *draft, const struct store *store, const char *id,
                    const char *name, struct error *error);
 
-/* The space that it takes. */
+/* Returns the disk space that the draft takes. */
 uint64_t draft_size(const struct draft *draft);
 
-/* Removes it. */
+/* Removes the draft. */
 void draft_end(struct draft *draft);

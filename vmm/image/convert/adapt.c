@@ -7,18 +7,19 @@
 #include "base/file/io.h"
 
 #define TASK_ID "1000"
-#define MAX_ACCOUNTS (16 * MIB)
+#define MAX_USER_FILE (16 * MIB)
 
-/* The agent makes these anew, and whatever was beneath them could never be seen. */
+/* The agent replaces these paths in the guest, so the image's own contents would be hidden. */
 static const char *const replaced[] = {
     "proc", "sys", "dev", "tmp", "task", ".mvbox", "home/task", "etc/hosts", "etc/resolv.conf"};
 
-/* The agent enters these before the image is the root, when an absolute link would lead astray. */
+/* The agent enters these folders before the image becomes the root. An absolute link would then
+ * resolve outside the image. */
 static const char *const entered[] = {"etc", "home", "run", "var"};
 
 static const struct {
     const char *path, *if_missing, *line;
-} accounts[] = {
+} user_entries[] = {
     {"etc/passwd", "root:x:0:0:root:/root:/bin/sh\n",
      "task:x:" TASK_ID ":" TASK_ID ":task:/home/task:/bin/sh\n"},
     {"etc/group", "root:x:0:\n", "task:x:" TASK_ID ":\n"},
@@ -59,19 +60,20 @@ static bool has_task(const struct buffer *text)
 }
 
 /* ssh, git and Node's os.userInfo() fail for a user who has no name. */
-static bool add_account(struct rootfs *rootfs, size_t which, struct error *error)
+static bool add_user_entry(struct rootfs *rootfs, size_t which, struct error *error)
 {
     autobuffer struct buffer text = {0};
-    autoclose int old = rootfs_read(rootfs, accounts[which].path);
+    autoclose int old = rootfs_read(rootfs, user_entries[which].path);
     if (old < 0)
-        buffer_append(&text, accounts[which].if_missing, strlen(accounts[which].if_missing));
-    else if (!buffer_read_file(&text, old, MAX_ACCOUNTS) || has_task(&text))
+        buffer_append(&text, user_entries[which].if_missing,
+                      strlen(user_entries[which].if_missing));
+    else if (!buffer_read_file(&text, old, MAX_USER_FILE) || has_task(&text))
         return true;
     if (text.size > 0 && buffer_data(&text)[text.size - 1] != '\n')
         buffer_append(&text, "\n", 1);
-    buffer_append(&text, accounts[which].line, strlen(accounts[which].line));
+    buffer_append(&text, user_entries[which].line, strlen(user_entries[which].line));
 
-    const struct addition entry = {accounts[which].path, S_IFREG | 0644, .size = text.size};
+    const struct addition entry = {user_entries[which].path, S_IFREG | 0644, .size = text.size};
     autoclose int fd = -1;
     return rootfs_add(rootfs, &entry, &fd, error) &&
            (io_write_all(fd, buffer_data(&text), text.size) ||
@@ -87,12 +89,13 @@ bool adapt_root(struct rootfs *rootfs, struct error *error)
     for (size_t i = 0; i < COUNT(entered); i++)
         if (!make_enterable(rootfs, entered[i], error))
             return false;
-    return add_account(rootfs, 0, error) && add_account(rootfs, 1, error);
+    return add_user_entry(rootfs, 0, error) && add_user_entry(rootfs, 1, error);
 }
 
 /* A task starts in /task, so a word that names a file of the image's WorkingDir gets its full
  * path. A program's bare name is left to PATH. */
-static json_t *anchor(struct rootfs *rootfs, json_t *word, const char *folder, bool is_program)
+static json_t *qualify_path(struct rootfs *rootfs, json_t *word, const char *folder,
+                            bool is_program)
 {
     const char *text = json_string_value(word);
     char path[PATH_MAX];
@@ -106,8 +109,8 @@ static json_t *anchor(struct rootfs *rootfs, json_t *word, const char *folder, b
     return node && S_ISREG(node->mode) ? json_text(path) : json_incref(word);
 }
 
-static json_t *anchor_all(struct rootfs *rootfs, const json_t *config, const char *key,
-                          bool begins_command)
+static json_t *qualify_paths(struct rootfs *rootfs, const json_t *config, const char *key,
+                             bool begins_command)
 {
     const char *folder = json_string_value(json_object_get(config, "WorkingDir"));
     json_t *words = json_object_get(config, key), *word;
@@ -115,18 +118,19 @@ static json_t *anchor_all(struct rootfs *rootfs, const json_t *config, const cha
     if (json_array_size(words) == 0 ||
         (json_array_size(words) == 1 && json_string_length(json_array_get(words, 0)) == 0))
         return NULL;
-    json_t *anchored = must(json_array());
+    json_t *qualified = must(json_array());
     size_t index;
     json_array_foreach (words, index, word)
-        json_push(anchored, anchor(rootfs, word, folder ? folder : "", begins_command && !index));
-    return anchored;
+        json_push(qualified,
+                  qualify_path(rootfs, word, folder ? folder : "", begins_command && !index));
+    return qualified;
 }
 
 json_t *adapt_settings(struct rootfs *rootfs, const json_t *config)
 {
     json_t *variables = json_object_get(config, "Env");
-    json_t *entrypoint = anchor_all(rootfs, config, "Entrypoint", true);
+    json_t *entrypoint = qualify_paths(rootfs, config, "Entrypoint", true);
     return must(json_pack("{s:i, s:O*, s:o*, s:o*}", "format", IMAGE_FORMAT, "env",
                           json_array_size(variables) ? variables : NULL, "entrypoint", entrypoint,
-                          "cmd", anchor_all(rootfs, config, "Cmd", !entrypoint)));
+                          "cmd", qualify_paths(rootfs, config, "Cmd", !entrypoint)));
 }

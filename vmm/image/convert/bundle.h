@@ -6,7 +6,7 @@
 
 #define BUNDLE_FORMAT 1
 
-/* Also true of an image's own folder, which has no bundle.json. */
+/* Whether the source is a bundle, or an image's own folder, which has no bundle.json. */
 bool bundle_is_present(const struct source *source);
 
 /* Writes the image into DRAFT_IMAGE, and checks it against the bundle's id. */

@@ -10,7 +10,7 @@
 /* The limits on size and files do not count all that an archive can ask for: a decompressor's
  * dictionary, a sparse file's map, or packed data that unpacks to nothing. */
 #define BASE_MEMORY (512 * MIB)
-#define MEMORY_PER_FILE (6 * KIB) /* mkfs.erofs 1.5 takes 4.6 */
+#define MEMORY_PER_FILE (6 * KIB) /* mkfs.erofs 1.5 takes 4.6 KiB */
 #define BASE_SECONDS 60
 #define BYTES_PER_SECOND (4 * MIB) /* far below what even bzip2 manages */
 #define FILES_PER_SECOND 1000
@@ -35,7 +35,7 @@ static bool limit(const struct job *job)
 bool confine_converter(const struct job *job, struct error *error)
 {
     bool has_folder = fcntl(CONVERT_FD_FOLDER, F_GETFD) >= 0, applied;
-    /* The libraries of mkfs.erofs may be anywhere. */
+    /* All files stay readable, because the libraries of mkfs.erofs may be anywhere. */
     autoclose int everything = open("/", O_PATH | O_CLOEXEC);
     const struct grant grants[] = {{everything, GRANT_RUN_FOLDER},
                                    {has_folder ? CONVERT_FD_FOLDER : -1, GRANT_FILL_FOLDER}};

@@ -55,15 +55,15 @@ static bool await_mkfs(struct job *job, pid_t pid, int log, struct error *error)
     for (struct stat written; waitpid(pid, &status, WNOHANG) == 0; usleep(POLL_US))
         if (stat(ROOT_PATH, &written) == 0)
             progress_count(&job->progress, (uint64_t)written.st_size, 0);
-    char said[4 * KIB] = "";
-    /* Version 1.5 logs some writes that fail, and still ends with status 0. */
-    const char *complaint = pread(log, said, sizeof said - 1, 0) > 0 ? strstr(said, "<E> ") : NULL;
+    char text[4 * KIB] = "";
+    /* mkfs.erofs 1.5 logs some failed writes and still exits with 0, so its log is checked too. */
+    const char *complaint = pread(log, text, sizeof text - 1, 0) > 0 ? strstr(text, "<E> ") : NULL;
     if (status == 0 && !complaint)
         return true;
     if (WIFSIGNALED(status))
         return fail(error, "mkfs.erofs was ended by signal %d", WTERMSIG(status));
-    complaint = complaint ? complaint + strlen("<E> ") : said;
-    return fail(error, "mkfs.erofs failed; is the disk of MVBOX_HOME full? It said: %.*s",
+    complaint = complaint ? complaint + strlen("<E> ") : text;
+    return fail(error, "mkfs.erofs failed; is the disk of MVBOX_HOME full? It text: %.*s",
                 (int)strcspn(complaint, "\n"), complaint);
 }
 

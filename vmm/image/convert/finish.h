@@ -9,5 +9,5 @@ bool finish_settings(const struct job *job, json_t *settings, struct error *erro
 /* Makes root.erofs. The same files give the same bytes. */
 bool finish_root(struct rootfs *rootfs, struct error *error);
 
-/* Or copies it. */
+/* Copies an existing root.erofs, in place of making one. */
 bool finish_copy(struct job *job, int root, struct error *error);

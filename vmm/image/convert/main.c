@@ -5,9 +5,9 @@
 #include "base/file/io.h"
 #include "base/text.h"
 #include "image/convert/adapt.h"
-#include "image/convert/base.h"
 #include "image/convert/bundle.h"
 #include "image/convert/confine.h"
+#include "image/convert/erofs_unpack.h"
 #include "image/convert/finish.h"
 #include "image/convert/manifest.h"
 #include "image/convert/protocol.h"
@@ -25,7 +25,8 @@ static bool import_container(const struct source *source, struct job *job, struc
     return finish_settings(job, settings, error) && finish_root(&rootfs, error);
 }
 
-/* What "tar -cf root.tar rootfs" gives. It is a valid root, but one in which nothing is found. */
+/* "tar -cf root.tar rootfs" puts everything beneath one folder. That is a valid root, but no
+ * program would be found in it. */
 static void warn_if_wrapped(struct rootfs *rootfs)
 {
     static const char *const signs[] = {"etc", "oci-layout", "manifest.json"};
@@ -42,7 +43,7 @@ static void warn_if_wrapped(struct rootfs *rootfs)
     }
 }
 
-/* An archive is unpacked before it is known what it is, so that it may come through a pipe. */
+/* An archive is unpacked before its format is known, so that it can be read from a pipe. */
 static bool import(struct job *job, struct error *error)
 {
     autorootfs struct rootfs unpacked = ROOTFS_CLOSED;
@@ -71,7 +72,7 @@ static bool derive(const struct image *base, struct job *job, struct error *erro
 {
     autorootfs struct rootfs rootfs = ROOTFS_CLOSED;
     progress_step(&job->progress, "reading %s", job->name);
-    return rootfs_open(&rootfs, job, "layers", error) && base_unpack(&rootfs, base->fd, error) &&
+    return rootfs_open(&rootfs, job, "layers", error) && erofs_unpack(&rootfs, base->fd, error) &&
            tar_apply_layer(&rootfs, CONVERT_FD_DATA, NULL, error) &&
            finish_settings(job, base->settings, error) && finish_root(&rootfs, error);
 }

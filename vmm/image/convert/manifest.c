@@ -1,9 +1,9 @@
-/* Each format is first reduced to an offer, of which one image is chosen and applied. */
+/* Each format is first read into a list of candidates. One of them is then chosen and applied. */
 #include "image/convert/manifest.h"
 
 #include <string.h>
 
-#include "image/convert/offer.h"
+#include "image/convert/catalog.h"
 #include "image/convert/tar.h"
 #include "image/store.h"
 
@@ -19,7 +19,7 @@
 struct search {
     const struct source *source;
     const char *blobs; /* what comes before a digest's digits in a path */
-    struct offer offer;
+    struct catalog catalog;
     unsigned manifests;
 };
 
@@ -36,7 +36,8 @@ static const char *text_of(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-/* Signatures and the like lie beside images, and an unknown type "MUST NOT generate an error". */
+/* An index also lists signatures and the like. The OCI specification says that an unknown media
+ * type "MUST NOT generate an error". */
 static bool has_type(const json_t *descriptor, const char *const *types)
 {
     const char *type = text_of(descriptor, "mediaType");
@@ -52,7 +53,7 @@ static bool is_ours(const json_t *platform, json_t *others)
         return true;
     char name[64];
     snprintf(name, sizeof name, "%s/%s", system ? system : "", processor ? processor : "");
-    /* An attestation is for "unknown", and a signature for "". */
+    /* The system of an attestation is "unknown", and that of a signature is empty. */
     if (system && *system && strcmp(system, "unknown") != 0)
         json_object_set_new(others, name, json_null());
     return false;
@@ -77,7 +78,7 @@ static json_t *read_part(const struct source *source, const json_t *part, struct
 static bool is_absent(struct search *search, const json_t *part)
 {
     return !source_has(search->source, text_of(part, "path")) &&
-           json_object_set_new(search->offer.absent, text_of(part, "path"), json_null()) == 0;
+           json_object_set_new(search->catalog.absent, text_of(part, "path"), json_null()) == 0;
 }
 
 static bool count_manifest(struct search *search, const json_t *layers, struct error *error)
@@ -89,20 +90,20 @@ static bool count_manifest(struct search *search, const json_t *layers, struct e
                      MAX_LAYERS);
 }
 
-/* An index need not give an image's platform, but its configuration does. An image with no name
- * goes by the short id that Docker shows. */
+/* The platform comes from the image's configuration, since an index need not give it. An image with
+ * no name is listed by the short id that Docker shows. */
 static bool add_candidate(struct search *search, json_t *names, json_t *config, json_t *layers,
                           struct error *error)
 {
     if (is_absent(search, config))
         return true;
     json_auto_t *content = read_part(search->source, config, error);
-    if (!content || !is_ours(content, search->offer.platforms))
+    if (!content || !is_ours(content, search->catalog.platforms))
         return content != NULL;
     const char *id = identity_digits(text_of(config, "digest"));
     names =
         json_array_size(names) || !id ? json_incref(names) : json_pack("[s#]", id, STORE_SHORT_ID);
-    json_push(search->offer.candidates,
+    json_push(search->catalog.candidates,
               json_pack("{s:o?, s:O, s:O}", "names", names, "config", config, "layers", layers));
     return true;
 }
@@ -139,11 +140,11 @@ static json_t *names_of(const json_t *descriptor, json_t *inherited)
     return names;
 }
 
-/* The images of one nested index are variants of one, and the first that suits is taken. */
+/* A nested index holds variants of one image, and the first that suits is taken. */
 static bool search_index(struct search *search, const json_t *index, json_t *inherited,
                          unsigned depth, struct error *error)
 {
-    size_t position, before = json_array_size(search->offer.candidates);
+    size_t position, before = json_array_size(search->catalog.candidates);
     json_t *descriptor;
     if (depth == MAX_NESTING)
         return bad_image(error, "its indexes are nested too deeply");
@@ -153,8 +154,9 @@ static bool search_index(struct search *search, const json_t *index, json_t *inh
         json_auto_t *names = names_of(descriptor, inherited);
         json_t *platform = json_object_get(descriptor, "platform");
         bool is_variant = depth > 0 || (platform && json_array_size(names) == 0);
-        if (!has_type(descriptor, manifest_types) || !is_ours(platform, search->offer.platforms) ||
-            (is_variant && json_array_size(search->offer.candidates) > before))
+        if (!has_type(descriptor, manifest_types) ||
+            !is_ours(platform, search->catalog.platforms) ||
+            (is_variant && json_array_size(search->catalog.candidates) > before))
             continue;
         json_auto_t *part = part_of(search, descriptor, error);
         if (part && is_absent(search, part))
@@ -200,9 +202,10 @@ static bool search_docker(struct search *search, const json_t *manifest, struct 
     return true;
 }
 
-/* Since version 25 Docker writes both lists. With containerd's store, only the index has all
- * platforms. With its own, the index lacks images that have no tag, and that of 25.0.0 has the
- * layers out of order; such an archive has DOCKER_TAGS, or else an empty index. */
+/* Since version 25, Docker writes both its own manifest.json and an OCI index. With containerd's
+ * image store, only the index has all platforms. With Docker's own store, the index lacks untagged
+ * images, and in 25.0.0 has the layers out of order. An archive from Docker's own store is
+ * recognised by DOCKER_TAGS, or by an empty index. */
 static bool search_source(struct search *search, struct error *error)
 {
     const struct source *source = search->source;
@@ -261,7 +264,7 @@ static bool apply_image(const struct search *search, const json_t *image, struct
 
 bool manifest_is_present(const struct source *source)
 {
-    /* A root may have a manifest.json of its own. */
+    /* A plain root may happen to hold a manifest.json, so the file's contents are checked too. */
     struct error unused;
     json_auto_t *manifest = source_json(source, MANIFEST, NULL, &unused);
     return source_has(source, OCI_MARK) || json_object_get(json_array_get(manifest, 0), "Layers") ||
@@ -274,7 +277,8 @@ bool manifest_apply(const struct source *source, struct rootfs *rootfs, json_t *
     json_auto_t *candidates = must(json_array()), *platforms = must(json_object());
     json_auto_t *absent = must(json_object());
     struct search search = {source, OCI_BLOBS, {candidates, platforms, absent}};
-    const json_t *image =
-        search_source(&search, error) ? offer_choose(&search.offer, rootfs->job->ref, error) : NULL;
+    const json_t *image = search_source(&search, error)
+                              ? catalog_choose(&search.catalog, rootfs->job->ref, error)
+                              : NULL;
     return image && apply_image(&search, image, rootfs, config, error);
 }

@@ -65,24 +65,24 @@ struct walk {
     const char *problem;
 };
 
-static struct node *give_up(struct walk *walk, const char *problem)
+static struct node *fail_walk(struct walk *walk, const char *problem)
 {
     walk->problem = problem;
     return NULL;
 }
 
-/* While making, a name that is not there yet gets a node with no mode. */
+/* Looks up a name. If the walk makes folders, a missing name gets a node with no mode yet. */
 static struct node *child_of(struct walk *walk, struct node *folder, const char *name)
 {
     struct node **found = tfind(&(struct node){name}, &folder->children, compare_nodes);
     if (found && ((*found)->mode || walk->making))
         return *found;
     if (!walk->making)
-        return give_up(walk, "it is not there");
+        return fail_walk(walk, "it is not there");
     size_t size = strlen(name) + 1;
     if (size > MAX_NAME + 1 || folder->path_size + size > ROOTFS_MAX_PATH ||
         folder->depth == ROOTFS_MAX_DEPTH)
-        return give_up(walk, "its path is too long");
+        return fail_walk(walk, "its path is too long");
     struct node *node = must(malloc(sizeof *node + size));
     *node = (struct node){memcpy(node + 1, name, size), folder,
                           .path_size = (uint16_t)(folder->path_size + size),
@@ -91,7 +91,8 @@ static struct node *child_of(struct walk *walk, struct node *folder, const char 
     return node;
 }
 
-/* As the kernel would after chroot(). `as_folder` says that more of a path is to follow. */
+/* Resolves a path as the kernel would after chroot(). `as_folder` says that more components
+ * follow. */
 static struct node *resolve(struct walk *walk, struct node *at, const char *path, bool follow,
                             bool as_folder)
 {
@@ -102,17 +103,17 @@ static struct node *resolve(struct walk *walk, struct node *at, const char *path
     for (char *name = strtok_r(buffer_data(&copy), "/", &rest), *next; at && name; name = next) {
         next = strtok_r(NULL, "/", &rest);
         if (!S_ISDIR(at->mode))
-            return give_up(walk, "a part of its path is not a folder");
+            return fail_walk(walk, "a part of its path is not a folder");
         if (++walk->steps > MAX_STEPS)
-            return give_up(walk, "its path is too long");
+            return fail_walk(walk, "its path is too long");
         if (strcmp(name, ".") == 0)
             continue;
         at = strcmp(name, "..") == 0 ? at->parent : child_of(walk, at, name);
         if (at && S_ISLNK(at->mode) && (next || follow)) {
             if (walk->lower && at->layer == walk->rootfs->layer)
-                return give_up(walk, "it is not there");
+                return fail_walk(walk, "it is not there");
             if (++walk->links > MAX_LINKS)
-                return give_up(walk, "its path has a loop of symbolic links");
+                return fail_walk(walk, "its path has a loop of symbolic links");
             at = resolve(walk, at->parent, at->target, true, next || as_folder);
         } else if (at && !at->mode && (next || as_folder)) {
             at->mode = S_IFDIR | 0755;
@@ -170,7 +171,8 @@ static bool check_path(const char *path, struct error *error)
     return true;
 }
 
-/* Each entry is charged a block at least, which also bounds the memory of its node. */
+/* Counts an entry against the job's limits. Each counts as at least one block, which also bounds
+ * the memory of the nodes. */
 static bool charge(struct rootfs *rootfs, uint64_t size, struct error *error)
 {
     const struct job *job = rootfs->job;
@@ -185,7 +187,8 @@ static bool charge(struct rootfs *rootfs, uint64_t size, struct error *error)
     return true;
 }
 
-/* Every file will be root's, and the task is not root: so all may read, and run what any may. */
+/* Every file will belong to root, and the task is not root. So everyone may read each file, and may
+ * execute it if anyone could. */
 static mode_t usable_mode(mode_t mode)
 {
     mode_t rights = (mode & 0777) | 0444 | (mode & 0111 ? 0111 : 0);
@@ -203,7 +206,7 @@ static bool make_contents(struct rootfs *rootfs, struct node *node, uint64_t siz
            fail_errno(error, "cannot write to the store of images");
 }
 
-/* What the entry is to become. Its target is borrowed. */
+/* Fills `model` with the node that the entry becomes. Its link target is not copied. */
 static bool describe(struct rootfs *rootfs, const struct addition *entry, struct node *model,
                      struct error *error)
 {
@@ -240,7 +243,7 @@ bool rootfs_add(struct rootfs *rootfs, const struct addition *entry, int *fd, st
     if (!charge(rootfs, is_file ? entry->size : 0, error))
         return false;
 
-    /* The target may belong to a node that goes now. */
+    /* The target is copied first, because it may belong to the node that is being replaced. */
     char *target = model.target ? must(strdup(model.target)) : NULL;
     if (!S_ISDIR(node->mode) || !S_ISDIR(model.mode))
         clear(node);
@@ -280,7 +283,7 @@ bool rootfs_hide(struct rootfs *rootfs, const char *path, bool only_beneath, str
 {
     if (!check_path(path, error) || !charge(rootfs, 0, error))
         return false;
-    /* Where a layer turns a folder into a link, its whiteouts mean what was in the folder. */
+    /* If a layer replaces a folder with a link, its whiteouts refer to the folder's old entries. */
     struct walk walk = {rootfs, .lower = true};
     struct node *node = resolve(&walk, &rootfs->root, path, only_beneath, false);
     if (node)
@@ -310,7 +313,7 @@ static bool write_folder(const struct node *node, const char *name, struct writi
     return !inner.failed;
 }
 
-/* Each name is made anew in a folder that was made here, so none of this can meet a link. */
+/* Every name is created in a folder that this code has just made, so no call can follow a link. */
 static void write_node(const struct node *node, const char *name, struct writing *writing)
 {
     const struct timespec times[] = {node->time, node->time};

@@ -1,7 +1,8 @@
-/* A root file system that is being put together from input that is not trusted.
+/* A root file system that is being built from untrusted input.
  *
- * Its names live in memory, and the contents of its files under numbers in one folder. So no
- * path or link of the input is ever resolved by the host: here, each stays within the root. */
+ * Its directory tree lives in memory, and each file's contents lie in one scratch folder under a
+ * number. The host's kernel therefore never resolves a path or a link of the input, and this code
+ * resolves them within the root. */
 #pragma once
 
 #include <sys/stat.h>
@@ -21,8 +22,8 @@ struct node {
     char *target;    /* of a symbolic link */
     void *children;  /* a tree of <search.h> */
     uint16_t path_size, depth;
-    uint32_t layer; /* the last that gave it, or anything beneath it */
-    uint32_t swept; /* the last layer that has hidden what lower ones put in it */
+    uint32_t layer; /* the last layer that added this node or one beneath it */
+    uint32_t swept; /* the last layer that hid the entries of lower layers in it */
 };
 
 struct rootfs {
@@ -52,21 +53,22 @@ void rootfs_close(struct rootfs *rootfs);
         .contents = -1                                                                             \
     }
 
-/* Adds an entry in place of whatever has its path, but a folder keeps what is in it. For a file,
- * sets *fd to a descriptor for its contents, which have their size already; otherwise to -1. */
+/* Adds an entry, replacing whatever has its path; a folder that replaces a folder keeps its
+ * entries. For a file, sets *fd to a descriptor, already of the right size, to write the contents
+ * to. Otherwise sets it to -1. */
 bool rootfs_add(struct rootfs *rootfs, const struct addition *entry, int *fd, struct error *error);
 
-/* Removes what lower layers have put at `path`, or with `only_beneath` in it. */
+/* Removes what lower layers have put at `path`, or with `only_beneath` what they put inside it. */
 bool rootfs_hide(struct rootfs *rootfs, const char *path, bool only_beneath, struct error *error);
 
-/* NULL if there is nothing at `path`. With `follow`, never a symbolic link. */
+/* Returns the node at `path`, or NULL. With `follow`, a final symbolic link is followed. */
 const struct node *rootfs_find(struct rootfs *rootfs, const char *path, bool follow);
 
-/* The one name in `folder`; NULL if it has none, or more. */
+/* Returns the only entry of `folder`; NULL if it has none, or several. */
 const struct node *rootfs_only_child(const struct node *folder);
 
 /* Opens the file at `path` for reading; -1 with errno. */
 int rootfs_read(struct rootfs *rootfs, const char *path);
 
-/* Makes a real tree of it in the new folder `path`, and gives the latest time in it. */
+/* Writes the tree into the new folder `path`, and sets *latest to its latest modification time. */
 bool rootfs_write(struct rootfs *rootfs, const char *path, int64_t *latest, struct error *error);

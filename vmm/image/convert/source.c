@@ -8,14 +8,15 @@
 #include "base/text.h"
 #include "image/identity.h"
 
-/* As registries limit a manifest. */
+/* Registries put the same limit on a manifest. */
 #define MAX_JSON (4 * MIB)
 
 int source_open(const struct source *source, const char *path)
 {
     if (source->folder < 0)
         return rootfs_read(source->unpacked, path);
-    /* Opening a device may already do something, so it is looked at first. */
+    /* Opening a device can have side effects, so the file's type is checked through O_PATH
+     * first. */
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
     autoclose int found = (int)syscall(SYS_openat2, source->folder, path, &how, sizeof how);
     struct stat status;

@@ -14,10 +14,11 @@ int source_open(const struct source *source, const char *path);
 
 bool source_has(const struct source *source, const char *path);
 
-/* The same, but with an error; and unless `digest` is NULL, the file must have it. */
+/* Like source_open(), but sets an error. Unless `digest` is NULL, the file must have that
+ * digest. */
 int source_open_checked(const struct source *source, const char *path, const char *digest,
                         struct job *job, struct error *error);
 
-/* Parses such a file. NULL with an error. */
+/* Opens a file as source_open_checked() does, and parses it as JSON. NULL with an error. */
 json_t *source_json(const struct source *source, const char *path, const char *digest,
                     struct error *error);

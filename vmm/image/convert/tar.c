@@ -83,8 +83,8 @@ static bool add_or_hide(struct rootfs *rootfs, struct archive *reader, struct ar
     return rootfs_hide(rootfs, path, opaque, error);
 }
 
-/* The archive without its compression. libarchive does not verify gzip's checksum, so zlib reads
- * the file first; it passes any other format on as it is. */
+/* Reads an archive's uncompressed bytes. libarchive does not verify gzip's checksum, so zlib reads
+ * the file first, and passes any other format on unchanged. */
 struct stream {
     struct job *job;
     struct archive *reader;
@@ -119,7 +119,8 @@ static la_ssize_t read_stream(struct archive *unused, void *owner, const void **
     int status =
         stream->empty ? ARCHIVE_EOF : archive_read_data_block(stream->reader, data, &size, &offset);
     if (status == ARCHIVE_EOF) {
-        /* "umoci insert" does not pad its last file. A digest vouches that nothing is missing. */
+        /* "umoci insert" does not pad its last file. Padding a layer is safe, because its digest
+         * shows that nothing is missing. */
         static const char padding[TAR_BLOCK];
         size = stream->digest && !stream->empty ? -stream->size % TAR_BLOCK : 0;
         stream->empty = true;
@@ -127,7 +128,8 @@ static la_ssize_t read_stream(struct archive *unused, void *owner, const void **
         return (la_ssize_t)size;
     }
     stream->size += size;
-    /* Headers and padding take no room in the image, but they do take time. */
+    /* Headers and padding take no room in the image, but reading them takes time, so they are
+     * bounded too. */
     if (status != ARCHIVE_OK)
         stream->failed = !unreadable(stream->reader, &stream->error);
     else if (stream->size / 2 > job->max_size + MIB)
@@ -176,13 +178,15 @@ static bool read_entries(struct rootfs *rootfs, struct stream *stream, bool is_l
 
     struct archive_entry *header;
     for (int status; (status = archive_read_next_header(reader, &header)) != ARCHIVE_EOF;) {
-        /* A warning is about a name that is not ASCII, or an attribute that is dropped anyway. */
+        /* Warnings are harmless: they concern a name that is not ASCII, or an attribute that is
+         * dropped. */
         if ((status != ARCHIVE_OK && status != ARCHIVE_WARN) || !archive_entry_pathname(header))
             return unreadable(reader, error);
         if (!(is_layer ? add_or_hide : add)(rootfs, reader, header, error))
             return false;
     }
-    /* libarchive also takes the end of its input for the archive's. A layer has other checks. */
+    /* libarchive accepts an archive that is cut off between entries, so its end is checked here. A
+     * layer has its digest for that. */
     if (!is_layer && stream->size > 0 &&
         archive_filter_bytes(reader, 0) == archive_read_header_position(reader))
         return bad_image(error, "it is cut short: the mark at the end of a tar archive is missing");

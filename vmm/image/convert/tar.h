@@ -7,9 +7,9 @@
 /* Reads to the end of `fd`, which may be a pipe. */
 bool tar_unpack(struct rootfs *rootfs, int fd, struct error *error);
 
-/* The same for a layer, whose whiteouts hide what lower layers gave. Unless it is NULL, `plain`
- * gets the digest of the archive without its compression. */
+/* Unpacks a layer, whose whiteouts hide entries of lower layers. Unless it is NULL, `plain` gets
+ * the digest of the uncompressed archive. */
 bool tar_apply_layer(struct rootfs *rootfs, int fd, struct digest *plain, struct error *error);
 
-/* Follows no symbolic link, and enters no other file system. */
+/* Adds a folder's tree. It follows no symbolic link, and enters no other file system. */
 bool tar_copy_folder(struct rootfs *rootfs, int folder, struct error *error);

@@ -1,4 +1,4 @@
-#include "image/convert/base.h"
+#include "image/convert/erofs_unpack.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -66,7 +66,7 @@ static bool read_inode(const struct reader *reader, uint64_t number, struct inod
                      reader->path);
 }
 
-/* Reads from `offset` up to `capacity` bytes that lie together. Returns 0 if it cannot. */
+/* Reads up to `capacity` contiguous bytes of a file, from `offset`. Returns 0 on failure. */
 static size_t read_piece(const struct reader *reader, const struct inode *inode, uint64_t offset,
                          char *data, size_t capacity)
 {
@@ -107,7 +107,8 @@ static bool add_named(struct reader *reader, uint64_t number, const char *name, 
     return added;
 }
 
-/* The first name's offset tells how many entries there are, and a name ends at the next. */
+/* Adds the entries of one directory block. The first name's offset gives their number, and each
+ * name ends where the next begins. */
 static bool add_block(struct reader *reader, const char *block, size_t size, struct error *error)
 {
     const struct erofs_entry *entries = (const struct erofs_entry *)block;
@@ -134,7 +135,7 @@ static bool add_folder(struct reader *reader, const struct inode *inode, struct 
         uint64_t before = reader->rootfs->entries;
         if (!add_block(reader, block, read_piece(reader, inode, offset, block, EROFS_BLOCK), error))
             return false;
-        /* Blocks that hold nothing would take time that no limit counts. */
+        /* Empty blocks are refused, since reading them would take time that no limit counts. */
         if (offset > 0 && reader->rootfs->entries == before)
             return damaged(reader, error);
     }
@@ -162,7 +163,7 @@ static bool add_inode(struct reader *reader, uint64_t number, struct error *erro
            (!S_ISDIR(inode.mode) || add_folder(reader, &inode, error));
 }
 
-bool base_unpack(struct rootfs *rootfs, int fd, struct error *error)
+bool erofs_unpack(struct rootfs *rootfs, int fd, struct error *error)
 {
     json_auto_t *linked = must(json_object());
     autofree struct reader *reader = must(calloc(1, sizeof *reader));

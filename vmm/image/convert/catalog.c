@@ -1,4 +1,4 @@
-#include "image/convert/offer.h"
+#include "image/convert/catalog.h"
 
 #include <string.h>
 
@@ -23,7 +23,7 @@ static enum match match_name(const char *name, const char *ref)
     return extra == 0 ? MATCH_WHOLE : strchr("/:", name[extra - 1]) ? MATCH_END : MATCH_NONE;
 }
 
-/* Also adds its names to `known`. */
+/* Returns how well `ref` matches the candidate, and adds the candidate's names to `known`. */
 static enum match match_candidate(const json_t *candidate, const char *ref, json_t *known)
 {
     enum match best = ref ? MATCH_NONE : MATCH_WHOLE;
@@ -38,7 +38,7 @@ static enum match match_candidate(const json_t *candidate, const char *ref, json
     return best;
 }
 
-static bool agree(const json_t *one, const json_t *other, const char *key)
+static bool same_field(const json_t *one, const json_t *other, const char *key)
 {
     return json_equal(json_object_get(one, key), json_object_get(other, key));
 }
@@ -54,37 +54,38 @@ static void refuse_with_keys(const char *text, json_t *keys, struct error *error
     }
 }
 
-json_t *offer_choose(const struct offer *offer, const char *ref, struct error *error)
+json_t *catalog_choose(const struct catalog *catalog, const char *ref, struct error *error)
 {
     json_auto_t *known = must(json_object());
     json_t *chosen = NULL, *candidate;
     enum match best = MATCH_NONE;
     size_t index;
     bool ambiguous = false;
-    json_array_foreach (offer->candidates, index, candidate) {
+    json_array_foreach (catalog->candidates, index, candidate) {
         enum match match = match_candidate(candidate, ref, known);
         if (match > best) {
             best = match;
             chosen = candidate;
             ambiguous = false;
         } else if (chosen && match == best) {
-            ambiguous |= !agree(chosen, candidate, "config") && !agree(chosen, candidate, "names");
+            ambiguous |=
+                !same_field(chosen, candidate, "config") && !same_field(chosen, candidate, "names");
         }
     }
     if (ambiguous)
         refuse_with_keys("it holds several images; choose one with --ref", known, error);
     else if (chosen)
         return chosen;
-    else if (json_array_size(offer->candidates) > 0)
+    else if (json_array_size(catalog->candidates) > 0)
         refuse_with_keys("--ref names none of its images for linux/amd64", known, error);
-    else if (json_object_size(offer->absent) > 0)
+    else if (json_object_size(catalog->absent) > 0)
         refuse_with_keys("copy it again, with Docker after 'docker pull --platform linux/amd64', "
                          "because it lacks",
-                         offer->absent, error);
+                         catalog->absent, error);
     else
-        refuse_with_keys(json_object_size(offer->platforms)
+        refuse_with_keys(json_object_size(catalog->platforms)
                              ? "it has no image for linux/amd64, only for"
                              : "it holds no image",
-                         offer->platforms, error);
+                         catalog->platforms, error);
     return NULL;
 }

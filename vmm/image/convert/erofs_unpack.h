@@ -4,5 +4,5 @@
 
 #include "image/convert/rootfs.h"
 
-/* Adds all of an uncompressed EROFS file. */
-bool base_unpack(struct rootfs *rootfs, int fd, struct error *error);
+/* Adds every entry of an uncompressed EROFS file to `rootfs`. */
+bool erofs_unpack(struct rootfs *rootfs, int fd, struct error *error);
