@@ -9,6 +9,7 @@ NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 	vmm/gateway/client_hello.c $(addprefix vmm/gateway/http/,escape.c path.c pattern.c scrub.c) guest/dns.c \
 	$(addprefix vmm/image/convert/,adapt.c erofs_unpack.c rootfs.c tar.c) vmm/image/progress.c \
 	vmm/broker/record/egress_budget.c \
+	vmm/client/confine.c vmm/client/environment.c \
 	vmm/e2b/multipart.c vmm/broker/jobs/entries.c vmm/mcp/excerpt.c \
 	tests/unit/support/*.c
 NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2 -larchive -lz

@@ -4,7 +4,8 @@ GUEST_NAMES := $(shell sed -n 's/^GUEST(\(.*\))$$/\1/p' tests/guests/cases.c)
 TINY_GUESTS := $(addprefix $(BUILD)/guests/,$(GUEST_NAMES))
 PYTHON := /usr/bin/python3
 
-.PHONY: test test-sdks test-all test-deps test-programs lint bench bench-serve bench-audit fuzz corpus
+.PHONY: test test-sdks test-all test-deps test-programs lint bench bench-serve bench-fairness \
+	bench-audit fuzz corpus
 
 test-deps:
 	$(Q)scripts/install-packages build test
@@ -40,11 +41,16 @@ bench: test-deps
 	$(Q)scripts/with-kvm $(PYTHON) -B tests/bench/bench.py $(BUILD) $(SECTIONS)
 	$(Q)$(if $(SECTIONS),,$(PYTHON) -B tests/bench/bench.py $(BUILD) emulated)
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-serve)
+	$(Q)$(if $(SECTIONS),,$(MAKE) bench-fairness)
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-audit)
 
 bench-serve: test-deps
 	$(Q)$(MAKE) all
 	$(Q)PYTHONPATH=tests/support scripts/with-kvm $(PYTHON) -B tests/bench/serving.py $(BUILD) $(SECTIONS)
+
+bench-fairness: test-deps
+	$(Q)$(MAKE) programs
+	$(Q)PYTHONPATH=tests/support $(PYTHON) -B tests/bench/fairness.py $(BUILD)
 
 bench-audit: test-deps
 	$(Q)$(MAKE) $(MVBOX) $(BUILD)/e2e/recorder

@@ -3,11 +3,10 @@ on the real host."""
 import base64
 import http.client
 import json
-import shutil
 
 import pytest
-from e2b_client import CODE_PORT
-from harness import BUILD, TOP
+from e2b_client import CODE_PORT, install_fake_broker
+from harness import BUILD
 from operating import tenant
 
 pytestmark = pytest.mark.native
@@ -52,11 +51,7 @@ raise KeyError("kept")"""
 
 
 def test_a_tenant_that_leaves_256_mib_unread_loses_connections(operator):
-    operator.prefix = operator.folder / "fake"
-    for source, name in [(BUILD / "libexec/mvbox/mvbox-serve", "libexec/mvbox/mvbox-serve"),
-                         (TOP / "tests/serve/fake_keeper.py", "bin/mvbox")]:
-        (operator.prefix / name).parent.mkdir(parents=True)
-        shutil.copy(source, operator.prefix / name)
+    operator.prefix = install_fake_broker(BUILD, operator.folder / "fake")
     operator.serve({**tenant("ann"), **tenant("bob")})
     hers, his = operator.client("ann").create(), operator.client("bob").create()
 

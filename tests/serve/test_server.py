@@ -240,11 +240,11 @@ def test_a_sandbox_whose_creator_has_left_is_ended(operator):
     client, observer = operator.client("ann"), operator.client("ann")
     client.connection.request("POST", "/sandboxes", json.dumps({"templateID": "base"}),
                               {"X-API-Key": client.key})
-    wait_until(lambda: children(operator.server.process.pid))
+    wait_until(lambda: "mvbox" in children(operator.server.process.pid))
     client.vanish()
     wait_until(lambda: b'requests{tenant="ann"} 1\n' in observer("GET", "/metrics").body)
     policy.write_text("version: 1")
-    wait_until(lambda: not children(operator.server.process.pid))
+    wait_until(lambda: "mvbox" not in children(operator.server.process.pid))
     record, = operator.json("audit", "list")
     assert "its client left" in operator.events(record["id"], "sandbox.end")[0]["reason"]
 
@@ -334,6 +334,7 @@ def test_a_bare_port_is_on_loopback(operator):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.root
 def test_under_load_no_result_is_crossed_and_nothing_leaks(operator):
     server = operator.serve(tenant("ann", **{"max-sandboxes": 3}))
     before, after = load.apply(server, key_of("ann"), 4, 11)

@@ -7,6 +7,7 @@ import http.client
 import json
 import os
 import queue
+import shutil
 import socket
 import ssl
 import struct
@@ -25,8 +26,9 @@ ENVD_PORT, CODE_PORT = "49983", "49999"
 class Server:
     """Listens on a port of loopback that the kernel chooses."""
 
-    def __init__(self, mvbox: Path, environment: dict[str, str], flags: Sequence[object] = ()):
-        command = [str(mvbox), "serve", "--listen", "127.0.0.1:0", *map(str, flags)]
+    def __init__(self, mvbox: Path, environment: dict[str, str], flags: Sequence[object] = (),
+                 wrapper: Sequence[str] = ()):
+        command = [*wrapper, str(mvbox), "serve", "--listen", "127.0.0.1:0", *map(str, flags)]
         self.process = subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
         self.lines: queue.Queue[str] = queue.Queue()
         threading.Thread(target=self.read_log, daemon=True).start()
@@ -49,6 +51,7 @@ class Server:
         return line
 
     def descriptors(self) -> int:
+        """The server is not dumpable, so only root can count them."""
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
     def memory(self) -> int:
@@ -182,3 +185,13 @@ class Sandbox:
 
     def kill(self) -> None:
         self.client("DELETE", f"/sandboxes/{self.id}").having(204)
+
+
+def install_fake_broker(build: Path, prefix: Path) -> Path:
+    """Makes an installation at `prefix` that has the real server and tests/serve/fake_broker.py."""
+    fake = Path(__file__).resolve().parents[1] / "serve/fake_broker.py"
+    server = "libexec/mvbox/mvbox-serve"
+    for source, name in (build / server, server), (fake, "bin/mvbox"):
+        (prefix / name).parent.mkdir(parents=True)
+        shutil.copy(source, prefix / name)
+    return prefix

@@ -2,6 +2,10 @@
 
 #include <nettle/base64.h>
 
+#include "base/fiber.h"
+
+#define DECODE_STEP (256 * KIB)
+
 void base64_encode(struct buffer *out, const void *data, size_t size)
 {
     size_t length = BASE64_ENCODE_RAW_LENGTH(size);
@@ -13,11 +17,19 @@ void base64_encode(struct buffer *out, const void *data, size_t size)
 
 bool base64_decode(struct buffer *out, const char *text, size_t size)
 {
-    size_t length = BASE64_DECODE_LENGTH(size);
-    uint8_t *data = (uint8_t *)buffer_reserve(out, length + 1);
+    size_t length = 0;
+    uint8_t *data = (uint8_t *)buffer_reserve(out, BASE64_DECODE_LENGTH(size) + 1);
     struct base64_decode_ctx decoder;
     base64_decode_init(&decoder);
-    bool valid = base64_decode_update(&decoder, &length, data, size, text);
+    bool valid = true;
+    for (size_t done = 0; valid && done < size; done += DECODE_STEP) {
+        size_t piece = 0;
+        if (done > 0)
+            fiber_yield();
+        valid = base64_decode_update(&decoder, &piece, data + length, MIN(size - done, DECODE_STEP),
+                                     text + done);
+        length += piece;
+    }
     length = valid ? length : 0;
     data[length] = '\0';
     out->size += length;

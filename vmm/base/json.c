@@ -3,8 +3,11 @@
 #include <string.h>
 
 #include "base/base64.h"
+#include "base/fiber.h"
 #include "base/file/io.h"
 #include "base/text.h"
+
+#define YIELD_INTERVAL (16 * KIB)
 
 void json_put(json_t *object, const char *key, json_t *value)
 {
@@ -56,15 +59,63 @@ bool field_is(const json_t *object, const char *key, const char *text)
     return strcmp(field_text(object, key), text) == 0;
 }
 
-static int collect(const char *data, size_t size, void *out)
+/* Adds `size` to a count of bytes, and yields each time that the count passes an interval. */
+static void pace(size_t *done, size_t size)
 {
-    buffer_append(out, data, size);
+    if (*done % YIELD_INTERVAL + size >= YIELD_INTERVAL)
+        fiber_yield();
+    *done += size;
+}
+
+bool json_has_few_values(const char *text, size_t size)
+{
+    size_t count = 0, done = 0;
+    bool quoted = false;
+    for (size_t i = 0; size > JSON_MAX_VALUES && i < size && count <= JSON_MAX_VALUES; i++) {
+        quoted ^= text[i] == '"';
+        count += !quoted && (text[i] == ',' || text[i] == '[' || text[i] == '{');
+        i += text[i] == '\\';
+        pace(&done, 1);
+    }
+    return count <= JSON_MAX_VALUES;
+}
+
+struct source {
+    const char *text;
+    size_t size, done;
+};
+
+static size_t read_source(void *data, size_t capacity, void *argument)
+{
+    struct source *source = argument;
+    size_t size = MIN(capacity, source->size - source->done);
+    memcpy(data, source->text + source->done, size);
+    pace(&source->done, size);
+    return size;
+}
+
+json_t *json_parse(const char *text, size_t size, size_t flags, json_error_t *problem)
+{
+    return json_load_callback(read_source, &(struct source){text, size}, flags, problem);
+}
+
+struct sink {
+    struct buffer *out;
+    size_t done;
+};
+
+static int write_sink(const char *data, size_t size, void *argument)
+{
+    struct sink *sink = argument;
+    buffer_append_paced(sink->out, data, size);
+    pace(&sink->done, size);
     return 0;
 }
 
 void json_append(struct buffer *out, const json_t *value, size_t flags)
 {
-    if (json_dump_callback(value, collect, out, JSON_COMPACT | JSON_ENCODE_ANY | flags) < 0)
+    struct sink sink = {out};
+    if (json_dump_callback(value, write_sink, &sink, JSON_COMPACT | JSON_ENCODE_ANY | flags) < 0)
         abort();
 }
 

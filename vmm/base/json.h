@@ -27,7 +27,13 @@ const char *field_text(const json_t *object, const char *key);
 uint64_t field_count(const json_t *object, const char *key);
 bool field_is(const json_t *object, const char *key, const char *text);
 
-/* Appends a value as compact JSON. `flags` are jansson's. */
-void json_append(struct buffer *out, const json_t *value, size_t flags);
+/* Parsed, JSON takes up to a hundred times its size, so a client's text may hold only so many. */
+#define JSON_MAX_VALUES 100000
+
+/* On a fiber (base/fiber.h), the next three may pause it if the text has more than 16 KiB. `flags`
+ * are jansson's. */
+bool json_has_few_values(const char *text, size_t size);
+json_t *json_parse(const char *text, size_t size, size_t flags, json_error_t *problem);
+void json_append(struct buffer *out, const json_t *value, size_t flags); /* in compact form */
 
 json_t *json_base64(const char *data, size_t size);

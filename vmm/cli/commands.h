@@ -6,7 +6,7 @@
 int command_doctor(struct options *options);
 int command_ps(struct options *options);
 int command_kill(struct options *options);
-int command_mcp(struct options *options);
+int command_mcp(const struct command *command, char **words);
 int command_broker(struct options *options);
 
 /* These parse their own words: run reports bad usage in its result object, and serve is another

@@ -22,8 +22,8 @@ static const struct command commands[] = {
      .subcommands = image_commands},
     {"serve", .summary = "Offer sandboxes over HTTP, to the SDKs of E2B",
      .run_unparsed = command_serve},
-    {"mcp", "", FOR_MCP | FOR_SANDBOX, command_mcp,
-     "Offer a sandbox to an MCP client, on standard input and output",
+    {"mcp", "", FOR_MCP | FOR_SANDBOX, .run_unparsed = command_mcp,
+     .summary = "Offer a sandbox to an MCP client, on standard input and output",
      "The tools run Python and commands, and write, read and list files, in one sandbox that "
      "lasts\n"
      "until the client leaves. --out lets the tool save_files copy what changed in /task to that\n"

@@ -1,30 +1,21 @@
-/* mvbox mcp: sets the server up from the operator's options, which no client can change. */
+/* mvbox mcp. The operator's command line is parsed in the launcher, since that reads the values of
+ * secrets. The process that speaks to the client gets only what it needs, and is then confined. */
 #include <fcntl.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "broker/files/outputs.h"
 #include "cli/commands.h"
+#include "client/confine.h"
 #include "mcp/mcp.h"
 
-static bool open_sources(struct mcp_settings *settings, json_t *folders, struct error *error)
-{
-    struct host_folder *sources = must(calloc(json_object_size(folders) + 1, sizeof *sources));
-    settings->sources = sources;
-    const char *path;
-    json_t *unused;
-    json_object_foreach (folders, path, unused) {
-        int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (fd < 0)
-            return fail_errno_as(error, ERROR_INPUT, "cannot use '%s' as an --import-from folder",
-                                 path);
-        sources[settings->source_count++] = (struct host_folder){fd, must(realpath(path, NULL))};
-    }
-    return true;
-}
+struct arguments {
+    const struct command *command;
+    char **words;
+};
 
 /* What the model is told about its sandbox. */
-static json_t *instructions(const struct sandbox_config *plan)
+static json_t *write_instructions(const struct sandbox_config *plan)
 {
     return json_sprintf(
         "The tools work in one Linux microVM that lasts for this conversation, as an unprivileged "
@@ -49,22 +40,77 @@ static bool check_out(const struct sandbox_config *plan, struct error *error)
     return usable;
 }
 
-int command_mcp(struct options *options)
+/* The dry run shows the operator a mistake at once. Otherwise the model would meet it later. */
+static json_t *load(void *context, json_t *profiles, struct error *error)
+{
+    static struct options options;
+    const struct arguments *arguments = context;
+    bool valid = options_parse(&options, arguments->command, arguments->words, error);
+    if (options.help)
+        return must(json_pack("{s:b}", "help", true));
+    json_t *settings = valid ? options_pack(&options, error) : NULL;
+    if (!settings)
+        return NULL;
+    json_auto_t *config = must(json_pack("{s:o}", "settings", settings));
+    json_auto_t *checked = check_out(&options.plan, error) ? launcher_dry_run(config, error) : NULL;
+    if (!checked)
+        return NULL;
+    json_push(profiles, json_pack("{s:O}", "config", config));
+    return must(json_pack("{s:O*, s:s*, s:I, s:I, s:o}", "folders", options.mcp.folders, "out",
+                          options.plan.out, "max_text", json_count(options.mcp.max_text),
+                          "lifetime_ms", json_count(options.mcp.lifetime_ms), "instructions",
+                          write_instructions(&options.plan)));
+}
+
+/* Opens the --import-from folders, and confines this process to them. */
+static bool confine(struct mcp_settings *settings, json_t *folders, struct error *error)
+{
+    struct host_folder *sources = must(calloc(json_object_size(folders) + 1, sizeof *sources));
+    autofree int *fds = must(calloc(json_object_size(folders) + 1, sizeof *fds));
+    settings->sources = sources;
+    const char *path;
+    json_t *unused;
+    json_object_foreach (folders, path, unused) {
+        int fd = fds[settings->source_count] = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0)
+            return fail_errno_as(error, ERROR_INPUT, "cannot use '%s' as an --import-from folder",
+                                 path);
+        sources[settings->source_count++] = (struct host_folder){fd, must(realpath(path, NULL))};
+    }
+    return front_end_confine(FRONT_END_STDIO, fds, settings->source_count, error);
+}
+
+static bool serve(const struct command *command, struct launcher *launcher,
+                  struct supervisor *supervisor, struct error *error)
+{
+    static struct mcp_settings settings;
+    json_auto_t *loaded = launcher_load(launcher, error);
+    if (!loaded)
+        return false;
+    if (json_object_get(loaded, "help")) {
+        command_show_help(command);
+        return true;
+    }
+    settings = (struct mcp_settings){.out = json_string_value(json_object_get(loaded, "out")),
+                                     .max_text = field_count(loaded, "max_text"),
+                                     .lifetime_ms = field_count(loaded, "lifetime_ms"),
+                                     .instructions = json_object_get(loaded, "instructions")};
+    if (!confine(&settings, json_object_get(loaded, "folders"), error))
+        return false;
+    mcp_serve(&settings, launcher, &supervisor->loop, &supervisor->cancelled_by);
+    return true;
+}
+
+int command_mcp(const struct command *command, char **words)
 {
     static struct supervisor supervisor;
-    static struct mcp_settings settings;
-    static char path[PATH_MAX];
+    struct launcher launcher;
     struct error error;
-    settings = (struct mcp_settings){.sandbox = options_pack(options, &error),
-                                     .out = options->plan.out,
-                                     .max_text = options->mcp.max_text,
-                                     .lifetime_ms = options->mcp.lifetime_ms,
-                                     .briefing = must(instructions(&options->plan))};
-    if (!settings.sandbox || !open_sources(&settings, options->mcp.folders, &error) ||
-        !check_out(&options->plan, &error) || !supervisor_open(&supervisor, &error))
+    if (!supervisor_open(&supervisor, &error) ||
+        !launcher_open(&launcher, SUPERVISOR_PATH(&supervisor, "bin/mvbox"), load,
+                       &(struct arguments){command, words}, &error))
         return command_fail(&error);
-    settings.mvbox = supervisor_path(&supervisor, "bin/mvbox", path);
-    return mcp_serve(&settings, &supervisor.loop, &supervisor.cancelled_by, &error)
-               ? EXIT_SUCCESS
-               : command_fail(&error);
+    bool served = serve(command, &launcher, &supervisor, &error);
+    launcher_close(&launcher);
+    return served ? EXIT_SUCCESS : command_fail(&error);
 }

@@ -15,12 +15,10 @@ struct quota {
     json_t *keys;      /* an array of hashes, as keys_hash() makes them */
     json_t *policy;    /* a path, or NULL */
     json_t *images;    /* an object: each template's name, and its image */
-    json_t *variables; /* an object: the names of those that its brokers get; the fleet adds its
-                          secrets */
+    json_t *variables; /* an object: the names of those that its brokers get, besides secrets */
     uint64_t max_sandboxes, max_memory, max_lifetime_ms, max_records, max_requests;
     bool shares_pages;
     bool has_default_images;
-    uint64_t sandbox_memory; /* of each, as its policy says; the fleet fills it in */
 };
 
 struct config {

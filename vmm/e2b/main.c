@@ -1,4 +1,4 @@
-/* mvbox-serve, which "mvbox serve" executes: load, listen, serve, drain. */
+/* mvbox-serve, which "mvbox serve" executes: load, listen, confine, serve, drain. */
 #include <libgen.h>
 #include <malloc.h>
 #include <signal.h>
@@ -7,31 +7,29 @@
 #include <sys/signalfd.h>
 
 #include "base/text.h"
+#include "client/confine.h"
 #include "e2b/request.h"
 
 #define LAST_ANSWERS_MS 1000
 /* Larger blocks go back to the host as soon as they are freed. */
 #define MMAP_THRESHOLD MIB
 
+/* After a failure, the earlier configuration stays. */
 static bool configure(struct server *server, struct error *error)
 {
-    struct config *config = must(malloc(sizeof *config));
-    bool valid =
-        config_load(config, &server->command_line.flags, server->key_hash, error) &&
-        (server->config || config->quotas ||
-         misused(error,
-                 "there is no mode without a key: set " KEY_VARIABLE
-                 " to the first line of 'mvbox serve key', or give a --config with tenants")) &&
-        fleet_configure(&server->fleet, config, error);
-    struct config *old = valid ? server->config : config;
-    if (valid && old &&
-        (!json_equal(old->listen, config->listen) || !old->certificate != !config->certificate))
+    json_t *packed = launcher_load(&server->launcher, error);
+    if (!packed)
+        return false;
+    json_auto_t *earlier = server->packed_limits;
+    struct server_limits limits;
+    limits_unpack_server(&limits, packed);
+    if (earlier && (strcmp(server->limits.listen, limits.listen) != 0 ||
+                    !server->limits.certificate != !limits.certificate))
         say("a change of the address or of TLS takes a restart");
-    server->config = valid ? config : server->config;
-    if (old)
-        config_free(old);
-    free(old);
-    return valid;
+    server->packed_limits = packed;
+    server->limits = limits;
+    sandboxes_configure(&server->sandboxes, &server->limits);
+    return true;
 }
 
 static void reload(struct server *server)
@@ -48,6 +46,13 @@ static void reload(struct server *server)
     say("reloaded");
 }
 
+static void begin_drain(struct server *server)
+{
+    server->drain_deadline = now_ms() + (int64_t)server->limits.drain_timeout_ms;
+    say("draining: %u sandboxes have up to %g s", (unsigned)server->sandboxes.count,
+        (double)server->limits.drain_timeout_ms / 1000);
+}
+
 static void signal_ready(void *owner, short events)
 {
     struct server *server = owner;
@@ -55,15 +60,23 @@ static void signal_ready(void *owner, short events)
     (void)events;
     if (read(server->signals.fd, &information, sizeof information) <= 0)
         return;
-    if (information.ssi_signo == SIGHUP) {
+    if (information.ssi_signo == SIGHUP)
         server->reloading = true;
-    } else if (server->drain_deadline == NEVER) {
-        server->drain_deadline = now_ms() + (int64_t)server->config->drain_timeout_ms;
-        say("draining: %u sandboxes have up to %g s", (unsigned)server->fleet.sandboxes,
-            (double)server->config->drain_timeout_ms / 1000);
-    } else {
+    else if (server->drain_deadline == NEVER)
+        begin_drain(server);
+    else
         server->drain_deadline = 0;
-    }
+}
+
+/* No sandbox can start without the launcher, so the server makes way for a new one. */
+static void launcher_exited(void *owner, short events)
+{
+    struct server *server = owner;
+    (void)events;
+    watch_release(&server->launcher_exit);
+    say("the launcher, which starts sandboxes, ended unexpectedly: restart the server");
+    if (server->drain_deadline == NEVER)
+        begin_drain(server);
 }
 
 static bool watch_signals(struct server *server, struct error *error)
@@ -83,8 +96,8 @@ static bool watch_signals(struct server *server, struct error *error)
     return true;
 }
 
-/* Only its hash stays, so that no keeper, and no program that one starts, inherits it. */
-static bool take_key(struct server *server, struct error *error)
+/* Only the key's hash is kept, so that no broker, and no program that one starts, inherits it. */
+static bool take_key(char hash[KEY_HASH_TEXT], struct error *error)
 {
     char *key = getenv(KEY_VARIABLE);
     if (!key || !*key)
@@ -94,47 +107,71 @@ static bool take_key(struct server *server, struct error *error)
                        KEY_VARIABLE
                        " has fewer than %d characters: use the first line of 'mvbox serve key'",
                        KEY_MIN_LENGTH);
-    keys_hash(key, server->key_hash);
+    keys_hash(key, hash);
     explicit_bzero(key, strlen(key));
     unsetenv(KEY_VARIABLE);
     return true;
 }
 
-static bool prepare(struct server *server, struct error *error)
+static bool start_launcher(struct server *server, const struct buffer *flags, struct error *error)
 {
-    char own[PATH_MAX - 16] = "";
-    struct rlimit files;
+    char own[PATH_MAX - 16] = "", mvbox[PATH_MAX], key_hash[KEY_HASH_TEXT] = "";
     if (readlink("/proc/self/exe", own, sizeof own - 1) < 0)
         return fail_errno(error, "cannot find mvbox's own files; is /proc mounted?");
-    snprintf(server->fleet.mvbox, sizeof server->fleet.mvbox, "%s/bin/mvbox",
-             dirname(dirname(dirname(own))));
+    snprintf(mvbox, sizeof mvbox, "%s/bin/mvbox", dirname(dirname(dirname(own))));
+    if (!take_key(key_hash, error) ||
+        !launcher_open(&server->launcher, mvbox, limits_load,
+                       &(struct limits_source){flags, key_hash}, error))
+        return false;
+    watch_open(&server->launcher_exit, &server->loop, server->launcher.socket, POLLRDHUP,
+               launcher_exited, server);
+    return true;
+}
+
+static bool prepare(struct server *server, const struct buffer *flags, struct error *error)
+{
+    struct home *home = &server->sandboxes.home;
+    autofree char *url = NULL;
+    struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
-    return take_key(server, error) && watch_signals(server, error) && configure(server, error) &&
-           daemon_open(server, error);
+    if (!watch_signals(server, error) || !start_launcher(server, flags, error) ||
+        !configure(server, error))
+        return false;
+    if (!server->sandboxes.tenants)
+        return misused(error,
+                       "there is no mode without a key: set " KEY_VARIABLE
+                       " to the first line of 'mvbox serve key', or give a --config with tenants");
+    if (!home_open(home, true, error) || !http_open(server, &url, error) ||
+        !front_end_confine(FRONT_END_HTTP, &home->records, 1, error))
+        return false;
+    close_fd(&home->folder);
+    say("listening on %s", url);
+    return true;
 }
 
-/* Requests see what the keepers have said, and the fleet then sees what the requests have done. */
+/* The sandboxes are looked at twice: for what their brokers have reported, which requests wait
+ * for, and then for what the requests have done. */
 static int64_t tick(struct server *server)
 {
     if (server->reloading)
         reload(server);
     if (now_ms() >= server->drain_deadline)
-        fleet_end_all(&server->fleet, "the server was shut down");
-    fleet_tick(&server->fleet);
-    int64_t deadline = daemon_tick(server), fleets = fleet_tick(&server->fleet);
-    /* What a busy time took goes back to the host. */
-    if (!server->fleet.boxes && !server->peers)
+        sandboxes_end_all(&server->sandboxes, "the server was shut down");
+    sandboxes_tick(&server->sandboxes);
+    int64_t deadline = http_tick(server), next_check = sandboxes_tick(&server->sandboxes);
+    /* An idle server gives its free memory back to the host. */
+    if (!server->sandboxes.newest && !server->peers)
         malloc_trim(0);
-    return MIN(MIN(deadline, fleets),
+    return MIN(MIN(deadline, next_check),
                now_ms() < server->drain_deadline ? server->drain_deadline : NEVER);
 }
 
 static bool is_drained(const struct server *server)
 {
-    for (const struct box *box = server->fleet.boxes; box; box = box->next)
-        if (box->client.pid)
+    for (const struct sandbox *sandbox = server->sandboxes.newest; sandbox; sandbox = sandbox->next)
+        if (sandbox->client.pid)
             return false;
     return server->drain_deadline != NEVER;
 }
@@ -147,7 +184,8 @@ static void serve(struct server *server)
     for (int64_t deadline = tick(server); server->requests && now_ms() < end;
          deadline = tick(server))
         loop_once(&server->loop, MIN(deadline, end));
-    daemon_close(server);
+    http_close(server);
+    launcher_close(&server->launcher);
 }
 
 static int print_key(const struct command_line *line)
@@ -162,17 +200,19 @@ static int print_key(const struct command_line *line)
 
 int main(int count, char **words)
 {
-    static struct server server = {.fleet.loop = &server.loop, .drain_deadline = NEVER};
+    static struct server server = {.sandboxes = {&server.loop, &server.launcher},
+                                   .drain_deadline = NEVER};
+    static struct command_line line;
     struct error error;
-    bool valid = command_parse(&serve_command, words + (count > 0), &server.command_line, &error);
-    if (settings_find(&server.command_line.flags, "help")) {
+    bool valid = command_parse(&serve_command, words + (count > 0), &line, &error);
+    if (settings_find(&line.flags, "help")) {
         command_show_help(&serve_command);
         return EXIT_SUCCESS;
     }
-    if (valid && *server.command_line.operands)
-        return print_key(&server.command_line);
-    if (!valid || !prepare(&server, &error))
+    if (valid && *line.operands)
+        return print_key(&line);
+    if (!valid || !prepare(&server, &line.flags, &error))
         return command_fail(&error);
     serve(&server);
-    return EXIT_SUCCESS;
+    return watch_is_open(&server.launcher_exit) ? EXIT_SUCCESS : EXIT_ERROR;
 }

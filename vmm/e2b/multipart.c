@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/buffer.h"
+#include "base/fiber.h"
 #include "base/text.h"
 
 #define MAX_BOUNDARY 70
@@ -75,6 +75,7 @@ json_t *multipart_split(const char *content_type, const char *body, size_t size,
             return json_incref(files);
         const char *next = memmem(part, (size_t)(end - part), delimiter, length);
         part = next && add_part(files, body, part, (size_t)(next - part)) ? next + length : NULL;
+        fiber_yield();
     }
     error_set(
         error, ERROR_INPUT, 0,

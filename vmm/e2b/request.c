@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-#define PULSE_MS 25000
+#define KEEPALIVE_MS 25000
 #define STREAM_BLOCK (32 * KIB)
 #define RETRY_AFTER "1"
 #define END_OF_STREAM 2 /* a flag of Connect's envelope */
@@ -50,10 +50,10 @@ const char *request_query(struct request *request, const char *name)
     return "";
 }
 
-void request_hold(struct request *request, struct box *box)
+void request_hold(struct request *request, struct sandbox *sandbox)
 {
-    request->box = box;
-    box->users++;
+    request->sandbox = sandbox;
+    sandbox->users++;
 }
 
 static void set_status(struct request *request, unsigned status, const char *type)
@@ -72,10 +72,14 @@ static void answer(struct request *request, unsigned status, const char *type,
     request->finished = true;
 }
 
-static struct MHD_Response *hold(struct request *request, const struct buffer *body)
+/* The response takes over the memory of `body`, none of which may have been consumed. */
+static struct MHD_Response *make_response(struct request *request, struct buffer *body)
 {
     request->response_size = body->size;
-    return MHD_create_response_from_buffer(body->size, buffer_data(body), MHD_RESPMEM_MUST_COPY);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(body->size, body->memory, MHD_RESPMEM_MUST_FREE);
+    *body = (struct buffer){0};
+    return response;
 }
 
 void reply_header(struct request *request, const char *name, const char *value)
@@ -84,11 +88,10 @@ void reply_header(struct request *request, const char *name, const char *value)
         MHD_add_response_header(request->response, name, value);
 }
 
-void reply_bytes(struct request *request, unsigned status, const char *type,
-                 const struct buffer *body)
+void reply_bytes(struct request *request, unsigned status, const char *type, struct buffer *body)
 {
     if (!request->status)
-        answer(request, status, type, hold(request, body));
+        answer(request, status, type, make_response(request, body));
 }
 
 void reply_json(struct request *request, unsigned status, json_t *value)
@@ -118,7 +121,7 @@ static ssize_t read_stream(void *owner, uint64_t position, char *data, size_t ca
     if (size == 0 && request->finished)
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (size == 0)
-        daemon_suspend(request);
+        http_suspend(request);
     memcpy(data, buffer_data(&request->out), size);
     buffer_consume(&request->out, size);
     if (request->out.size == 0 && request->out.capacity > 4 * RPC_FULL)
@@ -131,23 +134,22 @@ void stream_begin(struct request *request, const char *type)
     if (request->status)
         return;
     request->streaming = true;
-    request->next_pulse = now_ms() + PULSE_MS;
+    request->next_keepalive = now_ms() + KEEPALIVE_MS;
     set_status(request, 200, type);
 }
 
-/* A stream that is over before it has begun goes in one piece. */
+/* A stream that has ended before its first byte was sent is sent as a plain body. */
 struct MHD_Response *request_take_response(struct request *request)
 {
     if (request->streaming && request->finished && !request->broken) {
-        request->response = must(hold(request, &request->out));
-        buffer_free(&request->out);
+        request->response = must(make_response(request, &request->out));
     } else if (request->streaming) {
         request->response = must(MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK,
                                                                    read_stream, request, NULL));
     }
     if (request->type)
         reply_header(request, "Content-Type", request->type);
-    /* A file of the guest's must never be taken for a page. */
+    /* A browser must never take a file from the guest for a page. */
     reply_header(request, "X-Content-Type-Options", "nosniff");
     struct MHD_Response *response = request->response;
     request->response = NULL;
@@ -155,25 +157,24 @@ struct MHD_Response *request_take_response(struct request *request)
     return response;
 }
 
-/* One SDK decodes each piece of a stream by itself, so no character may have two bytes. */
+/* One SDK decodes each piece of a stream of lines by itself, so those have only ASCII. */
 static void put(struct request *request, json_t *message, uint8_t flags)
 {
     json_auto_t *owned = must(message);
-    struct buffer *out = &request->out;
+    autobuffer struct buffer text = {0}; /* `out` may change while the fiber pauses */
     if (request->finished)
         return;
-    if (request->dialect == DIALECT_LINES) {
-        json_append(out, owned, JSON_ENSURE_ASCII);
-        buffer_append(out, "\n", 1);
-        return;
+    if (request->protocol == PROTOCOL_LINES) {
+        json_append(&text, owned, JSON_ENSURE_ASCII);
+        buffer_append(&text, "\n", 1);
+    } else {
+        buffer_append(&text, (uint8_t[ENVELOPE_SIZE]){flags}, ENVELOPE_SIZE);
+        json_append(&text, owned, 0);
+        uint32_t size = htonl((uint32_t)(text.size - ENVELOPE_SIZE));
+        memcpy(buffer_data(&text) + sizeof flags, &size, sizeof size);
     }
-    uint32_t size = 0;
-    buffer_append(out, &flags, sizeof flags);
-    size_t start = out->size;
-    buffer_append(out, &size, sizeof size);
-    json_append(out, owned, 0);
-    size = htonl((uint32_t)(out->size - start - sizeof size));
-    memcpy(buffer_data(out) + start, &size, sizeof size);
+    if (!request->finished)
+        buffer_move(&text, &request->out);
 }
 
 void stream_put(struct request *request, json_t *message)
@@ -190,10 +191,10 @@ void stream_end(struct request *request, json_t *last)
 
 static void end_stream_early(struct request *request, enum problem problem, json_t *text)
 {
-    if (request->dialect == DIALECT_CONNECT_STREAM) {
+    if (request->protocol == PROTOCOL_CONNECT_STREAM) {
         stream_end(request, json_pack("{s:{s:s, s:O}}", "error", "code", problems[problem].code,
                                       "message", text));
-    } else if (request->dialect == DIALECT_LINES) {
+    } else if (request->protocol == PROTOCOL_LINES) {
         stream_put(request, json_pack("{s:s, s:s, s:O, s:s}", "type", "error", "name",
                                       "SandboxError", "value", text, "traceback", ""));
         stream_end(request, json_pack("{s:s}", "type", "unexpected_end_of_execution"));
@@ -210,9 +211,11 @@ void reply_problem(struct request *request, enum problem problem, const char *fo
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     json_auto_t *text = json_text(message);
+    autobuffer struct buffer plain = {0};
+    buffer_append(&plain, json_string_value(text), json_string_length(text));
     unsigned status = problems[problem].status;
     /* The client of a stream reads no message from any other status. */
-    if (request->dialect == DIALECT_CONNECT_STREAM && problem != PROBLEM_GONE &&
+    if (request->protocol == PROTOCOL_CONNECT_STREAM && problem != PROBLEM_GONE &&
         problem != PROBLEM_UNAUTHENTICATED)
         stream_begin(request, "application/connect+json");
     if (request->streaming)
@@ -220,14 +223,14 @@ void reply_problem(struct request *request, enum problem problem, const char *fo
     if (request->status)
         return;
 
-    if (request->dialect == DIALECT_LINES)
-        reply_bytes(request, status, "text/plain; charset=utf-8",
-                    &(struct buffer){(char *)json_string_value(text), 0, json_string_length(text)});
+    if (request->protocol == PROTOCOL_LINES)
+        reply_bytes(request, status, "text/plain; charset=utf-8", &plain);
     else
         reply_json(request, status,
                    json_pack("{s:o, s:O}", "code",
-                             request->dialect == DIALECT_REST ? json_integer(status)
-                                                              : json_string(problems[problem].code),
+                             request->protocol == PROTOCOL_REST
+                                 ? json_integer(status)
+                                 : json_string(problems[problem].code),
                              "message", text));
     if (problem == PROBLEM_BUSY || problem == PROBLEM_DRAINING)
         reply_header(request, "Retry-After", RETRY_AFTER);
@@ -238,52 +241,52 @@ void reply_gone(struct request *request, enum problem problem, const char *id, c
     reply_problem(request, problem, "the sandbox %s has ended, because %s", id, reason);
 }
 
-void reply_with_answer(struct request *request, const struct rpc_message *parcel)
+void reply_with_answer(struct request *request, const struct rpc_message *message)
 {
-    json_t *value = json_object_get(parcel->head, "answer");
-    if (field_is(parcel->head, "type", "end"))
+    json_t *value = json_object_get(message->head, "answer");
+    if (field_is(message->head, "type", "end"))
         reply_json(request, 200, value ? json_incref(value) : json_object());
 }
 
-/* The keeper hangs up before it has said why, if it is killed or is already on its way out. */
+/* A broker that is killed, or is already ending, closes its calls before the reason is known. */
 static void await_reason(struct request *request)
 {
-    const struct box *box = request->box;
-    if (box->client.state == CLIENT_ENDED)
-        reply_gone(request, PROBLEM_GONE, box_id(box), box->client.reason);
+    const struct sandbox *sandbox = request->sandbox;
+    if (sandbox->client.state == CLIENT_ENDED)
+        reply_gone(request, PROBLEM_GONE, sandbox_id(sandbox), sandbox->client.reason);
 }
 
-void request_call(struct request *request, request_listener *hear, json_t *head, const void *data,
-                  size_t size)
+void request_call(struct request *request, request_listener *on_message, json_t *head,
+                  const void *data, size_t size)
 {
     json_auto_t *owned = must(head);
     struct error error;
     rpc_close(&request->call);
-    request->hear = hear;
-    if (request->finished ||
-        client_call(&request->box->client, &request->call, json_incref(owned), data, size, &error))
+    request->on_message = on_message;
+    if (request->finished || client_call(&request->sandbox->client, &request->call,
+                                         json_incref(owned), data, size, &error))
         return;
     if (error.code == ERROR_BUSY)
         reply_problem(request, PROBLEM_BUSY, "%s", error.message);
     else
-        request->watch = request->watch ? request->watch : await_reason;
+        request->poll = request->poll ? request->poll : await_reason;
 }
 
-static void hear_call(struct request *request)
+static void read_call(struct request *request)
 {
-    struct rpc_message parcel;
+    struct rpc_message message;
     while (!request->finished && request->out.size < RPC_FULL) {
-        if (!rpc_next(&request->call, &parcel)) {
-            if (request->call.hung_up && !request->watch)
-                request->watch = await_reason;
+        if (!rpc_next(&request->call, &message)) {
+            if (request->call.hung_up && !request->poll)
+                request->poll = await_reason;
             return;
         }
-        enum problem problem = (enum problem)(field_count(parcel.head, "problem") % PROBLEMS);
-        request->next_pulse = now_ms() + PULSE_MS;
-        if (!field_is(parcel.head, "type", "refused"))
-            request->hear(request, &parcel);
+        enum problem problem = (enum problem)(field_count(message.head, "problem") % PROBLEMS);
+        request->next_keepalive = now_ms() + KEEPALIVE_MS;
+        if (!field_is(message.head, "type", "refused"))
+            request->on_message(request, &message);
         else if (problem != PROBLEM_GONE)
-            reply_problem(request, problem, "%s", field_text(parcel.head, "message"));
+            reply_problem(request, problem, "%s", field_text(message.head, "message"));
     }
     rpc_forget(&request->call);
 }
@@ -291,13 +294,13 @@ static void hear_call(struct request *request)
 void request_advance(struct request *request)
 {
     if (watch_is_open(&request->call.watch))
-        hear_call(request);
-    if (request->watch && !request->finished)
-        request->watch(request);
-    if (request->streaming && now_ms() >= request->next_pulse) {
-        request->next_pulse = now_ms() + PULSE_MS;
-        if (request->pulse && request->out.size == 0)
-            request->pulse(request);
+        read_call(request);
+    if (request->poll && !request->finished)
+        request->poll(request);
+    if (request->streaming && now_ms() >= request->next_keepalive) {
+        request->next_keepalive = now_ms() + KEEPALIVE_MS;
+        if (request->keepalive && request->out.size == 0)
+            request->keepalive(request);
     }
     if (request->finished)
         rpc_close(&request->call);
@@ -305,8 +308,8 @@ void request_advance(struct request *request)
 
 void request_free(struct request *request)
 {
-    if (request->box)
-        request->box->users--;
+    if (request->sandbox)
+        request->sandbox->users--;
     if (request->tenant) {
         request->tenant->requests--;
         request->tenant->request_bytes -= request->charged;
@@ -316,10 +319,10 @@ void request_free(struct request *request)
     watch_release(&request->hang_up);
     rpc_close(&request->call);
     json_decref(request->json);
-    json_decref(request->notes);
+    json_decref(request->state);
     buffer_free(&request->body);
     buffer_free(&request->out);
-    for (size_t i = 0; i < COUNT(request->scraps); i++)
-        buffer_free(&request->scraps[i]);
+    for (size_t i = 0; i < COUNT(request->partial_text); i++)
+        buffer_free(&request->partial_text[i]);
     free(request);
 }

@@ -1,22 +1,28 @@
-/* One HTTP request. Its handler runs once the whole body has come, and answers at once, or later
- * from `hear` or `watch`. The first answer stands. A request whose client goes is freed, with
- * its call to the keeper. */
+/* One HTTP request. Its handler runs once the whole body has arrived, and answers at once, or later
+ * from `on_message` or `poll`. Only the first answer counts. A request whose client disconnects is
+ * freed, and its call to the broker is closed.
+ *
+ * Those three functions run on the tenant's fiber, so that one tenant's large requests cannot hold
+ * up another's. The fiber may pause in any function that takes or sends large JSON. The request and
+ * its sandbox stay valid meanwhile, but the request may have become `finished`, and a reload may
+ * have changed the tenant's limits. Only `handle` may read headers and the query. */
 #pragma once
 
 #include "e2b/server.h"
 
 #define MAX_ARGUMENT 100
+#define ENVELOPE_SIZE 5 /* a byte of flags and a size, before each message of a Connect stream */
 
 struct request;
 typedef void request_handler(struct request *request);
-typedef void request_listener(struct request *request, const struct rpc_message *parcel);
+typedef void request_listener(struct request *request, const struct rpc_message *message);
 
 /* How errors and streams are written. */
-enum dialect {
-    DIALECT_REST,
-    DIALECT_LINES,          /* the code interpreter's: errors as text, a stream as NDJSON */
-    DIALECT_CONNECT,        /* a unary call of Connect */
-    DIALECT_CONNECT_STREAM, /* a streaming one */
+enum protocol {
+    PROTOCOL_REST,
+    PROTOCOL_LINES,          /* the code interpreter's: errors as text, a stream as NDJSON */
+    PROTOCOL_CONNECT,        /* a unary call of Connect */
+    PROTOCOL_CONNECT_STREAM, /* a streaming one */
 };
 
 struct request {
@@ -26,26 +32,26 @@ struct request {
     struct peer *peer;
 
     /* From the router. */
-    request_handler *handle; /* NULL if it was refused, or once it has been called */
-    enum dialect dialect;
+    request_handler *handle; /* NULL if it was refused */
+    enum protocol protocol;
     char argument[MAX_ARGUMENT]; /* what stood for the * of its route */
     char key_hash[KEY_HASH_TEXT];
     struct tenant *tenant; /* NULL without a tenant's key or token */
-    struct box *box;
+    struct sandbox *sandbox;
     bool takes_json;
     struct buffer body;
-    uint64_t received, charged; /* bytes of it; against its tenant */
+    uint64_t received, charged; /* bytes of the body, and those counted against its tenant */
     json_t *json;               /* the body, if its route takes that */
 
     /* While it waits. */
     struct rpc_stream call;
-    request_listener *hear; /* gets each parcel of the call but a refusal */
-    request_handler *watch; /* is called after each round of the loop */
-    request_handler *pulse; /* keeps a quiet stream open */
-    int64_t next_pulse;
-    json_t *notes;           /* the handler's own, */
-    struct buffer scraps[2]; /* and these */
-    size_t notes_size;       /* what they hold of the guest's */
+    request_listener *on_message; /* gets each message of the call but a refusal */
+    request_handler *poll;        /* is called after each round of the loop */
+    request_handler *keepalive;   /* keeps a quiet stream open */
+    int64_t next_keepalive;
+    json_t *state;                 /* whatever the handler needs later */
+    struct buffer partial_text[2]; /* a split character of stdout, and of stderr */
+    size_t state_size;             /* the bytes from the guest that `state` holds */
     struct watch hang_up;
 
     /* The answer. */
@@ -54,7 +60,15 @@ struct request {
     struct MHD_Response *response;
     size_t response_size; /* what the library holds for it */
     struct buffer out;
-    bool arrived, suspended, taken, streaming, finished, broken;
+    bool streaming;
+    bool finished; /* nothing more will be added to the answer */
+    bool broken;   /* the connection is to be closed without a proper end */
+
+    /* For http.c. */
+    bool arrived, dispatched, suspended;
+    bool taken;  /* libmicrohttpd has the response */
+    bool busy;   /* the tenant's fiber is working on it */
+    bool closed; /* its connection has gone, so it is freed as soon as it is not busy */
 };
 
 const char *request_header(const struct request *request, const char *name);
@@ -62,17 +76,17 @@ const char *request_header(const struct request *request, const char *name);
 /* "" if it is absent. One that is not UTF-8 or has a NUL refuses the request, and is "" too. */
 const char *request_query(struct request *request, const char *name);
 
-void request_hold(struct request *request, struct box *box);
+void request_hold(struct request *request, struct sandbox *sandbox);
 
-/* Calls the keeper of the request's sandbox, in place of any earlier call. Takes over `head`. */
-void request_call(struct request *request, request_listener *hear, json_t *head, const void *data,
-                  size_t size);
+/* Calls the broker of the request's sandbox, in place of any earlier call. Takes over `head`. */
+void request_call(struct request *request, request_listener *on_message, json_t *head,
+                  const void *data, size_t size);
 
-/* A listener that replies with the "answer" of the last parcel, or with an empty object. */
+/* A listener that replies with the "answer" of the last message, or with an empty object. */
 request_listener reply_with_answer;
 
-void reply_bytes(struct request *request, unsigned status, const char *type,
-                 const struct buffer *body);
+/* Takes the memory of `body`, and leaves it empty. */
+void reply_bytes(struct request *request, unsigned status, const char *type, struct buffer *body);
 
 /* Takes over `value`. With NULL there is no body. */
 void reply_json(struct request *request, unsigned status, json_t *value);
@@ -83,7 +97,7 @@ void reply_file(struct request *request, const char *type, int fd, uint64_t offs
 /* Adds to the answer that was just given. */
 void reply_header(struct request *request, const char *name, const char *value);
 
-/* Also ends a stream that has begun, in the way that its dialect has for that. */
+/* Also ends a stream that has begun, in the way that its protocol has for that. */
 void reply_problem(struct request *request, enum problem problem, const char *format, ...)
     PRINTF(3, 4);
 
@@ -96,20 +110,23 @@ void stream_begin(struct request *request, const char *type);
 void stream_put(struct request *request, json_t *message);
 void stream_end(struct request *request, json_t *last);
 
-/* For the daemon: passes on what its call has brought; and frees it. */
+/* The rest is for http.c. */
+
+/* Passes on the messages that the request's call has brought, and polls it. */
 void request_advance(struct request *request);
 void request_free(struct request *request);
 
-/* For the daemon, once there is a status. */
+/* Call it once the request has a status. */
 struct MHD_Response *request_take_response(struct request *request);
 
-/* For the daemon: sets the request up from its headers, or refuses it; and hands it on when whole.
- */
+/* Finds the request's tenant and handler from its headers, or refuses it. */
 void router_choose(struct request *request, const char *method, const char *path);
+
+/* Parses the whole body, and calls the handler. */
 void router_dispatch(struct request *request);
 
 /* Whether the key that a request came with is still its tenant's. */
 bool router_still_admits(const struct request *request);
 
-/* Has the daemon leave the connection alone until there is something to send. */
-void daemon_suspend(struct request *request);
+/* Has libmicrohttpd leave the connection alone until there is something to send. */
+void http_suspend(struct request *request);

@@ -1,4 +1,5 @@
-/* Who is asking, and for what. Nothing but /health is answered without a key or a token. */
+/* Finds each request's tenant and handler. Nothing but /health is answered without a key or a
+ * token. */
 #include <arpa/inet.h>
 #include <string.h>
 
@@ -8,47 +9,44 @@
 
 #define ENVD_PORT "49983"
 #define CODE_PORT "49999"
-#define ENVELOPE_SIZE 5
-/* Parsed, JSON takes many times its size. */
 #define MAX_JSON (16 * MIB)
-#define MAX_JSON_VALUES 100000
 
-enum zone {
-    ZONE_API,
-    ZONE_ENVD, /* a sandbox's processes and files */
-    ZONE_CODE, /* its code interpreter */
+enum service {
+    SERVICE_API,
+    SERVICE_ENVD, /* a sandbox's processes and files */
+    SERVICE_CODE, /* its code interpreter */
 };
 
-#define PROCESS(name) ZONE_ENVD, "POST", "/process.Process/" name
-#define FILESYSTEM(name) ZONE_ENVD, "POST", "/filesystem.Filesystem/" name
+#define PROCESS(name) SERVICE_ENVD, "POST", "/process.Process/" name
+#define FILESYSTEM(name) SERVICE_ENVD, "POST", "/filesystem.Filesystem/" name
 
-static void tell_alive(struct request *request)
+static void sandbox_health(struct request *request)
 {
-    const struct box *box = request->box;
-    if (box->client.state == CLIENT_READY)
+    const struct sandbox *sandbox = request->sandbox;
+    if (sandbox->client.state == CLIENT_READY)
         reply_json(request, 204, NULL);
     else
-        reply_gone(request, PROBLEM_GONE, box_id(box), box->client.reason);
+        reply_gone(request, PROBLEM_GONE, sandbox_id(sandbox), sandbox->client.reason);
 }
 
 static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding): in reading order
-    enum zone zone;
+    enum service service;
     const char *method, *pattern; /* a * stands for one segment */
     request_handler *handle;
     bool takes_json;
 } routes[] = {
-    {ZONE_API, "POST", "/sandboxes", api_create, true},
-    {ZONE_API, "GET", "/sandboxes", api_list},
-    {ZONE_API, "GET", "/sandboxes/*", api_describe},
-    {ZONE_API, "DELETE", "/sandboxes/*", api_kill},
-    {ZONE_API, "POST", "/sandboxes/*/connect", api_connect, true},
-    {ZONE_API, "POST", "/sandboxes/*/timeout", api_set_timeout, true},
-    {ZONE_API, "GET", "/sandboxes/*/verdict", records_verdict},
-    {ZONE_API, "GET", "/sandboxes/*/events", records_events},
+    {SERVICE_API, "POST", "/sandboxes", api_create, true},
+    {SERVICE_API, "GET", "/sandboxes", api_list},
+    {SERVICE_API, "GET", "/sandboxes/*", api_describe},
+    {SERVICE_API, "DELETE", "/sandboxes/*", api_kill},
+    {SERVICE_API, "POST", "/sandboxes/*/connect", api_connect, true},
+    {SERVICE_API, "POST", "/sandboxes/*/timeout", api_set_timeout, true},
+    {SERVICE_API, "GET", "/sandboxes/*/verdict", records_verdict},
+    {SERVICE_API, "GET", "/sandboxes/*/events", records_events},
 
-    {ZONE_ENVD, "GET", "/health", tell_alive},
-    {ZONE_ENVD, "GET", "/files", files_read},
-    {ZONE_ENVD, "POST", "/files", files_write},
+    {SERVICE_ENVD, "GET", "/health", sandbox_health},
+    {SERVICE_ENVD, "GET", "/files", files_read},
+    {SERVICE_ENVD, "POST", "/files", files_write},
     {FILESYSTEM("Stat"), files_stat, true},
     {FILESYSTEM("ListDir"), files_list, true},
     {FILESYSTEM("MakeDir"), files_make_folder, true},
@@ -61,12 +59,12 @@ static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding):
     {PROCESS("CloseStdin"), process_close_input, true},
     {PROCESS("SendSignal"), process_send_signal, true},
 
-    {ZONE_CODE, "GET", "/health", tell_alive},
-    {ZONE_CODE, "POST", "/execute", code_execute, true},
-    {ZONE_CODE, "GET", "/contexts", code_list_contexts},
-    {ZONE_CODE, "POST", "/contexts", code_add_context, true},
-    {ZONE_CODE, "DELETE", "/contexts/*", code_remove_context},
-    {ZONE_CODE, "POST", "/contexts/*/restart", code_restart_context},
+    {SERVICE_CODE, "GET", "/health", sandbox_health},
+    {SERVICE_CODE, "POST", "/execute", code_execute, true},
+    {SERVICE_CODE, "GET", "/contexts", code_list_contexts},
+    {SERVICE_CODE, "POST", "/contexts", code_add_context, true},
+    {SERVICE_CODE, "DELETE", "/contexts/*", code_remove_context},
+    {SERVICE_CODE, "POST", "/contexts/*/restart", code_restart_context},
 };
 
 static bool begins(const char *text, const char *prefix)
@@ -88,11 +86,11 @@ static bool matches(const char *pattern, const char *path, char argument[MAX_ARG
 static void admit(struct request *request, struct tenant *tenant)
 {
     request->tenant = tenant;
-    if (++tenant->requests > tenant->quota->max_requests)
+    if (++tenant->requests > tenant->limits.max_requests)
         reply_problem(request, PROBLEM_BUSY, "the tenant has as many requests open as it may");
 }
 
-/* Every tenant is looked at, so that the time tells nothing of a key. */
+/* The key is compared with those of all tenants, so that the time taken reveals nothing. */
 static void check_key(struct request *request, bool is_metrics)
 {
     const char *key = request_header(request, "X-API-Key"),
@@ -101,93 +99,110 @@ static void check_key(struct request *request, bool is_metrics)
         key = bearer + strlen("Bearer ");
     keys_hash(key, request->key_hash);
     struct tenant *found = NULL;
-    for (struct tenant *tenant = request->server->fleet.tenants; tenant; tenant = tenant->next)
-        found =
-            tenant->quota && keys_include(tenant->quota->keys, request->key_hash) ? tenant : found;
+    for (struct tenant *tenant = request->server->sandboxes.tenants; tenant; tenant = tenant->next)
+        found = keys_include(tenant->limits.keys, request->key_hash) ? tenant : found;
     if (*key && found)
         admit(request, found);
     else if (!*key || !is_metrics ||
-             !keys_include(request->server->config->metrics_keys, request->key_hash))
+             !keys_include(request->server->limits.metrics_keys, request->key_hash))
         reply_problem(request, PROBLEM_UNAUTHENTICATED,
                       "this server knows no such key: send one of its own as X-API-Key");
 }
 
-/* For contexts the SDKs send only the second of the two tokens, which are the same here. */
+static void explain_gone(struct request *request)
+{
+    records_explain(request, PROBLEM_GONE, request->argument);
+}
+
+/* The reason is in the sandbox's record, which is read in the tenant's own time. */
+static void choose_gone(struct request *request, const char *id)
+{
+    snprintf(request->argument, sizeof request->argument, "%s", id);
+    request->handle = explain_gone;
+    if (!request->tenant)
+        explain_gone(request);
+}
+
+/* E2B has two tokens, and for contexts the SDKs send only the second. Here both are the same. */
 static void check_token(struct request *request, const char *id)
 {
-    struct fleet *fleet = &request->server->fleet;
+    struct sandboxes *sandboxes = &request->server->sandboxes;
     const char *token = request_header(request, "X-Access-Token"), *hash = NULL;
     token = *token ? token : request_header(request, "E2B-Traffic-Access-Token");
-    struct box *box = fleet_find(fleet, NULL, id);
-    for (struct tenant *tenant = fleet->tenants; tenant && !hash; tenant = tenant->next) {
-        if (tenant->quota && (!box || box->tenant == tenant) &&
-            (hash = keys_trace_token(tenant->quota->keys, id, token))) {
+    struct sandbox *sandbox = sandboxes_find(sandboxes, NULL, id);
+    for (struct tenant *tenant = sandboxes->tenants; tenant && !hash; tenant = tenant->next) {
+        if ((!sandbox || sandbox->tenant == tenant) &&
+            (hash = keys_trace_token(tenant->limits.keys, id, token))) {
             memcpy(request->key_hash, hash, sizeof request->key_hash);
             admit(request, tenant);
         }
     }
-    if (!*token || (box && !hash))
+    if (!*token || (sandbox && !hash))
         reply_problem(
             request, PROBLEM_UNAUTHENTICATED,
             "the sandbox's token is missing or wrong, or its key was revoked: connect again");
-    else if (box)
-        request_hold(request, box);
+    else if (sandbox)
+        request_hold(request, sandbox);
     else
-        records_explain(request, PROBLEM_GONE, id);
+        choose_gone(request, id);
 }
 
 bool router_still_admits(const struct request *request)
 {
     const struct tenant *tenant = request->tenant;
-    return !tenant || (tenant->quota && keys_include(tenant->quota->keys, request->key_hash));
+    return !tenant || keys_include(tenant->limits.keys, request->key_hash);
 }
 
-static enum zone enter_sandbox(struct request *request, const char *id, const char *path)
+static enum service enter_sandbox(struct request *request, const char *id, const char *path)
 {
     const char *port = request_header(request, "E2b-Sandbox-Port"),
                *type = request_header(request, "Content-Type");
-    enum zone zone = strcmp(port, CODE_PORT) == 0 ? ZONE_CODE : ZONE_ENVD;
-    if (zone == ZONE_CODE)
-        request->dialect = DIALECT_LINES;
+    enum service service = strcmp(port, CODE_PORT) == 0 ? SERVICE_CODE : SERVICE_ENVD;
+    if (service == SERVICE_CODE)
+        request->protocol = PROTOCOL_LINES;
     else if (begins(path, "/process.") || begins(path, "/filesystem."))
-        request->dialect =
-            begins(type, "application/connect+") ? DIALECT_CONNECT_STREAM : DIALECT_CONNECT;
+        request->protocol =
+            begins(type, "application/connect+") ? PROTOCOL_CONNECT_STREAM : PROTOCOL_CONNECT;
     check_token(request, id);
-    if (zone == ZONE_ENVD && strcmp(port, ENVD_PORT) != 0)
+    if (request->handle)
+        return service;
+    if (service == SERVICE_ENVD && strcmp(port, ENVD_PORT) != 0)
         reply_problem(
             request, PROBLEM_UNSUPPORTED,
             "reaching a sandbox's port '%.10s' is not supported: nothing connects into a sandbox",
             port);
-    if (request->dialect >= DIALECT_CONNECT && !begins(type, "application/json") &&
+    if (request->protocol >= PROTOCOL_CONNECT && !begins(type, "application/json") &&
         !begins(type, "application/connect+json"))
         reply_problem(request, PROBLEM_UNSUPPORTED,
                       "the codec of '%.50s' is not supported: use JSON", type);
-    return zone;
+    return service;
 }
 
 void router_choose(struct request *request, const char *method, const char *path)
 {
     const char *id = request_header(request, "E2b-Sandbox-Id");
-    enum zone zone = *id ? enter_sandbox(request, id, path) : ZONE_API;
+    enum service service = *id ? enter_sandbox(request, id, path) : SERVICE_API;
     bool gets = strcmp(method, "GET") == 0;
-    if (zone == ZONE_API && gets && strcmp(path, "/health") == 0) {
+    if (request->handle)
+        return;
+    if (service == SERVICE_API && gets && strcmp(path, "/health") == 0) {
         request->handle = metrics_health;
         return;
     }
-    if (zone == ZONE_API && strcmp(path, "/files") == 0)
+    if (service == SERVICE_API && strcmp(path, "/files") == 0)
         reply_problem(
             request, PROBLEM_UNSUPPORTED,
             "URLs for uploads and downloads are not supported: use files.read and files.write");
-    if (zone == ZONE_API)
+    if (service == SERVICE_API)
         check_key(request, gets && strcmp(path, "/metrics") == 0);
-    if (zone == ZONE_API && gets && strcmp(path, "/metrics") == 0)
+    if (service == SERVICE_API && gets && strcmp(path, "/metrics") == 0)
         request->handle = metrics_export;
 
     const char *unversioned =
-        zone == ZONE_API && begins(path, "/v2/") ? path + strlen("/v2") : path;
+        service == SERVICE_API && begins(path, "/v2/") ? path + strlen("/v2") : path;
     for (const struct route *route = routes; !request->handle && route < routes + COUNT(routes);
          route++) {
-        if (route->zone == zone && strcmp(route->method, method) == 0 &&
+        if (route->service == service && strcmp(route->method, method) == 0 &&
             matches(route->pattern, unversioned, request->argument)) {
             request->handle = route->handle;
             request->takes_json = route->takes_json;
@@ -198,7 +213,7 @@ void router_choose(struct request *request, const char *method, const char *path
     if (!request->handle)
         reply_problem(request, PROBLEM_UNSUPPORTED, "%.10s %.200s is not supported by mvbox",
                       method, path);
-    else if (streams != (request->dialect == DIALECT_CONNECT_STREAM))
+    else if (streams != (request->protocol == PROTOCOL_CONNECT_STREAM))
         reply_problem(request, PROBLEM_INVALID, "%s is %sa streaming call", path,
                       streams ? "" : "not ");
     else if (*encoding && strcasecmp(encoding, "identity") != 0)
@@ -220,23 +235,11 @@ static void check_rpc_user(struct request *request)
     check_user(request, name);
 }
 
-static bool has_few_values(const char *text, size_t size)
-{
-    size_t count = 0;
-    bool quoted = false;
-    for (size_t i = 0; size > MAX_JSON_VALUES && i < size; i++) {
-        quoted ^= text[i] == '"';
-        count += !quoted && (text[i] == ',' || text[i] == '[' || text[i] == '{');
-        i += text[i] == '\\';
-    }
-    return count <= MAX_JSON_VALUES;
-}
-
 static void parse_body(struct request *request)
 {
     struct buffer *body = &request->body;
     json_error_t problem = {0};
-    if (request->dialect == DIALECT_CONNECT_STREAM) {
+    if (request->protocol == PROTOCOL_CONNECT_STREAM) {
         uint32_t size = 0;
         if (body->size >= ENVELOPE_SIZE)
             memcpy(&size, buffer_data(body) + 1, sizeof size);
@@ -246,13 +249,13 @@ static void parse_body(struct request *request)
         }
         buffer_consume(body, ENVELOPE_SIZE);
     }
-    if (body->size > MAX_JSON || !has_few_values(buffer_data(body), body->size))
+    if (body->size > MAX_JSON || !json_has_few_values(buffer_data(body), body->size))
         reply_problem(request, PROBLEM_TOO_LARGE,
                       "JSON may have %s and %d values: pass more as a file", SIZE_TEXT(MAX_JSON),
-                      MAX_JSON_VALUES);
+                      JSON_MAX_VALUES);
     else
         request->json =
-            body->size ? json_loadb(buffer_data(body), body->size, 0, &problem) : json_object();
+            body->size ? json_parse(buffer_data(body), body->size, 0, &problem) : json_object();
     if (!json_is_object(request->json))
         reply_problem(request, PROBLEM_INVALID, "the request must be a JSON object%s%s",
                       *problem.text ? ": " : "", problem.text);
@@ -261,7 +264,7 @@ static void parse_body(struct request *request)
 
 void router_dispatch(struct request *request)
 {
-    if (!request->status && request->dialect >= DIALECT_CONNECT)
+    if (!request->status && request->protocol >= PROTOCOL_CONNECT)
         check_rpc_user(request);
     if (!request->status && request->takes_json)
         parse_body(request);

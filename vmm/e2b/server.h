@@ -1,32 +1,35 @@
-/* mvbox-serve: one thread, one loop. It starts no VM and hears no guest: each sandbox has a keeper
- * for that. Every byte of a request is hostile, and so is all that a keeper passes on. */
+/* The state of the server's HTTP process, which has one thread and one loop. It starts no VM and
+ * reads nothing from a guest: each sandbox has a broker for that. Every byte of a request is
+ * hostile, and so is all that a broker passes on. */
 #pragma once
 
-#include "e2b/fleet.h"
 #include "e2b/keys.h"
+#include "e2b/sandboxes.h"
 
 struct server {
     struct loop loop;
-    struct command_line command_line;
-    char key_hash[KEY_HASH_TEXT]; /* of KEY_VARIABLE, or empty */
-    struct config *config;
-    struct fleet fleet;
+    struct launcher launcher;
+    struct watch launcher_exit;
+    json_t *packed_limits; /* what `limits`, and those of the tenants, point into */
+    struct server_limits limits;
+    struct sandboxes sandboxes;
     struct watch signals;
     bool reloading;
     int64_t drain_deadline; /* NEVER until it drains */
 
     struct MHD_Daemon *daemon;
     struct watch activity;
-    bool has_work; /* the daemon is to be run */
+    bool has_work;             /* libmicrohttpd must be run */
+    uint64_t connection_limit; /* as many as there are descriptors for */
     struct peer *peers;
     struct request *requests;
     uint64_t peer_count, responses[6]; /* by the first digit of their status */
 };
 
-/* Listens, and says where. */
-bool daemon_open(struct server *server, struct error *error);
+/* Listens, and sets *url, which is to be freed. No client's byte is read before http_tick(). */
+bool http_open(struct server *server, char **url, struct error *error);
 
 /* Call it after each round of the loop. Returns when to call it again. */
-int64_t daemon_tick(struct server *server);
+int64_t http_tick(struct server *server);
 
-void daemon_close(struct server *server);
+void http_close(struct server *server);

@@ -11,60 +11,61 @@
 #include "base/file/home.h"
 #include "base/text.h"
 #include "base/utf8.h"
-#include "mcp/outcome.h"
+#include "mcp/tool_result.h"
 
 #define MAX_IMPORT (256 * MIB)
 #define MAX_PICTURE (3 * MIB)
 #define MAX_SECONDS 1e9
 
-static const char *argument(const struct use *use, const char *name)
+static const char *argument(const struct tool_call *call, const char *name)
 {
-    return field_text(use->arguments, name);
+    return field_text(call->arguments, name);
 }
 
-static size_t size_of(const struct use *use, const char *name)
+static size_t size_of(const struct tool_call *call, const char *name)
 {
-    return json_string_length(json_object_get(use->arguments, name));
+    return json_string_length(json_object_get(call->arguments, name));
 }
 
 /* 0 leaves it to the operator's limit, which holds in any case. */
-static json_int_t timeout_ms(const struct use *use)
+static json_int_t timeout_ms(const struct tool_call *call)
 {
     double seconds =
-        MIN(json_number_value(json_object_get(use->arguments, "timeout")), MAX_SECONDS);
+        MIN(json_number_value(json_object_get(call->arguments, "timeout")), MAX_SECONDS);
     return seconds > 0 ? MAX((json_int_t)(seconds * 1000), 1) : 0;
 }
 
-void begin_python(struct use *use)
+void begin_python(struct tool_call *call)
 {
-    use_call(use, json_pack("{s:s, s:I}", "do", "cell", "timeout_ms", timeout_ms(use)),
-             argument(use, "code"), size_of(use, "code"));
+    tool_call_forward(call, json_pack("{s:s, s:I}", "do", "cell", "timeout_ms", timeout_ms(call)),
+                      argument(call, "code"), size_of(call, "code"));
 }
 
-void end_python(struct use *use, const json_t *end)
+void end_python(struct tool_call *call, const json_t *end)
 {
-    use->failed = *field_text(end, "detail") || field_count(end, "exit_code");
+    call->failed = *field_text(end, "detail") || field_count(end, "exit_code");
     if (*field_text(end, "detail"))
-        outcome_remark(use, "the cell %s.", field_text(end, "detail"));
+        tool_result_note(call, "the cell %s.", field_text(end, "detail"));
 }
 
-void begin_command(struct use *use)
+void begin_command(struct tool_call *call)
 {
-    use_call(use,
-             json_pack("{s:s, s:[s, s, s], s:s, s:b, s:I}", "do", "command", "words", "/bin/bash",
-                       "-c", argument(use, "command"), "cwd", argument(use, "cwd"), "attended",
-                       true, "timeout_ms", timeout_ms(use)),
-             argument(use, "stdin"), size_of(use, "stdin"));
+    tool_call_forward(call,
+                      json_pack("{s:s, s:[s, s, s], s:s, s:b, s:I}", "do", "command", "words",
+                                "/bin/bash", "-c", argument(call, "command"), "cwd",
+                                argument(call, "cwd"), "attended", true, "timeout_ms",
+                                timeout_ms(call)),
+                      argument(call, "stdin"), size_of(call, "stdin"));
 }
 
-void end_command(struct use *use, const json_t *end)
+void end_command(struct tool_call *call, const json_t *end)
 {
-    use->failed = !field_is(end, "status", "exited") || field_count(end, "exit_code");
+    call->failed = !field_is(end, "status", "exited") || field_count(end, "exit_code");
     if (*field_text(end, "detail"))
-        outcome_remark(use, "the command %s.", field_text(end, "detail"));
-    else if (use->failed)
-        outcome_remark(use, "the command exited with status %" PRIu64 ".",
-                       field_count(end, "exit_code"));
+        tool_result_note(call, "the command %s.", field_text(end, "detail"));
+    else if (call->failed)
+        tool_result_note(call, "the command exited with status %" PRIu64 ".",
+                         field_count(end, "exit_code"));
 }
 
 static json_t *about_file(const char *action, const char *path)
@@ -73,38 +74,38 @@ static json_t *about_file(const char *action, const char *path)
         json_pack("{s:s, s:s, s:o}", "do", "file", "action", action, "path", json_text(path)));
 }
 
-void begin_write(struct use *use)
+void begin_write(struct tool_call *call)
 {
-    const char *content = argument(use, "content");
-    size_t size = size_of(use, "content");
-    bool encoded = json_is_true(json_object_get(use->arguments, "base64"));
+    const char *content = argument(call, "content");
+    size_t size = size_of(call, "content");
+    bool encoded = json_is_true(json_object_get(call->arguments, "base64"));
     autobuffer struct buffer bytes = {0};
     if (encoded && !base64_decode(&bytes, content, size))
-        outcome_fail(use, "'content' is not base64.");
+        tool_result_fail(call, "'content' is not base64.");
     else
-        use_call(use, about_file("write", argument(use, "path")),
-                 encoded ? buffer_data(&bytes) : content, encoded ? bytes.size : size);
+        tool_call_forward(call, about_file("write", argument(call, "path")),
+                          encoded ? buffer_data(&bytes) : content, encoded ? bytes.size : size);
 }
 
-void end_write(struct use *use, const json_t *end)
+void end_write(struct tool_call *call, const json_t *end)
 {
     const json_t *entry = json_array_get(json_object_get(end, "answer"), 0);
-    outcome_remark(use, "wrote %" PRIu64 " bytes to %s.", field_count(entry, "size"),
-                   field_text(entry, "path"));
+    tool_result_note(call, "wrote %" PRIu64 " bytes to %s.", field_count(entry, "size"),
+                     field_text(entry, "path"));
 }
 
-void begin_read(struct use *use)
+void begin_read(struct tool_call *call)
 {
-    use_call(use, about_file("read", argument(use, "path")), NULL, 0);
+    tool_call_forward(call, about_file("read", argument(call, "path")), NULL, 0);
 }
 
-void take_content(struct use *use, const char *data, size_t size)
+void take_content(struct tool_call *call, const char *data, size_t size)
 {
-    uint64_t offset = field_count(use->arguments, "offset");
-    size_t skipped = MIN(size, offset - MIN(offset, use->file_size));
-    size_t room = MAX(MAX_PICTURE, use->mcp->settings->max_text) + 1 - use->content.size;
-    buffer_append(&use->content, data + skipped, MIN(size - skipped, room));
-    use->file_size += size;
+    uint64_t offset = field_count(call->arguments, "offset");
+    size_t skipped = MIN(size, offset - MIN(offset, call->file_size));
+    size_t room = MAX(MAX_PICTURE, call->mcp->settings->max_text) + 1 - call->content.size;
+    buffer_append(&call->content, data + skipped, MIN(size - skipped, room));
+    call->file_size += size;
 }
 
 static const char *picture_type(const struct buffer *content)
@@ -118,51 +119,51 @@ static const char *picture_type(const struct buffer *content)
     return NULL;
 }
 
-void end_read(struct use *use, const json_t *end)
+void end_read(struct tool_call *call, const json_t *end)
 {
-    const struct buffer *content = &use->content;
+    const struct buffer *content = &call->content;
     const char *data = buffer_data(content), *type = picture_type(content);
-    uint64_t offset = field_count(use->arguments, "offset"), most = use->mcp->settings->max_text;
+    uint64_t offset = field_count(call->arguments, "offset"), most = call->mcp->settings->max_text;
     size_t size = content->size > most ? utf8_whole(data, most) : content->size;
     (void)end;
     if (type) {
-        outcome_add_image(use, type, json_base64(data, content->size));
+        tool_result_add_image(call, type, json_base64(data, content->size));
     } else if (memchr(data, '\0', size)) {
-        outcome_remark(use,
-                       "the file has %" PRIu64
-                       " bytes, and is not text: look into it with a command or a cell.",
-                       use->file_size);
+        tool_result_note(call,
+                         "the file has %" PRIu64
+                         " bytes, and is not text: look into it with a command or a cell.",
+                         call->file_size);
     } else {
-        excerpt_add(&use->output, data, size);
-        use->truncated = offset + size < use->file_size;
-        if (use->truncated)
-            outcome_remark(use,
-                           "the output was cut: the file has %" PRIu64
-                           " bytes. Read on with offset %" PRIu64 ".",
-                           use->file_size, offset + size);
+        excerpt_add(&call->output, data, size);
+        call->truncated = offset + size < call->file_size;
+        if (call->truncated)
+            tool_result_note(call,
+                             "the output was cut: the file has %" PRIu64
+                             " bytes. Read on with offset %" PRIu64 ".",
+                             call->file_size, offset + size);
         else if (size == 0)
-            outcome_remark(use, "the file has %" PRIu64 " bytes.", use->file_size);
+            tool_result_note(call, "the file has %" PRIu64 " bytes.", call->file_size);
     }
 }
 
-void begin_list(struct use *use)
+void begin_list(struct tool_call *call)
 {
-    json_t *head = about_file("list", argument(use, "path"));
-    json_put(head, "depth", json_integer((json_int_t)field_count(use->arguments, "depth")));
-    use_call(use, head, NULL, 0);
+    json_t *head = about_file("list", argument(call, "path"));
+    json_put(head, "depth", json_integer((json_int_t)field_count(call->arguments, "depth")));
+    tool_call_forward(call, head, NULL, 0);
 }
 
 /* One line, whatever the path holds. */
-static void put_file(struct use *use, const char *path, const char *after)
+static void put_file(struct tool_call *call, const char *path, const char *after)
 {
     autobuffer struct buffer line = {0};
     text_escape(&line, path, strlen(path));
     buffer_append(&line, after, strlen(after));
     buffer_append(&line, "\n", 1);
-    excerpt_add(&use->output, buffer_data(&line), line.size);
+    excerpt_add(&call->output, buffer_data(&line), line.size);
 }
 
-static void put_entries(struct use *use, const json_t *entries, const char *if_none)
+static void put_entries(struct tool_call *call, const json_t *entries, const char *if_none)
 {
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
@@ -171,15 +172,15 @@ static void put_entries(struct use *use, const json_t *entries, const char *if_n
             snprintf(after, sizeof after, " (not saved: %s)", field_text(entry, "reason"));
         else if (!field_is(entry, "type", "dir"))
             snprintf(after, sizeof after, " (%" PRIu64 " bytes)", field_count(entry, "size"));
-        put_file(use, field_text(entry, "path"), after);
+        put_file(call, field_text(entry, "path"), after);
     }
     if (json_array_size(entries) == 0)
-        outcome_remark(use, "%s", if_none);
+        tool_result_note(call, "%s", if_none);
 }
 
-void end_list(struct use *use, const json_t *end)
+void end_list(struct tool_call *call, const json_t *end)
 {
-    put_entries(use, json_object_get(end, "answer"), "the folder is empty.");
+    put_entries(call, json_object_get(end, "answer"), "the folder is empty.");
 }
 
 /* The kernel keeps the lookup beneath the folder, through ".." and links alike. */
@@ -203,7 +204,7 @@ static int open_source(const struct mcp_settings *settings, const char *path)
     return -1;
 }
 
-static void list_source(struct use *use, int folder)
+static void list_source(struct tool_call *call, int folder)
 {
     json_auto_t *names = folder_names(folder);
     const char *name;
@@ -212,44 +213,45 @@ static void list_source(struct use *use, int folder)
         struct stat status;
         bool is_folder =
             fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
-        put_file(use, name, is_folder ? "/" : "");
+        put_file(call, name, is_folder ? "/" : "");
     }
-    outcome_remark(use, "this is a folder of %zu entries, and nothing was copied.",
-                   json_object_size(names));
-    outcome_send(use, NULL);
+    tool_result_note(call, "this is a folder of %zu entries, and nothing was copied.",
+                     json_object_size(names));
+    tool_result_send(call, NULL);
 }
 
-void begin_import(struct use *use)
+void begin_import(struct tool_call *call)
 {
-    const char *source = argument(use, "source"), *path = argument(use, "path");
-    autoclose int fd = open_source(use->mcp->settings, source);
+    const char *source = argument(call, "source"), *path = argument(call, "path");
+    autoclose int fd = open_source(call->mcp->settings, source);
     autobuffer struct buffer content = {0};
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
-        outcome_fail(use, "cannot import '%.500s': %s.", source,
-                     errno == EXDEV ? "it is outside the host folders that the operator has named"
-                                    : strerror(errno));
+        tool_result_fail(call, "cannot import '%.500s': %s.", source,
+                         errno == EXDEV
+                             ? "it is outside the host folders that the operator has named"
+                             : strerror(errno));
     else if (S_ISDIR(status.st_mode))
-        list_source(use, fd);
+        list_source(call, fd);
     else if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size > MAX_IMPORT ||
              !buffer_read_file(&content, fd, MAX_IMPORT))
-        outcome_fail(use, "cannot import '%.500s': it must be a regular file of up to %s.", source,
-                     SIZE_TEXT(MAX_IMPORT));
+        tool_result_fail(call, "cannot import '%.500s': it must be a regular file of up to %s.",
+                         source, SIZE_TEXT(MAX_IMPORT));
     else
-        use_call(use, about_file("write", *path ? path : basename(source)), buffer_data(&content),
-                 content.size);
+        tool_call_forward(call, about_file("write", *path ? path : basename(source)),
+                          buffer_data(&content), content.size);
 }
 
-void begin_save(struct use *use)
+void begin_save(struct tool_call *call)
 {
-    use_call(use, json_pack("{s:s}", "do", "save"), NULL, 0);
+    tool_call_forward(call, json_pack("{s:s}", "do", "save"), NULL, 0);
 }
 
-void end_save(struct use *use, const json_t *end)
+void end_save(struct tool_call *call, const json_t *end)
 {
-    use->failed = json_object_get(end, "failure");
-    put_entries(use, json_object_get(end, "answer"),
-                use->failed ? "no file was saved." : "no file was made or changed in /task.");
-    if (use->failed)
-        outcome_remark(use, "%s. The sandbox still has its files.", field_text(end, "failure"));
+    call->failed = json_object_get(end, "failure");
+    put_entries(call, json_object_get(end, "answer"),
+                call->failed ? "no file was saved." : "no file was made or changed in /task.");
+    if (call->failed)
+        tool_result_note(call, "%s. The sandbox still has its files.", field_text(end, "failure"));
 }

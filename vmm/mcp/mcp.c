@@ -1,13 +1,14 @@
-/* JSON-RPC, a message a line, as MCP's transport on standard streams has it. */
+/* MCP's transport on standard streams: JSON-RPC, with one message on each line. */
 #include "mcp/mcp.h"
 
 #include <string.h>
 
-#include "mcp/outcome.h"
+#include "mcp/tool_result.h"
 #include "mcp/tools.h"
 
 #define MAX_MESSAGE (64 * MIB)
-#define MAX_USES 64
+#define MAX_ID KIB /* each open call keeps its id */
+#define MAX_CALLS 64
 #define MAX_UNSENT (128 * MIB)
 #define READ_SIZE (64 * KIB)
 
@@ -24,7 +25,7 @@ static const char *const versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
 struct input {
     struct watch watch;
     struct buffer lines;
-    size_t searched; /* how much of them has no line end */
+    size_t searched; /* how much of `lines` is known to have no line end */
     bool skipping;   /* the rest of a line that is too long */
 };
 
@@ -40,36 +41,31 @@ static void refuse(json_t *id, int code, const char *message)
     respond(id, "error", json_pack("{s:i, s:o}", "code", code, "message", json_text(message)));
 }
 
-void use_respond(struct use *use, json_t *result)
+void tool_call_respond(struct tool_call *call, json_t *result)
 {
-    respond(use->id, "result", result);
-    use->finished = true;
+    respond(call->id, "result", result);
+    call->finished = true;
 }
 
-static json_t *make_terms(const struct mcp *mcp, bool rehearse)
+static void advance(struct tool_call *call)
 {
-    return json_pack("{s:O, s:b}", "settings", mcp->settings->sandbox, "rehearse", rehearse);
+    const struct client *client = &call->mcp->client;
+    struct rpc_message message;
+    while (!call->finished && rpc_next(&call->stream, &message))
+        tool_on_message(call, &message);
+    if (!call->finished && call->stream.hung_up && client->state == CLIENT_ENDED)
+        tool_result_fail(call, "the sandbox %s, because %s.",
+                         client->info ? "has ended" : "could not be started", client->reason);
 }
 
-static void advance(struct use *use)
-{
-    const struct client *client = &use->mcp->client;
-    struct rpc_message parcel;
-    while (!use->finished && rpc_next(&use->call, &parcel))
-        tool_hear(use, &parcel);
-    if (!use->finished && use->call.hung_up && client->state == CLIENT_ENDED)
-        outcome_fail(use, "the sandbox %s, because %s.",
-                     client->facts ? "has ended" : "could not be started", client->reason);
-}
-
-static void let_go(struct mcp *mcp, const char *reason)
+static void end_sandbox(struct mcp *mcp, const char *reason)
 {
     client_end(&mcp->client, false, reason);
     client_wait(&mcp->client);
-    for (struct use *use = mcp->uses; use; use = use->next) {
-        while (!use->finished && watch_is_open(&use->call.watch)) {
-            advance(use);
-            if (!use->finished)
+    for (struct tool_call *call = mcp->calls; call; call = call->next) {
+        while (!call->finished && watch_is_open(&call->stream.watch)) {
+            advance(call);
+            if (!call->finished)
                 loop_once(mcp->loop, NEVER);
         }
     }
@@ -78,38 +74,38 @@ static void let_go(struct mcp *mcp, const char *reason)
 static size_t count_unsent(const struct mcp *mcp)
 {
     size_t bytes = 0;
-    for (const struct use *use = mcp->uses; use; use = use->next)
-        bytes += use->call.out.size;
+    for (const struct tool_call *call = mcp->calls; call; call = call->next)
+        bytes += call->stream.out.size;
     return bytes;
 }
 
-void use_call(struct use *use, json_t *head, const void *data, size_t size)
+void tool_call_forward(struct tool_call *call, json_t *head, const void *data, size_t size)
 {
     json_auto_t *owned = must(head);
-    struct mcp *mcp = use->mcp;
+    struct mcp *mcp = call->mcp;
     struct error error;
     if (mcp->client.state <= CLIENT_READY && count_unsent(mcp) > MAX_UNSENT) {
-        outcome_fail(use, "too much is on its way into the sandbox: wait for the other calls.");
+        tool_result_fail(call,
+                         "too much is on its way into the sandbox: wait for the other calls.");
         return;
     }
-    if (mcp->leased && mcp->client.state > CLIENT_READY) {
-        let_go(mcp, "");
-        if (mcp->client.facts)
-            outcome_remark(use,
-                           "this is a new sandbox, without the files and variables of the last, "
-                           "which ended because %s.",
-                           mcp->client.reason);
-        mcp->leased = false;
+    if (mcp->has_sandbox && mcp->client.state > CLIENT_READY) {
+        end_sandbox(mcp, "");
+        if (mcp->client.info)
+            tool_result_note(call,
+                             "this is a new sandbox, without the files and variables of the last, "
+                             "which ended because %s.",
+                             mcp->client.reason);
+        mcp->has_sandbox = false;
     }
-    if (!mcp->leased) {
+    if (!mcp->has_sandbox) {
         client_close(&mcp->client);
-        mcp->leased = client_open(&mcp->client, mcp->loop, mcp->settings->mvbox, environ,
-                                  make_terms(mcp, false), NULL, &error);
+        mcp->has_sandbox = client_open(&mcp->client, mcp->loop, mcp->launcher, 0, NULL, &error);
         mcp->expiry = now_ms() + (int64_t)mcp->settings->lifetime_ms;
     }
-    if (!mcp->leased ||
-        !client_call(&mcp->client, &use->call, json_incref(owned), data, size, &error))
-        outcome_fail(use, "%s.", error.message);
+    if (!mcp->has_sandbox ||
+        !client_call(&mcp->client, &call->stream, json_incref(owned), data, size, &error))
+        tool_result_fail(call, "%s.", error.message);
 }
 
 static void call_tool(struct mcp *mcp, json_t *id, const json_t *parameters)
@@ -122,47 +118,51 @@ static void call_tool(struct mcp *mcp, json_t *id, const json_t *parameters)
                     : "there is no such tool: tools/list names them");
         return;
     }
-    struct use *use = must(malloc(sizeof *use));
+    struct tool_call *call = must(malloc(sizeof *call));
     size_t limit = mcp->settings->max_text;
-    *use = (struct use){mcp->uses,
-                        mcp,
-                        json_incref(id),
-                        arguments ? json_incref(arguments) : must(json_object()),
-                        tool,
-                        .output.limit = limit,
-                        .values.limit = limit,
-                        .images = must(json_array())};
-    mcp->uses = use;
-    if (++mcp->use_count > MAX_USES)
-        outcome_fail(use, "%d calls are open: wait for some.", MAX_USES);
+    *call = (struct tool_call){mcp->calls,
+                               mcp,
+                               json_incref(id),
+                               arguments ? json_incref(arguments) : must(json_object()),
+                               tool,
+                               .output.limit = limit,
+                               .values.limit = limit,
+                               .images = must(json_array())};
+    mcp->calls = call;
+    if (++mcp->call_count > MAX_CALLS)
+        tool_result_fail(call, "%d calls are open: wait for some.", MAX_CALLS);
     else
-        tool_begin(use);
+        tool_begin(call);
 }
 
-static json_t *greet(const struct mcp *mcp, const json_t *parameters)
+static json_t *initialize(const struct mcp *mcp, const json_t *parameters)
 {
     const char *version = versions[0];
     for (size_t i = 0; i < COUNT(versions); i++)
         version = field_is(parameters, "protocolVersion", versions[i]) ? versions[i] : version;
     return json_pack("{s:s, s:{s:{}}, s:{s:s, s:s}, s:O}", "protocolVersion", version,
                      "capabilities", "tools", "serverInfo", "name", "mvbox", "version",
-                     MVBOX_VERSION, "instructions", mcp->settings->briefing);
+                     MVBOX_VERSION, "instructions", mcp->settings->instructions);
 }
 
 /* A request that is cancelled gets no answer. Closing its call stops its job. */
 static void cancel(struct mcp *mcp, const json_t *id)
 {
-    for (struct use *use = mcp->uses; use; use = use->next) {
-        if (json_equal(use->id, id)) {
-            use->finished = true;
-            rpc_close(&use->call);
+    for (struct tool_call *call = mcp->calls; call; call = call->next) {
+        if (json_equal(call->id, id)) {
+            call->finished = true;
+            rpc_close(&call->stream);
         }
     }
 }
 
-static void hear_message(struct mcp *mcp, const char *line, size_t size)
+static void on_message(struct mcp *mcp, const char *line, size_t size)
 {
     json_error_t problem;
+    if (!json_has_few_values(line, size)) {
+        refuse(NULL, RPC_INVALID_REQUEST, "a message may have 100,000 values");
+        return;
+    }
     json_auto_t *message = json_loadb(line, size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
     json_t *id = json_object_get(message, "id"), *parameters = json_object_get(message, "params");
     if (!message)
@@ -170,12 +170,14 @@ static void hear_message(struct mcp *mcp, const char *line, size_t size)
     else if (!field_is(message, "jsonrpc", "2.0") ||
              (id && !json_is_string(id) && !json_is_number(id)))
         refuse(NULL, RPC_INVALID_REQUEST, "a message must be one object of JSON-RPC 2.0");
+    else if (json_string_length(id) > MAX_ID)
+        refuse(NULL, RPC_INVALID_REQUEST, "an id may have 1024 bytes");
     else if (!id && field_is(message, "method", "notifications/cancelled"))
         cancel(mcp, json_object_get(parameters, "requestId"));
     else if (!id || json_object_get(message, "result") || json_object_get(message, "error"))
         return;
     else if (field_is(message, "method", "initialize"))
-        respond(id, "result", greet(mcp, parameters));
+        respond(id, "result", initialize(mcp, parameters));
     else if (field_is(message, "method", "ping"))
         respond(id, "result", json_object());
     else if (field_is(message, "method", "tools/list"))
@@ -196,19 +198,17 @@ static void input_ready(void *owner, short events)
         watch_release(&input->watch);
 }
 
-static void hear_lines(struct mcp *mcp, struct input *input)
+static void take_lines(struct mcp *mcp, struct input *input)
 {
     struct buffer *lines = &input->lines;
     for (const char *end; (end = memchr(buffer_data(lines) + input->searched, '\n',
                                         lines->size - input->searched));) {
         size_t size = (size_t)(end - buffer_data(lines));
-        autobuffer struct buffer line = {0};
-        buffer_append(&line, buffer_data(lines), input->skipping ? 0 : size);
+        if (!input->skipping && size > (*buffer_data(lines) == '\r'))
+            on_message(mcp, buffer_data(lines), size);
         buffer_consume(lines, size + 1);
         input->searched = 0;
         input->skipping = false;
-        if (line.size > (*buffer_data(&line) == '\r'))
-            hear_message(mcp, buffer_data(&line), line.size);
     }
     if (lines->size > MAX_MESSAGE) {
         if (!input->skipping)
@@ -221,59 +221,44 @@ static void hear_lines(struct mcp *mcp, struct input *input)
 
 static void sweep(struct mcp *mcp)
 {
-    for (struct use **place = &mcp->uses, *use; (use = *place);) {
-        advance(use);
-        if (!use->finished) {
-            place = &use->next;
+    for (struct tool_call **place = &mcp->calls, *call; (call = *place);) {
+        advance(call);
+        if (!call->finished) {
+            place = &call->next;
             continue;
         }
-        *place = use->next;
-        mcp->use_count--;
-        rpc_close(&use->call);
-        excerpt_free(&use->output);
-        excerpt_free(&use->values);
-        buffer_free(&use->content);
-        buffer_free(&use->remarks);
-        json_decref(use->id);
-        json_decref(use->arguments);
-        json_decref(use->images);
-        free(use);
+        *place = call->next;
+        mcp->call_count--;
+        rpc_close(&call->stream);
+        excerpt_free(&call->output);
+        excerpt_free(&call->values);
+        buffer_free(&call->content);
+        buffer_free(&call->notes);
+        json_decref(call->id);
+        json_decref(call->arguments);
+        json_decref(call->images);
+        free(call);
     }
 }
 
-/* A mistake of the operator's is told now, and to the operator. */
-static bool rehearse(struct mcp *mcp, struct error *error)
+void mcp_serve(const struct mcp_settings *settings, struct launcher *launcher, struct loop *loop,
+               const int *cancelled_by)
 {
-    struct client *client = &mcp->client;
-    bool sound = client_open(client, mcp->loop, mcp->settings->mvbox, environ,
-                             make_terms(mcp, true), NULL, error);
-    client_wait(client);
-    sound = sound && (client->facts || misused(error, "%s", client->reason));
-    client_close(client);
-    return sound;
-}
-
-bool mcp_serve(const struct mcp_settings *settings, struct loop *loop, const int *cancelled_by,
-               struct error *error)
-{
-    struct mcp mcp = {settings, loop};
+    struct mcp mcp = {settings, launcher, loop};
     struct input input = {0};
-    if (!rehearse(&mcp, error))
-        return false;
     watch_open(&input.watch, loop, STDIN_FILENO, POLLIN, input_ready, &input);
     while (watch_is_open(&input.watch) && !*cancelled_by) {
-        bool runs = mcp.leased && mcp.client.state == CLIENT_READY;
+        bool runs = mcp.has_sandbox && mcp.client.state == CLIENT_READY;
         int64_t overdue = client_tick(&mcp.client);
         loop_once(loop, MIN(overdue, runs ? mcp.expiry : NEVER));
         if (runs && now_ms() >= mcp.expiry)
             client_end(&mcp.client, true, "its time was up");
-        hear_lines(&mcp, &input);
+        take_lines(&mcp, &input);
         sweep(&mcp);
     }
     watch_release(&input.watch);
-    let_go(&mcp, *cancelled_by ? "its server was shut down" : "its client has left");
+    end_sandbox(&mcp, *cancelled_by ? "its server was shut down" : "its client has left");
     sweep(&mcp);
     client_close(&mcp.client);
     buffer_free(&input.lines);
-    return true;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "mcp/actions.h"
-#include "mcp/outcome.h"
+#include "mcp/tool_result.h"
 
 #define MAX_PARAMETERS 4
 #define MAX_WORD (120 * KIB) /* what Linux takes as one argument, nearly */
@@ -159,23 +159,24 @@ static bool fits(const json_t *value, enum type type)
     }
 }
 
-void tool_begin(struct use *use)
+void tool_begin(struct tool_call *call)
 {
-    json_auto_t *unknown = must(json_copy(use->arguments));
-    for (const struct parameter *parameter = use->tool->parameters; parameter->name; parameter++) {
-        const json_t *value = json_object_get(use->arguments, parameter->name);
+    json_auto_t *unknown = must(json_copy(call->arguments));
+    for (const struct parameter *parameter = call->tool->parameters; parameter->name; parameter++) {
+        const json_t *value = json_object_get(call->arguments, parameter->name);
         json_object_del(unknown, parameter->name);
         if ((parameter->required || (value && !json_is_null(value))) &&
             !fits(value, parameter->type)) {
-            outcome_fail(use, "'%s' must be %s.", parameter->name, types[parameter->type].wanted);
+            tool_result_fail(call, "'%s' must be %s.", parameter->name,
+                             types[parameter->type].wanted);
             return;
         }
     }
     if (json_object_size(unknown) > 0)
-        outcome_fail(use, "%s has no argument '%.50s'.", use->tool->name,
-                     json_object_iter_key(json_object_iter(unknown)));
+        tool_result_fail(call, "%s has no argument '%.50s'.", call->tool->name,
+                         json_object_iter_key(json_object_iter(unknown)));
     else
-        use->tool->begin(use);
+        call->tool->begin(call);
 }
 
 static void add_line(struct excerpt *excerpt, const json_t *text)
@@ -187,26 +188,26 @@ static void add_line(struct excerpt *excerpt, const json_t *text)
     excerpt_add(excerpt, "\n", json_string_value(text)[size - 1] != '\n');
 }
 
-void tool_hear(struct use *use, const struct rpc_message *parcel)
+void tool_on_message(struct tool_call *call, const struct rpc_message *message)
 {
-    const json_t *head = parcel->head;
-    if (field_is(head, "type", "stdout") && use->tool->begin == begin_read) {
-        take_content(use, parcel->data, parcel->size);
+    const json_t *head = message->head;
+    if (field_is(head, "type", "stdout") && call->tool->begin == begin_read) {
+        take_content(call, message->data, message->size);
     } else if (field_is(head, "type", "stdout") || field_is(head, "type", "stderr")) {
-        excerpt_add(&use->output, parcel->data, parcel->size);
+        excerpt_add(&call->output, message->data, message->size);
     } else if (field_is(head, "type", "result") && json_object_get(head, "png")) {
-        outcome_add_image(use, "image/png", json_incref(json_object_get(head, "png")));
+        tool_result_add_image(call, "image/png", json_incref(json_object_get(head, "png")));
     } else if (field_is(head, "type", "result") || field_is(head, "type", "exception")) {
-        add_line(&use->values,
+        add_line(&call->values,
                  json_object_get(head, field_is(head, "type", "result") ? "text" : "traceback"));
     } else if (field_is(head, "type", "refused")) {
         bool gone = field_count(head, "problem") == PROBLEM_GONE;
-        outcome_remark(use, "%s%s.", gone ? "the sandbox has ended, because " : "",
-                       field_text(head, "message"));
-        use->failed = true;
-        outcome_send(use, head);
+        tool_result_note(call, "%s%s.", gone ? "the sandbox has ended, because " : "",
+                         field_text(head, "message"));
+        call->failed = true;
+        tool_result_send(call, head);
     } else if (field_is(head, "type", "end")) {
-        use->tool->end(use, head);
-        outcome_send(use, head);
+        call->tool->end(call, head);
+        tool_result_send(call, head);
     }
 }

@@ -8,8 +8,8 @@ json_t *tools_describe(const struct mcp_settings *settings);
 /* NULL if these settings offer no tool of that name. */
 const struct tool *tools_find(const struct mcp_settings *settings, const char *name);
 
-/* Checks the use's arguments, and begins it. */
-void tool_begin(struct use *use);
+/* Checks the call's arguments, and begins it. */
+void tool_begin(struct tool_call *call);
 
-/* Takes the next parcel of its call. */
-void tool_hear(struct use *use, const struct rpc_message *parcel);
+/* Takes the next message of its call. */
+void tool_on_message(struct tool_call *call, const struct rpc_message *message);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/fiber.h"
 #include "proto/worker.h"
 
 #define READ_SIZE (64 * KIB)
@@ -12,7 +13,7 @@ struct sizes {
     uint64_t head, data;
 };
 
-/* The size of the first parcel; 0 unless it is whole. */
+/* The size of the first message, or 0 if not all of it has arrived. */
 static size_t measure(const struct buffer *in, struct sizes *sizes)
 {
     if (in->size < sizeof *sizes)
@@ -23,99 +24,99 @@ static size_t measure(const struct buffer *in, struct sizes *sizes)
                : 0;
 }
 
-static void update(struct rpc_stream *conduit)
+static void update(struct rpc_stream *stream)
 {
     struct sizes sizes;
-    bool sated = conduit->in.size > RPC_FULL && measure(&conduit->in, &sizes);
-    conduit->watch.events =
-        (short)((conduit->hung_up || sated ? 0 : POLLIN) | (conduit->out.size ? POLLOUT : 0));
+    bool is_full = stream->in.size > RPC_FULL && measure(&stream->in, &sizes);
+    stream->watch.events =
+        (short)((stream->hung_up || is_full ? 0 : POLLIN) | (stream->out.size ? POLLOUT : 0));
 }
 
-void rpc_forget(struct rpc_stream *conduit)
+void rpc_forget(struct rpc_stream *stream)
 {
-    json_decref(conduit->head);
-    buffer_consume(&conduit->in, conduit->taken);
-    if (conduit->taken > 4 * RPC_FULL) {
+    json_decref(stream->head);
+    buffer_consume(&stream->in, stream->taken);
+    if (stream->taken > 4 * RPC_FULL) {
         struct buffer rest = {0};
-        buffer_append(&rest, buffer_data(&conduit->in), conduit->in.size);
-        buffer_free(&conduit->in);
-        conduit->in = rest;
+        buffer_append(&rest, buffer_data(&stream->in), stream->in.size);
+        buffer_free(&stream->in);
+        stream->in = rest;
     }
-    conduit->head = NULL;
-    conduit->taken = 0;
-    update(conduit);
+    stream->head = NULL;
+    stream->taken = 0;
+    update(stream);
 }
 
-void rpc_flush(struct rpc_stream *conduit)
+void rpc_flush(struct rpc_stream *stream)
 {
-    struct buffer *out = &conduit->out;
+    struct buffer *out = &stream->out;
     ssize_t size =
-        out->size ? send(conduit->watch.fd, buffer_data(out), out->size, MSG_NOSIGNAL) : 0;
+        out->size ? send(stream->watch.fd, buffer_data(out), out->size, MSG_NOSIGNAL) : 0;
     if (size >= 0 || errno != EAGAIN)
         buffer_consume(out, size >= 0 ? (size_t)size : out->size);
     if (out->size == 0 && out->capacity > 4 * RPC_FULL)
         buffer_free(out);
-    update(conduit);
+    update(stream);
 }
 
 static void ready(void *owner, short events)
 {
-    struct rpc_stream *conduit = owner;
-    rpc_forget(conduit);
-    if ((events & ~POLLOUT) && (conduit->watch.events & POLLIN)) {
-        ssize_t size = read(conduit->watch.fd, buffer_reserve(&conduit->in, READ_SIZE), READ_SIZE);
-        conduit->in.size += (size_t)MAX(size, 0);
-        conduit->hung_up = size == 0 || (size < 0 && errno != EAGAIN);
+    struct rpc_stream *stream = owner;
+    rpc_forget(stream);
+    if ((events & ~POLLOUT) && (stream->watch.events & POLLIN)) {
+        ssize_t size = read(stream->watch.fd, buffer_reserve(&stream->in, READ_SIZE), READ_SIZE);
+        stream->in.size += (size_t)MAX(size, 0);
+        stream->hung_up = size == 0 || (size < 0 && errno != EAGAIN);
     }
-    rpc_flush(conduit);
+    rpc_flush(stream);
 }
 
-void rpc_open(struct rpc_stream *conduit, struct loop *loop, int fd)
+void rpc_open(struct rpc_stream *stream, struct loop *loop, int fd)
 {
-    *conduit = (struct rpc_stream){0};
-    watch_open(&conduit->watch, loop, fd, POLLIN, ready, conduit);
+    *stream = (struct rpc_stream){0};
+    watch_open(&stream->watch, loop, fd, POLLIN, ready, stream);
 }
 
-void rpc_send(struct rpc_stream *conduit, json_t *head, const void *data, size_t size)
+void rpc_send(struct rpc_stream *stream, json_t *head, const void *data, size_t size)
 {
     json_auto_t *owned = must(head);
-    struct buffer *out = &conduit->out;
+    struct buffer *out = &stream->out;
     struct sizes sizes = {.data = size};
     size_t start = out->size;
     buffer_append(out, &sizes, sizeof sizes);
     json_append(out, owned, 0);
     sizes.head = out->size - start - sizeof sizes;
     memcpy(buffer_data(out) + start, &sizes, sizeof sizes);
-    buffer_append(out, data, size);
-    update(conduit);
+    buffer_append_paced(out, data, size);
+    update(stream);
 }
 
-bool rpc_next(struct rpc_stream *conduit, struct rpc_message *parcel)
+bool rpc_next(struct rpc_stream *stream, struct rpc_message *message)
 {
     struct sizes sizes;
-    rpc_forget(conduit);
-    conduit->taken = measure(&conduit->in, &sizes);
-    update(conduit);
-    if (!conduit->taken)
+    rpc_forget(stream);
+    stream->taken = measure(&stream->in, &sizes);
+    update(stream);
+    if (!stream->taken)
         return false;
-    const char *head = buffer_data(&conduit->in) + sizeof sizes;
-    conduit->head = json_loadb(head, sizes.head, JSON_ALLOW_NUL, NULL);
-    *parcel = (struct rpc_message){conduit->head, head + sizes.head, sizes.data};
+    const char *head = buffer_data(&stream->in) + sizeof sizes;
+    stream->head = json_parse(head, sizes.head, JSON_ALLOW_NUL, NULL);
+    *message = (struct rpc_message){stream->head, head + sizes.head, sizes.data};
     return true;
 }
 
-void rpc_close(struct rpc_stream *conduit)
+void rpc_close(struct rpc_stream *stream)
 {
-    watch_close(&conduit->watch);
-    json_decref(conduit->head);
-    buffer_free(&conduit->in);
-    buffer_free(&conduit->out);
-    *conduit = (struct rpc_stream){0};
+    watch_close(&stream->watch);
+    json_decref(stream->head);
+    buffer_free(&stream->in);
+    buffer_free(&stream->out);
+    *stream = (struct rpc_stream){0};
 }
 
-bool control_send(int socket, json_t *notice, int fd)
+bool control_send(int socket, json_t *message, int fd)
 {
-    json_auto_t *owned = must(notice);
+    json_auto_t *owned = must(message);
     autobuffer struct buffer text = {0};
     json_append(&text, owned, 0);
     return message_send(socket, &(struct message){0}, buffer_data(&text), text.size, &fd, fd >= 0);

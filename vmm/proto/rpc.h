@@ -1,48 +1,50 @@
-/* Parcels, both ways, on a stream socket. A parcel is a JSON object and some bytes. The loop only
- * moves bytes; the owner takes parcels when it likes, so nothing is called back. */
+/* An rpc stream carries messages in both directions on a stream socket. A message is a JSON object,
+ * its head, and some bytes. The loop only moves bytes, and the stream's owner takes messages when
+ * it is ready for them. On a fiber, sending or taking a large message may pause (base/fiber.h). */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/json.h"
 #include "base/loop.h"
 
-/* Whoever fills a conduit should pause while it holds more than this. */
+/* A sender should pause while `out` holds more than this. */
 #define RPC_FULL (256 * KIB)
 
 struct rpc_stream {
     struct watch watch;
     struct buffer in, out;
     bool hung_up; /* all that the peer sent is in `in` */
-    json_t *head; /* of the parcel that was last taken, */
+    json_t *head; /* of the message that was last taken, */
     size_t taken; /* and its size */
 };
 
-/* Valid until the next call on its conduit, or the next round of the loop. */
+/* Valid until the next call on its stream, or the next round of the loop. */
 struct rpc_message {
     json_t *head;
     const char *data;
     size_t size;
 };
 
-/* Owns `fd`, which must not block. It reads no further than RPC_FULL beyond a whole parcel. */
-void rpc_open(struct rpc_stream *conduit, struct loop *loop, int fd);
+/* Owns `fd`, which must not block. It reads no further than RPC_FULL beyond a whole message. */
+void rpc_open(struct rpc_stream *stream, struct loop *loop, int fd);
 
 /* Takes over `head`. What cannot be sent any more is dropped. */
-void rpc_send(struct rpc_stream *conduit, json_t *head, const void *data, size_t size);
-void rpc_flush(struct rpc_stream *conduit);
+void rpc_send(struct rpc_stream *stream, json_t *head, const void *data, size_t size);
+void rpc_flush(struct rpc_stream *stream);
 
-/* False while there is no whole parcel. */
-bool rpc_next(struct rpc_stream *conduit, struct rpc_message *parcel);
+/* False while there is no whole message. */
+bool rpc_next(struct rpc_stream *stream, struct rpc_message *message);
 
-/* Gives up the parcel that was last taken. */
-void rpc_forget(struct rpc_stream *conduit);
+/* Frees the message that was last taken. */
+void rpc_forget(struct rpc_stream *stream);
 
-/* Safe on a zeroed one. */
-void rpc_close(struct rpc_stream *conduit);
+/* Safe on a zeroed stream. */
+void rpc_close(struct rpc_stream *stream);
 
-/* A message of the keeper's control socket, with `fd` unless that is -1. Takes over `notice`.
+/* Sends a message on a broker's control socket, with `fd` unless that is -1. Takes over `message`.
  * False with errno. */
-bool control_send(int socket, json_t *notice, int fd);
+bool control_send(int socket, json_t *message, int fd);
 
-/* NULL with errno. Sets *fd to the descriptor that came along, or to -1. */
+/* Receives such a message; NULL with errno. Sets *fd to the descriptor that came along, or to -1.
+ */
 json_t *control_receive(int socket, int *fd);

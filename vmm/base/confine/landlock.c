@@ -23,6 +23,7 @@ static const struct ruleset forbidden[] = {
 
 static const uint64_t rights[] = {
     [GRANT_READ_FILE] = LANDLOCK_ACCESS_FS_READ_FILE,
+    [GRANT_READ_FOLDER] = LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR,
     [GRANT_RUN_FOLDER] =
         LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_EXECUTE,
     [GRANT_CREATE_FOLDER] = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |
@@ -31,11 +32,13 @@ static const uint64_t rights[] = {
                           LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |
                           LANDLOCK_ACCESS_FS_MAKE_SYM | RIGHT_TO_LINK | RIGHT_TO_TRUNCATE,
     [GRANT_CONNECT] = 0,
+    [GRANT_SIGNAL] = 0,
 };
 
 /* The kernel's LANDLOCK_RULE_NET_PORT and what goes with it, which older headers lack too. */
 #define RULE_PORT 2
 #define RIGHT_TO_CONNECT BIT(1)
+#define SCOPE_SIGNAL BIT(1)
 struct port_rule {
     uint64_t rights, port;
 };
@@ -62,12 +65,15 @@ bool landlock_confine(const struct grant *grants, size_t count, bool *applied, s
     if (!*applied)
         return true;
 
-    const struct ruleset *handled = &forbidden[MIN((size_t)abi, COUNT(forbidden) - 1)];
-    autoclose int ruleset = (int)syscall(SYS_landlock_create_ruleset, handled, sizeof *handled, 0);
+    struct ruleset handled = forbidden[MIN((size_t)abi, COUNT(forbidden) - 1)];
+    for (size_t i = 0; i < count; i++)
+        if (grants[i].kind == GRANT_SIGNAL)
+            handled.scopes &= ~(uint64_t)SCOPE_SIGNAL;
+    autoclose int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0)
         return fail_errno(error, "cannot create a Landlock ruleset");
     for (size_t i = 0; i < count; i++) {
-        if (!add_rule(ruleset, handled, &grants[i]))
+        if (!add_rule(ruleset, &handled, &grants[i]))
             return fail_errno(error, "cannot add a Landlock rule");
     }
     if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)

@@ -26,14 +26,29 @@ bool privilege_keep_for_exec(void)
            prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_ADMIN, 0, 0) == 0;
 }
 
-bool privilege_drop(struct error *error)
+static bool keep_only(uint32_t capabilities, struct error *error)
 {
     /* With no_new_privs the bounding set no longer matters: execve() grants nothing. */
-    if (!set_capabilities(0) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+    if (!set_capabilities(capabilities) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno(error, "cannot give up capabilities");
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(error, "cannot forbid core dumps");
+    return true;
+}
+
+bool privilege_drop(struct error *error)
+{
+    if (!keep_only(0, error))
+        return false;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
         return fail_errno(error, "cannot arrange to die with the parent process");
     return true;
+}
+
+bool privilege_drop_but_reading(struct error *error)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    syscall(SYS_capget, &header, held);
+    return keep_only(held->effective & (BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_DAC_OVERRIDE)), error);
 }

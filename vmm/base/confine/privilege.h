@@ -24,3 +24,7 @@ bool privilege_keep_for_exec(void);
  * dump, cannot be traced by its user, and dies with its parent. Call it after any change
  * of uid, which undoes the last of these. */
 bool privilege_drop(struct error *error);
+
+/* The same for a process that outlives its parent. If it is root, it can still read any user's
+ * files, as far as Landlock lets it. */
+bool privilege_drop_but_reading(struct error *error);

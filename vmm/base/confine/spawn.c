@@ -86,8 +86,9 @@ static pid_t start(struct launch *launch)
         pid = syscall(SYS_clone, launch->namespaces | SIGCHLD, NULL, NULL, NULL, 0);
     } else {
         _Alignas(16) char stack[16 * KIB];
+        int parent = spawn->is_sibling ? CLONE_PARENT : 0;
         return clone(child_main, stack + sizeof stack,
-                     launch->namespaces | CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+                     launch->namespaces | parent | CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     }
     if (pid == 0)
         child_main(launch);
@@ -116,7 +117,10 @@ bool spawn_start(const struct spawn *spawn, struct child *child, struct error *e
 
     close_fd(&report);
     if (io_read_all(failure, error, sizeof *error)) {
-        waitpid(pid, NULL, 0);
+        if (spawn->is_sibling)
+            child->pid = pid;
+        else
+            waitpid(pid, NULL, 0);
         return false;
     }
     child->pid = pid;

@@ -21,6 +21,8 @@ struct spawn {
     bool (*prepare)(void *argument, struct error *error);
     void *argument;
     char *const *variables; /* NULL for none */
+    /* Start it as a child of the caller's parent. Not with `cgroup` or `prepare`. */
+    bool is_sibling;
 };
 
 struct child {
@@ -29,7 +31,8 @@ struct child {
 };
 
 /* The child leads its own session, so a terminal's signals reach only the caller, and
- * dies when the calling thread does. */
+ * dies when its parent does. After a failure, child->pid is set only for a sibling, which its
+ * parent must wait for. */
 bool spawn_start(const struct spawn *spawn, struct child *child, struct error *error);
 
 /* Finds a program as a shell does, but never in a relative folder of PATH, and gives a path that

@@ -1,4 +1,4 @@
-/* The life of a sandbox, as E2B's API has it. */
+/* The routes of E2B's API that create, list, prolong and kill sandboxes. */
 #include <inttypes.h>
 #include <microhttpd.h>
 #include <string.h>
@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "base/units.h"
+#include "e2b/record_quota.h"
 #include "e2b/routes/handlers.h"
 
 #define DEFAULT_SECONDS 300
@@ -24,7 +25,7 @@ static bool is_unset(const json_t *value)
            (json_is_object(value) && !json_object_size(value));
 }
 
-/* To pass over a field might be to give a sandbox more than was asked for. */
+/* A field that mvbox does not know may ask for a restriction, so it is never ignored. */
 static void refuse_others(struct request *request, const json_t *object, const char *known)
 {
     const char *key;
@@ -59,17 +60,18 @@ static json_t *choose_hosts(struct request *request)
     return json_is_false(access) || json_array_size(denied) > 0 ? json_array() : NULL;
 }
 
-static json_t *choose_image(struct request *request, const char *template)
+/* Returns the number of the template's profile, or refuses the request. */
+static json_t *choose_profile(struct request *request, const char *template)
 {
-    const json_t *images = request->tenant->quota->images;
-    json_t *image = json_object_get(images, template);
-    if (!image && strcmp(template, INTERPRETER_TEMPLATE) == 0)
-        image = json_object_get(images, "python");
-    if (image)
-        return image;
+    const json_t *templates = request->tenant->limits.templates;
+    json_t *profile = json_object_get(templates, template);
+    if (!profile && strcmp(template, INTERPRETER_TEMPLATE) == 0)
+        profile = json_object_get(templates, "python");
+    if (profile)
+        return profile;
     autobuffer struct buffer names = {0};
     const char *name;
-    json_object_foreach ((json_t *)images, name, image) {
+    json_object_foreach ((json_t *)templates, name, profile) {
         buffer_append(&names, ", ", names.size ? 2 : 0);
         buffer_append(&names, name, strlen(name));
     }
@@ -82,7 +84,7 @@ static json_t *choose_image(struct request *request, const char *template)
 /* The lifetime counts from the start, so no series of requests can stretch it. */
 static uint64_t take_timeout(struct request *request, int64_t age_ms)
 {
-    uint64_t most = request->tenant->quota->max_lifetime_ms,
+    uint64_t most = request->tenant->limits.max_lifetime_ms,
              left = most - MIN((uint64_t)age_ms, most);
     if (!json_is_integer(json_object_get(request->json, "timeout")) &&
         !take_count(request, request->json, "timeout"))
@@ -102,25 +104,26 @@ static json_t *describe_time(int64_t monotonic_ms)
     return json_sprintf("%.10sT%s.%03dZ", text, text + strlen("2026-01-31 "), (int)(ms % 1000));
 }
 
-static json_t *describe(const struct box *box)
+static json_t *describe(const struct sandbox *sandbox)
 {
-    const json_t *facts = box->client.facts;
-    json_t *all = must(json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:I}", "sandboxID",
-                                 box_id(box), "clientID", "mvbox", "envdVersion", ENVD_VERSION,
-                                 "state", "running", "startedAt", describe_time(box->started),
-                                 "endAt", describe_time(box->deadline), "cpuCount",
-                                 (json_int_t)field_count(facts, "cpus"), "memoryMB",
-                                 (json_int_t)(field_count(facts, "memory") / MIB), "diskSizeMB",
-                                 (json_int_t)(field_count(facts, "disk") / MIB)));
-    json_object_update(all, box->listing);
+    const json_t *info = sandbox->client.info;
+    json_t *all = must(
+        json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:I}", "sandboxID", sandbox_id(sandbox),
+                  "clientID", "mvbox", "envdVersion", ENVD_VERSION, "state", "running", "startedAt",
+                  describe_time(sandbox->started), "endAt", describe_time(sandbox->deadline),
+                  "cpuCount", (json_int_t)field_count(info, "cpus"), "memoryMB",
+                  (json_int_t)(field_count(info, "memory") / MIB), "diskSizeMB",
+                  (json_int_t)(field_count(info, "disk") / MIB)));
+    json_object_update(all, sandbox->listing);
     return all;
 }
 
-static void reply_with_token(struct request *request, unsigned status, const struct box *box)
+static void reply_with_token(struct request *request, unsigned status,
+                             const struct sandbox *sandbox)
 {
     char token[TOKEN_TEXT];
-    json_t *all = describe(box);
-    keys_make_token(request->key_hash, box_id(box), token);
+    json_t *all = describe(sandbox);
+    keys_make_token(request->key_hash, sandbox_id(sandbox), token);
     json_put(all, "envdAccessToken", json_string(token));
     json_put(all, "trafficAccessToken", json_string(token));
     reply_json(request, status, all);
@@ -128,11 +131,11 @@ static void reply_with_token(struct request *request, unsigned status, const str
 
 static void await_start(struct request *request)
 {
-    struct box *box = request->box;
-    const struct client *client = &box->client;
-    if (box->started) {
-        box->claimed = true;
-        reply_with_token(request, 201, box);
+    struct sandbox *sandbox = request->sandbox;
+    const struct client *client = &sandbox->client;
+    if (sandbox->started) {
+        sandbox->claimed = true;
+        reply_with_token(request, 201, sandbox);
     } else if (client->state == CLIENT_ENDED) {
         bool draining = request->server->drain_deadline != NEVER;
         reply_problem(request,
@@ -142,16 +145,31 @@ static void await_start(struct request *request)
     }
 }
 
+/* What the request chooses for its sandbox, as BROKER_FD_REQUEST takes it. */
+static void write_choices(struct request *request, struct buffer *text)
+{
+    json_t *metadata = take_pairs(request, request->json, "metadata");
+    json_t *variables = take_pairs(request, request->json, "envVars");
+    json_auto_t *choices = must(json_pack("{s:O*, s:O*, s:o*}", "env", variables, "metadata",
+                                          metadata, "hosts", choose_hosts(request)));
+    if (!request->finished)
+        json_append(text, choices, 0);
+}
+
 void api_create(struct request *request)
 {
+    struct sandboxes *sandboxes = &request->server->sandboxes;
+    request->poll = record_quota_is_pending(sandboxes, request->tenant) ? api_create : NULL;
+    if (request->poll)
+        return;
     const json_t *body = request->json;
     refuse_others(request, body,
                   " templateID timeout metadata envVars secure allow_internet_access network ");
+    /* This comes before the tenant's limits are read, since a reload can happen while it pauses. */
+    autobuffer struct buffer choices = {0};
+    write_choices(request, &choices);
     const char *template = take_text(request, body, "templateID");
-    json_t *image = choose_image(request, template),
-           *metadata = take_pairs(request, body, "metadata");
-    json_t *variables = take_pairs(request, body, "envVars");
-    json_auto_t *hosts = choose_hosts(request);
+    const json_t *profile = choose_profile(request, template);
     uint64_t lifetime_ms = take_timeout(request, 0);
     if (request->server->drain_deadline != NEVER)
         reply_problem(request, PROBLEM_DRAINING,
@@ -159,83 +177,82 @@ void api_create(struct request *request)
     if (request->finished)
         return;
 
-    json_auto_t *chosen = must(
-        json_pack("{s:O*, s:O*, s:O*}", "env", variables, "metadata", metadata, "hosts", hosts));
-    autobuffer struct buffer choices = {0};
-    json_append(&choices, chosen, 0);
     enum problem problem;
     struct error error;
-    struct box *box = fleet_admit(&request->server->fleet, request->tenant,
-                                  json_pack("{s:[[s, O]]}", "settings", "image", image), &choices,
-                                  &problem, &error);
-    if (!box) {
+    struct sandbox *sandbox =
+        sandboxes_admit(sandboxes, request->tenant, (uint32_t)json_integer_value(profile), &choices,
+                        &problem, &error);
+    if (!sandbox) {
         reply_problem(request, problem, "%s", error.message);
         return;
     }
-    box->lifetime_ms = lifetime_ms;
-    box->listing = must(json_pack("{s:s, s:s, s:o}", "templateID", template, "alias", template,
-                                  "metadata", metadata ? json_incref(metadata) : json_object()));
-    request_hold(request, box);
-    request->watch = await_start;
+    json_t *metadata = take_pairs(request, body, "metadata");
+    sandbox->lifetime_ms = lifetime_ms;
+    sandbox->listing =
+        must(json_pack("{s:s, s:s, s:o}", "templateID", template, "alias", template, "metadata",
+                       metadata ? json_incref(metadata) : json_object()));
+    request_hold(request, sandbox);
+    request->poll = await_start;
 }
 
 /* Refuses the request unless the sandbox is its tenant's, and runs. */
-static struct box *find(struct request *request)
+static struct sandbox *find(struct request *request)
 {
-    struct box *box = fleet_find(&request->server->fleet, request->tenant, request->argument);
-    if (!box)
+    struct sandbox *sandbox =
+        sandboxes_find(&request->server->sandboxes, request->tenant, request->argument);
+    if (!sandbox)
         records_explain(request, PROBLEM_NOT_FOUND, request->argument);
-    else if (box->client.state != CLIENT_READY)
-        reply_gone(request, PROBLEM_NOT_FOUND, box_id(box), box->client.reason);
-    return request->finished ? NULL : box;
+    else if (sandbox->client.state != CLIENT_READY)
+        reply_gone(request, PROBLEM_NOT_FOUND, sandbox_id(sandbox), sandbox->client.reason);
+    return request->finished ? NULL : sandbox;
 }
 
 void api_describe(struct request *request)
 {
-    const struct box *box = find(request);
-    if (box)
-        reply_json(request, 200, describe(box));
+    const struct sandbox *sandbox = find(request);
+    if (sandbox)
+        reply_json(request, 200, describe(sandbox));
 }
 
 void api_connect(struct request *request)
 {
-    struct box *box = find(request);
-    uint64_t ms = box ? take_timeout(request, now_ms() - box->started) : 0;
-    if (!box || request->finished)
+    struct sandbox *sandbox = find(request);
+    uint64_t ms = sandbox ? take_timeout(request, now_ms() - sandbox->started) : 0;
+    if (!sandbox || request->finished)
         return;
-    box->deadline = MAX(box->deadline, now_ms() + (int64_t)ms);
-    reply_with_token(request, 200, box);
+    sandbox->deadline = MAX(sandbox->deadline, now_ms() + (int64_t)ms);
+    reply_with_token(request, 200, sandbox);
 }
 
 void api_set_timeout(struct request *request)
 {
-    struct box *box = find(request);
-    uint64_t ms = box ? take_timeout(request, now_ms() - box->started) : 0;
-    if (!box || request->finished)
+    struct sandbox *sandbox = find(request);
+    uint64_t ms = sandbox ? take_timeout(request, now_ms() - sandbox->started) : 0;
+    if (!sandbox || request->finished)
         return;
-    box->deadline = now_ms() + (int64_t)ms;
+    sandbox->deadline = now_ms() + (int64_t)ms;
     reply_json(request, 204, NULL);
 }
 
-/* By then its record is sealed, and its place is free. */
+/* The reply waits until the record is sealed, and another sandbox can take this one's place. */
 static void await_end(struct request *request)
 {
-    if (request->box->settled)
+    if (request->sandbox->released)
         reply_json(request, 204, NULL);
 }
 
 void api_kill(struct request *request)
 {
-    struct box *box = find(request);
-    if (!box)
+    struct sandbox *sandbox = find(request);
+    if (!sandbox)
         return;
-    client_end(&box->client, false, "its client killed it");
-    request_hold(request, box);
-    request->watch = await_end;
+    client_end(&sandbox->client, false, "its client killed it");
+    request_hold(request, sandbox);
+    request->poll = await_end;
 }
 
 /* The filter is a query within the query, and the SDKs encode its names and values once more. */
-static bool has_metadata(const struct box *box, const char *filter)
+static bool has_metadata(const struct sandbox *sandbox, const char *filter)
 {
     autofree char *copy = text_copy(filter, SIZE_MAX);
     for (char *rest = copy, *pair; *filter && (pair = strsep(&rest, "&"));) {
@@ -248,8 +265,8 @@ static bool has_metadata(const struct box *box, const char *filter)
             MHD_http_unescape(parts[i]);
             MHD_http_unescape(parts[i]);
         }
-        const char *value =
-            json_string_value(json_object_get(json_object_get(box->listing, "metadata"), parts[0]));
+        const char *value = json_string_value(
+            json_object_get(json_object_get(sandbox->listing, "metadata"), parts[0]));
         if (!value || strcmp(value, parts[1]) != 0)
             return false;
     }
@@ -257,28 +274,29 @@ static bool has_metadata(const struct box *box, const char *filter)
 }
 
 /* A page's token is its last sandbox's place in this order, which no later change disturbs. */
-static void place_of(const struct box *box, char place[MAX_ARGUMENT])
+static void place_of(const struct sandbox *sandbox, char place[MAX_ARGUMENT])
 {
-    snprintf(place, MAX_ARGUMENT, "%016" PRIx64 "%s", (uint64_t)box->started, box_id(box));
+    snprintf(place, MAX_ARGUMENT, "%016" PRIx64 "%s", (uint64_t)sandbox->started,
+             sandbox_id(sandbox));
 }
 
 static int compare_places(const void *a, const void *b, void *ascending)
 {
     char first[MAX_ARGUMENT], second[MAX_ARGUMENT];
-    place_of(*(struct box *const *)a, first);
-    place_of(*(struct box *const *)b, second);
+    place_of(*(struct sandbox *const *)a, first);
+    place_of(*(struct sandbox *const *)b, second);
     return *(bool *)ascending ? strcmp(first, second) : strcmp(second, first);
 }
 
-static bool is_listed(struct request *request, const struct box *box, int64_t since)
+static bool is_listed(struct request *request, const struct sandbox *sandbox, int64_t since)
 {
     const char *state = request_query(request, "state"),
                *template = request_query(request, "template");
-    json_auto_t *started = describe_time(box->started);
+    json_auto_t *started = describe_time(sandbox->started);
     return (!*state || strstr(state, "running")) &&
-           (!*template || field_is(box->listing, "templateID", template)) &&
+           (!*template || field_is(sandbox->listing, "templateID", template)) &&
            timestamp_of(json_string_value(started)) >= since &&
-           has_metadata(box, request_query(request, "metadata"));
+           has_metadata(sandbox, request_query(request, "metadata"));
 }
 
 static bool parse_since(const char *text, int64_t *since)
@@ -291,7 +309,7 @@ static bool parse_since(const char *text, int64_t *since)
 
 void api_list(struct request *request)
 {
-    const struct fleet *fleet = &request->server->fleet;
+    const struct sandboxes *sandboxes = &request->server->sandboxes;
     const char *after = request_query(request, "nextToken"),
                *limit = request_query(request, "limit");
     bool ascending = strcmp(request_query(request, "order"), "asc") == 0;
@@ -303,18 +321,19 @@ void api_list(struct request *request)
                       "'limit' must be a number from 1, and 'startedAfter' a time in UTC");
         return;
     }
-    autofree struct box **found = must(calloc(fleet->sandboxes + 1, sizeof(struct box *)));
+    autofree struct sandbox **found = must(calloc(sandboxes->count + 1, sizeof(struct sandbox *)));
     size_t count = 0;
     char place[MAX_ARGUMENT];
-    for (struct box *box = fleet->boxes; box; box = box->next) {
-        if (box->tenant != request->tenant || !box->started || box->client.state != CLIENT_READY)
+    for (struct sandbox *sandbox = sandboxes->newest; sandbox; sandbox = sandbox->next) {
+        if (sandbox->tenant != request->tenant || !sandbox->started ||
+            sandbox->client.state != CLIENT_READY)
             continue;
-        place_of(box, place);
+        place_of(sandbox, place);
         bool follows = ascending ? strcmp(place, after) > 0 : strcmp(place, after) < 0;
-        if ((!*after || follows) && is_listed(request, box, since))
-            found[count++] = box;
+        if ((!*after || follows) && is_listed(request, sandbox, since))
+            found[count++] = sandbox;
     }
-    qsort_r(found, count, sizeof(struct box *), compare_places, &ascending);
+    qsort_r(found, count, sizeof(struct sandbox *), compare_places, &ascending);
     json_t *page = must(json_array());
     for (size_t i = 0; i < MIN(count, MIN(most, PAGE_SIZE_MOST)); i++) {
         json_push(page, describe(found[i]));

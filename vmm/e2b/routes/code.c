@@ -16,16 +16,17 @@ static void check_language(struct request *request)
             language);
 }
 
-static void pulse(struct request *request)
+static void send_keepalive(struct request *request)
 {
     stream_put(request, json_pack("{s:s}", "type", "keepalive"));
 }
 
-/* A character that two pieces share goes with the second, unless that is the `last`. */
+/* A character that is split between two pieces is held back for the second, unless this is the
+ * `last` piece. */
 static void pass_output(struct request *request, size_t index, const char *data, size_t size,
                         bool last)
 {
-    struct buffer *text = &request->scraps[index];
+    struct buffer *text = &request->partial_text[index];
     buffer_append(text, data, size);
     size_t whole = last ? text->size : utf8_whole(buffer_data(text), text->size);
     if (whole > 0)
@@ -43,11 +44,11 @@ static const char *name_ending(const json_t *end)
                                                       : "InterpreterError";
 }
 
-/* An SDK keeps one error, so what mvbox has to say takes the place of the interrupt that it sent.
- */
+/* An SDK keeps only one error. If mvbox interrupted the cell, its reason therefore replaces the
+ * KeyboardInterrupt. */
 static void finish(struct request *request, json_t *end)
 {
-    for (size_t i = 0; i < COUNT(request->scraps); i++)
+    for (size_t i = 0; i < COUNT(request->partial_text); i++)
         pass_output(request, i, NULL, 0, true);
     stream_put(request, json_pack("{s:s, s:I}", "type", "number_of_executions", "execution_count",
                                   (json_int_t)field_count(end, "count")));
@@ -55,26 +56,26 @@ static void finish(struct request *request, json_t *end)
         stream_put(request,
                    json_pack("{s:s, s:s, s:s+, s:s}", "type", "error", "name", name_ending(end),
                              "value", "the cell ", field_text(end, "detail"), "traceback",
-                             field_text(request->notes, "traceback")));
-    else if (request->notes)
-        stream_put(request, json_incref(request->notes));
+                             field_text(request->state, "traceback")));
+    else if (request->state)
+        stream_put(request, json_incref(request->state));
     stream_end(request,
                json_pack("{s:s, s:O, s:O, s:O}", "type", "end_of_execution", "job",
                          json_object_get(end, "job"), "verdict", json_object_get(end, "verdict"),
                          "findings", json_object_get(end, "findings")));
 }
 
-static void hear_cell(struct request *request, const struct rpc_message *parcel)
+static void on_cell(struct request *request, const struct rpc_message *message)
 {
-    json_t *head = parcel->head;
+    json_t *head = message->head;
     stream_begin(request, "application/x-ndjson");
     if (field_is(head, "type", "stdout") || field_is(head, "type", "stderr")) {
-        pass_output(request, field_is(head, "type", "stderr"), parcel->data, parcel->size, false);
+        pass_output(request, field_is(head, "type", "stderr"), message->data, message->size, false);
     } else if (field_is(head, "type", "result")) {
         stream_put(request, json_incref(head));
-    } else if (field_is(head, "type", "exception") && !request->notes) {
-        request->notes = json_incref(head);
-        request->notes_size = request->call.taken;
+    } else if (field_is(head, "type", "exception") && !request->state) {
+        request->state = json_incref(head);
+        request->state_size = request->call.taken;
         json_put(head, "type", json_string("error"));
     } else if (field_is(head, "type", "end")) {
         finish(request, head);
@@ -87,9 +88,9 @@ void code_execute(struct request *request)
     check_language(request);
     if (!json_is_string(code))
         reply_problem(request, PROBLEM_INVALID, "'code' must be a string");
-    request->pulse = pulse;
-    request->tenant->tallies[TALLY_CELLS]++;
-    request_call(request, hear_cell,
+    request->keepalive = send_keepalive;
+    request->tenant->counters[COUNTER_CELLS]++;
+    request_call(request, on_cell,
                  json_pack("{s:s, s:s, s:O*}", "do", "cell", "context",
                            take_text(request, body, "context_id"), "env",
                            take_pairs(request, body, "env_vars")),

@@ -16,45 +16,45 @@ static json_t *about_file(struct request *request, const char *action, const cha
     return must(json_pack("{s:s, s:s, s:s}", "do", "file", "action", action, "path", path));
 }
 
-static void hear_content(struct request *request, const struct rpc_message *parcel)
+static void on_content(struct request *request, const struct rpc_message *message)
 {
-    if (field_is(parcel->head, "type", "opened"))
+    if (field_is(message->head, "type", "opened"))
         stream_begin(request, "application/octet-stream");
-    else if (field_is(parcel->head, "type", "stdout") && request->streaming)
-        buffer_append(&request->out, parcel->data, parcel->size);
-    else if (field_is(parcel->head, "type", "end"))
+    else if (field_is(message->head, "type", "stdout") && request->streaming)
+        buffer_append(&request->out, message->data, message->size);
+    else if (field_is(message->head, "type", "end"))
         stream_end(request, NULL);
 }
 
 void files_read(struct request *request)
 {
     check_user(request, request_query(request, "username"));
-    request_call(request, hear_content, about_file(request, "read", request_query(request, "path")),
+    request_call(request, on_content, about_file(request, "read", request_query(request, "path")),
                  NULL, 0);
 }
 
-static request_listener hear_written;
+static request_listener on_written;
 
-/* The notes hold the files of an upload, and what has been written of them. */
+/* The request's state holds the files of an upload, and what has been written of them. */
 static void write_next(struct request *request)
 {
-    json_t *written = json_object_get(request->notes, "written");
+    json_t *written = json_object_get(request->state, "written");
     const json_t *file =
-        json_array_get(json_object_get(request->notes, "files"), json_array_size(written));
+        json_array_get(json_object_get(request->state, "files"), json_array_size(written));
     if (!file)
         reply_json(request, 200, json_incref(written));
     else
-        request_call(request, hear_written, about_file(request, "write", field_text(file, "path")),
+        request_call(request, on_written, about_file(request, "write", field_text(file, "path")),
                      buffer_data(&request->body) + field_count(file, "offset"),
                      field_count(file, "size"));
 }
 
-static void hear_written(struct request *request, const struct rpc_message *parcel)
+static void on_written(struct request *request, const struct rpc_message *message)
 {
-    const json_t *entry = json_array_get(json_object_get(parcel->head, "answer"), 0);
-    if (!field_is(parcel->head, "type", "end"))
+    const json_t *entry = json_array_get(json_object_get(message->head, "answer"), 0);
+    if (!field_is(message->head, "type", "end"))
         return;
-    json_push(json_object_get(request->notes, "written"),
+    json_push(json_object_get(request->state, "written"),
               json_pack("{s:s, s:s, s:s}", "name", field_text(entry, "name"), "path",
                         field_text(entry, "path"), "type", "file"));
     write_next(request);
@@ -79,7 +79,7 @@ void files_write(struct request *request)
                       "an upload needs one file for its path, or files with names and no path");
     else if (*path)
         json_put(json_array_get(files, 0), "path", json_string(path));
-    request->notes = must(json_pack("{s:o, s:[]}", "files", files, "written"));
+    request->state = must(json_pack("{s:o, s:[]}", "files", files, "written"));
     write_next(request);
 }
 
@@ -115,21 +115,23 @@ static json_t *describe(const json_t *entry)
                      "symlinkTarget", json_object_get(entry, "target"));
 }
 
-static void hear_entry(struct request *request, const struct rpc_message *parcel)
+static void on_entry(struct request *request, const struct rpc_message *message)
 {
-    const json_t *entry = json_array_get(json_object_get(parcel->head, "answer"), 0);
-    if (field_is(parcel->head, "type", "end"))
+    const json_t *entry = json_array_get(json_object_get(message->head, "answer"), 0);
+    if (field_is(message->head, "type", "end"))
         reply_json(request, 200, json_pack("{s:o*}", "entry", entry ? describe(entry) : NULL));
 }
 
-static void hear_entries(struct request *request, const struct rpc_message *parcel)
+static void on_entries(struct request *request, const struct rpc_message *message)
 {
-    const json_t *entries = json_object_get(parcel->head, "answer");
-    if (!field_is(parcel->head, "type", "end"))
+    const json_t *entries = json_object_get(message->head, "answer");
+    if (!field_is(message->head, "type", "end"))
         return;
     json_t *list = must(json_array());
-    for (size_t i = 0; i < json_array_size(entries); i++)
+    for (size_t i = 0; i < json_array_size(entries); i++) {
         json_push(list, describe(json_array_get(entries, i)));
+        fiber_yield();
+    }
     reply_json(request, 200, json_pack("{s:o}", "entries", list));
 }
 
@@ -140,24 +142,24 @@ static json_t *about_path(struct request *request, const char *action)
 
 void files_stat(struct request *request)
 {
-    request_call(request, hear_entry, about_path(request, "stat"), NULL, 0);
+    request_call(request, on_entry, about_path(request, "stat"), NULL, 0);
 }
 
 void files_make_folder(struct request *request)
 {
-    request_call(request, hear_entry, about_path(request, "mkdir"), NULL, 0);
+    request_call(request, on_entry, about_path(request, "mkdir"), NULL, 0);
 }
 
 void files_remove(struct request *request)
 {
-    request_call(request, hear_entry, about_path(request, "remove"), NULL, 0);
+    request_call(request, on_entry, about_path(request, "remove"), NULL, 0);
 }
 
 void files_list(struct request *request)
 {
     json_t *head = about_path(request, "list");
     json_put(head, "depth", json_integer((json_int_t)take_count(request, request->json, "depth")));
-    request_call(request, hear_entries, head, NULL, 0);
+    request_call(request, on_entries, head, NULL, 0);
 }
 
 void files_move(struct request *request)
@@ -166,5 +168,5 @@ void files_move(struct request *request)
         about_file(request, "move", take_text(request, request->json, "destination"));
     json_t *head = about_file(request, "move", take_text(request, request->json, "source"));
     json_put(head, "destination", json_incref(json_object_get(destination, "path")));
-    request_call(request, hear_entry, head, NULL, 0);
+    request_call(request, on_entry, head, NULL, 0);
 }

@@ -1,4 +1,4 @@
-/* What the routes lead to. One within a sandbox has the request's `box`; all but those of the
+/* What the routes lead to. One within a sandbox has the request's `sandbox`; all but those of the
  * server itself have its `tenant`. */
 #pragma once
 

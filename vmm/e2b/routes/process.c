@@ -2,9 +2,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "e2b/routes/handlers.h"
-
 #include "base/base64.h"
+#include "e2b/routes/handlers.h"
 
 /* Takes over `fields`. */
 static void put_event(struct request *request, const char *kind, json_t *fields)
@@ -12,7 +11,7 @@ static void put_event(struct request *request, const char *kind, json_t *fields)
     stream_put(request, json_pack("{s:{s:o}}", "event", kind, fields));
 }
 
-static void pulse(struct request *request)
+static void send_keepalive(struct request *request)
 {
     put_event(request, "keepalive", json_object());
 }
@@ -35,19 +34,20 @@ static void finish(struct request *request, const json_t *end)
                json_pack("{s:{s:[s]}}", "metadata", "mvbox-verdict", field_text(end, "verdict")));
 }
 
-static void hear_command(struct request *request, const struct rpc_message *parcel)
+static void on_command(struct request *request, const struct rpc_message *message)
 {
-    const char *type = field_text(parcel->head, "type");
+    const char *type = field_text(message->head, "type");
     stream_begin(request, "application/connect+json");
     if (strcmp(type, "started") == 0) {
-        request->pulse = pulse;
+        request->keepalive = send_keepalive;
         put_event(request, "start",
-                  json_pack("{s:I}", "pid", (json_int_t)field_count(parcel->head, "pid")));
+                  json_pack("{s:I}", "pid", (json_int_t)field_count(message->head, "pid")));
     } else if (strcmp(type, "end") == 0) {
-        finish(request, parcel->head);
-    } else if (request->pulse) { /* an SDK gives up on a stream that begins with anything else */
+        finish(request, message->head);
+    } else if (request
+                   ->keepalive) { /* an SDK gives up on a stream that begins with anything else */
         put_event(request, "data",
-                  json_pack("{s:o}", type, json_base64(parcel->data, parcel->size)));
+                  json_pack("{s:o}", type, json_base64(message->data, message->size)));
     }
 }
 
@@ -74,8 +74,8 @@ void process_start(struct request *request)
     if (!*program)
         reply_problem(request, PROBLEM_INVALID, "'process.cmd' must name a program");
     uint64_t timeout = strtoull(request_header(request, "Connect-Timeout-Ms"), NULL, 10);
-    request->tenant->tallies[TALLY_COMMANDS]++;
-    request_call(request, hear_command,
+    request->tenant->counters[COUNTER_COMMANDS]++;
+    request_call(request, on_command,
                  json_pack("{s:s, s:o, s:O*, s:s, s:O*, s:s, s:b, s:I}", "do", "command", "words",
                            make_words(program, arguments), "given", arguments, "cwd",
                            take_text(request, process, "cwd"), "env",
@@ -97,14 +97,14 @@ static json_t *about_command(struct request *request, const char *what)
 
 void process_connect(struct request *request)
 {
-    request_call(request, hear_command, about_command(request, "attach"), NULL, 0);
+    request_call(request, on_command, about_command(request, "attach"), NULL, 0);
 }
 
-static void hear_list(struct request *request, const struct rpc_message *parcel)
+static void on_list(struct request *request, const struct rpc_message *message)
 {
     json_t *list = must(json_array()), *command;
     size_t index;
-    json_array_foreach (json_object_get(parcel->head, "answer"), index, command) {
+    json_array_foreach (json_object_get(message->head, "answer"), index, command) {
         const char *folder = field_text(command, "cwd"), *tag = field_text(command, "tag");
         json_push(list,
                   json_pack("{s:O, s:s*, s:{s:O, s:O*, s:O*, s:s*}}", "pid",
@@ -118,7 +118,7 @@ static void hear_list(struct request *request, const struct rpc_message *parcel)
 
 void process_list(struct request *request)
 {
-    request_call(request, hear_list, json_pack("{s:s}", "do", "commands"), NULL, 0);
+    request_call(request, on_list, json_pack("{s:s}", "do", "commands"), NULL, 0);
 }
 
 void process_send_input(struct request *request)

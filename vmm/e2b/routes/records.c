@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "audit/lines.h"
 #include "audit/record_reader.h"
 #include "base/file/io.h"
 #include "base/units.h"
@@ -10,65 +11,65 @@
 
 #define TYPE_WITHIN 120 /* bytes from the start of an event's line */
 
-struct view {
-    struct record_reader stored;
+struct mapped_record {
+    struct record_reader reader;
     json_t *summary;
     const char *text;
     uint64_t size;
 };
 
-static void view_close(struct view *view)
+static void mapped_record_close(struct mapped_record *record)
 {
-    if (view->text)
-        munmap((void *)view->text, view->size);
-    json_decref(view->summary);
-    record_reader_close(&view->stored);
+    if (record->text)
+        munmap((void *)record->text, record->size);
+    json_decref(record->summary);
+    record_reader_close(&record->reader);
 }
 
-#define autoview __attribute__((cleanup(view_close)))
+#define automapped __attribute__((cleanup(mapped_record_close)))
 
-/* Another tenant's record is as good as none. */
-static bool view_open(struct view *view, const struct tenant *tenant, const char *id)
+/* Fails for another tenant's record just as for one that does not exist. */
+static bool mapped_record_open(struct mapped_record *record, const struct request *request,
+                               const char *id)
 {
-    struct home home = {-1, -1};
-    struct error error;
-    bool found = tenant && record_name_is_valid(id) && home_open(&home, false, &error) &&
-                 record_reader_open(&view->stored, &home, id);
-    home_close(&home);
-    view->summary = found ? record_reader_summarize(&view->stored, id) : NULL;
-    if (!found || !field_is(view->summary, "tenant", tenant->name) ||
-        !io_size(view->stored.events, &view->size))
+    const struct tenant *tenant = request->tenant;
+    bool found = tenant && record_name_is_valid(id) &&
+                 record_reader_open(&record->reader, &request->server->sandboxes.home, id);
+    record->summary = found ? record_reader_summarize(&record->reader, id) : NULL;
+    if (!found || !field_is(record->summary, "tenant", tenant->name) ||
+        !io_size(record->reader.events, &record->size))
         return false;
-    void *text = mmap(NULL, view->size, PROT_READ, MAP_PRIVATE, view->stored.events, 0);
-    view->text = text == MAP_FAILED ? NULL : text;
-    return view->text;
+    void *text = mmap(NULL, record->size, PROT_READ, MAP_PRIVATE, record->reader.events, 0);
+    record->text = text == MAP_FAILED ? NULL : text;
+    return record->text;
 }
 
 /* One of the events with which a sealed record ends; NULL if it has none. */
-static json_t *find_last(const struct view *view, const char *type)
+static json_t *find_last(const struct mapped_record *record, const char *type)
 {
     char mark[64];
     snprintf(mark, sizeof mark, "\"type\":\"%s\"", type);
-    for (size_t end = field_is(view->summary, "state", "sealed") ? view->size : 0; end > 1;) {
-        const char *newline = memrchr(view->text, '\n', end - 1),
-                   *line = newline ? newline + 1 : view->text;
-        size_t size = (size_t)(view->text + end - line);
+    for (size_t end = field_is(record->summary, "state", "sealed") ? record->size : 0; end > 1;) {
+        const char *newline = memrchr(record->text, '\n', end - 1),
+                   *line = newline ? newline + 1 : record->text;
+        size_t size = (size_t)(record->text + end - line);
         if (memmem(line, MIN(size, TYPE_WITHIN), mark, strlen(mark)))
-            return json_loadb(line, size, JSON_ALLOW_NUL, NULL);
+            return json_parse(line, size, JSON_ALLOW_NUL, NULL);
         end -= size;
+        fiber_yield();
     }
     return NULL;
 }
 
-static json_t *find_reason(const struct view *view)
+static json_t *find_reason(const struct mapped_record *record)
 {
-    json_auto_t *end = find_last(view, "sandbox.end");
+    json_auto_t *end = find_last(record, "sandbox.end");
     if (end)
         return json_text(field_text(end, "reason"));
-    return json_string(field_is(view->summary, "state", "cut_short")
+    return json_string(field_is(record->summary, "state", "cut_short")
                            ? "its broker ended unexpectedly, and left its record unsealed"
-                       : view->stored.running ? "another server has it, or it is still ending"
-                                              : "it could not be started");
+                       : record->reader.running ? "another server has it, or it is still ending"
+                                                : "it could not be started");
 }
 
 static void reply_unknown(struct request *request, enum problem problem, const char *id)
@@ -78,8 +79,8 @@ static void reply_unknown(struct request *request, enum problem problem, const c
 
 void records_explain(struct request *request, enum problem problem, const char *id)
 {
-    autoview struct view view = {RECORD_READER_CLOSED};
-    json_auto_t *reason = view_open(&view, request->tenant, id) ? find_reason(&view) : NULL;
+    automapped struct mapped_record record = {RECORD_READER_CLOSED};
+    json_auto_t *reason = mapped_record_open(&record, request, id) ? find_reason(&record) : NULL;
     if (reason)
         reply_gone(request, problem, id, json_string_value(reason));
     else
@@ -88,65 +89,66 @@ void records_explain(struct request *request, enum problem problem, const char *
 
 static void reply_from_record(struct request *request)
 {
-    autoview struct view view = {RECORD_READER_CLOSED};
-    if (!view_open(&view, request->tenant, request->argument)) {
+    automapped struct mapped_record record = {RECORD_READER_CLOSED};
+    if (!mapped_record_open(&record, request, request->argument)) {
         reply_unknown(request, PROBLEM_NOT_FOUND, request->argument);
         return;
     }
-    json_auto_t *end = find_last(&view, "task.end");
+    json_auto_t *end = find_last(&record, "task.end");
     json_t *findings = json_object_get(json_object_get(end, "result"), "findings");
-    const char *verdict = field_text(view.summary, "verdict");
+    const char *verdict = field_text(record.summary, "verdict");
     reply_json(request, 200,
                json_pack("{s:s, s:s, s:O?, s:o, s:s, s:o}", "id", request->argument, "state",
-                         "ended", "status", json_object_get(view.summary, "status"), "reason",
-                         find_reason(&view), "verdict", *verdict ? verdict : "incomplete",
+                         "ended", "status", json_object_get(record.summary, "status"), "reason",
+                         find_reason(&record), "verdict", *verdict ? verdict : "incomplete",
                          "findings", findings ? json_incref(findings) : json_array()));
 }
 
-static void hear_verdict(struct request *request, const struct rpc_message *parcel)
+static void on_verdict(struct request *request, const struct rpc_message *message)
 {
     reply_json(request, 200,
                json_pack("{s:s, s:s, s:n, s:n, s:s, s:O}", "id", request->argument, "state",
                          "running", "status", "reason", "verdict",
-                         field_text(parcel->head, "verdict"), "findings",
-                         json_object_get(parcel->head, "findings")));
+                         field_text(message->head, "verdict"), "findings",
+                         json_object_get(message->head, "findings")));
 }
 
 static void await_seal(struct request *request)
 {
-    if (request->box->settled)
+    if (request->sandbox->released)
         reply_from_record(request);
 }
 
 void records_verdict(struct request *request)
 {
-    struct box *box = fleet_find(&request->server->fleet, request->tenant, request->argument);
-    if (!box) {
+    struct sandbox *sandbox =
+        sandboxes_find(&request->server->sandboxes, request->tenant, request->argument);
+    if (!sandbox) {
         reply_from_record(request);
         return;
     }
-    request_hold(request, box);
-    request->watch = await_seal;
-    request_call(request, hear_verdict, json_pack("{s:s}", "do", "verdict"), NULL, 0);
+    request_hold(request, sandbox);
+    request->poll = await_seal;
+    request_call(request, on_verdict, json_pack("{s:s}", "do", "verdict"), NULL, 0);
 }
 
 void records_events(struct request *request)
 {
-    autoview struct view view = {RECORD_READER_CLOSED};
+    automapped struct mapped_record record = {RECORD_READER_CLOSED};
     const char *given = request_query(request, "offset");
     uint64_t offset = 0;
-    if (!view_open(&view, request->tenant, request->argument)) {
+    if (!mapped_record_open(&record, request, request->argument)) {
         reply_unknown(request, PROBLEM_NOT_FOUND, request->argument);
         return;
     }
     /* The last line may be half written. */
-    const char *newline = memrchr(view.text, '\n', view.size);
-    uint64_t end = newline ? (uint64_t)(newline + 1 - view.text) : 0;
+    const char *newline = memrchr(record.text, '\n', record.size);
+    uint64_t end = newline ? (uint64_t)(newline + 1 - record.text) : 0;
     if ((*given && !units_parse_count(given, &offset)) || offset > end ||
-        (offset > 0 && view.text[offset - 1] != '\n'))
+        (offset > 0 && record.text[offset - 1] != '\n'))
         reply_problem(request, PROBLEM_INVALID,
                       "'offset' must be the number of bytes that earlier answers had");
     else
-        reply_file(request, "application/x-ndjson", take_fd(&view.stored.events), offset,
+        reply_file(request, "application/x-ndjson", take_fd(&record.reader.events), offset,
                    end - offset);
 }

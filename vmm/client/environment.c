@@ -1,8 +1,8 @@
-#include "e2b/environment.h"
+#include "client/environment.h"
 
 #include <string.h>
 
-/* All that a broker reads with getenv(), but the secrets of its policy. */
+/* The variables that a broker reads with getenv(), apart from the secrets of its policy. */
 static const char *const own_names[] = {
     "HOME",          "LANG",        "PATH",        "XDG_CACHE_HOME",
     "XDG_DATA_HOME", "MVBOX_ACCEL", "MVBOX_CACHE", "MVBOX_CACHE_LIMIT",
@@ -24,7 +24,14 @@ char **environment_select(const json_t *names)
         count++;
     char **list = must(calloc(count + 1, sizeof *list)), **end = list;
     for (size_t i = 0; i < count; i++)
-        if (is_wanted(environ[i], names))
+        if (!names || is_wanted(environ[i], names))
             *end++ = environ[i];
     return list;
+}
+
+void environment_erase(void)
+{
+    for (char **variable = environ; variable && *variable; variable++)
+        explicit_bzero(*variable, strlen(*variable));
+    clearenv();
 }

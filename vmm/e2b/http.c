@@ -1,7 +1,9 @@
 /* Joins libmicrohttpd to the loop, and holds clients to the limits of size, time and number. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <microhttpd.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/text.h"
@@ -9,12 +11,13 @@
 #include "e2b/request.h"
 
 #define CONNECTION_MEMORY (64 * KIB) /* which also bounds a request's headers */
-#define MAX_STRANGERS_BODY (64 * KIB)
+#define MAX_ANONYMOUS_BODY (64 * KIB)
 #define MAX_PEM MIB
 #define TENANT_BODIES 4 /* how many requests of the largest size a tenant can have in memory */
 #define TENANT_BACKLOG (256 * MIB)
 #define ORDINARY_BACKLOG (4 * RPC_FULL) /* more than flow control leaves with a stream */
-#define SPARE_CONNECTIONS 16
+#define SPARE_CONNECTIONS 16 /* accepted beyond the limit, while idle ones are being closed */
+#define SPARE_DESCRIPTORS 24 /* for the server's own files, and for sandboxes */
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
 /* A connection. The library's own timeout would let a client send a byte now and then for ever. */
@@ -36,16 +39,16 @@ static void cut(struct server *server, struct peer *peer)
 
 static int64_t request_deadline(const struct server *server)
 {
-    return now_ms() + (int64_t)server->config->request_timeout_ms;
+    return now_ms() + (int64_t)server->limits.request_timeout_ms;
 }
 
-/* After which the library drops a connection on which nothing moves. */
+/* The time after which the library drops a connection on which nothing moves. */
 static unsigned idle_seconds(const struct server *server)
 {
-    return (unsigned)(server->config->request_timeout_ms / 1000 + 1);
+    return (unsigned)(server->limits.request_timeout_ms / 1000 + 1);
 }
 
-/* Those who only hold connections open make way for the newcomer, the longest idle first. */
+/* Closes the connection that has gone longest without an admitted request, or else the newest. */
 static void make_room(struct server *server)
 {
     struct peer *idlest = server->peers;
@@ -67,7 +70,7 @@ static void note_connection(void *owner, struct MHD_Connection *connection, void
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
             request_deadline(server)};
         server->peers = peer;
-        if (++server->peer_count > server->config->max_connections)
+        if (++server->peer_count > MIN(server->limits.max_connections, server->connection_limit))
             make_room(server);
         return;
     }
@@ -77,6 +80,9 @@ static void note_connection(void *owner, struct MHD_Connection *connection, void
     *place = peer->next;
     server->peer_count -= !peer->is_cut;
     free(peer);
+    /* At its limit of connections or descriptors, the library stops watching the listening socket.
+     * It starts again only in a later run. */
+    server->has_work = true;
 }
 
 static void hung_up(void *owner, short events)
@@ -89,7 +95,7 @@ static void hung_up(void *owner, short events)
 }
 
 /* The library does not look at a suspended connection, so it is watched here. */
-void daemon_suspend(struct request *request)
+void http_suspend(struct request *request)
 {
     if (!watch_is_open(&request->hang_up))
         watch_open(&request->hang_up, &request->server->loop, request->peer->fd, POLLRDHUP, hung_up,
@@ -101,7 +107,7 @@ void daemon_suspend(struct request *request)
 /* Counts `size` bytes of a body against the limits, ahead of their coming if they were declared. */
 static void charge(struct request *request, uint64_t size)
 {
-    uint64_t most = request->server->config->max_request;
+    uint64_t most = request->server->limits.max_request;
     struct tenant *tenant = request->tenant;
     if (request->status || size <= request->charged)
         return;
@@ -139,7 +145,7 @@ static enum MHD_Result respond(struct request *request)
     if (request->broken || request->taken)
         return MHD_NO;
     if (!request->status) {
-        daemon_suspend(request);
+        http_suspend(request);
         return MHD_YES;
     }
     struct MHD_Response *response = request_take_response(request);
@@ -149,7 +155,7 @@ static enum MHD_Result respond(struct request *request)
 }
 
 /* The body of a request that is refused is read and dropped, or its client would see a reset in
- * place of the reason. A stranger gets that courtesy for a small one only. */
+ * place of the reason. Without a valid key, that is done only for a small body. */
 static enum MHD_Result handle(void *owner, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *data,
                               size_t *size, void **context)
@@ -161,7 +167,7 @@ static enum MHD_Result handle(void *owner, struct MHD_Connection *connection, co
         uint64_t declared = strtoull(request_header(request, "Content-Length"), NULL, 10);
         charge(request, declared);
         bool waits = strcasecmp(request_header(request, "Expect"), "100-continue") == 0;
-        return request->status && (waits || (!request->tenant && declared > MAX_STRANGERS_BODY))
+        return request->status && (waits || (!request->tenant && declared > MAX_ANONYMOUS_BODY))
                    ? respond(request)
                    : MHD_YES;
     }
@@ -173,33 +179,42 @@ static enum MHD_Result handle(void *owner, struct MHD_Connection *connection, co
         else
             buffer_append(&request->body, data, *size);
         *size = 0;
-        return request->tenant || request->received <= MAX_STRANGERS_BODY ? MHD_YES : MHD_NO;
+        return request->tenant || request->received <= MAX_ANONYMOUS_BODY ? MHD_YES : MHD_NO;
     }
     if (!request->arrived) {
         request->arrived = true;
         request->peer->deadline = request->peer->is_known ? NEVER : request->peer->deadline;
-        router_dispatch(request);
-        request_advance(request);
+        if (!request->tenant)
+            router_dispatch(request);
     }
     return respond(request);
+}
+
+static void remove_request(struct request *request)
+{
+    struct request **place = &request->server->requests;
+    while (*place != request)
+        place = &(*place)->next;
+    *place = request->next;
+    request_free(request);
 }
 
 static void complete(void *owner, struct MHD_Connection *connection, void **context,
                      enum MHD_RequestTerminationCode code)
 {
     struct server *server = owner;
-    struct request *request = *context, **place = &server->requests;
+    struct request *request = *context;
     (void)connection;
     (void)code;
     if (!request)
         return;
-    while (*place != request)
-        place = &(*place)->next;
-    *place = request->next;
     *context = NULL;
     request->peer->is_known = false;
     request->peer->deadline = request->peer->is_cut ? NEVER : request_deadline(server);
-    request_free(request);
+    hung_up(request, 0);
+    request->closed = true;
+    if (!request->busy)
+        remove_request(request);
 }
 
 static void activity_ready(void *owner, short events)
@@ -209,31 +224,47 @@ static void activity_ready(void *owner, short events)
     server->has_work = true;
 }
 
-static bool read_pem(struct buffer *text, const json_t *path, struct error *error)
+static bool read_pem(struct buffer *text, const char *path, struct error *error)
 {
-    autoclose int fd = open(json_string_value(path), O_RDONLY | O_CLOEXEC);
+    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || !buffer_read_file(text, fd, MAX_PEM))
-        return fail_errno_as(error, ERROR_INPUT, "cannot read '%s' for TLS",
-                             json_string_value(path));
+        return fail_errno_as(error, ERROR_INPUT, "cannot read '%s' for TLS", path);
     buffer_append(text, "", 1);
     return true;
 }
 
-bool daemon_open(struct server *server, struct error *error)
+/* A connection needs a second descriptor for its call to a broker. Returns how many connections
+ * the library may accept. */
+static uint64_t limit_connections(struct server *server)
 {
-    const struct config *config = server->config;
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    uint64_t wanted = server->limits.max_connections;
+    uint64_t room = (MAX(files.rlim_cur, SPARE_DESCRIPTORS + 8) - SPARE_DESCRIPTORS) / 2;
+    uint64_t spare = MIN(SPARE_CONNECTIONS, room / 4);
+    server->connection_limit = MIN(wanted, room - spare);
+    if (server->connection_limit < wanted)
+        say("warning: there are descriptors for only %" PRIu64
+            " connections: raise the hard limit of 'ulimit -n', or lower max-connections",
+            server->connection_limit);
+    return server->connection_limit + spare;
+}
+
+bool http_open(struct server *server, char **url, struct error *error)
+{
+    const struct server_limits *config = &server->limits;
     static struct buffer certificate, key;
     bool secure = config->certificate;
     if (secure && (!read_pem(&certificate, config->certificate, error) ||
                    !read_pem(&key, config->private_key, error)))
         return false;
     struct place place;
-    int listener = listen_open(json_string_value(config->listen), &place, error);
+    int listener = listen_open(config->listen, &place, error);
     if (listener < 0)
         return false;
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, listener},
-        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)config->max_connections + SPARE_CONNECTIONS},
+        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)limit_connections(server)},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY},
         {MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds(server)},
         {MHD_OPTION_STRICT_FOR_CLIENT, 1},
@@ -259,8 +290,8 @@ bool daemon_open(struct server *server, struct error *error)
     if (!secure && !place.is_loopback)
         say("warning: keys and code cross the network in clear text: set tls-certificate and "
             "tls-key");
-    say("listening on %s://%s", secure ? "https" : "http", place.text);
-    return true;
+    return asprintf(url, "%s://%s", secure ? "https" : "http", place.text) > 0 ||
+           fail_errno(error, "cannot start the HTTP server");
 }
 
 /* What has been sent of `out` stays in memory until all of it has. */
@@ -268,7 +299,7 @@ static uint64_t backlog_of(const struct request *request)
 {
     return request->broken ? 0
                            : request->call.in.size + request->out.capacity +
-                                 request->response_size + request->notes_size;
+                                 request->response_size + request->state_size;
 }
 
 /* One result or listing can be large, and a tenant's clients may leave many of them unread. */
@@ -286,35 +317,87 @@ static void bound_backlog(struct request *request)
     cut(request->server, request->peer);
 }
 
-static void advance_requests(struct server *server)
+/* Runs on the tenant's fiber, and takes each of its requests one step further. */
+static void advance_tenant(void *argument)
 {
-    for (struct request *request = server->requests; request; request = request->next) {
+    struct request *first = argument;
+    const struct tenant *tenant = first->tenant;
+    for (struct request *request = first; request; request = request->next) {
+        if (request->tenant != tenant || !request->arrived || request->closed)
+            continue;
+        request->busy = true;
+        if (!request->dispatched && !request->finished)
+            router_dispatch(request);
+        request->dispatched = true;
         request_advance(request);
-        bound_backlog(request);
-        bool has_news =
-            request->finished || request->out.size || (request->status && !request->taken);
-        if (request->suspended && has_news) {
-            request->suspended = false;
-            MHD_resume_connection(request->connection);
-            server->has_work = true;
-        }
+        fiber_yield();
+        request->busy = false;
     }
 }
 
-int64_t daemon_tick(struct server *server)
+/* Gives each tenant that has requests one slice of time. Returns whether any needs another at once:
+ * a pass that has paused may have missed what happened meanwhile. */
+static bool run_tenants(struct server *server)
+{
+    bool is_behind = false;
+    for (struct tenant *tenant = server->sandboxes.tenants; tenant; tenant = tenant->next) {
+        if (tenant->requests == 0)
+            continue;
+        struct request *first = server->requests;
+        while (first->tenant != tenant)
+            first = first->next;
+        is_behind |= fiber_is_paused(&tenant->fiber);
+        fiber_run(&tenant->fiber, advance_tenant, first);
+        is_behind |= fiber_is_paused(&tenant->fiber);
+    }
+    return is_behind;
+}
+
+static void resume_if_ready(struct request *request)
+{
+    bool has_news = request->finished || request->out.size || (request->status && !request->taken);
+    if (!request->suspended || !has_news)
+        return;
+    /* A client may have closed its sending half, and still wait for the answer. */
+    if (request->finished)
+        watch_release(&request->hang_up);
+    request->suspended = false;
+    MHD_resume_connection(request->connection);
+    request->server->has_work = true;
+}
+
+/* Returns whether to call it again at once. */
+static bool advance_requests(struct server *server)
+{
+    bool is_behind = run_tenants(server);
+    for (struct request *request = server->requests, *next; request; request = next) {
+        next = request->next;
+        if (request->busy) {
+            request->call.watch.events = 0; /* reading would move the message that is in use */
+        } else if (request->closed) {
+            remove_request(request);
+        } else {
+            bound_backlog(request);
+            resume_if_ready(request);
+        }
+    }
+    return is_behind;
+}
+
+int64_t http_tick(struct server *server)
 {
     MHD_UNSIGNED_LONG_LONG wait;
-    advance_requests(server);
+    bool is_behind = advance_requests(server);
     if (server->has_work || (MHD_get_timeout(server->daemon, &wait) == MHD_YES && wait == 0)) {
         server->has_work = false;
         MHD_run(server->daemon);
-        advance_requests(server);
+        is_behind = advance_requests(server);
     }
-    int64_t now = now_ms(), deadline = server->has_work ? 0 : NEVER;
+    int64_t now = now_ms(), deadline = server->has_work || is_behind ? 0 : NEVER;
     if (MHD_get_timeout(server->daemon, &wait) == MHD_YES)
         deadline = MIN(deadline, now + (int64_t)MIN(wait, INT32_MAX));
     for (const struct request *request = server->requests; request; request = request->next)
-        deadline = MIN(deadline, request->streaming ? request->next_pulse : NEVER);
+        deadline = MIN(deadline, request->streaming ? request->next_keepalive : NEVER);
     for (struct peer *peer = server->peers; peer; peer = peer->next) {
         if (now >= peer->deadline)
             cut(server, peer);
@@ -323,11 +406,13 @@ int64_t daemon_tick(struct server *server)
     return deadline;
 }
 
-void daemon_close(struct server *server)
+void http_close(struct server *server)
 {
     for (struct request *request = server->requests; request; request = request->next)
         hung_up(request, 0);
-    advance_requests(server); /* the library must not be stopped with a connection suspended */
+    /* The library must not be stopped with a connection suspended. */
+    while (advance_requests(server))
+        continue;
     watch_release(&server->activity);
     MHD_stop_daemon(server->daemon);
 }

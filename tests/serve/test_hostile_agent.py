@@ -8,7 +8,7 @@ import pytest
 from harness import TOP, install, peak_memory
 from operating import tenant
 
-OPENING = Path(__file__).with_name("fake_lasting.py").read_text()
+OPENING = Path(__file__).with_name("fake_agent.py").read_text()
 CLOSING = "\nexpect(DRAIN)\nsend(DONE)\n"
 
 

@@ -1,0 +1,173 @@
+#include "e2b/sandboxes.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "e2b/record_quota.h"
+
+struct tenant *sandboxes_find_tenant(const struct sandboxes *sandboxes, const char *name)
+{
+    struct tenant *tenant = sandboxes->tenants;
+    while (tenant && strcmp(tenant->name, name) != 0)
+        tenant = tenant->next;
+    return tenant;
+}
+
+void sandboxes_configure(struct sandboxes *sandboxes, const struct server_limits *limits)
+{
+    sandboxes->limits = limits;
+    for (struct tenant *tenant = sandboxes->tenants; tenant; tenant = tenant->next)
+        tenant->limits = (struct tenant_limits){0};
+    for (size_t i = 0; i < json_array_size(limits->tenants); i++) {
+        struct tenant_limits own;
+        limits_unpack_tenant(&own, json_array_get(limits->tenants, i));
+        struct tenant *tenant = sandboxes_find_tenant(sandboxes, own.name);
+        if (!tenant) {
+            tenant = must(malloc(sizeof *tenant));
+            *tenant = (struct tenant){sandboxes->tenants, must(strdup(own.name))};
+            sandboxes->tenants = tenant;
+        }
+        tenant->limits = own;
+        sandboxes->recount.is_wanted |= own.max_records != NO_LIMIT;
+    }
+}
+
+static bool has_room(const struct sandboxes *sandboxes, const struct tenant *tenant,
+                     struct error *error)
+{
+    const struct tenant_limits *limits = &tenant->limits;
+    if (tenant->sandboxes >= limits->max_sandboxes)
+        return fail(error,
+                    "the tenant has %" PRIu64 " sandboxes, which is its quota: kill one, or wait",
+                    tenant->sandboxes);
+    if (!range_within(tenant->memory, limits->sandbox_memory, limits->max_memory))
+        return fail(error,
+                    "the tenant's sandboxes have their quota of %s of memory: kill one, or wait",
+                    SIZE_TEXT(limits->max_memory));
+    if (sandboxes->count >= sandboxes->limits->max_sandboxes)
+        return fail(error, "the server runs as many sandboxes as it may: try again later");
+    return range_within(sandboxes->memory, limits->sandbox_memory, sandboxes->limits->max_memory) ||
+           fail(error, "the server has no memory for another sandbox: try again later");
+}
+
+static void add_to_totals(struct sandboxes *sandboxes, const struct sandbox *sandbox, int sign)
+{
+    sandboxes->count += (uint64_t)sign;
+    sandboxes->memory += (uint64_t)sign * sandbox->memory;
+    sandbox->tenant->sandboxes += (uint64_t)sign;
+    sandbox->tenant->memory += (uint64_t)sign * sandbox->memory;
+}
+
+static void destroy(struct sandbox *sandbox)
+{
+    client_close(&sandbox->client);
+    json_decref(sandbox->listing);
+    free(sandbox);
+}
+
+struct sandbox *sandboxes_admit(struct sandboxes *sandboxes, struct tenant *tenant,
+                                uint32_t profile, const struct buffer *choices,
+                                enum problem *problem, struct error *error)
+{
+    const struct tenant_limits *limits = &tenant->limits;
+    *problem = record_quota_used(sandboxes, tenant) < limits->max_records ? PROBLEM_BUSY
+                                                                          : PROBLEM_NO_SPACE;
+    if (*problem == PROBLEM_NO_SPACE)
+        error_set(error, ERROR_HOST, 0,
+                  "the tenant's records fill their quota of %s, and nothing runs without a record: "
+                  "ask the operator to prune them",
+                  SIZE_TEXT(limits->max_records));
+    if (*problem == PROBLEM_NO_SPACE || !has_room(sandboxes, tenant, error)) {
+        tenant->counters[COUNTER_REFUSED]++;
+        return NULL;
+    }
+    struct sandbox *sandbox = must(malloc(sizeof *sandbox));
+    *sandbox = (struct sandbox){sandboxes->newest, tenant, .memory = limits->sandbox_memory,
+                                .admitted = now_ms(), .deadline = NEVER};
+    if (!client_open(&sandbox->client, sandboxes->loop, sandboxes->launcher, profile, choices,
+                     error)) {
+        *problem = error->code == ERROR_BUSY ? PROBLEM_BUSY : PROBLEM_INTERNAL;
+        tenant->counters[COUNTER_FAILED]++;
+        destroy(sandbox);
+        return NULL;
+    }
+    add_to_totals(sandboxes, sandbox, 1);
+    return sandboxes->newest = sandbox;
+}
+
+struct sandbox *sandboxes_find(const struct sandboxes *sandboxes, const struct tenant *tenant,
+                               const char *id)
+{
+    for (struct sandbox *sandbox = sandboxes->newest; sandbox; sandbox = sandbox->next)
+        if (sandbox->started && !sandbox->released && (!tenant || sandbox->tenant == tenant) &&
+            strcmp(sandbox_id(sandbox), id) == 0)
+            return sandbox;
+    return NULL;
+}
+
+void sandboxes_end_all(struct sandboxes *sandboxes, const char *reason)
+{
+    for (struct sandbox *sandbox = sandboxes->newest; sandbox; sandbox = sandbox->next)
+        client_end(&sandbox->client, false, reason);
+}
+
+static void release(struct sandboxes *sandboxes, struct sandbox *sandbox)
+{
+    struct tenant *tenant = sandbox->tenant;
+    const json_t *ending = sandbox->client.ending;
+    bool lost =
+        !ending || field_is(ending, "status", "error") || field_is(ending, "status", "guest_fault");
+    sandbox->released = true;
+    add_to_totals(sandboxes, sandbox, -1);
+    record_quota_release(sandboxes, sandbox);
+    tenant->counters[COUNTER_FAILED] += !sandbox->started;
+    tenant->counters[COUNTER_LOST] += sandbox->started && lost;
+    if (lost)
+        say("the sandbox %s%sof '%s' %s: %s", sandbox_id(sandbox), sandbox->started ? " " : "",
+            tenant->name, sandbox->started ? "was lost" : "did not start", sandbox->client.reason);
+}
+
+static void supervise(struct sandboxes *sandboxes, struct sandbox *sandbox)
+{
+    struct tenant *tenant = sandbox->tenant;
+    struct client *client = &sandbox->client;
+    if (client->info && !sandbox->started) {
+        sandbox->started = now_ms();
+        sandbox->deadline = sandbox->started + (int64_t)sandbox->lifetime_ms;
+        tenant->counters[COUNTER_CREATED]++;
+        tenant->counters[COUNTER_START_MS] += (uint64_t)(sandbox->started - sandbox->admitted);
+    }
+    tenant->counters[COUNTER_VIOLATIONS] += client->has_violation && !sandbox->violation_counted;
+    sandbox->violation_counted = client->has_violation;
+    if (client->state == CLIENT_ENDED && !sandbox->released)
+        release(sandboxes, sandbox);
+    if (!tenant->limits.name)
+        client_end(client, false, "its tenant was removed");
+    /* A sandbox that is starting is left to finish, since it may be building the snapshot. */
+    if (client->state != CLIENT_READY)
+        return;
+    if (!sandbox->claimed && sandbox->users == 0)
+        client_end(client, false, "its client left before it had started");
+    else if (now_ms() >= sandbox->deadline)
+        client_end(client, true, "its time was up");
+    else if (record_quota_is_exceeded(sandboxes, sandbox))
+        client_end(client, false, "its tenant's records filled their quota");
+}
+
+int64_t sandboxes_tick(struct sandboxes *sandboxes)
+{
+    int64_t deadline = record_quota_tick(sandboxes) ? 0 : NEVER;
+    for (struct sandbox **place = &sandboxes->newest, *sandbox; (sandbox = *place);) {
+        supervise(sandboxes, sandbox);
+        if (sandbox->released && sandbox->client.pid == 0 && sandbox->users == 0) {
+            *place = sandbox->next;
+            destroy(sandbox);
+            continue;
+        }
+        deadline = MIN(deadline, client_tick(&sandbox->client));
+        deadline = MIN(deadline, sandbox->client.state == CLIENT_READY ? sandbox->deadline : NEVER);
+        place = &sandbox->next;
+    }
+    return sandboxes->recount.is_wanted ? 0 : deadline;
+}

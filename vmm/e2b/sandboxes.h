@@ -1,0 +1,95 @@
+/* The tenants and their sandboxes: admission, lifetimes and quotas. */
+#pragma once
+
+#include "base/fiber.h"
+#include "base/file/home.h"
+#include "client/client.h"
+#include "e2b/limits.h"
+
+/* What /metrics counts for each tenant. */
+enum counter {
+    COUNTER_CREATED,
+    COUNTER_FAILED,
+    COUNTER_REFUSED,
+    COUNTER_LOST,
+    COUNTER_VIOLATIONS,
+    COUNTER_CELLS,
+    COUNTER_COMMANDS,
+    COUNTER_START_MS,
+    COUNTERS,
+};
+
+/* A tenant is never freed, so that pointers to it stay valid when a reload removes it. */
+struct tenant {
+    struct tenant *next;
+    char *name;
+    struct tenant_limits limits; /* all zero once it is removed, so that it has no keys */
+    uint64_t sandboxes, memory, requests, request_bytes;
+    uint64_t counters[COUNTERS];
+    struct fiber fiber; /* on which its requests are handled */
+
+    /* For record_quota.c. */
+    uint64_t record_bytes;    /* of its sandboxes that have ended */
+    uint64_t recounted_bytes; /* the same, as far as the recount under way has got */
+    bool is_counted;          /* record_bytes includes the records from before the server's start */
+    bool is_full;             /* its records have reached max-records */
+};
+
+struct sandbox {
+    struct sandbox *next;
+    struct tenant *tenant;
+    struct client client;
+    json_t *listing; /* what the API says of it that never changes */
+    uint64_t memory, lifetime_ms;
+    uint64_t record_limit;  /* while its tenant is full, the sandbox ends beyond this size */
+    uint64_t checked_bytes; /* the size of its record when that was last held to the quota */
+    int64_t admitted, started, deadline; /* as now_ms() gives them; `started` is 0 until it has */
+    unsigned users;                      /* the requests that point to it */
+    bool claimed;                        /* its creator has been sent its id */
+    bool violation_counted;
+    bool released; /* it has ended, and no longer counts against any limit on sandboxes */
+};
+
+/* A pass over all records, which measures what each tenant's take. */
+struct recount {
+    struct fiber fiber;
+    bool is_wanted;
+    int64_t not_before;
+    json_t *ended; /* its keys are the sandboxes that have ended during the pass */
+};
+
+struct sandboxes {
+    struct loop *loop;
+    struct launcher *launcher;
+    const struct server_limits *limits;
+    struct home home; /* only its folder of records is open */
+    struct tenant *tenants;
+    struct sandbox *newest; /* the others follow it, in the order of their age */
+    uint64_t count, memory;
+    struct recount recount;
+};
+
+/* Takes the tenants from `limits`, which is borrowed. The sandboxes of other tenants are ended. */
+void sandboxes_configure(struct sandboxes *sandboxes, const struct server_limits *limits);
+
+struct tenant *sandboxes_find_tenant(const struct sandboxes *sandboxes, const char *name);
+
+/* Starts a sandbox with one of the tenant's profiles. `choices` is the text for BROKER_FD_REQUEST.
+ * NULL with an error, and the problem that it is. */
+struct sandbox *sandboxes_admit(struct sandboxes *sandboxes, struct tenant *tenant,
+                                uint32_t profile, const struct buffer *choices,
+                                enum problem *problem, struct error *error);
+
+/* A sandbox that has started and is not yet released; of any tenant if that is NULL. */
+struct sandbox *sandboxes_find(const struct sandboxes *sandboxes, const struct tenant *tenant,
+                               const char *id);
+
+static inline const char *sandbox_id(const struct sandbox *sandbox)
+{
+    return field_text(sandbox->client.info, "id");
+}
+
+void sandboxes_end_all(struct sandboxes *sandboxes, const char *reason);
+
+/* Call it after each round of the loop. Returns when to call it again. */
+int64_t sandboxes_tick(struct sandboxes *sandboxes);

@@ -1,0 +1,16 @@
+/* Puts a tool's result together: what the guest made, cut to size, and in a block of its own what
+ * mvbox has to say, which no output can crowd out. */
+#pragma once
+
+#include "mcp/mcp.h"
+
+void tool_result_note(struct tool_call *call, const char *format, ...) PRINTF(2, 3);
+
+/* Ends the call as an error, with this note. */
+void tool_result_fail(struct tool_call *call, const char *format, ...) PRINTF(2, 3);
+
+/* Takes over `data`, a string of base64. */
+void tool_result_add_image(struct tool_call *call, const char *type, json_t *data);
+
+/* Ends the call. `end` is its call's last message, or NULL. */
+void tool_result_send(struct tool_call *call, const json_t *end);
