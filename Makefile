@@ -1,7 +1,7 @@
 # make         builds everything into build/
 # make run     installs build packages, builds, and runs the example
 # make test    the same set-up, then tests of every feature
-# make test-all, test-sdks, lint, bench, fuzz, install, uninstall, deb, reproducible, clean
+# make test-all, test-sdks, lint, bench, fuzz, install, uninstall, dist, deb, reproducible, clean
 
 VERSION := 0.1.0
 BUILD := build
@@ -64,10 +64,15 @@ $(BUILD)/obj/%.o: %.c Makefile
 $(BUILD)/obj/vmm/audit/view/page.o: vmm/audit/view/page.css
 $(BUILD)/obj/vmm/cli/kernel_config.o: kernel-config/guest/hardening.config
 
-# Debian 12 ships llhttp, the HTTP parser of Node.js, as C sources.
+# Debian 12 ships llhttp, the HTTP parser of Node.js, as C sources, and Debian 13 as a library.
 LLHTTP_SOURCES ?= /usr/share/llhttp
 LLHTTP_HEADERS ?= /usr/share/include/llhttp
+ifneq ($(wildcard $(LLHTTP_SOURCES)/llhttp.c),)
 LANGUAGE += -isystem $(LLHTTP_HEADERS)
+LLHTTP_OBJECTS := $(addprefix $(BUILD)/obj/llhttp/,api.o http.o llhttp.o)
+else
+LLHTTP_LIBRARY := -lllhttp
+endif
 
 $(BUILD)/obj/llhttp/%.o: $(LLHTTP_SOURCES)/%.c Makefile
 	$(call step,CC,$<)
@@ -88,8 +93,8 @@ $(WORKER): LIBRARIES := -ljansson -lnettle
 $(AGENT): $(call objects,guest/*.c) $(call folders,proto base)
 $(EMULATED_INIT): $(call folders,vm/emulated proto base)
 $(QEMU_OPTIONS): $(call folders,vm/qemu-options vm)
-$(GATEWAY): $(call folders,gateway proto base) $(addprefix $(BUILD)/obj/llhttp/,api.o http.o llhttp.o)
-$(GATEWAY): LIBRARIES := -pthread -lssl -lcrypto -ljansson -lidn2 -lnettle
+$(GATEWAY): $(call folders,gateway proto base) $(LLHTTP_OBJECTS)
+$(GATEWAY): LIBRARIES := -pthread $(LLHTTP_LIBRARY) -lssl -lcrypto -ljansson -lidn2 -lnettle
 $(CONVERTER): $(call folders,image/convert image base)
 $(CONVERTER): LIBRARIES := -larchive -lz -ljansson -lnettle
 $(SERVER): $(call folders,e2b client vm config audit image proto base)

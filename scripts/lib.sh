@@ -17,19 +17,21 @@ digest() {
     sha256sum | cut -c1-16
 }
 
-# Prints a line for LABEL every half minute, for as long as this script lives.
-heartbeat() {
-    local label=$1 start=$SECONDS
+# report_progress LABEL ENTRY [PROGRESS]: prints a line every MVBOX_PROGRESS_SECONDS, for as long as
+# this script lives.
+report_progress() {
+    local start=$SECONDS last=$SECONDS reached
     while sleep 1 && kill -0 $$ 2>/dev/null; do
-        if (((SECONDS - start) % 30 == 0)); then
-            say "  ...     $label: $((SECONDS - start)) s"
-        fi
+        ((SECONDS - last >= ${MVBOX_PROGRESS_SECONDS:-20})) || continue
+        last=$SECONDS
+        reached=$("${3:-true}" "$2.log" "$2.new" 2>/dev/null) || true
+        say "  ...     $1: ${reached:+$reached, after }$((SECONDS - start)) s"
     done
 }
 
-# cached LABEL KEY FUNCTION: makes sure that the folder $BUILD_CACHE/KEY exists. If it
-# does not, FUNCTION is called with a folder to fill and a scratch folder. Its output is
-# shown only if it fails.
+# cached LABEL KEY FUNCTION [PROGRESS]: makes sure that the folder $BUILD_CACHE/KEY exists. If it
+# does not, FUNCTION is called with a folder to fill and a scratch folder. Its output is shown only
+# if it fails. Meanwhile PROGRESS is given that output's file and the folder, and says how far it is.
 cached() {
     local label=$1 entry=$BUILD_CACHE/$2 build=$3 lock pulse status
     mkdir -p "$BUILD_CACHE"
@@ -39,7 +41,7 @@ cached() {
         say "  BUILD   $label (once; kept in $BUILD_CACHE)"
         rm -rf --one-file-system "$entry.new" "$entry.work"
         mkdir "$entry.new" "$entry.work"
-        heartbeat "$label" {lock}>&- &
+        report_progress "$label" "$entry" "${4:-}" {lock}>&- &
         pulse=$!
         # A subshell in the background keeps errexit, which "||" would switch off.
         ("$build" "$entry.new" "$entry.work") >"$entry.log" 2>&1 &

@@ -50,7 +50,7 @@ bool results_hear(struct results *results, const struct packet *packet)
 
 bool result_has_png(const struct cell_result *result)
 {
-    static const char signature[8] = "\x89PNG\r\n\x1a\n";
+    static const char signature[] = {'\x89', 'P', 'N', 'G', '\r', '\n', '\x1a', '\n'};
     return result->png.size >= sizeof signature &&
            memcmp(buffer_data(&result->png), signature, sizeof signature) == 0;
 }
