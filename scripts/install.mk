@@ -2,8 +2,9 @@
 
 MANUAL := $(BUILD)/share/man/man1/mvbox.1
 DEB := $(BUILD)/mvbox_$(VERSION)_amd64.deb
+DIST := $(BUILD)/mvbox-$(VERSION)-$(shell uname -m).tar.zst
 
-.PHONY: install uninstall deb reproducible
+.PHONY: install uninstall dist deb reproducible
 programs: $(MANUAL)
 
 $(MANUAL): $(MVBOX) $(SERVER) scripts/build-manual $(wildcard docs/man/*)
@@ -16,6 +17,13 @@ install: all
 uninstall:
 	$(Q)scripts/install --remove "$(PREFIX)" "$(DESTDIR)"
 
+dist: all $(BUILD)/dist/launcher
+	$(call step,DIST,$(DIST))
+	$(Q)scripts/build-dist $(BUILD) $(VERSION) $(DIST)
+
+$(BUILD)/dist/launcher: $(call objects,scripts/dist/launcher.c)
+	$(link)
+
 deb: all
 	$(call step,DEB,$(DEB))
 	$(Q)scripts/build-deb $(BUILD) $(VERSION) $(DEB)
@@ -24,7 +32,7 @@ reproducible: $(SHARE)/vmlinux $(SHARE)/initramfs.cpio.zst
 	$(Q)scripts/check-reproducible $(BUILD) $(^:$(BUILD)/%=%)
 
 # Make brings an included file up to date before all else, so this comes ahead of the first error.
-ifneq ($(filter all install deb,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter all install dist deb,$(or $(MAKECMDGOALS),all)),)
 include $(BUILD)/needs.mk
 endif
 $(BUILD)/needs.mk: scripts/check-needs

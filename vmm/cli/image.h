@@ -26,7 +26,7 @@ bool work_begin(struct image_work *work, const char *name, struct error *error);
 
 /* Fails if mkfs.erofs is missing. Call it before slow work, but not for a bundle, which needs
  * none. */
-bool work_check_mkfs(struct error *error);
+bool work_check_mkfs(const struct image_work *work, struct error *error);
 
 /* Has skopeo copy `reference` into the draft, and returns the folder that holds it; or -1. */
 int work_pull(struct image_work *work, const char *reference, struct error *error);

@@ -117,7 +117,8 @@ bool image_build(struct image_work *work, struct error *error)
     struct sandbox_config *plan = &work->options->plan;
     const char *name = work->options->line.operands[0];
     build.work = work;
-    if (!make_plan(&build, error) || !work_check_mkfs(error) || !work_begin(work, name, error))
+    if (!make_plan(&build, error) || !work_begin(work, name, error) ||
+        !work_check_mkfs(work, error))
         return false;
     autoclose int changes =
         openat(work->draft.folder, "changes", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

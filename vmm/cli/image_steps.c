@@ -29,15 +29,21 @@ bool work_begin(struct image_work *work, const char *name, struct error *error)
     return store_open(&work->store, true, error) && draft_begin(&work->draft, &work->store, error);
 }
 
-static const char *find_mkfs(char path[PATH_MAX])
+/* The archive of "make dist" brings its own mkfs.erofs. Some systems keep theirs in a folder that
+ * is only on root's PATH. */
+static const char *find_mkfs(const struct image_work *work, char path[PATH_MAX])
 {
-    /* Some systems keep mkfs.erofs in a folder that is only on root's PATH. */
-    return spawn_find("mkfs.erofs", path) || spawn_find("/usr/sbin/mkfs.erofs", path) ? path : NULL;
+    const char *places[] = {SUPERVISOR_PATH(&work->supervisor, "libexec/mvbox/mkfs.erofs"),
+                            "mkfs.erofs", "/usr/sbin/mkfs.erofs"};
+    for (size_t i = 0; i < COUNT(places); i++)
+        if (spawn_find(places[i], path))
+            return path;
+    return NULL;
 }
 
-bool work_check_mkfs(struct error *error)
+bool work_check_mkfs(const struct image_work *work, struct error *error)
 {
-    return find_mkfs((char[PATH_MAX]){0}) || fail(error, CONVERT_NO_MKFS);
+    return find_mkfs(work, (char[PATH_MAX]){0}) || fail(error, CONVERT_NO_MKFS);
 }
 
 static void on_child_exit(void *ended, short events)
@@ -125,7 +131,7 @@ int work_pull(struct image_work *work, const char *reference, struct error *erro
         error_set(error, ERROR_HOST, 0, "install skopeo, or import a 'docker save' archive");
         return -1;
     }
-    if (!work_check_mkfs(error))
+    if (!work_check_mkfs(work, error))
         return -1;
     progress_step(&work->progress, "pulling %s", reference);
     if (!run(work, &spawn, true, error))
@@ -143,7 +149,7 @@ bool work_convert(struct image_work *work, const char *action, const char *name,
         "{s:s, s:o, s:b, s:I, s:I, s:s*, s:o*, s:s*}", "action", action, "name", json_text(name),
         "progress", work->progress.shown, "max_size", (json_int_t)work->options->image.max_size,
         "max_files", (json_int_t)work->options->image.max_files, "mkfs",
-        find_mkfs((char[PATH_MAX]){0}), "ref",
+        find_mkfs(work, (char[PATH_MAX]){0}), "ref",
         work->options->image.ref ? json_text(work->options->image.ref) : NULL, "id",
         work->options->image.id);
     autofree char *order = json_dumps(job, 0);
