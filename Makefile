@@ -51,7 +51,7 @@ deps:
 	$(Q)scripts/install-packages build
 
 run: deps
-	$(Q)$(MAKE) all
+	$(Q)$(MAKE) $(IMAGES) $(SHARE)/vmlinux host-for-run
 	cd docs/example && ../../$(MVBOX) run --accel auto --in orders.csv --out ../../out --overwrite \
 		--code honest.py
 	$(Q)ls -l out
@@ -114,11 +114,6 @@ $(SHARE)/initramfs.cpio.zst: initramfs/guest.list scripts/build-initramfs $(AGEN
 	$(Q)scripts/build-initramfs $< $(BUILD) >$(BUILD)/guest/initramfs.cpio
 	$(Q)zstd -q -19 -f --no-check -c $(BUILD)/guest/initramfs.cpio >$@
 
-$(SHARE)/emulated-host/initramfs.cpio: initramfs/emulated-host.list scripts/build-initramfs \
-	$(EMULATED_INIT) $(MONITOR)
-	$(call step,PACK,$@)
-	$(Q)scripts/build-initramfs $< $(BUILD) >$@
-
 KERNEL_INPUTS := scripts/build-kernel kernel-config/common.config
 $(SHARE)/vmlinux: $(KERNEL_INPUTS) $(wildcard kernel-config/guest/* guest/kernel/*)
 	$(Q)scripts/build-kernel guest $@
@@ -135,6 +130,7 @@ $(SHARE)/images/%/root.erofs: scripts/build-image $$(wildcard images/%/* images/
 clean:
 	rm -rf $(BUILD)
 
+include scripts/hosts.mk
 include scripts/install.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

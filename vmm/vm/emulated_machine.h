@@ -31,5 +31,5 @@
 /* The part of the kernel's command line that every emulated host needs. It is a format that
  * takes tsc_khz(). */
 #define EMULATED_KERNEL_ARGUMENTS                                                                  \
-    "loglevel=3 earlyprintk=serial,ttyS0,keep reboot=t panic=-1 tsc_early_khz=%" PRIu64            \
+    "loglevel=3 reboot=t panic=-1 tsc_early_khz=%" PRIu64                                          \
     " tsc=reliable no_timer_check swiotlb=noforce"

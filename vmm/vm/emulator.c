@@ -24,6 +24,23 @@ enum {
     FD_COUNT,
 };
 
+/* The kernels that the emulated host can have, the better one first. */
+static const struct host_kernel {
+    const char *path, *initramfs, *machine, *arguments;
+} host_kernels[] = {
+    /* Compiled for the purpose. */
+    {PATH_HOST_KERNEL, PATH_HOST_INITRAMFS, "microvm,acpi=off", ""},
+    /* Debian's own, which `make run` takes so as not to compile a second kernel. It finds its
+     * devices by ACPI. It starts a third sooner without the parts that the monitor never uses. */
+    {PATH_STOCK_KERNEL, PATH_STOCK_INITRAMFS, "microvm,acpi=on,ioapic2=off",
+     "mitigations=off nokaslr rodata=off init_on_alloc=0 lsm=landlock audit=0 nowatchdog pci=off "
+     "ipv6.disable=1 8250.nr_uarts=0 debugfs=off cryptomgr.notests initcall_blacklist="
+     "load_system_certificate_list,init_ima,init_evm,init_encrypted,jent_mod_init,"
+     "crypto_kdf108_init,blake2s_mod_init,bpf_tcp_ca_kfunc_init,bpf_dummy_struct_ops_init,"
+     "bpf_prog_test_run_init,tracer_init_tracefs,trace_eval_init,init_kprobes,init_kprobe_trace,"
+     "slab_late_init,slab_sysfs_init,param_sysfs_builtin_init,hugetlb_init,cec_init"},
+};
+
 struct command {
     char *words[96];
     size_t count;
@@ -52,10 +69,20 @@ bool emulator_find(char path[PATH_MAX], struct error *error)
                    "--accel emulated needs " QEMU " on the PATH: install qemu-system-x86");
 }
 
-static void describe_host(struct command *command, const struct vm_plan *plan)
+/* If none is installed, the error of opening it will name the first. */
+static const struct host_kernel *find_kernel(const struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < COUNT(host_kernels); i++)
+        if (access(SUPERVISOR_PATH(supervisor, host_kernels[i].path), F_OK) == 0)
+            return &host_kernels[i];
+    return &host_kernels[0];
+}
+
+static void describe_host(struct command *command, const struct host_kernel *kernel,
+                          const struct vm_plan *plan)
 {
     uint64_t memory = align_up(plan->host_memory + plan->host_memory / 32, HUGE_PAGE);
-    add(command, "-machine", "microvm,acpi=off");
+    add(command, "-machine", "%s", kernel->machine);
     /* One processor: with more, QEMU 7.2 now and then runs stale code while a kernel patches
      * itself. */
     add(command, "-smp", "1");
@@ -64,8 +91,10 @@ static void describe_host(struct command *command, const struct vm_plan *plan)
     add(command, "-m", "%" PRIu64, (memory + EMULATED_HOST_MEMORY) / MIB);
     add(command, "-kernel", "/proc/self/fd/%d", FD_HOST_KERNEL);
     add(command, "-initrd", "/proc/self/fd/%d", FD_HOST_INITRAMFS);
-    add(command, "-append", EMULATED_KERNEL_ARGUMENTS " rcupdate.rcu_expedited=1 job=monitor",
-        tsc_khz());
+    add(command, "-append",
+        EMULATED_KERNEL_ARGUMENTS
+        " earlyprintk=serial,ttyS0,keep rcupdate.rcu_expedited=1 job=monitor %s",
+        tsc_khz(), kernel->arguments);
     add(command, "-display", "none");
     add(command, "-sandbox",
         "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");
@@ -156,8 +185,9 @@ bool emulator_start(const struct supervisor *supervisor, const struct vm_plan *p
     char qemu[PATH_MAX];
     if (!emulator_find(qemu, error))
         return false;
-    autoclose int kernel = supervisor_open_file(supervisor, PATH_HOST_KERNEL, error);
-    autoclose int initramfs = supervisor_open_file(supervisor, PATH_HOST_INITRAMFS, error);
+    const struct host_kernel *host = find_kernel(supervisor);
+    autoclose int kernel = supervisor_open_file(supervisor, host->path, error);
+    autoclose int initramfs = supervisor_open_file(supervisor, host->initramfs, error);
     if (kernel < 0 || initramfs < 0)
         return false;
     int ends[2];
@@ -167,7 +197,7 @@ bool emulator_start(const struct supervisor *supervisor, const struct vm_plan *p
     autoclose int theirs = ends[1];
 
     struct command command = {.words = {qemu}, .count = 1};
-    describe_host(&command, plan);
+    describe_host(&command, host, plan);
     describe_devices(&command, plan);
     struct spawn spawn = {qemu, command.words, .fd_count = FD_COUNT, .isolate = true,
                           .cgroup = plan->cgroup};

@@ -16,6 +16,8 @@
 #define PATH_IMAGES "share/mvbox/images"
 #define PATH_HOST_KERNEL "share/mvbox/emulated-host/vmlinux"
 #define PATH_HOST_INITRAMFS "share/mvbox/emulated-host/initramfs.cpio"
+#define PATH_STOCK_KERNEL "hosts/stock/vmlinux"
+#define PATH_STOCK_INITRAMFS "hosts/stock/initramfs.cpio"
 
 struct supervisor {
     struct loop loop;

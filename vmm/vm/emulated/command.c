@@ -1,8 +1,9 @@
-/* Runs a command for scripts/with-kvm, in the real host's file system.
+/* Runs a command for scripts/with-kvm.
  *
- * All passes over one serial port. From outside come a request (proto/request.h), whose first
- * argument is the working directory, and then chunks of standard input, ended by an empty
- * one. Outward go chunks of output, and last one chunk with the exit status. */
+ * The input is a request (proto/request.h), whose first argument is the working directory, and
+ * then chunks of standard input, ended by an empty one. The output is chunks of standard output
+ * and error, and last one chunk with the exit status. Both use one virtio-serial port. A host
+ * without virtio reads its input from a file, and writes its output to a UART. */
 #include <fcntl.h>
 #include <net/if.h>
 #include <poll.h>
@@ -14,6 +15,7 @@
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <termios.h>
 
 #include "base/file/io.h"
 #include "proto/request.h"
@@ -21,6 +23,8 @@
 
 #define PORT 1
 #define ROOT "/root"
+#define PACKED_REQUEST "/request"
+#define PACKED_OUTPUT "/dev/ttyS1"
 #define STATUS_STREAM 3
 
 struct chunk {
@@ -29,37 +33,50 @@ struct chunk {
 };
 #define CHUNK_HEADER offsetof(struct chunk, data)
 
-static const struct {
+struct mount {
     const char *source, *target, *type;
     unsigned long flags;
     const char *options;
-} mounts[] = {
-    {"host", ROOT, "9p", MS_NOATIME, "trans=virtio,cache=loose,msize=512000,access=any"},
-    {"/dev", ROOT "/dev", NULL, MS_BIND},
-    {"/proc", ROOT "/proc", NULL, MS_BIND},
-    {"/sys", ROOT "/sys", NULL, MS_BIND},
-    {"cgroup", ROOT "/sys/fs/cgroup", "cgroup2"},
-    {"devpts", ROOT "/dev/pts", "devpts"},
-    {"shm", ROOT "/dev/shm", "tmpfs", 0, "size=75%"},
-    {"run", ROOT "/run", "tmpfs", 0, "mode=755"},
 };
 
-/* As a distribution would leave it. */
-static bool enter_host(struct error *error)
+static bool mount_all(const struct mount *mounts, size_t count, struct error *error)
 {
-    for (size_t i = 0; i < COUNT(mounts); i++) {
-        mkdir(mounts[i].target, 0755);
-        if (mount(mounts[i].source, mounts[i].target, mounts[i].type, mounts[i].flags,
-                  mounts[i].options) < 0)
-            return fail_errno(error, "cannot mount %s", mounts[i].target);
+    for (const struct mount *next = mounts; next < mounts + count; next++) {
+        mkdir(next->target, 0755);
+        if (mount(next->source, next->target, next->type, next->flags, next->options) < 0)
+            return fail_errno(error, "cannot mount %s", next->target);
     }
+    return true;
+}
+
+static bool enter_shared_root(struct error *error)
+{
+    static const struct mount mounts[] = {
+        {"host", ROOT, "9p", MS_NOATIME, "trans=virtio,cache=loose,msize=512000,access=any"},
+        {"/dev", ROOT "/dev", NULL, MS_BIND},
+        {"/proc", ROOT "/proc", NULL, MS_BIND},
+        {"/sys", ROOT "/sys", NULL, MS_BIND},
+    };
+    return mount_all(mounts, COUNT(mounts), error) && host_enter_root(ROOT, error);
+}
+
+/* Does what a distribution does when it boots. */
+static bool prepare_system(struct error *error)
+{
+    static const struct mount mounts[] = {
+        {"cgroup", "/sys/fs/cgroup", "cgroup2"},
+        {"devpts", "/dev/pts", "devpts"},
+        {"shm", "/dev/shm", "tmpfs", 0, "size=75%"},
+        {"run", "/run", "tmpfs", 0, "mode=755"},
+    };
+    if (!mount_all(mounts, COUNT(mounts), error))
+        return false;
     autoclose int network = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (chdir(ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
-        symlink("/proc/self/fd", "/dev/fd") < 0 || symlink("fd/0", "/dev/stdin") < 0 ||
+    if (symlink("/proc/self/fd", "/dev/fd") < 0 || symlink("fd/0", "/dev/stdin") < 0 ||
         symlink("fd/1", "/dev/stdout") < 0 || symlink("fd/2", "/dev/stderr") < 0 ||
         !io_write_text(AT_FDCWD, "/sys/fs/cgroup/cgroup.subtree_control", "+cpu +memory +pids") ||
         ioctl(network, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}) < 0)
-        return fail_errno(error, "cannot enter the real host's file system");
+        return fail_errno(error, "cannot set up /dev, the cgroups and the loopback interface");
     return true;
 }
 
@@ -87,7 +104,7 @@ static _Noreturn void pass_input(int port, int pipe)
     _exit(EXIT_SUCCESS);
 }
 
-/* Until the command has ended and the pipes are empty. */
+/* Returns when the command has ended and the pipes are empty. */
 static void pass_output(int port, int pipes[3][2], int command)
 {
     static struct chunk chunk;
@@ -106,7 +123,7 @@ static void pass_output(int port, int pipes[3][2], int command)
 }
 
 /* Runs in a child of PID 1, which is left free to reap orphans. */
-static bool supervise(int port, const struct request *request, struct error *error)
+static bool supervise(int input, int output, const struct request *request, struct error *error)
 {
     int pipes[3][2];
     for (size_t i = 0; i < COUNT(pipes); i++)
@@ -122,33 +139,55 @@ static bool supervise(int port, const struct request *request, struct error *err
     close(pipes[1][1]);
     close(pipes[2][1]);
     if (fork() == 0)
-        pass_input(port, pipes[0][1]);
+        pass_input(input, pipes[0][1]);
     close(pipes[0][1]);
-    pass_output(port, pipes, ended);
+    pass_output(output, pipes, ended);
 
     int status;
     waitpid(command, &status, 0);
     sync();
     const uint32_t last[] = {STATUS_STREAM, sizeof last[0],
                              WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status)};
-    if (!io_write_all(port, last, sizeof last))
+    if (!io_write_all(output, last, sizeof last))
         return fail_errno(error, "cannot report the exit status");
     for (;;)
         pause();
+}
+
+static bool run(int input, int output, const struct request *request, struct error *error)
+{
+    if (!prepare_system(error))
+        return false;
+    pid_t supervisor = fork();
+    if (supervisor == 0)
+        return supervise(input, output, request, error);
+    while (supervisor > 0 && wait(NULL) != supervisor)
+        continue;
+    return fail(error, "the command was lost");
 }
 
 bool host_run_command(struct error *error)
 {
     struct request request;
     int port = host_open_port(PORT, error);
-    if (port < 0 || !enter_host(error))
+    if (port < 0 || !enter_shared_root(error))
         return false;
     if (!request_read(port, &request))
         return fail_errno(error, "cannot read the command");
-    pid_t supervisor = fork();
-    if (supervisor == 0)
-        return supervise(port, &request, error);
-    while (supervisor > 0 && wait(NULL) != supervisor)
-        continue;
-    return fail(error, "the command was lost");
+    return run(port, port, &request, error);
+}
+
+bool host_run_packed_command(struct error *error)
+{
+    struct request request;
+    int input = open(PACKED_REQUEST, O_RDONLY | O_CLOEXEC);
+    if (input < 0 || !request_read(input, &request) || !io_make_folders(request.arguments[0], 0755))
+        return fail_errno(error, "cannot read the command");
+
+    struct termios raw = {.c_cflag = CS8 | CLOCAL};
+    cfsetspeed(&raw, B115200);
+    int output = open(PACKED_OUTPUT, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+    if (output < 0 || tcsetattr(output, TCSANOW, &raw) < 0)
+        return fail_errno(error, "cannot open " PACKED_OUTPUT);
+    return run(input, output, &request, error);
 }

@@ -9,6 +9,7 @@
 #include <sys/mount.h>
 #include <sys/reboot.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #define PORT_WAIT_MS 30000
 
@@ -31,15 +32,22 @@ int host_open_port(int number, struct error *error)
     return -1;
 }
 
-/* pivot_root(), which the monitor's jail uses, refuses to leave the initramfs itself. */
+bool host_enter_root(const char *folder, struct error *error)
+{
+    if (chdir(folder) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+        return fail_errno(error, "cannot make %s the root", folder);
+    return true;
+}
+
+/* The root becomes a bind mount of the initramfs, because pivot_root(), which the monitor's
+ * jail uses, refuses to leave the initramfs itself. */
 static bool mount_basics(struct error *error)
 {
     mkdir("/dev", 0755);
     mkdir("/proc", 0755);
     mkdir("/sys", 0755);
     mkdir("/root", 0755);
-    if (mount("/", "/root", NULL, MS_BIND, NULL) < 0 || chdir("/root") < 0 ||
-        mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
+    if (mount("/", "/root", NULL, MS_BIND, NULL) < 0 || !host_enter_root("/root", error) ||
         mount("dev", "/dev", "devtmpfs", 0, NULL) < 0 ||
         mount("proc", "/proc", "proc", 0, NULL) < 0 || mount("sys", "/sys", "sysfs", 0, NULL) < 0)
         return fail_errno(error, "cannot mount the basic file systems");
@@ -49,6 +57,37 @@ static bool mount_basics(struct error *error)
     return true;
 }
 
+/* A stock kernel has KVM and its drivers as modules. Their names sort in the order of loading. */
+static bool load_modules(struct error *error)
+{
+    glob_t found = {0};
+    glob("/modules/*.ko", 0, NULL, &found);
+    bool loaded = true;
+    for (size_t i = 0; loaded && i < found.gl_pathc; i++) {
+        autoclose int fd = open(found.gl_pathv[i], O_RDONLY | O_CLOEXEC);
+        loaded = (fd >= 0 && syscall(SYS_finit_module, fd, "", 0) == 0) ||
+                 fail_errno(error, "cannot load %s", found.gl_pathv[i]);
+    }
+    globfree(&found);
+    return loaded;
+}
+
+static bool run_job(const char *name, struct error *error)
+{
+    static const struct {
+        const char *name;
+        bool (*run)(struct error *error);
+    } jobs[] = {
+        {"monitor", host_run_monitor},
+        {"command", host_run_command},
+        {"packed-command", host_run_packed_command},
+    };
+    for (size_t i = 0; name && i < COUNT(jobs); i++)
+        if (strcmp(name, jobs[i].name) == 0)
+            return jobs[i].run(error);
+    return fail(error, "the kernel's command line names no job");
+}
+
 int main(void)
 {
     if (getpid() != 1) {
@@ -56,9 +95,7 @@ int main(void)
         return EXIT_FAILURE;
     }
     struct error error;
-    const char *job = getenv("job");
-    bool for_monitor = job && strcmp(job, "monitor") == 0;
-    if (!mount_basics(&error) || !(for_monitor ? host_run_monitor : host_run_command)(&error))
+    if (!mount_basics(&error) || !load_modules(&error) || !run_job(getenv("job"), &error))
         fprintf(stderr, "<2>emulated host: %s\n", error.message);
     reboot(RB_AUTOBOOT);
     return EXIT_FAILURE;
