@@ -134,6 +134,21 @@ TEST(test_models_may_differ_in_their_caches_alone)
     assert_false(cpuid_same(&model, &other));
 }
 
+TEST(test_models_may_differ_in_how_many_caches_they_have)
+{
+    build(2, 0);
+    struct arch_model other = model;
+    size_t cache = (size_t)(cpuid_find(&model, 0x4) - model.leaves);
+    other.leaf_count--;
+    memmove(&other.leaves[cache], &other.leaves[cache + 1],
+            (other.leaf_count - cache) * sizeof *other.leaves);
+    assert_true(cpuid_same(&model, &other) && cpuid_same(&other, &model));
+    other.leaf_count--;
+    assert_false(cpuid_same(&model, &other) || cpuid_same(&other, &model));
+    other.leaf_count = UINT32_MAX;
+    assert_false(cpuid_same(&model, &other));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -145,6 +160,7 @@ int main(void)
         cmocka_unit_test(test_topology_is_one_socket_of_cores_with_one_thread),
         cmocka_unit_test(test_only_the_third_level_of_cache_is_shared),
         cmocka_unit_test(test_models_may_differ_in_their_caches_alone),
+        cmocka_unit_test(test_models_may_differ_in_how_many_caches_they_have),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

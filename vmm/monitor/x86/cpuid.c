@@ -179,15 +179,29 @@ const struct kvm_cpuid_entry2 *cpuid_find(const struct arch_model *model, uint32
     return NULL;
 }
 
+/* The next leaf from *index on that is not about caches, or NULL. */
+static const struct kvm_cpuid_entry2 *next_feature_leaf(const struct arch_model *model,
+                                                        uint32_t *index)
+{
+    while (*index < MIN(model->leaf_count, X86_MAX_LEAVES)) {
+        const struct kvm_cpuid_entry2 *entry = &model->leaves[(*index)++];
+        const struct leaf *leaf = find_allowed(entry);
+        if (!leaf || !leaf->describes_caches)
+            return entry;
+    }
+    return NULL;
+}
+
+/* KVM reports the caches of whichever core it is asked on, with one leaf for each. Some cores of
+ * a Meteor Lake have no third level, so even the number of leaves may differ. */
 bool cpuid_same(const struct arch_model *a, const struct arch_model *b)
 {
-    if (a->leaf_count != b->leaf_count || a->capabilities != b->capabilities)
-        return false;
-    for (uint32_t i = 0; i < a->leaf_count; i++) {
-        const struct leaf *leaf = find_allowed(&a->leaves[i]);
-        if (!(leaf && leaf->describes_caches) &&
-            memcmp(&a->leaves[i], &b->leaves[i], sizeof a->leaves[i]) != 0)
+    for (uint32_t in_a = 0, in_b = 0;;) {
+        const struct kvm_cpuid_entry2 *one = next_feature_leaf(a, &in_a);
+        const struct kvm_cpuid_entry2 *other = next_feature_leaf(b, &in_b);
+        if (!one || !other)
+            return one == other && a->capabilities == b->capabilities;
+        if (memcmp(one, other, sizeof *one) != 0)
             return false;
     }
-    return true;
 }
