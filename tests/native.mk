@@ -4,7 +4,7 @@
 NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 	vmm/config/envfile.c vmm/config/lookalike.c \
 	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c prefault.c \
-		loader.c jail.c x86/cpuid.c) \
+		loader.c jail.c kvm.c fdt.c $(addprefix x86/,board.c cpuid.c ioapic.c state.c)) \
 	$(filter-out %/main.c,$(call sources,vmm/worker)) \
 	vmm/gateway/client_hello.c $(addprefix vmm/gateway/http/,escape.c path.c pattern.c scrub.c) guest/dns.c \
 	$(addprefix vmm/image/convert/,adapt.c erofs_unpack.c rootfs.c tar.c) vmm/image/progress.c \
@@ -12,7 +12,7 @@ NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 	vmm/client/confine.c vmm/client/environment.c \
 	vmm/e2b/multipart.c vmm/broker/jobs/entries.c vmm/mcp/excerpt.c \
 	tests/unit/support/*.c
-NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lidn2 -larchive -lz
+NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lfdt -lidn2 -larchive -lz
 
 CLANG ?= clang
 # Not position-independent: the sanitisers of LLVM 14 cannot start in some of the layouts

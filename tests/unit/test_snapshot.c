@@ -28,7 +28,7 @@ static int set_up(void **state UNUSED)
     saved = snapshot_new(CPUS);
     loaded = snapshot_new(CPUS + 1);
     saved->header.vsock.guest_port = 1234;
-    saved->cpus[CPUS - 1].tsc_offset = 5678;
+    saved->cpus[CPUS - 1].regs.rip = 5678;
 
     /* As the builder does: the file has its length before the monitor sees it. */
     autoclose int pagemap = open("/proc/self/pagemap", O_RDONLY);
@@ -62,7 +62,7 @@ TEST(test_ram_and_state_come_back_as_they_were)
     assert_true(load());
     assert_true(memcmp(restored.ram, original.ram, RAM_SIZE) == 0);
     assert_int_equal(loaded->header.vsock.guest_port, 1234);
-    assert_int_equal(loaded->cpus[CPUS - 1].tsc_offset, 5678);
+    assert_int_equal(loaded->cpus[CPUS - 1].regs.rip, 5678);
 }
 
 TEST(test_blocks_of_zeros_are_not_saved)

@@ -1,4 +1,4 @@
-/* What an architecture provides. Its folder's types.h defines arch_state and arch_cpu_state. */
+/* What an architecture provides. Its folder's types.h defines the arch_ structures. */
 #pragma once
 
 #include "monitor/kvm.h"
@@ -32,6 +32,12 @@ bool arch_save(const struct kvm *kvm, const struct arch_model *model, struct arc
 bool arch_restore(const struct kvm *kvm, const struct arch_model *model,
                   const struct arch_state *state, const struct arch_cpu_state *cpus,
                   struct error *error);
+
+/* Raises the vsock device's interrupt, which is edge-triggered. */
+bool arch_interrupt(const struct kvm *kvm, const struct arch_irqchip *chip, struct error *error);
+
+/* Answers a KVM_EXIT_MMIO if it is for the interrupt controller, and returns whether it was. */
+bool arch_mmio(struct arch_irqchip *chip, struct kvm_run *run);
 
 /* Answers a KVM_EXIT_IO. Returns the bytes that it wrote to the kernel's log, if any. */
 const char *arch_port_io(struct kvm_run *run, size_t *size);

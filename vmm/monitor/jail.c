@@ -17,7 +17,7 @@
 
 static const struct syscall_rule running[] = {
     IOCTL(KVM_RUN, "run the guest"),
-    IOCTL(KVM_IRQ_LINE, "interrupt it"),
+    IOCTL(KVM_SIGNAL_MSI, "interrupt it"),
     {SYS_epoll_wait, "wait for the supervisor"},
     {SYS_epoll_ctl, "choose what to wait for"},
     {SYS_readv, "pass the supervisor's bytes to the guest", ARGUMENT_IS(0, MONITOR_FD_STREAM)},
@@ -46,10 +46,8 @@ static const struct syscall_rule saving[] = {
     {SYS_mmap, "room for tables", ARGUMENT_LACKS(2, PROT_EXEC)},
     {SYS_pwrite64, "write the snapshot", ARGUMENT_IS(0, MONITOR_FD_SNAPSHOT)},
     {SYS_fdatasync, "and have it reach the disk", ARGUMENT_IS(0, MONITOR_FD_SNAPSHOT)},
-    IOCTL(KVM_GET_IRQCHIP, "the machine's state"),
-    IOCTL(KVM_GET_CLOCK, "the same"),
+    IOCTL(KVM_GET_CLOCK, "the guest's time"),
     IOCTL(KVM_GET_TSC_KHZ, "each vCPU's state"),
-    IOCTL(KVM_GET_DEVICE_ATTR, "the same"),
     IOCTL(KVM_GET_MP_STATE, "the same"),
     IOCTL(KVM_GET_REGS, "the same"),
     IOCTL(KVM_GET_SREGS, "the same"),

@@ -12,10 +12,10 @@ static const struct {
 } required[] = {
     {KVM_CAP_USER_MEMORY, "memory slots"},
     {KVM_CAP_READONLY_MEM, "read-only memory, for the image"},
-    {KVM_CAP_IRQCHIP, "interrupt controllers"},
+    {KVM_CAP_SPLIT_IRQCHIP, "local APICs without an I/O APIC"},
+    {KVM_CAP_SIGNAL_MSI, "message-signalled interrupts"},
     {KVM_CAP_IMMEDIATE_EXIT, "stopping a vCPU, for a snapshot"},
     {KVM_CAP_TSC_DEADLINE_TIMER, "the TSC deadline timer"},
-    {KVM_CAP_VCPU_ATTRIBUTES, "setting the TSC's offset, to restore time"},
 };
 
 static bool check_capabilities(int system, struct error *error)
@@ -24,7 +24,7 @@ static bool check_capabilities(int system, struct error *error)
         return fail_as(error, ERROR_NO_KVM, "/dev/kvm does not speak KVM's API");
     for (size_t i = 0; i < COUNT(required); i++)
         if (ioctl(system, KVM_CHECK_EXTENSION, required[i].number) <= 0)
-            return fail_as(error, ERROR_NO_KVM, "this host's KVM lacks %s: use Linux 5.16 or later",
+            return fail_as(error, ERROR_NO_KVM, "this host's KVM lacks %s: use Linux 5.15 or later",
                            required[i].use);
     return true;
 }
@@ -74,17 +74,8 @@ bool kvm_create(struct kvm *kvm, int system, const struct memory *memory, unsign
         return fail_as(error, ERROR_NO_KVM, "another hypervisor holds the processor: stop it");
     if (kvm->vm < 0)
         return fail_errno(error, "cannot create a VM");
-    /* Memory first: each change of the slots waits for an SRCU grace period, which takes
-     * milliseconds once adding the interrupt controllers has started one. */
     return add_memory(kvm, memory, error) && arch_create_vm(kvm, error) &&
            add_cpus(kvm, cpus, error);
-}
-
-bool kvm_interrupt(const struct kvm *kvm, uint32_t line, struct error *error)
-{
-    const struct kvm_irq_level high = {.irq = line, .level = 1}, low = {.irq = line};
-    return kvm_call(kvm->vm, KVM_IRQ_LINE, &high, error) &&
-           kvm_call(kvm->vm, KVM_IRQ_LINE, &low, error);
 }
 
 /* The format is that of KVM_GET_STATS_FD in Documentation/virt/kvm/api.rst. */

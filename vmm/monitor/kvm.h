@@ -1,4 +1,4 @@
-/* The VM as KVM holds it: its memory slots, interrupt controllers and vCPUs. */
+/* The VM as KVM holds it: its memory slots and its vCPUs. */
 #pragma once
 
 #include <linux/kvm.h>
@@ -26,9 +26,6 @@ struct kvm {
 /* `system` is /dev/kvm. The vCPUs are left as after a reset. */
 bool kvm_create(struct kvm *kvm, int system, const struct memory *memory, unsigned cpus,
                 struct error *error);
-
-/* Raises an edge-triggered interrupt. */
-bool kvm_interrupt(const struct kvm *kvm, uint32_t line, struct error *error);
 
 /* Adds KVM's counts of exits and faults to `usage`, where this KVM keeps them. */
 void kvm_measure(const struct kvm *kvm, struct monitor_usage *usage);

@@ -50,7 +50,7 @@ static bool pump(struct machine *machine, bool readable, struct error *error)
     struct vsock *vsock = &machine->vsock;
     if (!vsock_pump(vsock, readable, error))
         return false;
-    if (vsock->interrupt && !kvm_interrupt(&machine->kvm, ARCH_VIRTIO_LINE, error))
+    if (vsock->interrupt && !arch_interrupt(&machine->kvm, &machine->irqchip, error))
         return false;
     vsock->interrupt = false;
 
@@ -72,6 +72,8 @@ static bool serve_mmio(struct machine *machine, struct kvm_run *run, struct erro
     uint64_t address = run->mmio.phys_addr, offset = address - ARCH_VIRTIO_ADDRESS;
     if (address - machine->memory.image_address < machine->memory.image_size)
         return fail_as(error, ERROR_GUEST, "the guest wrote to its read-only image");
+    if (arch_mmio(&machine->irqchip, run))
+        return true;
     if (offset >= VIRTIO_SIZE) {
         /* As on an empty bus, which a kernel may probe. */
         memset(run->mmio.data, 0xff, sizeof run->mmio.data);

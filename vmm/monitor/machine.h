@@ -24,6 +24,7 @@ struct machine {
 
     pthread_mutex_t lock; /* guards what follows, and writes to the control stream */
     struct vsock vsock;
+    struct arch_irqchip irqchip;
     short watched; /* the stream's events in `epoll` */
     bool told_connected;
     struct monitor_report log; /* the line that the guest's kernel is writing */

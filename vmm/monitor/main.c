@@ -54,6 +54,7 @@ static bool restore(struct monitor *monitor, struct error *error)
     struct machine *machine = &monitor->machine;
     const struct snapshot *snapshot = monitor->snapshot;
     machine->vsock.state = snapshot->header.vsock;
+    machine->irqchip = snapshot->header.irqchip;
     if (!arch_restore(&machine->kvm, &machine->model, &snapshot->header.arch, snapshot->cpus,
                       error) ||
         !prefault_apply(MONITOR_FD_SNAPSHOT, SNAPSHOT_USED, snapshot->header.used_runs,
@@ -97,6 +98,7 @@ static bool save(struct monitor *monitor, struct error *error)
     if (monitor->launch.mode != MONITOR_BUILD)
         return fail(error, "this monitor was not started to save a snapshot");
     snapshot->header.vsock = machine->vsock.state;
+    snapshot->header.irqchip = machine->irqchip;
     return arch_save(&machine->kvm, &machine->model, &snapshot->header.arch, snapshot->cpus,
                      error) &&
            snapshot_save(snapshot, MONITOR_FD_SNAPSHOT, &machine->memory, monitor->launch.cpus,

@@ -61,34 +61,52 @@ bool prefault_record(int fd, uint64_t offset, uint32_t *count, const struct memo
            fail_errno(error, "cannot write the snapshot's list of pages");
 }
 
-static bool copy_written(const struct page_run *run, const struct memory *memory)
+/* The host's address of a run, or NULL unless all of it lies in RAM or in the image. */
+static void *find_run(const struct page_run *run, const struct memory *memory)
 {
-    uint64_t size = run->pages * PAGE;
-    void *ram = memory_span(memory, run->address, size);
-    if (ram && run->written)
-        madvise(ram, size, MADV_POPULATE_WRITE);
-    return ram || range_within(run->address - memory->image_address, size, memory->image_size);
+    uint64_t size = run->pages * PAGE, offset = run->address - memory->image_address;
+    return range_within(offset, size, memory->image_size) ? memory->image + offset
+                                                          : memory_span(memory, run->address, size);
+}
+
+/* Maps the runs that were written, or else the others, into this process. A page that fails here
+ * faults when the guest touches it. */
+static void populate(const struct runs *runs, const struct memory *memory, bool written)
+{
+    for (const struct page_run *run = runs->all; run < runs->all + runs->count; run++)
+        if (!run->written == !written)
+            madvise(find_run(run, memory), run->pages * PAGE,
+                    written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+}
+
+/* Returns false if this KVM cannot do it. KVM maps a page as writable if the host's is. */
+static bool map_into_guest(const struct runs *runs, int cpu)
+{
+    for (uint32_t i = 0; i < runs->count; i++) {
+        struct kvm_pre_fault_memory range = {.gpa = runs->all[i].address};
+        while (i + 1 < runs->count && runs->all[i + 1].address == run_end(&runs->all[i]))
+            i++;
+        range.size = run_end(&runs->all[i]) - range.gpa;
+        if (ioctl(cpu, KVM_PRE_FAULT_MEMORY, &range) < 0 && errno != EFAULT)
+            return false;
+    }
+    return true;
 }
 
 bool prefault_apply(int fd, uint64_t offset, uint32_t count, const struct memory *memory, int cpu,
                     struct error *error)
 {
-    autofree struct page_run *runs = must(calloc(MIN(count, PREFAULT_MAX_RUNS) + 1, sizeof *runs));
-    bool valid = count <= PREFAULT_MAX_RUNS && io_read_at(fd, runs, count * sizeof *runs, offset);
+    autofree struct page_run *all = must(calloc(MIN(count, PREFAULT_MAX_RUNS) + 1, sizeof *all));
+    bool valid = count <= PREFAULT_MAX_RUNS && io_read_at(fd, all, count * sizeof *all, offset);
     for (uint32_t i = 0; valid && i < count; i++)
-        valid =
-            (i == 0 || runs[i].address >= run_end(&runs[i - 1])) && copy_written(&runs[i], memory);
+        valid = (i == 0 || all[i].address >= run_end(&all[i - 1])) && find_run(&all[i], memory);
     if (!valid)
         return fail_as(error, ERROR_SNAPSHOT, "the snapshot's list of pages is damaged");
 
-    /* KVM maps a page as writable if the host's is. Whatever fails here faults later. */
-    for (uint32_t i = 0; i < count; i++) {
-        struct kvm_pre_fault_memory range = {.gpa = runs[i].address};
-        while (i + 1 < count && runs[i + 1].address == run_end(&runs[i]))
-            i++;
-        range.size = run_end(&runs[i]) - range.gpa;
-        if (ioctl(cpu, KVM_PRE_FAULT_MEMORY, &range) < 0 && errno != EFAULT)
-            break;
-    }
+    const struct runs runs = {all, count};
+    populate(&runs, memory, true);
+    /* Without KVM's help the guest still exits for each page, but the host then has it ready. */
+    if (!map_into_guest(&runs, cpu))
+        populate(&runs, memory, false);
     return true;
 }

@@ -18,7 +18,8 @@ struct page_run {
 bool prefault_record(int fd, uint64_t offset, uint32_t *count, const struct memory *memory,
                      int pagemap, struct error *error);
 
-/* Copies the pages that were written. Where KVM can (Linux 6.11), maps all through the vCPU `cpu`,
- * whose state must be restored. Fails with ERROR_SNAPSHOT if the runs are not the guest's. */
+/* Copies the pages that were written. Where KVM can (Linux 6.11), maps all pages into the guest
+ * through the vCPU `cpu`, whose state must be restored; elsewhere, into this process. Fails with
+ * ERROR_SNAPSHOT if the runs are not the guest's. */
 bool prefault_apply(int fd, uint64_t offset, uint32_t count, const struct memory *memory, int cpu,
                     struct error *error);

@@ -22,6 +22,7 @@ struct snapshot_header {
     uint32_t used_runs;
     struct vsock_state vsock;
     struct arch_state arch;
+    struct arch_irqchip irqchip;
     uint8_t has_block[SNAPSHOT_MAX_BLOCKS / 8];
 };
 

@@ -1,4 +1,4 @@
-/* The x86-64 board: KVM's interrupt controllers, the processors as firmware would leave
+/* The x86-64 board: KVM's local APICs, the processors as firmware would leave
  * them, and a serial port that only sends. */
 #include <libfdt.h>
 #include <stdio.h>
@@ -9,8 +9,13 @@
 /* Four pages of the hole that KVM needs on Intel, to run a vCPU that has paging off. */
 #define IDENTITY_MAP_ADDRESS 0xfffbc000
 #define TSS_ADDRESS 0xfffbd000UL
-#define IOAPIC_ADDRESS 0xfec00000
-#define LAPIC_ADDRESS 0xfee00000
+
+/* Linux 5.18 added these. */
+#ifndef KVM_CAP_PMU_CAPABILITY
+#define KVM_CAP_PMU_CAPABILITY 212
+#define KVM_PMU_CAP_DISABLE 1
+#define KVM_CAP_DISABLE_QUIRKS2 213
+#endif
 
 #define MSR_ARCH_CAPABILITIES 0x10a
 #define MSR_MISC_ENABLE 0x1a0
@@ -22,12 +27,27 @@
 #define SERIAL_LINE_STATUS 0x3fd
 #define SERIAL_READY_TO_SEND 0x60
 
+/* On AMD, KVM gives a guest four performance counters whatever CPUID says. */
+static bool disable_pmu(const struct kvm *kvm, struct error *error)
+{
+    const struct kvm_enable_cap disable = {KVM_CAP_PMU_CAPABILITY, .args = {KVM_PMU_CAP_DISABLE}};
+    if (ioctl(kvm->system, KVM_CHECK_EXTENSION, KVM_CAP_PMU_CAPABILITY) > 0)
+        return kvm_call(kvm->vm, KVM_ENABLE_CAP, &disable, error);
+    /* KVM also lacks that capability if it has no counters to give. Another one of the same release
+     * tells that case from an older KVM, whose counters can only be kept from counting. */
+    const struct kvm_pmu_event_filter no_events = {.action = KVM_PMU_EVENT_ALLOW};
+    return ioctl(kvm->system, KVM_CHECK_EXTENSION, KVM_CAP_DISABLE_QUIRKS2) > 0 ||
+           kvm_call(kvm->vm, KVM_SET_PMU_EVENT_FILTER, &no_events, error);
+}
+
 bool arch_create_vm(const struct kvm *kvm, struct error *error)
 {
     uint64_t identity_map = IDENTITY_MAP_ADDRESS;
+    /* KVM emulates only the local APICs; ioapic.c says why. */
+    const struct kvm_enable_cap split_irqchip = {KVM_CAP_SPLIT_IRQCHIP};
     return kvm_call(kvm->vm, KVM_SET_IDENTITY_MAP_ADDR, &identity_map, error) &&
            kvm_call(kvm->vm, KVM_SET_TSS_ADDR, TSS_ADDRESS, error) &&
-           kvm_call(kvm->vm, KVM_CREATE_IRQCHIP, 0, error);
+           kvm_call(kvm->vm, KVM_ENABLE_CAP, &split_irqchip, error) && disable_pmu(kvm, error);
 }
 
 static bool check_address_width(const struct arch_model *model, const struct memory *memory,
@@ -100,11 +120,11 @@ int arch_describe(void *fdt, unsigned cpus)
     }
     status |= fdt_end_node(fdt);
 
-    status |= fdt_begin_device(fdt, "lapic", "intel,ce4100-lapic", LAPIC_ADDRESS, PAGE);
+    status |= fdt_begin_device(fdt, "lapic", "intel,ce4100-lapic", X86_LAPIC_ADDRESS, PAGE);
     status |= fdt_property(fdt, "intel,virtual-wire-mode", "", 0);
     status |= fdt_end_node(fdt);
 
-    status |= fdt_begin_device(fdt, "ioapic", "intel,ce4100-ioapic", IOAPIC_ADDRESS, PAGE);
+    status |= fdt_begin_device(fdt, "ioapic", "intel,ce4100-ioapic", X86_IOAPIC_ADDRESS, PAGE);
     status |= fdt_property(fdt, "interrupt-controller", "", 0);
     status |= fdt_property_u32(fdt, "#interrupt-cells", 2);
     status |= fdt_property_u32(fdt, "phandle", FDT_INTERRUPTS);

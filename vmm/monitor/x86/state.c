@@ -1,11 +1,11 @@
 /* Saving and restoring what KVM holds of an x86-64 machine. */
 #include <asm/kvm_para.h>
-#include <x86intrin.h>
 
 #include "monitor/x86/cpuid.h"
 
 #define MSR_TSC 0x10
 #define MSR_TSC_DEADLINE 0x6e0
+#define TSC_FAR_AWAY (UINT64_C(1) << 60)
 #define TSC_TOLERANCE_PPM 250 /* KVM's own, within which it treats two rates as one */
 
 /* In the order of restoring: the APIC's mode is in sregs, and its timer must be in deadline
@@ -78,12 +78,6 @@ static bool save_msrs(int cpu, struct x86_msrs *msrs, struct error *error)
     return true;
 }
 
-static struct kvm_device_attr tsc_offset(const uint64_t *offset)
-{
-    return (struct kvm_device_attr){
-        .group = KVM_VCPU_TSC_CTRL, .attr = KVM_VCPU_TSC_OFFSET, .addr = (uintptr_t)offset};
-}
-
 static bool save_cpu(int cpu, struct arch_cpu_state *state, struct error *error)
 {
     /* The deadline before the APIC: a timer that fires in between is then seen twice,
@@ -93,8 +87,7 @@ static bool save_cpu(int cpu, struct arch_cpu_state *state, struct error *error)
     for (const struct part *part = parts; part < parts + COUNT(parts); part++)
         if (ioctl(cpu, part->get, (char *)state + part->offset) < 0)
             return fail_errno(error, "KVM refused KVM_GET_%s", part->name);
-    struct kvm_device_attr offset = tsc_offset(&state->tsc_offset);
-    return kvm_call(cpu, KVM_GET_DEVICE_ATTR, &offset, error);
+    return true;
 }
 
 bool arch_save(const struct kvm *kvm, const struct arch_model *model, struct arch_state *state,
@@ -103,49 +96,61 @@ bool arch_save(const struct kvm *kvm, const struct arch_model *model, struct arc
     struct kvm_clock_data clock = {0};
     if (!kvm_call(kvm->vm, KVM_GET_CLOCK, &clock, error))
         return false;
+    struct kvm_msr_entry tsc = {.index = MSR_TSC};
+    if (!read_msr(kvm->cpus[0].fd, &tsc))
+        return fail(error, "KVM refused to read the TSC");
     state->clock = clock.clock;
-    state->host_tsc = clock.flags & KVM_CLOCK_HOST_TSC ? clock.host_tsc : __rdtsc();
+    state->tsc = tsc.data;
     state->tsc_khz = (uint32_t)ioctl(kvm->cpus[0].fd, KVM_GET_TSC_KHZ, 0);
     state->model = *model;
 
     for (unsigned i = 0; i < kvm->cpu_count; i++)
         if (!save_cpu(kvm->cpus[i].fd, &cpus[i], error))
             return false;
-    for (uint32_t i = 0; i < KVM_NR_IRQCHIPS; i++) {
-        state->chips[i].chip_id = i;
-        if (!kvm_call(kvm->vm, KVM_GET_IRQCHIP, &state->chips[i], error))
-            return false;
-    }
     return true;
 }
 
 static bool restore_cpu(int cpu, const struct arch_cpu_state *state, struct error *error)
 {
-    for (const struct part *part = parts; part < parts + COUNT(parts); part++)
+    for (const struct part *part = parts; part < parts + COUNT(parts); part++) {
+        /* On a host without XSAVE, KVM saves no XCR, and refuses even an empty list of them. */
+        if (part->set == KVM_SET_XCRS && state->xcrs.nr_xcrs == 0)
+            continue;
         if (ioctl(cpu, part->set, (const char *)state + part->offset) < 0)
             return fail_errno(error, "KVM refused KVM_SET_%s", part->name);
+    }
     if (state->msrs.count > X86_MAX_MSRS ||
         ioctl(cpu, KVM_SET_MSRS, &state->msrs) != (int)state->msrs.count)
         return fail(error, "KVM refused an MSR");
     return true;
 }
 
+static bool write_tsc(int cpu, uint64_t value, struct error *error)
+{
+    const struct {
+        uint32_t count, padding;
+        struct kvm_msr_entry entry;
+    } one = {.count = 1, .entry = {.index = MSR_TSC, .data = value}};
+    return ioctl(cpu, KVM_SET_MSRS, &one) == 1 || fail(error, "KVM refused to set the TSC");
+}
+
+/* KVM takes a value within a second of the last one written as a request to stay in step with
+ * that one (kvm_synchronize_tsc). That gives all vCPUs exactly the same TSC. But before Linux 6.7
+ * the 0 of a new vCPU counts as written, which would set a young guest's TSC back to 0: so a far
+ * value comes first. KVM_VCPU_TSC_OFFSET would be plainer, but Linux 5.15 lacks it. */
+static bool restore_tsc(const struct kvm *kvm, uint64_t tsc, struct error *error)
+{
+    bool written = write_tsc(kvm->cpus[0].fd, tsc + TSC_FAR_AWAY, error);
+    for (unsigned i = 0; written && i < kvm->cpu_count; i++)
+        written = write_tsc(kvm->cpus[i].fd, tsc, error);
+    return written;
+}
+
 static bool restore_machine(const struct kvm *kvm, const struct arch_state *state,
                             const struct arch_cpu_state *cpus, struct error *error)
 {
-    for (size_t i = 0; i < KVM_NR_IRQCHIPS; i++)
-        if (!kvm_call(kvm->vm, KVM_SET_IRQCHIP, &state->chips[i], error))
-            return false;
-
-    /* One correction for all vCPUs keeps their TSCs in step, which the guest relies on. */
-    uint64_t elapsed = __rdtsc() - state->host_tsc;
-    for (unsigned i = 0; i < kvm->cpu_count; i++) {
-        uint64_t value = cpus[i].tsc_offset - elapsed;
-        struct kvm_device_attr offset = tsc_offset(&value);
-        if (!kvm_call(kvm->cpus[i].fd, KVM_SET_DEVICE_ATTR, &offset, error))
-            return false;
-    }
-    if (!kvm_call(kvm->vm, KVM_SET_CLOCK, &(struct kvm_clock_data){.clock = state->clock}, error))
+    if (!restore_tsc(kvm, state->tsc, error) ||
+        !kvm_call(kvm->vm, KVM_SET_CLOCK, &(struct kvm_clock_data){.clock = state->clock}, error))
         return false;
 
     for (unsigned i = 0; i < kvm->cpu_count; i++)

@@ -12,9 +12,11 @@
 #define ARCH_KERNEL_END (1 * GIB)
 
 #define ARCH_VIRTIO_ADDRESS 0xd0000000
-#define ARCH_VIRTIO_LINE 16 /* the first pin of the I/O APIC that the legacy PIC lacks */
-#define ARCH_EDGE_RISING 3  /* in the binding intel,ce4100-ioapic */
+#define ARCH_VIRTIO_LINE 0 /* the I/O APIC's only pin */
+#define ARCH_EDGE_RISING 3 /* in the binding intel,ce4100-ioapic */
 
+#define X86_IOAPIC_ADDRESS 0xfec00000
+#define X86_LAPIC_ADDRESS 0xfee00000
 #define X86_MAX_LEAVES 64
 #define X86_MAX_MSRS 512
 
@@ -25,12 +27,16 @@ struct arch_model {
     uint64_t capabilities; /* IA32_ARCH_CAPABILITIES: the flaws that the host does not have */
 };
 
+/* The I/O APIC's registers. A zeroed one is as after a reset. */
+struct arch_irqchip {
+    uint32_t id, entry_low, entry_high;
+    uint8_t selected, unmasked;
+};
+
 struct arch_state {
     struct arch_model model;
     uint32_t tsc_khz;
-    uint64_t host_tsc; /* at the moment of `clock` */
-    uint64_t clock;
-    struct kvm_irqchip chips[KVM_NR_IRQCHIPS];
+    uint64_t tsc, clock; /* the guest's; all its vCPUs have the same TSC */
 };
 
 /* struct kvm_msrs, with room. */
@@ -40,7 +46,6 @@ struct x86_msrs {
 };
 
 struct arch_cpu_state {
-    uint64_t tsc_offset;
     struct kvm_mp_state mp_state;
     struct kvm_regs regs;
     struct kvm_sregs sregs;
