@@ -12,9 +12,15 @@
 #include "base/file/io.h"
 #include "guest/system.h"
 
+/* The host's headers may be older than the guest's kernel. */
+#ifndef SYS_futex_waitv
+#define SYS_futex_waitv 449
+#endif
 #ifndef SYS_fchmodat2
 #define SYS_fchmodat2 452
 #endif
+#define FIRST_NEW_CALL 451 /* cachestat, of Linux 6.5 */
+#define LAST_NEW_CALL 511  /* the numbers after it belong to the x32 ABI */
 
 #define NAMESPACES                                                                                 \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |  \
@@ -107,6 +113,8 @@ static const struct syscall_rule conditional[] = {
     {SYS_get_mempolicy, "there is one NUMA node", .refuse_with = ENOSYS},
     {SYS_set_mempolicy, "the same", .refuse_with = ENOSYS},
     {SYS_mbind, "the same", .refuse_with = ENOSYS},
+    {FIRST_NEW_CALL, "a newer libc tries calls such as mseal and statmount",
+     .through = LAST_NEW_CALL, .refuse_with = ENOSYS},
 };
 
 static const struct syscall_rule for_root[] = {

@@ -5,11 +5,13 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/file/staged.h"
 #include "monitor/jail.h"
 #include "tests/unit/support/scratch.h"
 #include "tests/unit/support/unit.h"
@@ -104,6 +106,33 @@ TEST(test_worker_creates_files_only_beneath_its_folder)
     scratch_close(&box);
 }
 
+/* Begins as that of glibc 2.41 does. */
+ssize_t getrandom(void *buffer, size_t length, unsigned flags)
+{
+    sigprocmask(SIG_BLOCK, NULL, NULL);
+    return syscall(SYS_getrandom, buffer, length, flags);
+}
+
+/* The second file needs a hidden name, as every file does where there is no O_TMPFILE. */
+static bool as_worker_that_swaps_a_file(int out, struct error *error)
+{
+    struct staged file;
+    bool written = as_worker(out, error);
+    for (int i = 0; written && i < 2; i++)
+        written = staged_open(&file, WORKER_FD_OUT, O_WRONLY, 0600) &&
+                  staged_commit(&file, "file", STAGED_SWAP);
+    return written;
+}
+
+TEST(test_worker_can_choose_a_hidden_name_with_a_newer_libc)
+{
+    struct scratch box;
+    scratch_open(&box);
+    assert_int_equal(attempt(as_worker_that_swaps_a_file, box.fd, (long[5]){SYS_exit_group}), 0);
+    assert_int_equal(scratch_count(box.fd, "."), 1);
+    scratch_close(&box);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -111,6 +140,7 @@ int main(void)
         cmocka_unit_test(test_monitor_has_only_the_ioctls_that_run_a_guest),
         cmocka_unit_test(test_monitor_of_a_task_cannot_write_a_snapshot),
         cmocka_unit_test(test_worker_creates_files_only_beneath_its_folder),
+        cmocka_unit_test(test_worker_can_choose_a_hidden_name_with_a_newer_libc),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

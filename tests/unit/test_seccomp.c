@@ -17,6 +17,8 @@ static const struct syscall_rule first[] = {
 static const struct syscall_rule second[] = {
     {SYS_getppid, "any arguments"},
     {SYS_getgid, "an error", .refuse_with = EXDEV},
+    {500, "a range", .through = 502, .refuse_with = EDOM},
+    {SYS_getegid, "a rule after the range"},
 };
 static const struct syscall_table tables[] = {{first, COUNT(first)}, {second, COUNT(second)}};
 
@@ -77,6 +79,16 @@ TEST(test_rule_can_fail_a_call_with_an_errno)
     assert_int_equal(call(SYS_getgid, 0, 0), EXDEV);
 }
 
+TEST(test_rule_can_cover_a_range_of_calls)
+{
+    assert_int_equal(call(499, 0, 0), KILLED);
+    assert_int_equal(call(500, 0, 0), EDOM);
+    assert_int_equal(call(502, 0, 0), EDOM);
+    assert_int_equal(call(503, 0, 0), KILLED);
+    assert_int_equal(call(__X32_SYSCALL_BIT | 501, 0, 0), KILLED);
+    assert_int_equal(call(SYS_getegid, 0, 0), 0);
+}
+
 TEST(test_x32_number_of_a_permitted_call_is_refused)
 {
     assert_int_equal(call(__X32_SYSCALL_BIT | SYS_getppid, 0, 0), KILLED);
@@ -100,6 +112,7 @@ int main(void)
         cmocka_unit_test(test_refused_argument_is_not_taken_for_a_calls_number),
         cmocka_unit_test(test_any_forbidden_bit_is_refused),
         cmocka_unit_test(test_rule_can_fail_a_call_with_an_errno),
+        cmocka_unit_test(test_rule_can_cover_a_range_of_calls),
         cmocka_unit_test(test_x32_number_of_a_permitted_call_is_refused),
         cmocka_unit_test(test_too_many_rules_are_an_error),
     };

@@ -4,9 +4,14 @@
 #include <linux/filter.h>
 #include <sys/prctl.h>
 
+/* Only guests use this flag, and the headers of a host before Linux 5.19 lack it. */
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV BIT(5)
+#endif
+
 #define NATIVE_ARCH AUDIT_ARCH_X86_64
 #define MAX_RULES 400
-#define MAX_RULE_SIZE 9 /* instructions */
+#define MAX_RULE_SIZE 10 /* instructions */
 
 struct program {
     struct sock_filter code[MAX_RULES * MAX_RULE_SIZE + 5];
@@ -24,7 +29,7 @@ static void load(struct program *program, size_t offset)
     emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset, 0, 0);
 }
 
-/* The accumulator holds the call's number before and after. Numbers are matched exactly,
+/* The accumulator holds the call's number before and after. Whole numbers are compared,
  * so those of the x32 ABI match no rule. */
 static void emit_rule(struct program *program, const struct syscall_rule *rule)
 {
@@ -34,7 +39,11 @@ static void emit_rule(struct program *program, const struct syscall_rule *rule)
     const struct syscall_condition conditions[] = {rule->argument, rule->second};
     uint8_t count = (rule->argument.mask != 0) + (rule->second.mask != 0);
 
-    emit(program, BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)rule->number, 0, count ? 3 * count + 2 : 1);
+    uint8_t rest = count ? 3 * count + 2 : 1;
+    if (rule->through)
+        emit(program, BPF_JMP | BPF_JGT | BPF_K, (uint32_t)rule->through, rest + 1, 0);
+    emit(program, BPF_JMP | (rule->through ? BPF_JGE : BPF_JEQ) | BPF_K, (uint32_t)rule->number, 0,
+         rest);
     for (uint8_t i = 0; i < count; i++) {
         load(program, offsetof(struct seccomp_data, args) + sizeof(__u64) * conditions[i].index);
         emit(program, BPF_ALU | BPF_AND | BPF_K, conditions[i].mask, 0, 0);

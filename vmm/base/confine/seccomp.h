@@ -21,6 +21,7 @@ struct syscall_rule {
     struct syscall_condition argument, second;
     int refuse_with; /* if set, the call is not permitted but fails with this errno */
     bool traps;      /* if set, the call waits for whoever holds the filter's listener */
+    int through;     /* if set, the rule is for each call from `number` to this one */
 };
 
 #define ARGUMENT_IS(index, value) .argument = {index, UINT32_MAX, (uint32_t)(value)}

@@ -3,13 +3,15 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 static bool choose_name(struct staged *staged)
 {
     uint64_t random;
-    if (getrandom(&random, sizeof random, 0) != sizeof random)
+    /* From glibc 2.41 on, getrandom() also blocks signals, counts the processors and maps memory.
+     * The worker's filter permits only the system call itself. */
+    if (syscall(SYS_getrandom, &random, sizeof random, 0) != sizeof random)
         return false;
     snprintf(staged->name, sizeof staged->name, STAGED_PREFIX "%016" PRIx64, random);
     return true;
