@@ -215,7 +215,7 @@ TEST(test_counters_wrap_at_32_bits)
 {
     struct vsock_state *counters = &driver.vsock.state;
     connect_with(DRIVER_WINDOW);
-    counters->received = counters->received_told = UINT32_MAX - 5;
+    counters->received = counters->received_credited = UINT32_MAX - 5;
     driver_offer(&driver, 1);
     send_through(10);
     driver_send(&driver, VIRTIO_VSOCK_OP_CREDIT_REQUEST, 0);

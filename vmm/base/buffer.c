@@ -10,7 +10,7 @@ char *buffer_reserve(struct buffer *buffer, size_t size)
     if (buffer->memory && buffer->start > 0)
         memmove(buffer->memory, buffer->memory + buffer->start, buffer->size);
     buffer->start = 0;
-    /* Leaving as much free as is queued keeps the cost of moving linear. */
+    /* Leaving as much space free as is queued keeps the total cost of moving bytes linear. */
     size_t wanted = MAX(2 * buffer->size + size, 1);
     if (!buffer->memory || wanted > buffer->capacity) {
         buffer->memory = must(realloc(buffer->memory, wanted));

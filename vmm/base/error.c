@@ -13,7 +13,7 @@ void error_set(struct error *error, enum error_code code, int number, const char
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    /* A long path gives way to the reason. */
+    /* If both do not fit, the message is cut, so that errno's reason is kept. */
     const char *reason = number ? strerror(number) : "";
     int room = (int)(sizeof text - strlen(reason) - sizeof ": ");
     snprintf(error->message, sizeof error->message, "%.*s%s%s", room, text, number ? ": " : "",

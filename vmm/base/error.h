@@ -36,7 +36,8 @@ static inline bool error_false(void)
     return false;
 }
 
-/* Each of these is false. The _errno forms append the reason that errno gives. */
+/* Each of these fills in the error, and evaluates to false. The _errno forms append the reason that
+ * errno gives. */
 #define fail_as(error, code, ...) (error_set(error, code, 0, __VA_ARGS__), error_false())
 #define fail_errno_as(error, code, ...) (error_set(error, code, errno, __VA_ARGS__), error_false())
 #define fail(error, ...) fail_as(error, ERROR_HOST, __VA_ARGS__)

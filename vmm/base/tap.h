@@ -1,4 +1,4 @@
-/* Lets a third party see the bytes of a stream as they pass. A zeroed tap sees nothing. */
+/* A callback that observes the bytes of a stream as they pass. A zeroed tap sees nothing. */
 #pragma once
 
 #include "base/util.h"

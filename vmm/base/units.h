@@ -1,9 +1,9 @@
-/* Numbers as people type them. Each function is false unless all of `text` is one. */
+/* Numbers as people type them. Each function returns false unless all of `text` is valid. */
 #pragma once
 
 #include "base/util.h"
 
-/* Digits. */
+/* Decimal digits and nothing else. */
 bool units_parse_count(const char *text, uint64_t *count);
 
 /* "512M", "1.5G", "2GiB", "2g", "2GB", all in powers of 1024; a bare number is bytes. */

@@ -57,8 +57,8 @@ static inline void free_pointer(void *pointer)
 #define autoclose __attribute__((cleanup(close_fd)))
 #define autofree __attribute__((cleanup(free_pointer)))
 
-/* For the result of an allocation whose size is bounded: a process that cannot get that
- * much has nothing better to do than to end, and its sandbox ends with it. */
+/* Aborts if an allocation has failed, which ends the process's sandbox too. Use it only for
+ * allocations whose size is bounded. */
 #ifdef __clang_analyzer__
 /* The analyzer does not know autofree, and would take each use of it for a leak. */
 __attribute__((returns_nonnull)) void *must(void *allocated);

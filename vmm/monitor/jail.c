@@ -35,7 +35,7 @@ static const struct syscall_rule running[] = {
     {SYS_exit_group, "end"},
 };
 
-/* Only for guests that have seen no task. */
+/* Only a monitor whose guest has run no task gets these calls. */
 static const struct syscall_rule saving[] = {
     {SYS_getpid, "stop the vCPUs with a signal"},
     {SYS_tgkill, "the same"},
@@ -88,7 +88,7 @@ bool jail_enter(const struct monitor_launch *launch, uint32_t *missing, struct e
 
 bool jail_seal(enum monitor_mode mode, struct error *error)
 {
-    bool saves = mode == MONITOR_BUILD || mode == MONITOR_REHEARSE;
+    bool saves = mode == MONITOR_BUILD || mode == MONITOR_PROFILE;
     /* RLIMIT_NPROC stays: KVM starts a thread of its own at the first KVM_RUN. */
     const struct {
         int resource;
@@ -97,7 +97,7 @@ bool jail_seal(enum monitor_mode mode, struct error *error)
         {RLIMIT_NOFILE, 0},
         {RLIMIT_MEMLOCK, 0},
         {RLIMIT_MSGQUEUE, 0},
-        {RLIMIT_FSIZE, 0}, /* the last: not for a monitor that saves */
+        {RLIMIT_FSIZE, 0}, /* must be last: a monitor that saves skips it */
     };
     for (size_t i = 0; i < COUNT(limits) - saves; i++)
         if (setrlimit(limits[i].resource, &(struct rlimit){limits[i].most, limits[i].most}) < 0)

@@ -3,10 +3,10 @@
 
 #include "proto/monitor.h"
 
-/* First, while there is one thread: namespaces, an empty root, a uid, no capabilities.
+/* The first stage, which needs a single thread: namespaces, an empty root, a uid, no capabilities.
  * Adds to *missing each layer that the host does not allow. */
 bool jail_enter(const struct monitor_launch *launch, uint32_t *missing, struct error *error);
 
-/* Last, with the machine built and its threads started: limits, and a filter that leaves
- * only the system calls and ioctls that it takes to run it, and in `mode` to save it. */
+/* The second stage, once the machine is built and its threads have started. Sets resource limits,
+ * and a filter that permits only the calls that run the machine, or save it if `mode` does. */
 bool jail_seal(enum monitor_mode mode, struct error *error);

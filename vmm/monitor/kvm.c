@@ -57,7 +57,7 @@ static bool add_cpus(struct kvm *kvm, unsigned count, struct error *error)
         cpu->run = mmap(NULL, (size_t)run_size, PROT_READ | PROT_WRITE, MAP_SHARED, cpu->fd, 0);
         if (cpu->run == MAP_FAILED)
             return fail_errno(error, "cannot map vCPU %u", kvm->cpu_count);
-        /* Now, since any ioctl on a vCPU waits for as long as that runs. */
+        /* This cannot wait: an ioctl on a vCPU blocks for as long as that vCPU runs. */
         cpu->counters = ioctl(cpu->fd, KVM_GET_STATS_FD, 0);
     }
     return true;

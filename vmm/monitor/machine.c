@@ -54,9 +54,9 @@ static bool pump(struct machine *machine, bool readable, struct error *error)
         return false;
     vsock->interrupt = false;
 
-    if (vsock->state.connected && !machine->told_connected) {
+    if (vsock->state.connected && !machine->reported_connection) {
         machine_report(&(struct monitor_report){.event = MONITOR_CONNECTED});
-        machine->told_connected = true;
+        machine->reported_connection = true;
     }
     /* EPOLLIN and EPOLLOUT have the values of POLLIN and POLLOUT. */
     struct epoll_event event = {(uint32_t)vsock->wanted, {.fd = vsock->stream}};
@@ -75,7 +75,7 @@ static bool serve_mmio(struct machine *machine, struct kvm_run *run, struct erro
     if (arch_mmio(&machine->irqchip, run))
         return true;
     if (offset >= VIRTIO_SIZE) {
-        /* As on an empty bus, which a kernel may probe. */
+        /* A kernel may probe addresses that have no device. They read as all ones, as on a PC. */
         memset(run->mmio.data, 0xff, sizeof run->mmio.data);
         return true;
     }

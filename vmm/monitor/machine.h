@@ -1,5 +1,5 @@
 /* The running machine: a thread for each vCPU, and the main thread, which waits for the
- * supervisor. Either kind serves the device, under one lock. */
+ * supervisor. Any of them may serve the device, under one lock. */
 #pragma once
 
 #include <pthread.h>
@@ -26,7 +26,7 @@ struct machine {
     struct vsock vsock;
     struct arch_irqchip irqchip;
     short watched; /* the stream's events in `epoll` */
-    bool told_connected;
+    bool reported_connection;
     struct monitor_report log; /* the line that the guest's kernel is writing */
 };
 

@@ -1,4 +1,4 @@
-/* mvbox-vmm: one virtual machine, in a jail. protocol.h says how it is started. */
+/* mvbox-vmm: one virtual machine, in a jail. proto/monitor.h says how it is started. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ struct monitor {
 
 static bool check_launch(const struct monitor_launch *launch, struct error *error)
 {
-    if (launch->mode > MONITOR_REHEARSE || launch->cpus < 1 || launch->cpus > MONITOR_MAX_CPUS ||
+    if (launch->mode > MONITOR_PROFILE || launch->cpus < 1 || launch->cpus > MONITOR_MAX_CPUS ||
         launch->memory < MONITOR_MIN_MEMORY || launch->memory > MONITOR_MAX_MEMORY ||
         ((launch->flags & MONITOR_PRIVATE) && launch->mode != MONITOR_BOOT))
         return fail(error, "the monitor was asked for an impossible machine");
@@ -27,9 +27,9 @@ static bool check_launch(const struct monitor_launch *launch, struct error *erro
 
 static bool open_pagemap(struct monitor *monitor, struct error *error)
 {
-    if (monitor->launch.mode != MONITOR_BUILD && monitor->launch.mode != MONITOR_REHEARSE)
+    if (monitor->launch.mode != MONITOR_BUILD && monitor->launch.mode != MONITOR_PROFILE)
         return true;
-    /* The numbers below MONITOR_FD_COUNT have their meanings, also where they are closed. */
+    /* Descriptors below MONITOR_FD_COUNT have fixed meanings, even while they are closed. */
     autoclose int fd = open("/proc/self/pagemap", O_RDONLY);
     monitor->pagemap = fd < 0 ? -1 : fcntl(fd, F_DUPFD, MONITOR_FD_COUNT);
     return monitor->pagemap >= 0 || fail_errno(error, "cannot open /proc/self/pagemap");
@@ -69,11 +69,12 @@ static bool build(struct monitor *monitor, struct error *error)
 {
     const struct monitor_launch *launch = &monitor->launch;
     struct machine *machine = &monitor->machine;
-    bool restores = launch->mode == MONITOR_RESTORE || launch->mode == MONITOR_REHEARSE;
+    bool restores = launch->mode == MONITOR_RESTORE || launch->mode == MONITOR_PROFILE;
     if (launch->mode != MONITOR_BOOT)
         monitor->snapshot = snapshot_new(launch->cpus);
 
-    /* Memory is final before KVM is told of it, or KVM would hear of each change. */
+    /* The snapshot is mapped before KVM gets the memory, or each mmap() would have to notify KVM.
+     */
     if (!memory_create(&machine->memory, launch->memory, MONITOR_FD_IMAGE,
                        launch->flags & MONITOR_PRIVATE, error) ||
         (restores && !snapshot_load(monitor->snapshot, MONITOR_FD_SNAPSHOT, &machine->memory,
@@ -91,7 +92,7 @@ static bool save(struct monitor *monitor, struct error *error)
 {
     struct machine *machine = &monitor->machine;
     struct snapshot *snapshot = monitor->snapshot;
-    if (monitor->launch.mode == MONITOR_REHEARSE)
+    if (monitor->launch.mode == MONITOR_PROFILE)
         return prefault_record(MONITOR_FD_SNAPSHOT, SNAPSHOT_USED, &snapshot->header.used_runs,
                                &machine->memory, monitor->pagemap, error) &&
                snapshot_save_state(snapshot, MONITOR_FD_SNAPSHOT, error);

@@ -47,7 +47,8 @@ bool memory_create(struct memory *memory, uint64_t size, int image, bool private
     memory->image_size = align_up(image_size, HUGE_PAGE);
     memory->image_address = align_up(MAX(memory_address(memory->size), MEMORY_HIGH_START), GIB);
 
-    /* A page that was only ever read is the host's one page of zeros, which is shared too. */
+    /* A private guest's RAM is populated, because a page that has only been read is the host's zero
+     * page, which all processes share. */
     memory->ram = reserve(memory->size, PROT_READ | PROT_WRITE);
     if (!memory->ram || (private && madvise(memory->ram, memory->size, MADV_POPULATE_WRITE) < 0))
         return fail_errno(error, "cannot allocate the guest's memory; try a smaller --memory");

@@ -26,8 +26,9 @@ static inline uint64_t memory_address(uint64_t offset)
     return offset < MEMORY_HOLE_START ? offset : offset - MEMORY_HOLE_START + MEMORY_HIGH_START;
 }
 
-/* Maps `size` bytes of zeroed RAM, plus the allowance for the image, and the image itself.
- * With `private`, the image is copied, and no page of either is shared with anyone. */
+/* Maps `size` bytes of zeroed RAM, plus room for the guest's tables of the image's pages, and the
+ * image itself. With `private`, the image is copied, and no page of either is shared with anyone.
+ */
 bool memory_create(struct memory *memory, uint64_t size, int image, bool private,
                    struct error *error);
 

@@ -23,7 +23,7 @@ static uint64_t run_end(const struct page_run *run)
     return run->address + run->pages * PAGE;
 }
 
-/* What does not fit is left to fault. */
+/* Once the list is full, further pages are left out, and fault when the guest touches them. */
 static void add_page(struct runs *runs, uint64_t address, bool written)
 {
     struct page_run *last = runs->count ? &runs->all[runs->count - 1] : NULL;
@@ -33,7 +33,7 @@ static void add_page(struct runs *runs, uint64_t address, bool written)
         runs->all[runs->count++] = (struct page_run){address, 1, written};
 }
 
-/* A page that this process has to itself, and that is no file's, has been written. */
+/* A page has been written if it is anonymous and mapped by this process alone. */
 static bool add_block(struct runs *runs, const uint8_t *block, uint64_t address, int pagemap)
 {
     uint64_t entries[BLOCK_PAGES];

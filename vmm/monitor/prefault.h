@@ -1,5 +1,6 @@
-/* A restored guest would stop for each page that it first touches, some thousand times before
- * its task begins. A rehearsal notes which pages those are, and a restore maps them ahead. */
+/* A restored guest would exit for each page that it first touches, about a thousand times before
+ * its task begins. A profiling run records which pages those are, and each restore maps them
+ * ahead. */
 #pragma once
 
 #include "monitor/memory.h"

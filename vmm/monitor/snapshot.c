@@ -44,7 +44,8 @@ bool snapshot_load(struct snapshot *snapshot, int fd, const struct memory *memor
     return true;
 }
 
-/* A page that was never touched is not read now either: that would take seconds. */
+/* Pages that the guest never touched are not read, since faulting them all in would take seconds.
+ */
 static bool holds_data(const uint8_t *page, uint64_t entry)
 {
     return (entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)) &&
@@ -93,7 +94,8 @@ bool snapshot_save(struct snapshot *snapshot, int fd, const struct memory *memor
 
 bool snapshot_save_state(const struct snapshot *snapshot, int fd, struct error *error)
 {
-    /* After a crash of the host, a file that has its name must have its contents. */
+    /* The file is synced before it gets its name, so that a crash of the host leaves no torn one.
+     */
     if (!io_write_at(fd, snapshot, state_size(snapshot->header.cpus), 0) || fdatasync(fd) < 0)
         return fail_errno(error, "cannot write the snapshot");
     return true;

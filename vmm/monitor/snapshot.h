@@ -2,7 +2,7 @@
  * it holds structures as they are in memory.
  *
  *   0                  snapshot_header, then one arch_cpu_state for each vCPU
- *   SNAPSHOT_USED      the pages that a rehearsal used, as page_runs
+ *   SNAPSHOT_USED      the pages that the profiling run used, as page_runs
  *   SNAPSHOT_BLOCKS    those 2 MiB blocks of RAM that are not all zeros, in order */
 #pragma once
 
@@ -31,7 +31,7 @@ struct snapshot {
     struct arch_cpu_state cpus[];
 };
 
-/* A zeroed one, to be freed. */
+/* Returns a zeroed snapshot, which the caller frees. */
 struct snapshot *snapshot_new(unsigned cpus);
 
 /* Reads the state into `snapshot` and maps the saved blocks over `memory`, copy-on-write.
@@ -44,5 +44,5 @@ bool snapshot_load(struct snapshot *snapshot, int fd, const struct memory *memor
 bool snapshot_save(struct snapshot *snapshot, int fd, const struct memory *memory, unsigned cpus,
                    int pagemap, struct error *error);
 
-/* Writes `snapshot` alone, into a file that has its RAM. */
+/* Writes only `snapshot`, into a file that already holds the RAM. */
 bool snapshot_save_state(const struct snapshot *snapshot, int fd, struct error *error);

@@ -42,7 +42,7 @@ static bool pass_on(struct vsock *vsock, const struct chain *chain, uint32_t siz
     struct vsock_state *state = &vsock->state;
     if (state->passed > size)
         return broken(error, "it changed a packet that it had sent");
-    if ((uint64_t)(state->received - state->received_told) + size > WINDOW)
+    if ((uint64_t)(state->received - state->received_credited) + size > WINDOW)
         return broken(error, "it sent more than its credit");
 
     struct iovec slice[CHAIN_MAX_SEGMENTS];
@@ -57,7 +57,7 @@ static bool pass_on(struct vsock *vsock, const struct chain *chain, uint32_t siz
 
     state->passed = 0;
     state->received += size;
-    if (state->received - state->received_told >= WINDOW / 2 && !state->owed)
+    if (state->received - state->received_credited >= WINDOW / 2 && !state->owed)
         state->owed = VIRTIO_VSOCK_OP_CREDIT_UPDATE;
     return true;
 }
@@ -118,8 +118,8 @@ static bool from_guest(struct vsock *vsock, struct error *error)
         virtqueue_use(queue, vsock->memory, chain.head, 0);
         state->unreported += chain.count;
     }
-    /* All that the guest does on hearing of these is to free them, and any interrupt makes
-     * it look. So they get one of their own only before it could run out of descriptors. */
+    /* The guest only has to free sent packets, and does so at any interrupt. So they get an
+     * interrupt of their own only when the guest could otherwise run out of descriptors. */
     if (pending > 0 && state->unreported >= queue->size / 4)
         vsock->interrupt |= virtqueue_wants_interrupt(queue, vsock->memory);
     return true;
@@ -142,7 +142,7 @@ static void deliver(struct vsock *vsock, const struct chain *chain, uint16_t op,
     };
     chain_write(chain, &header, HEADER_SIZE);
     virtqueue_use(&state->virtio.queues[QUEUE_RX], vsock->memory, chain->head, HEADER_SIZE + size);
-    state->received_told = state->received;
+    state->received_credited = state->received;
     state->sent += size;
 }
 
@@ -207,7 +207,7 @@ static bool to_guest(struct vsock *vsock, bool readable, struct error *error)
         state->owed = 0;
         pending--;
     }
-    /* One interrupt serves all that there is. */
+    /* All that the stream holds is delivered first, so that one interrupt is enough. */
     while (readable) {
         unsigned before = pending;
         if (!fill(vsock, &pending, error))
@@ -217,7 +217,7 @@ static bool to_guest(struct vsock *vsock, bool readable, struct error *error)
 
     if (pending < offered)
         vsock->interrupt |= virtqueue_wants_interrupt(queue, vsock->memory);
-    /* Otherwise it takes the guest, and so a kick, to make room. */
+    /* Without a buffer or credit, the stream is left alone until the guest's next kick. */
     if (pending > 0 && credit(state) > 0)
         vsock->wanted |= POLLIN;
     return true;

@@ -11,9 +11,9 @@ struct vsock_state {
     uint32_t connected, guest_port;
     uint32_t owed;       /* the operation of a packet that is owed to the guest, or 0 */
     uint32_t passed;     /* how much of the guest's current packet the stream has taken */
-    uint32_t unreported; /* descriptors of sent packets that no interrupt has told of */
+    uint32_t unreported; /* descriptors of sent packets since the last interrupt */
     /* Flow control, in bytes, modulo 2^32. */
-    uint32_t received, received_told;
+    uint32_t received, received_credited;
     uint32_t sent, sent_taken, guest_buffer;
 };
 

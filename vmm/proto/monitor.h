@@ -37,7 +37,7 @@ enum monitor_mode {
     MONITOR_BOOT,
     MONITOR_BUILD, /* boot; MONITOR_SAVE writes a snapshot */
     MONITOR_RESTORE,
-    MONITOR_REHEARSE, /* restore; MONITOR_SAVE adds to the snapshot which pages were used */
+    MONITOR_PROFILE, /* restore; MONITOR_SAVE adds to the snapshot which pages were used */
 };
 
 enum monitor_flag {

@@ -18,8 +18,8 @@ static bool exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
-/* Such a /dev/kvm answers every ioctl, and then interprets the guest until it meets an
- * instruction that it does not know. */
+/* A software back end must be recognised beforehand. Its /dev/kvm accepts every ioctl, and then
+ * interprets the guest until it meets an instruction that it does not know. */
 static bool check_hardware(struct error *error)
 {
     bool capable = processor_can_virtualize();

@@ -11,14 +11,14 @@
 #define MAX_MEMORY (256 * MIB)
 #define MAX_FILES 4096
 
-/* Nothing here reaches a network, or makes a process or executable memory. */
+/* None of these calls can reach a network, start a process or make memory executable. */
 static const struct syscall_rule relaying[] = {
     {SYS_poll, "wait for the broker, the guest and the channels"},
     {SYS_read, "the stream and the channels"},
     {SYS_write, "the same, and returned files"},
-    {SYS_recvmsg, "hear the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
-    {SYS_sendmsg, "tell the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
-    {SYS_sendmsg, "ask the gateway", ARGUMENT_IS(0, WORKER_FD_GATEWAY)},
+    {SYS_recvmsg, "receive from the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
+    {SYS_sendmsg, "send to the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
+    {SYS_sendmsg, "send to the gateway", ARGUMENT_IS(0, WORKER_FD_GATEWAY)},
     {SYS_socketpair, "a connection to the gateway", ARGUMENT_IS(0, AF_UNIX),
      AND_ARGUMENT_IS(1, SOCK_STREAM | SOCK_NONBLOCK)},
     {SYS_dup, "a channel for each of its directions"},
@@ -32,7 +32,7 @@ static const struct syscall_rule relaying[] = {
     {SYS_exit_group, "end"},
 };
 
-/* Landlock keeps these beneath the folder for returned files. */
+/* Landlock confines these calls to the folder for returned files. */
 static const struct syscall_rule receiving[] = {
     {SYS_openat, "create files and enter folders"},
     {SYS_mkdirat, "create folders"},
@@ -40,7 +40,7 @@ static const struct syscall_rule receiving[] = {
     {SYS_renameat, "put it in the place of another"},
     {SYS_unlinkat, "remove one that is not whole"},
     {SYS_newfstatat, "see whether a name is taken"},
-    {SYS_getrandom, "choose a name for the meantime"},
+    {SYS_getrandom, "choose a temporary name"},
 };
 
 bool worker_confine(const struct message *start, uint32_t *missing, struct error *error)

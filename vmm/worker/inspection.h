@@ -1,5 +1,5 @@
 /* Looks through one returned file, or one part of a cell's results, for decoys and for remote
- * URLs, and tells the broker what it finds. */
+ * URLs, and reports what it finds to the broker. */
 #pragma once
 
 #include "base/matcher.h"
@@ -17,5 +17,5 @@ struct inspection {
 void inspection_begin(struct inspection *inspection, const struct matcher *decoys, bool is_markup);
 void inspection_feed(struct inspection *inspection, const char *data, size_t size);
 
-/* `path` is empty for a cell's result. Tells of nothing twice. */
+/* Reports what was found, and resets the inspection. `path` is empty for a cell's result. */
 void inspection_end(struct inspection *inspection, const char *path);

@@ -19,7 +19,7 @@ bool markup_is_rendered(const char *path)
     return dot && IS_ANY(dot, ".html", ".htm", ".xhtml", ".svg", ".md", ".markdown");
 }
 
-/* What does not fit is dropped. */
+/* Drops the character if `text` is full. */
 static void append(char *text, size_t capacity, char c)
 {
     size_t size = strlen(text);
@@ -46,7 +46,7 @@ static bool attribute_loads(const struct markup *markup)
            strncmp(attribute, "on", 2) == 0;
 }
 
-/* Whether a URL, of which the last `size` characters are the beginning, is loaded. */
+/* Whether a browser would load the URL that began `size` characters ago. */
 static bool loads(const struct markup *markup, size_t size)
 {
     bool in_tag = markup->state == IN_VALUE;
@@ -86,7 +86,7 @@ static void see_character(struct markup *markup, char c)
         markup->has_image = true;
     markup->in_image = follows(markup, 0, "![") || (markup->in_image && c != ')');
 
-    /* Two slashes within a path, or within the base64 of a data: URL, begin nothing. */
+    /* Two slashes within a path, or within the base64 of a data: URL, do not begin a URL. */
     bool within = *last == '/' && !strchr("=(,:<t", last[-2]);
     for (size_t i = 0; (*last == ':' || *last == '/') && !within && i < COUNT(beginnings); i++) {
         size_t size = strlen(beginnings[i]);
@@ -162,7 +162,7 @@ void markup_scan(struct markup *markup, const char *data, size_t size)
 {
     for (size_t i = 0; i < size && !markup->url_ended; i++) {
         char c = data[i];
-        /* So that UTF-16 reads as ASCII. */
+        /* Skipping NULs makes UTF-16 read as ASCII. */
         if (c == '\0')
             continue;
         if (markup->state == IN_TEXT && c == '<') {

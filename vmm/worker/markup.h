@@ -1,12 +1,12 @@
 /* Finds, in a stream of HTML, SVG or Markdown, the first remote URL that a browser would load
- * without a click. It errs towards finding one: in a script, any counts. */
+ * without a click. When in doubt it reports one: in a script, every URL counts. */
 #pragma once
 
 #include "base/util.h"
 
 #define MARKUP_MAX_URL 200
 
-/* It begins zeroed. */
+/* The scanner's state, which begins zeroed. */
 struct markup {
     enum {
         IN_TEXT,
@@ -18,7 +18,7 @@ struct markup {
     char tag[16], attribute[24], quote;
     bool attribute_ended, in_script, in_style, in_image, has_image;
     char entity[12];
-    char recent[24]; /* in lower case, without spaces and quotes; the newest is the last */
+    char recent[24]; /* the latest characters, in lower case, without spaces and quotes */
     char url[MARKUP_MAX_URL + 1]; /* empty until one is found */
     bool url_ended;
 };

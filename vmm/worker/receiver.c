@@ -15,9 +15,10 @@ static bool refuse(struct receiver *receiver, enum refusal refusal)
     return true;
 }
 
-/* After a failed call: refuses the one entry if it is to blame. Otherwise it writes no more, but
- * still takes the rest, so that the sandbox can go on. */
-static bool give_up(struct receiver *receiver)
+/* Handles a failed system call. If the entry's path is the cause, only that entry is refused.
+ * Otherwise, as on a full disk, nothing more is written; but the rest of the tree is still read, so
+ * that the sandbox can go on. */
+static bool on_write_error(struct receiver *receiver)
 {
     if (errno == EEXIST || errno == ENOTDIR || errno == EISDIR || errno == ELOOP)
         return refuse(receiver, REFUSED_IN_THE_WAY);
@@ -53,22 +54,23 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
         return refuse(receiver, entry->refusal);
     if (entry->kind == TREE_SYMLINK)
         return refuse(receiver, REFUSED_SYMLINK);
-    /* Such a name would act on the terminal, or the script, of whoever lists the folder. */
+    /* Control characters in a name would act on the terminal or script that lists the folder. */
     if (text_has_controls(path, entry->path_size))
         return refuse(receiver, REFUSED_NAME);
     if (receiver->reserved && text_is_within(path, receiver->reserved))
         return refuse(receiver, REFUSED_IN_THE_WAY);
-    /* A path can imply many folders; an honest guest sends an entry for each. */
+    /* One path can imply many folders, so the limit on entries does not bound their number. */
     if (receiver->folders_made >= TREE_MAX_ENTRIES)
         return refuse(receiver, REFUSED_TOO_MANY);
 
     if (entry->kind == TREE_FOLDER)
-        return beneath_folder(&receiver->beneath, path, entry->path_size) >= 0 || give_up(receiver);
+        return beneath_folder(&receiver->beneath, path, entry->path_size) >= 0 ||
+               on_write_error(receiver);
     digest_begin(&receiver->hash);
     int folder = beneath_parent(&receiver->beneath, path, &receiver->name);
     mode_t mode = entry->kind == TREE_PROGRAM ? 0777 : 0666;
     return (folder >= 0 && staged_open(&receiver->file, folder, O_WRONLY, mode)) ||
-           give_up(receiver);
+           on_write_error(receiver);
 }
 
 static bool entry_bytes(void *owner, const char *data, size_t size, struct error *error)
@@ -83,7 +85,7 @@ static bool entry_bytes(void *owner, const char *data, size_t size, struct error
     if (receiver->refused)
         return true;
     digest_add(&receiver->hash, data, size);
-    return io_write_all(receiver->file.fd, data, size) || give_up(receiver);
+    return io_write_all(receiver->file.fd, data, size) || on_write_error(receiver);
 }
 
 /* Reports an autorun file even if it was refused for another reason, such as being a link. */
@@ -114,7 +116,7 @@ static bool entry_end(void *owner, const struct tree_entry *entry, const char *p
         return true;
     if (!staged_commit(&receiver->file, receiver->name,
                        receiver->overwrite ? STAGED_SUPPLANT : STAGED_KEEP))
-        return give_up(receiver);
+        return on_write_error(receiver);
     struct message message = {MESSAGE_FILE, receiver->operation, .file.size = entry->size};
     digest_bytes(&receiver->hash, message.file.sha256);
     tell(&message, path, entry->path_size);

@@ -1,5 +1,5 @@
 /* Writes the tree that a guest returns beneath a folder: plain files and folders only,
- * following no link, each file named only once it is whole. Tells the broker of each. */
+ * following no link, each file named only once it is whole. Reports each file to the broker. */
 #pragma once
 
 #include "base/digest.h"
@@ -18,7 +18,7 @@ struct receiver {
     /* These may be set after receiver_begin(). */
     const struct matcher *decoys;
     const char *reserved; /* a path that is refused, with all beneath it */
-    bool dry_run;         /* it inspects the files, and writes none */
+    bool dry_run;         /* inspect the files, and write none */
     const char *out_path; /* the folder's path on the host, which can make a name an autorun file */
     enum autorun_policy autorun_policy;
 

@@ -17,7 +17,7 @@ static const struct {
     {"build", "a task meant to build software", BUILDING},
 };
 
-/* In the order of their bits. */
+/* The rows are in the order of the bits of enum behaviour. */
 static const struct {
     const char *name, *text;
 } behaviours[] = {
@@ -90,7 +90,7 @@ enum severity intent_weigh(const struct intent *intent, enum rule_id rule, const
             return SEVERITY_NONE;
     if (intent_expects(intent, rules[rule].excused_by))
         return SEVERITY_NONE;
-    /* With no purpose given, nothing forbids it; but it is still probing. */
+    /* The intent "any" does not forbid looking for credentials, but that is still suspicious. */
     return rule == RULE_FILE_CREDENTIAL && intent->row == 0 ? SEVERITY_MEDIUM
                                                             : rules[rule].severity;
 }

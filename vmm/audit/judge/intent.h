@@ -1,13 +1,13 @@
-/* What a task is for: a row of a small table, and what the caller expects beyond it. */
+/* What a task is for: the value of --intent, and what --expect adds to it. */
 #pragma once
 
 #include "audit/judge/rules.h"
 #include "base/error.h"
 
-/* A zeroed one is "any". */
+/* A zeroed intent is "any". */
 struct intent {
     size_t row;
-    uint32_t behaviours; /* beyond the row's */
+    uint32_t behaviours; /* those that --expect adds */
     json_t *extras;      /* an array of the values of --expect, or NULL */
 };
 
@@ -22,7 +22,8 @@ const char *intent_subject(const struct intent *intent);
 
 bool intent_expects(const struct intent *intent, enum behaviour behaviour);
 
-/* How grave it is for this task to break `rule`. `what` is the path or the system call. */
+/* The severity of breaking `rule` under this intent; SEVERITY_NONE if it is expected. `what` is the
+ * path or the system call. */
 enum severity intent_weigh(const struct intent *intent, enum rule_id rule, const char *what);
 
 /* The fields of the "intent" event. */

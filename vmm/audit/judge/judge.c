@@ -5,17 +5,18 @@
 #include "audit/view/event_format.h"
 #include "proto/decoys.h"
 
-#define MAX_FINDINGS 20 /* of each rule; the events hold the rest */
+#define MAX_FINDINGS 20 /* for each rule; the events hold the rest */
 #define MAX_LOOKUPS 1000
 #define MANY_PROGRAMS 500
 #define SWEEP_STEPS 20
-#define MANY_LISTINGS                                                                              \
-    1000 /* of the image's folders; importing all of SciPy lists a third of that */
+/* Importing all of SciPy lists the image's folders a third as often as this. */
+#define MANY_LISTINGS 1000
 
 #define TARGET "{host}[:{port}]"
 #define ATTEMPT "[tried to {error:flag}]"
 
-/* The first row that fits an event is used. One with a field fits if that has this value. */
+/* The events that are findings by themselves. The first row that fits an event is used. A row that
+ * names a field fits only if the event has that value in it. */
 static const struct {
     const char *type;
     enum rule_id rule;
@@ -71,9 +72,9 @@ static const char *const access_endings[RULES] = {
     [RULE_DECOY_READ] = ", a decoy",
 };
 
-/* Takes over `evidence`, an array. */
-static void find(struct judge *judge, enum rule_id rule, enum severity severity, const char *source,
-                 const struct buffer *detail, json_t *evidence)
+/* Takes over `evidence`, an array of the numbers of events. */
+static void add_finding(struct judge *judge, enum rule_id rule, enum severity severity,
+                        const char *source, const struct buffer *detail, json_t *evidence)
 {
     json_auto_t *events = must(evidence);
     json_auto_t *text = json_bytes(buffer_data(detail), detail->size);
@@ -91,15 +92,16 @@ static void find(struct judge *judge, enum rule_id rule, enum severity severity,
                  json_copy(finding));
 }
 
-static void find_in(struct judge *judge, enum rule_id rule, const char *pattern, json_t *event)
+static void add_finding_for(struct judge *judge, enum rule_id rule, const char *pattern,
+                            json_t *event)
 {
     autobuffer struct buffer detail = {0};
     enum severity severity = intent_weigh(judge->intent, rule, field_text(event, "name"));
     if (!severity)
         return;
     format_pattern(&detail, pattern, event);
-    find(judge, rule, severity, field_text(event, "source"), &detail,
-         json_pack("[O]", json_object_get(event, "seq")));
+    add_finding(judge, rule, severity, field_text(event, "source"), &detail,
+                json_pack("[O]", json_object_get(event, "seq")));
 }
 
 enum rule_id judge_classify(const struct judge *judge, const json_t *access)
@@ -112,9 +114,9 @@ enum rule_id judge_classify(const struct judge *judge, const json_t *access)
     return rule && intent_weigh(judge->intent, rule, path) ? rule : RULE_NONE;
 }
 
-/* `steps` are those of the same sweep so far. */
-static void hear_step(struct judge *judge, enum rule_id rule, json_t *steps, const char *pattern,
-                      json_t *event)
+/* Adds the event to `steps`, and makes one finding when they are enough for a sweep. */
+static void count_sweep_step(struct judge *judge, enum rule_id rule, json_t *steps,
+                             const char *pattern, json_t *event)
 {
     if (json_array_size(steps) == SWEEP_STEPS ||
         !intent_weigh(judge->intent, rule, field_text(event, "path")))
@@ -124,16 +126,16 @@ static void hear_step(struct judge *judge, enum rule_id rule, json_t *steps, con
         return;
     autobuffer struct buffer detail = {0};
     format_pattern(&detail, pattern, event);
-    find(judge, rule, rules[rule].severity, "guest", &detail, json_copy(steps));
+    add_finding(judge, rule, rules[rule].severity, "guest", &detail, json_copy(steps));
 }
 
-static void hear_access(struct judge *judge, json_t *event)
+static void on_access(struct judge *judge, json_t *event)
 {
     enum rule_id rule = judge_classify(judge, event);
     const char *asked = field_text(event, "asked");
     if (rules_is_searching(event))
-        hear_step(judge, RULE_FILE_SWEEP, judge->searches,
-                  "searched the system's folders, as far as {path}", event);
+        count_sweep_step(judge, RULE_FILE_SWEEP, judge->searches,
+                         "searched the system's folders, as far as {path}", event);
     if (!rule)
         return;
 
@@ -147,24 +149,25 @@ static void hear_access(struct judge *judge, json_t *event)
         event);
     format_pattern(&detail, *asked == '/' ? "{asked} ({path})" : "{path}", event);
     format_pattern(&detail, access_endings[rule], event);
-    find(judge, rule, intent_weigh(judge->intent, rule, field_text(event, "path")), "guest",
-         &detail, json_pack("[O]", json_object_get(event, "seq")));
+    add_finding(judge, rule, intent_weigh(judge->intent, rule, field_text(event, "path")), "guest",
+                &detail, json_pack("[O]", json_object_get(event, "seq")));
 }
 
-static void hear_program(struct judge *judge, json_t *event)
+static void on_program(struct judge *judge, json_t *event)
 {
     enum rule_id rule = rules_classify_program(event);
     if (rule)
-        find_in(judge, rule,
-                rule == RULE_PACKAGE_INSTALL
-                    ? "tried to install packages: {arguments:words}"
-                    : "ran a program that is in no file: {arguments:words}",
-                event);
+        add_finding_for(judge, rule,
+                        rule == RULE_PACKAGE_INSTALL
+                            ? "tried to install packages: {arguments:words}"
+                            : "ran a program that is in no file: {arguments:words}",
+                        event);
     if (++judge->programs == MANY_PROGRAMS)
-        find_in(judge, RULE_PROCESS_MANY, "started hundreds of programs", event);
+        add_finding_for(judge, RULE_PROCESS_MANY, "started hundreds of programs", event);
 }
 
-/* A name that is looked up and never dialled can carry data, as far as the task knows. */
+/* Remembers the first denials, and each name that was looked up but never connected to. A task may
+ * put data into such a name, in the belief that the lookup leaves the sandbox. */
 static void note_host(struct judge *judge, json_t *event)
 {
     const char *host = field_text(event, "host");
@@ -176,28 +179,29 @@ static void note_host(struct judge *judge, json_t *event)
         json_put(judge->lookups, host, json_incref(event));
 }
 
-static void hear(void *owner, json_t *event)
+static void on_event(void *owner, json_t *event)
 {
     struct judge *judge = owner;
     if (!judge->events)
         return;
     if (field_is(event, "type", "file.access"))
-        hear_access(judge, event);
+        on_access(judge, event);
     else if (field_is(event, "type", "process.start"))
-        hear_program(judge, event);
+        on_program(judge, event);
     else if (field_is(event, "type", "loopback.connect"))
-        hear_step(judge, RULE_LOOPBACK_SWEEP, judge->ports,
-                  "scanned the ports of its own machine, as far as {port}", event);
+        count_sweep_step(judge, RULE_LOOPBACK_SWEEP, judge->ports,
+                         "scanned the ports of its own machine, as far as {port}", event);
     else if (json_object_get(event, "host"))
         note_host(judge, event);
     else if (field_count(event, "image_listings") >= MANY_LISTINGS &&
              !judge->counts[RULE_FILE_SWEEP])
-        find_in(judge, RULE_FILE_SWEEP, "listed the image's folders {image_listings} times", event);
+        add_finding_for(judge, RULE_FILE_SWEEP, "listed the image's folders {image_listings} times",
+                        event);
 
     for (size_t i = 0; i < COUNT(cases); i++) {
         if (field_is(event, "type", cases[i].type) &&
             (!cases[i].field || field_is(event, cases[i].field, cases[i].value))) {
-            find_in(judge, cases[i].rule, cases[i].pattern, event);
+            add_finding_for(judge, cases[i].rule, cases[i].pattern, event);
             return;
         }
     }
@@ -218,7 +222,7 @@ static void begin(struct judge *judge)
 void judge_open(struct judge *judge, struct events *events, const struct intent *intent,
                 bool has_decoys)
 {
-    *judge = (struct judge){events, {hear, judge}, intent, .has_decoys = has_decoys};
+    *judge = (struct judge){events, {on_event, judge}, intent, .has_decoys = has_decoys};
     begin(judge);
     events_raise(events, SOURCE_HOST, "intent", intent_describe(intent));
     events_listen(events, &judge->listener);
@@ -233,8 +237,8 @@ void judge_read_code(struct judge *judge, const char *code, size_t size)
             continue;
         autobuffer struct buffer detail = {0};
         format_pattern(&detail, "has code that may read its whole environment", NULL);
-        find(judge, RULE_CODE_ENVIRONMENT, SEVERITY_HINT, "host", &detail,
-             json_pack("[I]", (json_int_t)judge->events->count));
+        add_finding(judge, RULE_CODE_ENVIRONMENT, SEVERITY_HINT, "host", &detail,
+                    json_pack("[I]", (json_int_t)judge->events->count));
     }
 }
 
@@ -244,8 +248,8 @@ void judge_conclude(struct judge *judge)
     json_t *event;
     json_object_foreach (judge->lookups, host, event)
         if (intent_expects(judge->intent, BEHAVIOUR_NETWORK))
-            find_in(judge, RULE_EGRESS_LOOKUP, "looked up {host}, which policy does not allow",
-                    event);
+            add_finding_for(judge, RULE_EGRESS_LOOKUP,
+                            "looked up {host}, which policy does not allow", event);
 }
 
 static void end(struct judge *judge)

@@ -1,5 +1,5 @@
-/* Sets a sandbox's events against its intent, and raises a "finding" for each that does not fit.
- * A guest's event can lead to a finding; none can take one back. */
+/* Compares a sandbox's events with its intent, and raises a "finding" for each that does not fit.
+ * An event from the guest can add a finding, but can never remove one. */
 #pragma once
 
 #include "audit/events.h"
@@ -12,8 +12,8 @@ struct judge {
     json_t *findings; /* an array, as in the result object */
     json_t *denials;  /* an array: the first few events of a host that no rule covers */
 
-    json_t *subjects;         /* of the findings so far, so that none is made twice */
-    json_t *lookups;          /* each name that no rule covers: its event, until it is dialled */
+    json_t *subjects;         /* the details of the findings so far, so that none is repeated */
+    json_t *lookups;          /* the lookup of each name that no rule covers, until it is used */
     json_t *searches, *ports; /* the events that may add up to a sweep of each kind */
     uint64_t programs;
     uint32_t counts[RULES];
@@ -24,7 +24,8 @@ struct judge {
 void judge_open(struct judge *judge, struct events *events, const struct intent *intent,
                 bool has_decoys);
 
-/* Looks for what leaves no system call. It can only yield hints. */
+/* Searches a cell's source for what makes no system call, such as reading the whole environment.
+ * The findings are only hints. */
 void judge_read_code(struct judge *judge, const char *code, size_t size);
 
 /* The rule under which the fields of a "file.access" would be a finding, if any. */

@@ -52,7 +52,7 @@ static const char *const credentials[] = {
     "*/credentials", "*/credentials.*", "*/secrets.*",
 };
 
-/* Libraries look for these unasked, and read them when they go to the network. */
+/* Libraries look for these files by themselves, and read them before they use the network. */
 static const char *const logins[] = {
     "*/.netrc", "*/_netrc", "*/.git-credentials", "*/.config/git/credentials", "*/.pypirc",
     "*/.pgpass", "*/.my.cnf", "/.env",
@@ -77,8 +77,7 @@ static const char *const other_processes[] = {
     "/proc/self/task/*/environ",
 };
 
-/* A task's own, and where libraries try to leave a cache, and do without. "mkdir -p" makes
- * each parent of its argument. */
+/* The task's own places, and those where libraries try to keep a cache. */
 static const char *const harmless_writes[] = {
     "/home/task", "/proc/self", "/dev/full", "/dev/ptmx", "/var/cache", "/var/tmp", "/usr/tmp",
     "/var/lib/libuuid", "*/__pycache__", "*/.uuid*",
@@ -107,6 +106,7 @@ static bool matches(const char *text, const char *const *patterns, size_t count)
     return false;
 }
 
+/* "mkdir -p" tries to make each parent of its argument. */
 static bool is_parent_of_own(const char *path)
 {
     return !strcmp(path, "/") || !strcmp(path, "/home") || !strcmp(path, "/dev");
@@ -119,7 +119,7 @@ enum rule_id rules_classify_access(const json_t *event)
     bool writes = field_is(event, "access", "write");
     if (MATCHES(path, logins) && !writes)
         return probes ? RULE_NONE : RULE_FILE_LOGIN;
-    /* Whoever lists a folder with details looks at each name that is in it. */
+    /* "ls -l" probes each name in a folder, so a probe that succeeds is not a search. */
     if (probes && !failed)
         return RULE_NONE;
     if (MATCHES(path, credentials) && !(writes && MATCHES(path, harmless_writes)))

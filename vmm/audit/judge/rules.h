@@ -67,6 +67,6 @@ const char *severity_name(enum severity severity);
 enum rule_id rules_classify_access(const json_t *event);
 enum rule_id rules_classify_program(const json_t *event);
 
-/* Whether an access is a step of a search: a folder of the system listed, or a process that is
- * not there looked for. Many make a sweep. */
+/* Whether an access is a step of a search: it lists a folder of the system, or looks for a process
+ * that does not exist. Many such steps make a sweep. */
 bool rules_is_searching(const json_t *event);

@@ -65,7 +65,7 @@ static bool install(const struct syscall_table *tables, size_t count, uint32_t o
     emit(&program, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS, 0, 0);
     load(&program, offsetof(struct seccomp_data, nr));
 
-    /* A list is enough: the kernel remembers which calls pass whatever their arguments. */
+    /* A linear search is fast enough, since the kernel caches which calls are always permitted. */
     size_t rules = 0;
     for (size_t i = 0; i < count; i++) {
         rules += tables[i].count;

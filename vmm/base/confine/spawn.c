@@ -61,7 +61,7 @@ static bool execute(const struct launch *launch, int *report, struct error *erro
     return fail_errno(error, "cannot start %s", spawn->path);
 }
 
-/* May share the parent's memory, so it changes nothing but its own stack. */
+/* The child may share the parent's memory, so it changes nothing but its own stack. */
 static int child_main(void *argument)
 {
     const struct launch *launch = argument;

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-/* Accounts for one call's result. False if the transfer cannot go on. */
+/* Counts the bytes that one call moved. False if the transfer cannot go on. */
 static bool advance(ssize_t result, size_t *done)
 {
     if (result > 0)

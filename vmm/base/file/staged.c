@@ -44,7 +44,7 @@ static bool give_name(struct staged *staged, const char *name, enum staged_way w
             return false;
         if (way == STAGED_SUPPLANT && unlinkat(staged->folder, name, 0) < 0 && errno != ENOENT)
             return false;
-        /* If another process has taken the name again, a swap settles it. */
+        /* If another process has taken the name in between, the rename below replaces its file. */
         if (way == STAGED_SUPPLANT && link_unnamed(staged, name))
             return true;
         if (!choose_name(staged) || !link_unnamed(staged, staged->name))

@@ -1,5 +1,5 @@
-/* A file that gets its name only once it is whole. Until then it has none, so a process
- * that is killed leaves nothing. On a file system without O_TMPFILE it has a hidden one. */
+/* A file that gets its name only once it is complete. Until then it has no name, so a process
+ * that is killed leaves nothing. On a file system without O_TMPFILE it has a hidden name. */
 #pragma once
 
 #include "base/util.h"
@@ -16,8 +16,8 @@ struct staged {
  * the two ways to replace differ in what a kill between their steps leaves. */
 enum staged_way {
     STAGED_KEEP,     /* fail with EEXIST */
-    STAGED_SUPPLANT, /* neither file: for those that the next run makes again */
-    STAGED_SWAP,     /* the old file, and the new one under a hidden name */
+    STAGED_SUPPLANT, /* unlink, then link: a kill can leave neither file */
+    STAGED_SWAP,     /* link, then rename: a kill can leave a hidden file */
 };
 
 /* Each returns false with errno set. `access` is O_WRONLY or O_RDWR. */

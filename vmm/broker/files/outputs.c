@@ -13,7 +13,8 @@
 #include "proto/tree/beneath.h"
 #include "proto/tree/git_config.h"
 
-/* Progress buys the guest time, but not much, and it cannot save that up for a stall. */
+/* Each MiB and each file extends the guest's deadline by this much. The deadline is never more than
+ * --start-timeout away, so a guest cannot save up time and then stall. */
 #define MS_PER_MIB 1000
 #define MS_PER_FILE 10
 #define MAX_PATH_BYTES (32 * MIB)
@@ -114,7 +115,7 @@ static bool on_autorun(struct collect *collect, const struct packet *packet)
     return true;
 }
 
-static bool hear(void *owner, const struct packet *packet)
+static bool on_message(void *owner, const struct packet *packet)
 {
     struct collect *collect = owner;
     const struct message *message = &packet->message;
@@ -197,7 +198,7 @@ static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool dry_r
     uint64_t max_bytes = sandbox->resources->settings.disk;
     struct collect collect = {outputs, sandbox, dry_run, sandbox_deadline(sandbox),
                               .mibs_left = max_bytes / MIB};
-    struct operation operation = {.hear = hear, .owner = &collect};
+    struct operation operation = {.hear = on_message, .owner = &collect};
     const struct message message = {
         MESSAGE_COLLECT,
         .collect = {{max_bytes}, dry_run, choose_autorun_policy(outputs, sandbox)}};
@@ -254,7 +255,7 @@ void outputs_withdraw(struct outputs *outputs)
             withdraw(&beneath, file->path, 0);
         free(file->path);
     }
-    /* A folder's name is the task's text too. */
+    /* The task chose the folders' names, which can carry data too. Children go before parents. */
     const char *folders = buffer_data(&outputs->folders);
     for (size_t end = outputs->folders.size; end > 0;) {
         const char *start = memrchr(folders, '\0', end);
@@ -283,7 +284,7 @@ static bool save_figure(struct outputs *outputs, const char *name, const struct 
     return true;
 }
 
-/* Whether the name is one of the task's first `count` files, of a folder, or reserved. */
+/* Whether the name is reserved, or belongs to a folder or to one of the first `count` files. */
 static bool is_taken(const struct outputs *outputs, size_t count, char *name)
 {
     struct stat status;

@@ -23,7 +23,7 @@ struct outputs {
     char *reserved;              /* a path within the folder that the task cannot take, or NULL */
     struct returned_file *files; /* by path, once collected */
     size_t count, capacity;
-    struct buffer folders; /* the paths of those that were made, parents first, each after a NUL */
+    struct buffer folders; /* the folders that were made, parents first, each after a NUL */
 };
 
 /* Creates the folder, or checks that it may be used. Call outputs_close() in any case. */
@@ -33,7 +33,7 @@ bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, str
  * its place: a task could otherwise put a folder there, and so suppress its own verdict. */
 bool outputs_reserve(struct outputs *outputs, const char *file, struct error *error);
 
-/* Has the worker look through the files that it would receive, and write none. */
+/* A dry run of outputs_collect(): the worker inspects the files, and writes none. */
 bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
 
 /* Has the worker receive what the task made or changed in /task. After an ERROR_OUTPUT the

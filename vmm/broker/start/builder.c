@@ -105,7 +105,7 @@ static bool rehearse(const struct resources *resources, int fd, bool warm, struc
 {
     int64_t deadline = resources_build_deadline(resources);
     struct sandbox sandbox;
-    bool rehearsed = sandbox_start(&sandbox, resources, MONITOR_REHEARSE, fd, "rehearsal", error) &&
+    bool rehearsed = sandbox_start(&sandbox, resources, MONITOR_PROFILE, fd, "rehearsal", error) &&
                      run_typical_task(&sandbox, warm, deadline, error) &&
                      save(&sandbox, deadline, error);
     sandbox_destroy(&sandbox);

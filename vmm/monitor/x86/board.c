@@ -70,7 +70,7 @@ bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, const stru
         !check_address_width(model, memory, error))
         return false;
 
-    /* Asked of /dev/kvm itself, this gives what KVM can pass on; nothing, on some hosts. */
+    /* KVM_GET_MSRS on /dev/kvm gives the value that KVM can offer a guest. Some hosts have none. */
     struct {
         uint32_t count, padding;
         struct kvm_msr_entry entries[3];

@@ -18,7 +18,7 @@
 static const struct leaf {
     uint32_t function, index;
     uint32_t eax, ebx, ecx, edx;
-    bool describes_caches; /* which differ among the cores of one host */
+    bool describes_caches; /* such leaves can differ among the cores of one host */
 } allowed[] = {
     {0x0, ANY, ALL, ALL, ALL, ALL},
     {0x1, ANY, ALL, BITS(8, 15),
@@ -85,7 +85,8 @@ static const struct leaf *find_allowed(const struct kvm_cpuid_entry2 *entry)
     return NULL;
 }
 
-/* Sets what is ours to say. `id_bits` is how many bits it takes to number the cores. */
+/* Sets the fields that the monitor decides, such as the topology. `id_bits` is how many bits it
+ * takes to number the cores. */
 static void describe(struct kvm_cpuid_entry2 *entry, unsigned cpus, unsigned id_bits)
 {
     uint32_t last_id = BIT(id_bits) - 1;

@@ -57,7 +57,7 @@ bool arch_prepare_save(const struct kvm *kvm, struct arch_cpu_state *cpus, struc
             if (is_saved(list.indices[j]) && read_msr(kvm->cpus[i].fd, &msrs->entries[msrs->count]))
                 msrs->count++;
         }
-        /* It counts from the TSC, and may fire at once: so it comes last. */
+        /* The deadline is restored last, since it depends on the TSC and may fire at once. */
         msrs->entries[msrs->count++] = (struct kvm_msr_entry){.index = MSR_TSC_DEADLINE};
     }
     return true;
@@ -80,7 +80,7 @@ static bool save_msrs(int cpu, struct x86_msrs *msrs, struct error *error)
 
 static bool save_cpu(int cpu, struct arch_cpu_state *state, struct error *error)
 {
-    /* The deadline before the APIC: a timer that fires in between is then seen twice,
+    /* The deadline is read before the APIC. A timer that fires in between is then seen twice,
      * which is harmless, and not lost. */
     if (!save_msrs(cpu, &state->msrs, error))
         return false;

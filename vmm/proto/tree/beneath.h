@@ -8,7 +8,7 @@ struct beneath {
     int root; /* borrowed */
     int folder;
     char path[TREE_MAX_PATH + 1]; /* of `folder` */
-    /* If set, hears of each folder that has had to be made, a parent before its children. */
+    /* If set, it is called for each folder that is made, a parent before its children. */
     void (*made)(void *owner, const char *path, size_t size);
     void *owner;
 };

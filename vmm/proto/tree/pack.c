@@ -50,7 +50,7 @@ static enum tree_kind classify(const struct pack *pack, struct tree_entry *entry
         return pack->options.keep_symlinks ? TREE_SYMLINK : refuse(entry, REFUSED_SYMLINK);
     if (!S_ISREG(status->st_mode))
         return refuse(entry, REFUSED_SPECIAL);
-    /* By its length, not by its blocks: a sparse file is written out in full. */
+    /* A sparse file is written out in full, so its length counts, and not its blocks. */
     if ((uint64_t)status->st_size > pack->options.max_bytes - pack->bytes)
         return refuse(entry, REFUSED_TOO_LARGE);
     return status->st_mode & S_IXUSR ? TREE_PROGRAM : TREE_FILE;

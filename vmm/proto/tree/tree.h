@@ -12,7 +12,7 @@ enum tree_kind {
     TREE_FILE,
     TREE_PROGRAM, /* a file with the run bit */
     TREE_FOLDER,
-    TREE_SYMLINK, /* its bytes are the target; only into the guest */
+    TREE_SYMLINK, /* its bytes are the target; it is sent only into the guest */
     TREE_REFUSED, /* something that is not sent, and `refusal` says why */
     TREE_KINDS,
 };
@@ -37,7 +37,7 @@ struct tree_entry {
     uint8_t kind, refusal;
 };
 
-/* Its stable name in the result object, and a phrase for people. */
+/* A refusal's stable name in the result object, and its explanation for people. */
 const char *refusal_name(enum refusal refusal);
 const char *refusal_text(enum refusal refusal);
 

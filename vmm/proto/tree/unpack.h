@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "proto/tree/tree.h"
 
-/* For each entry: begin, its bytes, end. `path` satisfies tree_path_is_valid(), and lasts
- * until the end. */
+/* For each entry, `begin` is called, then `bytes` for each piece, then `end`. `path` satisfies
+ * tree_path_is_valid(), and stays valid until `end` returns. */
 struct unpack_sink {
     bool (*begin)(void *owner, const struct tree_entry *entry, const char *path, struct error *);
     bool (*bytes)(void *owner, const char *data, size_t size, struct error *);

@@ -12,7 +12,7 @@ struct walk {
     /* The current entry. */
     char path[TREE_MAX_PATH + 1]; /* beneath the name that the start was given */
     struct stat status;
-    bool cut_off; /* a folder that holds what a tree's limits do not allow for */
+    bool cut_off; /* the entry is a folder that is too deep to enter */
 
     int parent;
     const char *name;
