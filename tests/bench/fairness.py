@@ -3,6 +3,9 @@
 How long one tenant of mvbox serve waits while another does its worst within the limits. It measures
 the server alone: fake brokers stand in for the sandboxes, so it needs no KVM. The busy tenant's
 clients run at the lowest priority, as if they were on other processors.
+
+"most work" is the most processor time that the server used during one wait. Unlike the wait itself,
+it hardly depends on what else the machine is doing.
 """
 from __future__ import annotations
 
@@ -93,20 +96,25 @@ def apply(load: Load, port: int, seconds: float) -> None:
         client("DELETE", f"/sandboxes/{row['sandboxID']}")
 
 
+def processor_ms(server: Server) -> float:
+    return int(Path(f"/proc/{server.process.pid}/schedstat").read_text().split()[0]) / 1e6
+
+
 def measure(load: Load, server: Server, victim: Sandbox, seconds: float) -> float:
     """Returns the longest time that a cell of the other tenant took, in milliseconds."""
     process = multiprocessing.get_context("fork").Process(
         target=apply, args=[load, server.port, seconds])
     process.start()
-    waits = []
+    waits, work = [], []
     while process.is_alive():
-        start = time.perf_counter()
+        start, used = time.perf_counter(), processor_ms(server)
         assert victim.cell("1 a")[0]["text"] == "a"
         waits.append((time.perf_counter() - start) * 1000)
+        work.append(processor_ms(server) - used)
         time.sleep(0.005)
     assert process.exitcode == 0, load.name
-    print(f"  {load.name:<40} longest {max(waits):7.1f} ms, median "
-          f"{statistics.median(waits):6.1f} ms, n={len(waits)}", flush=True)
+    print(f"  {load.name:<40} {statistics.median(waits):7.1f} {max(waits):8.1f} {max(work):10.1f} "
+          f"{len(waits):6}", flush=True)
     return max(waits)
 
 
@@ -128,7 +136,8 @@ def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     seconds = float(sys.argv[2]) if sys.argv[2:] else 2
-    print("another tenant's wait for a cell, while one tenant keeps the server busy with")
+    print(f"  {'Wait for a cell in ms, beside':<40} {'median':>7} {'longest':>8} {'most work':>10} "
+          f"{'n':>6}")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
         server = start_server(Path(sys.argv[1]).resolve(), Path(work))
         try:

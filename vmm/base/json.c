@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 #define YIELD_INTERVAL (16 * KIB)
+#define VALUE_COST 32 /* freeing a value takes about as long as parsing so many bytes */
 
 void json_put(json_t *object, const char *key, json_t *value)
 {
@@ -117,6 +118,28 @@ void json_append(struct buffer *out, const json_t *value, size_t flags)
     struct sink sink = {out};
     if (json_dump_callback(value, write_sink, &sink, JSON_COMPACT | JSON_ENCODE_ANY | flags) < 0)
         abort();
+}
+
+static void release(json_t *value, size_t *done)
+{
+    bool is_last_reference = value && value->refcount == 1;
+    for (size_t i = is_last_reference ? json_array_size(value) : 0; i-- > 0;) {
+        json_t *item = json_incref(json_array_get(value, i));
+        json_array_remove(value, i);
+        release(item, done);
+    }
+    for (void *first; is_last_reference && (first = json_object_iter(value));) {
+        json_t *item = json_incref(json_object_iter_value(first));
+        json_object_deln(value, json_object_iter_key(first), json_object_iter_key_len(first));
+        release(item, done);
+    }
+    json_decref(value);
+    pace(done, VALUE_COST);
+}
+
+void json_release(json_t *value)
+{
+    release(value, &(size_t){0});
 }
 
 json_t *json_base64(const char *data, size_t size)

@@ -36,4 +36,7 @@ bool json_has_few_values(const char *text, size_t size);
 json_t *json_parse(const char *text, size_t size, size_t flags, json_error_t *problem);
 void json_append(struct buffer *out, const json_t *value, size_t flags); /* in compact form */
 
+/* json_decref(), which may pause a fiber if it frees more than a few hundred values. */
+void json_release(json_t *value);
+
 json_t *json_base64(const char *data, size_t size);

@@ -327,8 +327,7 @@ static void advance_tenant(void *argument)
             continue;
         request->busy = true;
         if (!request->dispatched && !request->finished)
-            router_dispatch(request);
-        request->dispatched = true;
+            request->dispatched = router_dispatch(request);
         request_advance(request);
         fiber_yield();
         request->busy = false;
@@ -337,7 +336,7 @@ static void advance_tenant(void *argument)
 
 /* Gives each tenant that has requests one slice of time. Returns whether any needs another at once:
  * a pass that has paused may have missed what happened meanwhile. */
-static bool run_tenants(struct server *server)
+static bool run_tenants(struct server *server, bool resumes)
 {
     bool is_behind = false;
     for (struct tenant *tenant = server->sandboxes.tenants; tenant; tenant = tenant->next) {
@@ -347,7 +346,8 @@ static bool run_tenants(struct server *server)
         while (first->tenant != tenant)
             first = first->next;
         is_behind |= fiber_is_paused(&tenant->fiber);
-        fiber_run(&tenant->fiber, advance_tenant, first);
+        if (resumes || !fiber_is_paused(&tenant->fiber))
+            fiber_run(&tenant->fiber, advance_tenant, first);
         is_behind |= fiber_is_paused(&tenant->fiber);
     }
     return is_behind;
@@ -366,10 +366,10 @@ static void resume_if_ready(struct request *request)
     request->server->has_work = true;
 }
 
-/* Returns whether to call it again at once. */
-static bool advance_requests(struct server *server)
+/* Paused fibers go on only if it `resumes`. Returns whether to call it again at once. */
+static bool advance_requests(struct server *server, bool resumes)
 {
-    bool is_behind = run_tenants(server);
+    bool is_behind = run_tenants(server, resumes);
     for (struct request *request = server->requests, *next; request; request = next) {
         next = request->next;
         if (request->busy) {
@@ -387,11 +387,11 @@ static bool advance_requests(struct server *server)
 int64_t http_tick(struct server *server)
 {
     MHD_UNSIGNED_LONG_LONG wait;
-    bool is_behind = advance_requests(server);
+    bool is_behind = advance_requests(server, true);
     if (server->has_work || (MHD_get_timeout(server->daemon, &wait) == MHD_YES && wait == 0)) {
         server->has_work = false;
         MHD_run(server->daemon);
-        is_behind = advance_requests(server);
+        is_behind |= advance_requests(server, false);
     }
     int64_t now = now_ms(), deadline = server->has_work || is_behind ? 0 : NEVER;
     if (MHD_get_timeout(server->daemon, &wait) == MHD_YES)
@@ -411,7 +411,7 @@ void http_close(struct server *server)
     for (struct request *request = server->requests; request; request = request->next)
         hung_up(request, 0);
     /* The library must not be stopped with a connection suspended. */
-    while (advance_requests(server))
+    while (advance_requests(server, true))
         continue;
     watch_release(&server->activity);
     MHD_stop_daemon(server->daemon);

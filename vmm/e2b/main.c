@@ -136,6 +136,7 @@ static bool prepare(struct server *server, const struct buffer *flags, struct er
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+    mallopt(M_MXFAST, 0); /* or malloc would stop to merge all the pieces of a large JSON value */
     if (!watch_signals(server, error) || !start_launcher(server, flags, error) ||
         !configure(server, error))
         return false;

@@ -6,9 +6,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 #define KEEPALIVE_MS 25000
 #define STREAM_BLOCK (32 * KIB)
+#define STRING_STEP (64 * KIB)
 #define RETRY_AFTER "1"
 #define END_OF_STREAM 2 /* a flag of Connect's envelope */
 
@@ -100,7 +102,7 @@ void reply_json(struct request *request, unsigned status, json_t *value)
     if (value)
         json_append(&text, value, 0);
     reply_bytes(request, status, value ? "application/json" : NULL, &text);
-    json_decref(value);
+    json_release(value);
 }
 
 void reply_file(struct request *request, const char *type, int fd, uint64_t offset, uint64_t size)
@@ -157,7 +159,39 @@ struct MHD_Response *request_take_response(struct request *request)
     return response;
 }
 
-/* One SDK decodes each piece of a stream of lines by itself, so those have only ASCII. */
+/* jansson would scan a long string in one go, during which the fiber could not pause. */
+static void append_string(struct buffer *line, const char *text, size_t size)
+{
+    buffer_append(line, "\"", 1);
+    for (size_t step; size > 0; text += step, size -= step) {
+        step = size > STRING_STEP ? utf8_whole(text, STRING_STEP) : size;
+        json_auto_t *piece = must(json_stringn_nocheck(text, step));
+        autobuffer struct buffer quoted = {0};
+        json_append(&quoted, piece, JSON_ENSURE_ASCII);
+        buffer_append(line, buffer_data(&quoted) + 1, quoted.size - 2);
+    }
+    buffer_append(line, "\"", 1);
+}
+
+/* One SDK decodes each piece of a stream by itself, so a line has only ASCII. */
+static void append_line(struct buffer *line, json_t *object)
+{
+    const char *key, *separator = "";
+    json_t *value;
+    buffer_append(line, "{", 1);
+    json_object_foreach (object, key, value) {
+        buffer_append(line, separator, strlen(separator));
+        separator = ",";
+        append_string(line, key, strlen(key));
+        buffer_append(line, ":", 1);
+        if (json_is_string(value))
+            append_string(line, json_string_value(value), json_string_length(value));
+        else
+            json_append(line, value, JSON_ENSURE_ASCII);
+    }
+    buffer_append(line, "}\n", 2);
+}
+
 static void put(struct request *request, json_t *message, uint8_t flags)
 {
     json_auto_t *owned = must(message);
@@ -165,8 +199,7 @@ static void put(struct request *request, json_t *message, uint8_t flags)
     if (request->finished)
         return;
     if (request->protocol == PROTOCOL_LINES) {
-        json_append(&text, owned, JSON_ENSURE_ASCII);
-        buffer_append(&text, "\n", 1);
+        append_line(&text, owned);
     } else {
         buffer_append(&text, (uint8_t[ENVELOPE_SIZE]){flags}, ENVELOPE_SIZE);
         json_append(&text, owned, 0);
@@ -318,7 +351,6 @@ void request_free(struct request *request)
         MHD_destroy_response(request->response);
     watch_release(&request->hang_up);
     rpc_close(&request->call);
-    json_decref(request->json);
     json_decref(request->state);
     buffer_free(&request->body);
     buffer_free(&request->out);

@@ -41,7 +41,7 @@ struct request {
     bool takes_json;
     struct buffer body;
     uint64_t received, charged; /* bytes of the body, and those counted against its tenant */
-    json_t *json;               /* the body, if its route takes that */
+    json_t *json;               /* the parsed body, while a handler that takes JSON runs */
 
     /* While it waits. */
     struct rpc_stream call;
@@ -122,8 +122,9 @@ struct MHD_Response *request_take_response(struct request *request);
 /* Finds the request's tenant and handler from its headers, or refuses it. */
 void router_choose(struct request *request, const char *method, const char *path);
 
-/* Parses the whole body, and calls the handler. */
-void router_dispatch(struct request *request);
+/* Parses the whole body, and calls the handler. Returns false if that must wait for a later round.
+ */
+bool router_dispatch(struct request *request);
 
 /* Whether the key that a request came with is still its tenant's. */
 bool router_still_admits(const struct request *request);

@@ -5,6 +5,7 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "e2b/record_quota.h"
 #include "e2b/routes/handlers.h"
 
 #define ENVD_PORT "49983"
@@ -262,12 +263,18 @@ static void parse_body(struct request *request)
     buffer_free(body);
 }
 
-void router_dispatch(struct request *request)
+bool router_dispatch(struct request *request)
 {
+    if (!request->status && request->handle == api_create &&
+        record_quota_is_pending(&request->server->sandboxes, request->tenant))
+        return false;
     if (!request->status && request->protocol >= PROTOCOL_CONNECT)
         check_rpc_user(request);
     if (!request->status && request->takes_json)
         parse_body(request);
     if (!request->status && !request->finished)
         request->handle(request);
+    json_release(request->json);
+    request->json = NULL;
+    return true;
 }

@@ -34,7 +34,7 @@ static void update(struct rpc_stream *stream)
 
 void rpc_forget(struct rpc_stream *stream)
 {
-    json_decref(stream->head);
+    json_release(stream->head);
     buffer_consume(&stream->in, stream->taken);
     if (stream->taken > 4 * RPC_FULL) {
         struct buffer rest = {0};

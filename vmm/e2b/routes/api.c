@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "base/units.h"
-#include "e2b/record_quota.h"
 #include "e2b/routes/handlers.h"
 
 #define DEFAULT_SECONDS 300
@@ -159,9 +158,6 @@ static void write_choices(struct request *request, struct buffer *text)
 void api_create(struct request *request)
 {
     struct sandboxes *sandboxes = &request->server->sandboxes;
-    request->poll = record_quota_is_pending(sandboxes, request->tenant) ? api_create : NULL;
-    if (request->poll)
-        return;
     const json_t *body = request->json;
     refuse_others(request, body,
                   " templateID timeout metadata envVars secure allow_internet_access network ");
