@@ -1,7 +1,7 @@
 """Usage: serving.py BUILD [SECTION...]
 
-The benchmark of docs/serve.md: the sections "latency" and "load". It needs a real /dev/kvm, so
-run it under scripts/with-kvm.
+The benchmark of mvbox serve, with the sections "latency" and "load". It needs a real /dev/kvm, so
+run it under scripts/with-kvm. "load" counts the server's descriptors, which only root can do.
 """
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def latency(bench: Bench) -> None:
     contenders = [run, served, true, further, bare]
     server = serve(bench, "--request-timeout", "1h")
     client = Client(server.port, KEY)
-    lasting = client.create("python", timeout=3600)
+    running = client.create("python", timeout=3600)
     connection = socket.create_connection(("127.0.0.1", server.port))
     for number in range(ROUNDS + 1):
         for contender in run, served, true:
@@ -89,8 +89,8 @@ def latency(bench: Bench) -> None:
                 clock(contender, lambda: whole_life(client))
             time.sleep(SETTLE_SECONDS)  # the kernel frees a VM after its result is out
         for _ in range(CELLS_A_ROUND):
-            clock(further, lambda: further_cell(lasting))
-            clock(bare, lambda: further_cell_bare(connection, lasting))
+            clock(further, lambda: further_cell(running))
+            clock(bare, lambda: further_cell_bare(connection, running))
         for contender in contenders if number == 0 else []:
             contender.results.clear()  # the first round has filled the caches
     server.close()

@@ -1,5 +1,5 @@
 """The beginning of a script for tests/e2e/fake_monitor.py, whose names it uses: the agent of a
-sandbox that lasts. The numbers are those of vmm/proto/frame.h, results.h and errand.h."""
+server's sandbox. The numbers are those of vmm/proto/frame.h, results.h and builtin.h."""
 # flake8: noqa: F821
 SIGNAL, DRAIN, MARK = 21, 22, 23
 STDOUT, STDERR, RESULTS = 1, 2, 4
@@ -34,7 +34,7 @@ def described(path, target=b"", seconds=0):
     return entry + path + target
 
 
-def errand(entries, failure=0):
+def file_operation(entries, failure=0):
     expect(EXECUTE)
     if entries is not None:
         part(ENTRIES, entries)

@@ -1,5 +1,5 @@
 """A fake agent lies to the real worker, broker and server, in the frames and parts that only a
-sandbox that lasts has."""
+server's sandbox has."""
 import shutil
 import textwrap
 from pathlib import Path
@@ -59,11 +59,11 @@ def test_a_false_account_of_files_fails_that_request_alone(play):
             "described(b'/task/a', b't' * 5000)"]
     sandbox = play(f"""
         for entries in {", ".join(lies)}:
-            errand(entries)
-        errand(described(b'/' * 5000))
-        errand(None, failure=-2**31)
+            file_operation(entries)
+        file_operation(described(b'/' * 5000))
+        file_operation(None, failure=-2**31)
         expect(EXECUTE); send(DATA, b'noise', STDERR); finished(failure=2); exited()
-        errand(described(b'/task/a', b'\\xff', seconds=2**63 - 1))""")
+        file_operation(described(b'/task/a', b'\\xff', seconds=2**63 - 1))""")
     for lie in lies:
         assert sandbox.write("a", b"").status == 429, lie
     sandbox("POST", "/filesystem.Filesystem/ListDir", {"path": "a"}).having(429)
@@ -78,7 +78,7 @@ def test_a_false_account_of_files_fails_that_request_alone(play):
 @pytest.mark.unsanitized
 def test_a_listing_takes_no_more_than_its_size_until_it_is_answered(module_operator, play):
     sandbox = play("""
-        errand(b'')
+        file_operation(b'')
         expect(EXECUTE)
         entries = described(b'/') * 1500
         send(DATA, struct.pack('=2I', ENTRIES, 4 * len(entries)), RESULTS)

@@ -44,7 +44,7 @@ bool lines_next(struct lines *lines)
     lines->number++;
     if (lines->filter && !memmem(lines->text, lines->size, lines->filter, strlen(lines->filter)))
         return true;
-    json_auto_t *value = json_loadb(lines->text, lines->size, JSON_ALLOW_NUL, NULL);
+    json_auto_t *value = json_parse(lines->text, lines->size, JSON_ALLOW_NUL, NULL);
     lines->event = json_is_object(value) ? json_incref(value) : NULL;
     return true;
 }

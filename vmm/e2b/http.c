@@ -15,12 +15,13 @@
 #define MAX_PEM MIB
 #define TENANT_BODIES 4 /* how many requests of the largest size a tenant can have in memory */
 #define TENANT_BACKLOG (256 * MIB)
-#define ORDINARY_BACKLOG (4 * RPC_FULL) /* more than flow control leaves with a stream */
+#define ORDINARY_BACKLOG (4 * RPC_FULL) /* a stream under flow control holds less than this */
 #define SPARE_CONNECTIONS 16 /* accepted beyond the limit, while idle ones are being closed */
 #define SPARE_DESCRIPTORS 24 /* for the server's own files, and for sandboxes */
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
-/* A connection. The library's own timeout would let a client send a byte now and then for ever. */
+/* A connection. It has a deadline of its own, since the library's timeout starts again at each
+ * byte, which would let a slow client stay for ever. */
 struct peer {
     struct peer *next;
     int fd;
@@ -104,7 +105,7 @@ void http_suspend(struct request *request)
     MHD_suspend_connection(request->connection);
 }
 
-/* Counts `size` bytes of a body against the limits, ahead of their coming if they were declared. */
+/* Counts `size` bytes of a body against the limits, before they arrive if they were declared. */
 static void charge(struct request *request, uint64_t size)
 {
     uint64_t most = request->server->limits.max_request;
@@ -131,7 +132,7 @@ static struct request *begin(struct server *server, struct MHD_Connection *conne
     struct request *request = must(malloc(sizeof *request));
     *request = (struct request){server->requests, server, connection, peer};
     server->requests = request;
-    /* A reload may have changed it. */
+    /* A reload may have changed the timeout. */
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, idle_seconds(server));
     router_choose(request, method, path);
     peer->is_known = request->tenant && !request->status;
@@ -302,7 +303,7 @@ static uint64_t backlog_of(const struct request *request)
                                  request->response_size + request->state_size;
 }
 
-/* One result or listing can be large, and a tenant's clients may leave many of them unread. */
+/* Closes the request's connection if its tenant's clients have left too much unread. */
 static void bound_backlog(struct request *request)
 {
     uint64_t total = 0;

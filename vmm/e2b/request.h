@@ -73,9 +73,11 @@ struct request {
 
 const char *request_header(const struct request *request, const char *name);
 
-/* "" if it is absent. One that is not UTF-8 or has a NUL refuses the request, and is "" too. */
+/* Returns "" for a parameter that is absent. If it is not UTF-8 or has a NUL, this refuses the
+ * request, and returns "" too. */
 const char *request_query(struct request *request, const char *name);
 
+/* Sets the request's sandbox, which is then not freed before the request is. */
 void request_hold(struct request *request, struct sandbox *sandbox);
 
 /* Calls the broker of the request's sandbox, in place of any earlier call. Takes over `head`. */
@@ -94,18 +96,18 @@ void reply_json(struct request *request, unsigned status, json_t *value);
 /* Owns `fd`, and sends `size` bytes from `offset`. */
 void reply_file(struct request *request, const char *type, int fd, uint64_t offset, uint64_t size);
 
-/* Adds to the answer that was just given. */
+/* Adds a header to the answer that was just given. */
 void reply_header(struct request *request, const char *name, const char *value);
 
-/* Also ends a stream that has begun, in the way that its protocol has for that. */
+/* Answers with an error. If a stream has begun, it ends with its protocol's form of an error. */
 void reply_problem(struct request *request, enum problem problem, const char *format, ...)
     PRINTF(3, 4);
 
 /* Says that the sandbox has ended, because of `reason`. */
 void reply_gone(struct request *request, enum problem problem, const char *id, const char *reason);
 
-/* A stream. What is appended to `out` is sent; stream_put() appends a message, and takes it over.
- */
+/* Once a stream has begun, whatever is appended to `out` is sent. stream_put() appends a message,
+ * and takes it over. */
 void stream_begin(struct request *request, const char *type);
 void stream_put(struct request *request, json_t *message);
 void stream_end(struct request *request, json_t *last);
@@ -122,8 +124,7 @@ struct MHD_Response *request_take_response(struct request *request);
 /* Finds the request's tenant and handler from its headers, or refuses it. */
 void router_choose(struct request *request, const char *method, const char *path);
 
-/* Parses the whole body, and calls the handler. Returns false if that must wait for a later round.
- */
+/* Parses the whole body, and calls the handler. Returns false if the request must wait. */
 bool router_dispatch(struct request *request);
 
 /* Whether the key that a request came with is still its tenant's. */

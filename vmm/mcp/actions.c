@@ -27,7 +27,7 @@ static size_t size_of(const struct tool_call *call, const char *name)
     return json_string_length(json_object_get(call->arguments, name));
 }
 
-/* 0 leaves it to the operator's limit, which holds in any case. */
+/* Returns 0 if the call sets no timeout. The operator's limit holds in any case. */
 static json_int_t timeout_ms(const struct tool_call *call)
 {
     double seconds =
@@ -153,7 +153,7 @@ void begin_list(struct tool_call *call)
     tool_call_forward(call, head, NULL, 0);
 }
 
-/* One line, whatever the path holds. */
+/* The path is escaped, so that each file takes exactly one line. */
 static void put_file(struct tool_call *call, const char *path, const char *after)
 {
     autobuffer struct buffer line = {0};

@@ -19,7 +19,7 @@ enum {
     RPC_INVALID_PARAMETERS = -32602,
 };
 
-/* The newest comes first. Nothing that is used here differs between them. */
+/* The newest comes first. These versions do not differ in anything that mvbox uses. */
 static const char *const versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
 
 struct input {
@@ -29,7 +29,7 @@ struct input {
     bool skipping;   /* the rest of a line that is too long */
 };
 
-/* Takes over `value`. A client that has gone is noticed on its input. */
+/* Takes over `value`. A failed write is ignored, since the input of such a client ends too. */
 static void respond(json_t *id, const char *key, json_t *value)
 {
     json_write_line(STDOUT_FILENO,
@@ -145,7 +145,7 @@ static json_t *initialize(const struct mcp *mcp, const json_t *parameters)
                      MVBOX_VERSION, "instructions", mcp->settings->instructions);
 }
 
-/* A request that is cancelled gets no answer. Closing its call stops its job. */
+/* A request that is cancelled gets no answer. Closing its stream stops its job. */
 static void cancel(struct mcp *mcp, const json_t *id)
 {
     for (struct tool_call *call = mcp->calls; call; call = call->next) {

@@ -13,7 +13,7 @@
 
 static void add_note(struct tool_call *call, const char *format, va_list arguments) PRINTF(2, 0);
 
-/* It may quote the guest, who must not get a line of its own. */
+/* A note may quote the guest, so it is escaped: the guest must not forge a line of mvbox's. */
 static void add_note(struct tool_call *call, const char *format, va_list arguments)
 {
     char text[MAX_NOTE];
@@ -58,7 +58,7 @@ static void add_text(json_t *content, const struct buffer *text)
                                      json_bytes(buffer_data(text), text->size)));
 }
 
-/* Each of the two gets half of the room, and what the other leaves of its half. */
+/* The output and the values each get half of --max-text, and what the other does not need. */
 static bool add_excerpts(struct tool_call *call, json_t *content)
 {
     const struct excerpt *excerpts[] = {&call->output, &call->values};
@@ -80,7 +80,7 @@ static bool add_excerpts(struct tool_call *call, json_t *content)
     return cut || call->images_left_out;
 }
 
-/* The gravest come first. */
+/* Reports the findings, the most severe first, and returns those that it reported. */
 static json_t *note_findings(struct tool_call *call, const json_t *end)
 {
     static const char *const severities[] = {"high", "medium", "hint"};

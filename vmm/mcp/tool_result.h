@@ -1,5 +1,5 @@
-/* Puts a tool's result together: what the guest made, cut to size, and in a block of its own what
- * mvbox has to say, which no output can crowd out. */
+/* Builds a tool's result. The guest's output comes first, cut to size. mvbox's own notes follow in
+ * a separate block, so that no amount of output can push them out. */
 #pragma once
 
 #include "mcp/mcp.h"
@@ -12,5 +12,5 @@ void tool_result_fail(struct tool_call *call, const char *format, ...) PRINTF(2,
 /* Takes over `data`, a string of base64. */
 void tool_result_add_image(struct tool_call *call, const char *type, json_t *data);
 
-/* Ends the call. `end` is its call's last message, or NULL. */
+/* Ends the call. `end` is the broker's last message, or NULL. */
 void tool_result_send(struct tool_call *call, const json_t *end);

@@ -6,7 +6,7 @@
 #include "mcp/tool_result.h"
 
 #define MAX_PARAMETERS 4
-#define MAX_WORD (120 * KIB) /* what Linux takes as one argument, nearly */
+#define MAX_WORD (120 * KIB) /* a little less than Linux takes as one argument */
 
 enum type {
     TYPE_WORD, /* a path, or an argument of a program */

@@ -1,4 +1,4 @@
-/* The tools, as one table: it gives their listing, and the checks of their arguments. */
+/* The table of tools, from which both tools/list and the checks of arguments come. */
 #pragma once
 
 #include "mcp/mcp.h"
@@ -11,5 +11,5 @@ const struct tool *tools_find(const struct mcp_settings *settings, const char *n
 /* Checks the call's arguments, and begins it. */
 void tool_begin(struct tool_call *call);
 
-/* Takes the next message of its call. */
+/* Takes the broker's next message for the call. */
 void tool_on_message(struct tool_call *call, const struct rpc_message *message);

@@ -80,7 +80,7 @@ static json_t *choose_profile(struct request *request, const char *template)
     return NULL;
 }
 
-/* The lifetime counts from the start, so no series of requests can stretch it. */
+/* max-lifetime counts from the sandbox's start, so no series of requests can stretch it. */
 static uint64_t take_timeout(struct request *request, int64_t age_ms)
 {
     uint64_t most = request->tenant->limits.max_lifetime_ms,
@@ -93,7 +93,7 @@ static uint64_t take_timeout(struct request *request, int64_t age_ms)
 
 static json_t *describe_time(int64_t monotonic_ms)
 {
-    /* Read once, so that a time does not waver from one answer to the next. */
+    /* The offset between the clocks is kept, so that a time is the same in every answer. */
     static int64_t offset_ms;
     int64_t now = timestamp_now() / 1000 - now_ms();
     offset_ms = llabs(now - offset_ms) > 100 ? now : offset_ms;
@@ -247,7 +247,7 @@ void api_kill(struct request *request)
     request->poll = await_end;
 }
 
-/* The filter is a query within the query, and the SDKs encode its names and values once more. */
+/* The filter is itself a query string, whose names and values the SDKs encode twice. */
 static bool has_metadata(const struct sandbox *sandbox, const char *filter)
 {
     autofree char *copy = text_copy(filter, SIZE_MAX);
@@ -269,7 +269,7 @@ static bool has_metadata(const struct sandbox *sandbox, const char *filter)
     return true;
 }
 
-/* A page's token is its last sandbox's place in this order, which no later change disturbs. */
+/* Lists are sorted by this key, which never changes. A page's token is its last sandbox's key. */
 static void place_of(const struct sandbox *sandbox, char place[MAX_ARGUMENT])
 {
     snprintf(place, MAX_ARGUMENT, "%016" PRIx64 "%s", (uint64_t)sandbox->started,

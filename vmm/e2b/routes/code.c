@@ -5,7 +5,7 @@
 #include "base/utf8.h"
 #include "e2b/routes/handlers.h"
 
-/* The SDKs show the body of a 404, and of few other statuses. */
+/* The refusal is a 404, because the SDKs hide the message of most other statuses. */
 static void check_language(struct request *request)
 {
     const char *language = take_text(request, request->json, "language");

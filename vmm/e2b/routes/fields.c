@@ -1,4 +1,4 @@
-/* Checking what a client has sent, before any of it goes to a broker. */
+/* Checks the fields of a request's body, before any of them goes to a broker. */
 #include <string.h>
 
 #include "e2b/routes/handlers.h"

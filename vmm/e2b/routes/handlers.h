@@ -1,10 +1,10 @@
-/* What the routes lead to. One within a sandbox has the request's `sandbox`; all but those of the
- * server itself have its `tenant`. */
+/* The handlers of the routes. For a route within a sandbox, the request has its `sandbox`. For
+ * all but /health and /metrics, it has its `tenant`. */
 #pragma once
 
 #include "e2b/request.h"
 
-#define ENVD_VERSION "0.5.2" /* by which the SDKs know what they can ask for */
+#define ENVD_VERSION "0.5.2" /* the SDKs choose their features by it */
 
 request_handler api_create, api_list, api_describe, api_connect, api_set_timeout, api_kill;
 request_handler records_verdict, records_events;
@@ -20,13 +20,13 @@ request_handler files_read, files_write, files_stat, files_list, files_make_fold
  * know. */
 void records_explain(struct request *request, enum problem problem, const char *id);
 
-/* Each of these gets a field that may be absent or null, and refuses the request if it is
- * something else than is wanted. What is refused or absent is "", 0 or NULL. */
+/* Each of these returns a field of `object`, and refuses the request if the field has the wrong
+ * type or size. A field that is refused, absent or null gives "", 0 or NULL. */
 const char *take_text(struct request *request, const json_t *object, const char *key);
 uint64_t take_count(struct request *request, const json_t *object, const char *key);
 json_t *take_words(struct request *request, const json_t *object, const char *key);
-json_t *take_pairs(struct request *request, const json_t *object,
-                   const char *key); /* as variables are */
+/* An object of strings, whose keys could be the names of variables. */
+json_t *take_pairs(struct request *request, const json_t *object, const char *key);
 
 /* Refuses any user but the task's. */
 void check_user(struct request *request, const char *name);

@@ -86,7 +86,7 @@ void process_start(struct request *request)
                  NULL, 0);
 }
 
-/* A call about the command that the request selects. */
+/* Returns the head of a call about the command that the request selects. */
 static json_t *about_command(struct request *request, const char *what)
 {
     const json_t *selector = json_object_get(request->json, "process");

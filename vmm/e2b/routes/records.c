@@ -1,5 +1,5 @@
-/* What a tenant can read of its own records. The server keeps nothing of a sandbox that has ended:
- * the record says why it did, also after a restart. */
+/* The routes by which a tenant reads its own records. The server keeps nothing of a sandbox that
+ * has ended: the record says why it did, also after a restart. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "e2b/routes/handlers.h"
 
-#define TYPE_WITHIN 120 /* bytes from the start of an event's line */
+#define TYPE_WITHIN 120 /* an event's type is within the first so many bytes of its line */
 
 struct mapped_record {
     struct record_reader reader;
@@ -44,7 +44,7 @@ static bool mapped_record_open(struct mapped_record *record, const struct reques
     return record->text;
 }
 
-/* One of the events with which a sealed record ends; NULL if it has none. */
+/* Returns the last event of that type in a sealed record, or NULL. */
 static json_t *find_last(const struct mapped_record *record, const char *type)
 {
     char mark[64];
