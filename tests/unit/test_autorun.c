@@ -125,7 +125,7 @@ TEST(test_git_key_cannot_hide_behind_a_nul_or_padding)
     memset(large, '\n', sizeof large);
     assert_string_equal(key_in("config", large, sizeof large - 1), "none");
     assert_string_equal(key_in("config", large, sizeof large), "a key that cannot be read");
-    memcpy(large + sizeof large - 4, "[cor", 4);
+    large[AUTORUN_MAX_CONTENTS - 1] = '[';
     assert_string_equal(key_in("config", large, sizeof large), "a key that cannot be read");
     /* Git reads nothing after a bad line, so a large file of another kind is ordinary. */
     *large = '{';

@@ -9,7 +9,7 @@
 static bool choose_name(struct staged *staged)
 {
     uint64_t random;
-    /* From glibc 2.41 on, getrandom() also blocks signals, counts the processors and maps memory.
+    /* From glibc 2.41 on, getrandom() may also block signals, count processors and map memory.
      * The worker's filter permits only the system call itself. */
     if (syscall(SYS_getrandom, &random, sizeof random, 0) != sizeof random)
         return false;
