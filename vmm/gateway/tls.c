@@ -42,6 +42,16 @@ static bool add_extension(X509 *certificate, X509 *issuer, int id, const char *v
     return added;
 }
 
+static bool set_subject(X509 *certificate, const char *common_name)
+{
+    X509_NAME *name = must(X509_NAME_new());
+    bool set = X509_NAME_add_entry_by_NID(name, NID_commonName, MBSTRING_ASC,
+                                          (const unsigned char *)common_name, -1, -1, 0) &&
+               X509_set_subject_name(certificate, name);
+    X509_NAME_free(name);
+    return set;
+}
+
 /* The certificate dates from yesterday, in case the guest's clock is behind. */
 static bool fill_certificate(X509 *certificate, X509 *issuer, const char *subject, EVP_PKEY *key)
 {
@@ -51,8 +61,7 @@ static bool fill_certificate(X509 *certificate, X509 *issuer, const char *subjec
         !ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) ||
         !X509_gmtime_adj(X509_getm_notBefore(certificate), -DAY) ||
         !X509_gmtime_adj(X509_getm_notAfter(certificate), LIFETIME) ||
-        !X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), NID_commonName,
-                                    MBSTRING_ASC, (const unsigned char *)subject, -1, -1, 0) ||
+        !set_subject(certificate, subject) ||
         !X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) ||
         !X509_set_pubkey(certificate, key))
         return false;
