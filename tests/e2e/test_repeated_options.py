@@ -67,8 +67,9 @@ def test_a_policy_s_list_warns_too(mvbox):
 def test_the_later_value_holds_and_a_list_keeps_all(mvbox):
     for name in "ab":
         (mvbox.folder / name).write_text(f"{name.upper()}={name}\n")
-    result = mvbox.shell("ls; echo $A $B $C", "--pids", "7", "--pids", "9", "--in", "a", "--in", "b",
-                         "--env-file", "a", "--env-file", "b", "--env", "C=1", "--env", "C=2")
+    result = mvbox.shell("ls; echo $A $B $C", "--pids", "7", "--pids", "9", "--env", "C=1",
+                         "--env", "C=2", "--in", "a", "--in", "b", "--env-file", "a",
+                         "--env-file", "b")
     assert output_of(result) == "a\nb\na b 2\n"
     assert mvbox.events(result, "task.start")[0]["policy"]["pids"] == 9
 

@@ -50,10 +50,9 @@ static const char *last_word(const struct command *command)
     return space ? space + 1 : command->name;
 }
 
-/* `word` may be NULL. */
 static const struct command *find(const struct command *list, const char *word)
 {
-    for (; word && list->name; list++)
+    for (; list->name; list++)
         if (strcmp(word, last_word(list)) == 0)
             return list;
     return NULL;
@@ -75,7 +74,8 @@ static int dispatch(const struct command *command, char **words, bool wants_help
 {
     static struct options options;
     struct error error;
-    const struct command *next = command->subcommands ? find(command->subcommands, *words) : NULL;
+    const struct command *next =
+        command->subcommands && *words ? find(command->subcommands, *words) : NULL;
     if (next)
         return dispatch(next, words + 1, wants_help);
     if (command->run_unparsed)

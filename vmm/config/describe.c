@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "config/options.h"
+#include "config/parsers.h"
+
 json_t *plan_describe_program(const struct program *program, const struct image *image)
 {
     if (program->lasting)
@@ -13,16 +16,6 @@ json_t *plan_describe_program(const struct program *program, const struct image 
     for (char *const *word = command; *word; word++)
         json_push(words, json_text(*word));
     return must(json_pack("{s:o}", "command", words));
-}
-
-static json_t *text_or_null(const char *text)
-{
-    return text ? json_text(text) : json_null();
-}
-
-static json_t *number(uint64_t value)
-{
-    return value == UNLIMITED ? json_null() : json_integer((json_int_t)value);
 }
 
 /* The names of "NAME=VALUE" strings. */
@@ -43,47 +36,57 @@ static json_t *describe_sources(const struct inputs *inputs)
     return list;
 }
 
+/* Returns the value in an option's field; NULL unless one of the plain parsers has set it. */
+static json_t *plain_value(const struct option *option, const void *field)
+{
+    option_parser *parse = option->parse;
+    if (parse == parse_switch)
+        return json_boolean(*(const bool *)field);
+    if (parse == parse_text)
+        return *(char *const *)field ? json_text(*(char *const *)field) : json_null();
+    if (parse == parse_choice) {
+        const char *choice = option->choices;
+        for (int index = *(const int *)field; index > 0; index--)
+            choice += strcspn(choice, "|") + 1;
+        return json_bytes(choice, strcspn(choice, "|"));
+    }
+    if (parse != parse_count && parse != parse_size && parse != parse_time)
+        return NULL;
+    uint64_t number = *(const uint64_t *)field;
+    return number == UNLIMITED ? json_null() : json_integer((json_int_t)number);
+}
+
+/* The key is the option's name, with _ for -, and with the unit of a size or a time. */
+static void describe_option(json_t *policy, const struct sandbox_config *plan,
+                            const struct option *option)
+{
+    size_t offset = option->field - offsetof(struct options, plan);
+    json_t *value = offset < sizeof *plan ? plain_value(option, (const char *)plan + offset) : NULL;
+    char key[64];
+    snprintf(key, sizeof key, "%s%s", option->name,
+             option->parse == parse_size   ? "_bytes"
+             : option->parse == parse_time ? "_ms"
+                                           : "");
+    for (char *dash; (dash = strchr(key, '-'));)
+        *dash = '_';
+    if (value)
+        json_put(policy, key, value);
+}
+
 json_t *plan_describe_policy(const struct sandbox_config *plan)
 {
-    static const char *const accels[] = {
-        [ACCEL_KVM] = "kvm", [ACCEL_EMULATED] = "emulated", [ACCEL_AUTO] = "auto"};
-    const struct settings *settings = &plan->settings;
-    /* Every setting of a plan has a row, under the name of its option. */
-    const struct {
-        const char *name;
-        json_t *value;
-    } rows[] = {
-        {"image", json_text(settings->image)},
-        {"builds_image", json_boolean(plan->program.builds)},
-        {"no_entrypoint", json_boolean(plan->program.no_entrypoint)},
-        {"kernel", text_or_null(settings->kernel)},
-        {"cpus", number(settings->cpus)},
-        {"memory_bytes", number(settings->memory)},
-        {"disk_bytes", number(settings->disk)},
-        {"pids", number(settings->pids)},
-        {"timeout_ms", number(plan->timeout_ms)},
-        {"start_timeout_ms", number(settings->start_timeout_ms)},
-        {"max_output_bytes", number(plan->max_output)},
-        {"accel", json_string(accels[settings->accel])},
-        {"cold", json_boolean(settings->cold)},
-        {"private", json_boolean(settings->private)},
-        {"strict", json_boolean(settings->strict)},
-        {"debug", json_boolean(settings->debug)},
-        {"html", json_boolean(plan->program.html)},
-        {"env", names_of(plan->program.variables)},
-        {"in", describe_sources(&plan->inputs)},
-        {"out", text_or_null(plan->out)},
-        {"overwrite", json_boolean(plan->overwrite)},
-        {"intent", json_string(intent_name(&plan->intent))},
-        {"expect", plan->intent.extras ? json_incref(plan->intent.extras) : json_array()},
-        {"on_violation", json_string(plan->stops ? "stop" : "report")},
-        {"decoys", json_boolean(plan->decoys)},
-        {"keep_inputs", json_string(keep_inputs_name(plan->record.keep_inputs))},
-        {"alert", text_or_null(plan->record.alert)},
-    };
     json_t *policy = must(json_object());
-    for (size_t i = 0; i < COUNT(rows); i++)
-        json_put(policy, rows[i].name, rows[i].value);
+    for (const struct option *option = option_table; option->name; option++)
+        if (option->groups & FOR_SANDBOX && !option->is_unlisted)
+            describe_option(policy, plan, option);
+    json_put(policy, "builds_image", json_boolean(plan->program.builds));
+    json_put(policy, "env", names_of(plan->program.variables));
+    json_put(policy, "in", describe_sources(&plan->inputs));
+    json_put(policy, "intent", json_string(intent_name(&plan->intent)));
+    json_put(policy, "expect",
+             plan->intent.extras ? json_incref(plan->intent.extras) : json_array());
+    json_put(policy, "on_violation", json_string(plan->stops ? "stop" : "report"));
+    json_put(policy, "decoys", json_boolean(plan->decoys));
     grants_describe(&plan->grants, policy);
     return policy;
 }

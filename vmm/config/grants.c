@@ -197,14 +197,10 @@ void grants_describe(const struct grants *grants, json_t *policy)
     size_t index;
     json_array_foreach (grants->secrets, index, secret)
         add(&secrets, json_sprintf("%s@%s", text_at(secret, "name"), text_at(secret, "rule")));
-    json_t *own =
-        json_pack("{s:O*, s:O*, s:O*, s:o*, s:s*, s:O*, s:I, s:I, s:I, s:I, s:I, s:I}", "allow",
-                  grants->allow, "resolve", grants->resolve, "ca_file", grants->ca_files, "secret",
-                  secrets, "proxy", grants->proxy, "tool", grants->tools, "max_connections",
-                  (json_int_t)grants->max_connections, "max_rate", (json_int_t)grants->max_rate,
-                  "max_sent_bytes", json_count(grants->max_bytes_sent), "max_calls",
-                  (json_int_t)grants->max_calls, "max_reply_bytes", (json_int_t)grants->max_reply,
-                  "call_timeout_ms", (json_int_t)grants->call_timeout_ms);
+    json_t *own = json_pack("{s:O*, s:O*, s:O*, s:o*, s:s*, s:O*, s:I}", "allow", grants->allow,
+                            "resolve", grants->resolve, "ca_file", grants->ca_files, "secret",
+                            secrets, "proxy", grants->proxy, "tool", grants->tools,
+                            "max_sent_bytes", json_count(grants->max_bytes_sent));
     if (json_object_update_new(policy, must(own)) < 0)
         abort();
 }

@@ -1,8 +1,9 @@
 /* The table of options, and settings: an option together with the value that someone gave it.
  *
  * A command line, a policy, the server's configuration and a front end's request to a broker are
- * each read into a list of settings, which the table then applies. The help, the manual pages and
- * completion come from the same rows. To add an option, add a row to option_table.c. */
+ * each read into a list of settings, which the table then applies. The help, the manual pages,
+ * completion and a record's list of options come from the same rows. To add an option, add a row to
+ * option_table.c. */
 #pragma once
 
 #include "base/buffer.h"
@@ -71,6 +72,7 @@ struct option { // NOLINT(clang-analyzer-optin.performance.Padding): in reading 
     enum ceiling ceiling;
     enum repetition repetition;
     bool is_grant;       /* a policy that does not set it allows only the default */
+    bool is_unlisted;    /* left out of the record's list of a sandbox's options */
     char letter;         /* of the short flag, if there is one */
     const char *choices; /* the only values, as "a|b|c" */
     const char *ranking; /* the same from narrowest to widest, if that is another order */

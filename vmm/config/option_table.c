@@ -118,7 +118,7 @@ const struct option option_table[] = {
     {"decoys", NULL, SANDBOX, parse_switch, OWN(has_decoys),
      "Plant worthless credentials where thieves look", GUARD},
     {"session", "SESSION", SANDBOX, parse_text, PLAN(record.tags.session),
-     "Tie the record to a session of the caller's"},
+     "Tie the record to a session of the caller's", .is_unlisted = true},
     {"label", "NAME=VALUE", SANDBOX, parse_label, PLAN(record), "Label the record", PAIRS,
      .ceiling = CEILING_PAIRS},
     {"keep-inputs", "WHEN", SANDBOX, parse_choice, PLAN(record.keep_inputs),
@@ -131,7 +131,7 @@ const struct option option_table[] = {
     {"json", NULL, SANDBOX, parse_switch, OWN(json),
      "Print the result object in place of the streams"},
     {"result", "FILE", SANDBOX, parse_text, PLAN(result_file),
-     "Write the result object to a file, beside the streams"},
+     "Write the result object to a file, beside the streams", .is_unlisted = true},
 
     /* mvbox mcp */
     {"import-from", "DIR", FOR_MCP, parse_set, OWN(mcp.folders),

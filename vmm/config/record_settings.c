@@ -31,10 +31,3 @@ bool record_settings_add_label(struct record_settings *settings, const char *tex
     return json_object_size(*labels) <= MAX_LABELS ||
            misused(error, "there are too many labels: give at most %d", MAX_LABELS);
 }
-
-const char *keep_inputs_name(enum keep_inputs keep)
-{
-    static const char *const names[] = {
-        [KEEP_NEVER] = "never", [KEEP_ON_FINDING] = "on-finding", [KEEP_ALWAYS] = "always"};
-    return names[keep];
-}

@@ -9,8 +9,6 @@ enum keep_inputs {
     KEEP_ALWAYS,
 };
 
-const char *keep_inputs_name(enum keep_inputs keep);
-
 struct record_settings {
     struct record_tags tags;
     enum keep_inputs keep_inputs;
