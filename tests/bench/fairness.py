@@ -18,8 +18,8 @@ import statistics
 import struct
 import sys
 import tempfile
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, NamedTuple
 
@@ -81,17 +81,13 @@ def apply(load: Load, port: int, seconds: float) -> None:
     first = client.create()
     action = load.prepare(first)
     deadline = time.monotonic() + seconds
-    threading.excepthook = lambda failure: (print(failure.exc_value, flush=True), os._exit(1))
 
     def repeat(sandbox: Sandbox) -> None:
         while time.monotonic() < deadline:
             action(sandbox)
 
-    threads = [threading.Thread(target=repeat, args=[first.again()]) for _ in range(load.clients)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    with ThreadPoolExecutor(load.clients) as pool:
+        list(pool.map(repeat, [first.again() for _ in range(load.clients)]))
     for row in client("GET", "/sandboxes").json:
         client("DELETE", f"/sandboxes/{row['sandboxID']}")
 

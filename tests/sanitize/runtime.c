@@ -1,6 +1,7 @@
 /* Linked into each program of the sanitized build, and into no other. It gets the reports of ASan
  * and UBSan out of a process that is confined and has no standard error, and gives their runtime
  * what it needs there. The linker's --wrap leads the program's calls to the __wrap_ functions. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -9,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <ucontext.h>
 
 #include "base/confine/landlock.h"
 #include "base/confine/seccomp.h"
@@ -26,6 +28,7 @@ int __wrap_clone(int (*function)(void *), void *stack, int flags, void *argument
 typeof(setrlimit) __real_setrlimit, __wrap_setrlimit;
 typeof(landlock_confine) __real_landlock_confine, __wrap_landlock_confine;
 typeof(seccomp_install) __real_seccomp_install, __wrap_seccomp_install;
+typeof(swapcontext) __wrap_swapcontext;
 
 /* Shared by all processes. Writing to it takes no descriptor and no system call. */
 static struct reports {
@@ -72,6 +75,14 @@ const char *__ubsan_default_options(void)
 int __wrap_clone(int (*function)(void *), void *stack, int flags, void *argument)
 {
     return __real_clone(function, stack, flags & ~CLONE_VM, argument);
+}
+
+/* ASan's own swapcontext() prints a warning, and forgets the redzones of a paused fiber's stack.
+ * A fiber returns from every function that it enters, so libc's serves better. */
+int __wrap_swapcontext(ucontext_t *from, const ucontext_t *to)
+{
+    typeof(swapcontext) *original = dlsym(RTLD_NEXT, "swapcontext");
+    return original(from, to);
 }
 
 /* ASan's shadow memory takes terabytes of addresses. */

@@ -5,7 +5,7 @@ ASAN := $(BUILD)/asan
 ASAN_REPORTS := /dev/shm/mvbox-reports$(subst /,-,$(abspath $(BUILD)))
 # Not position-independent, for the reason that native.mk gives.
 ASAN_FLAGS := -O1 -g -fno-pie -fno-omit-frame-pointer -fsanitize=address,undefined
-ASAN_WRAPPED := clone setrlimit landlock_confine seccomp_install
+ASAN_WRAPPED := clone setrlimit landlock_confine seccomp_install swapcontext
 
 .PHONY: sanitized
 test-programs: sanitized

@@ -116,7 +116,8 @@ def test_large_messages_stay_whole_when_tenants_take_turns(faked):
 def test_a_client_that_has_closed_its_sending_half_gets_its_answer(faked):
     server = faked.serve(tenant("ann"))
     with socket.create_connection(("127.0.0.1", server.port), PATIENCE) as connection:
-        connection.sendall(f"GET /sandboxes HTTP/1.0\r\nX-API-Key: {key_of('ann')}\r\n\r\n".encode())
+        request = f"GET /sandboxes HTTP/1.0\r\nX-API-Key: {key_of('ann')}\r\n\r\n"
+        connection.sendall(request.encode())
         connection.shutdown(socket.SHUT_WR)
         with connection.makefile("rb") as reply:
             assert reply.read().endswith(b"\r\n\r\n[]")

@@ -85,7 +85,7 @@ static void run_recount(void *argument)
     /* A tenant that a reload adds during the pass comes before this one, and is left out. */
     struct tenant *first = sandboxes->tenants;
     int64_t began = now_ms();
-    json_auto_t *ended = recount->ended = must(json_object());
+    recount->ended = must(json_object());
     for (struct tenant *tenant = first; tenant; tenant = tenant->next)
         tenant->recounted_bytes = 0;
     bool is_whole = count_records(sandboxes);
@@ -94,6 +94,7 @@ static void run_recount(void *argument)
             is_whole ? tenant->recounted_bytes : MAX(tenant->record_bytes, tenant->recounted_bytes);
         tenant->is_counted = true;
     }
+    json_decref(recount->ended);
     recount->ended = NULL;
     recount->is_wanted = false;
     recount->not_before =
