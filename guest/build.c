@@ -74,7 +74,8 @@ static void put_text(char *field, size_t room, const char *text, char type)
 static void put_header(char type, const char *path, const char *target, const struct stat *status,
                        uint64_t size)
 {
-    struct header header = {.checksum = "        ", .type = type, .magic = "ustar  "};
+    struct header header = {.type = type, .magic = "ustar  "};
+    memset(header.checksum, ' ', sizeof header.checksum);
     put_text(header.target, sizeof header.target, target, LONG_LINK);
     put_text(header.name, sizeof header.name, path, LONG_NAME);
     put_octal(header.mode, sizeof header.mode - 1, status->st_mode & 07777);

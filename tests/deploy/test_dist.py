@@ -112,14 +112,14 @@ def test_gateway_uses_the_hosts_name_server_and_certificates(root, tmp_path, mon
 
 
 def test_make_run_works_in_a_fresh_debian_13(tmp_path):
-    """The guest's kernel and the images take long, so they are copied in unless
+    """The kernels and the images take long, so they are copied in unless
     MVBOX_TEST_COLD is set. What that root builds then passes the gateway's tests, which tries
     its newer libc, OpenSSL and llhttp."""
     tool("git", "-C", TOP, "archive", "--prefix=mvbox/", "-o", tmp_path / "source.tar", "HEAD")
     if not os.environ.get("MVBOX_TEST_COLD"):
         tool("tar", "-C", BUILD, "--transform=s,^,mvbox/build/,", "--mtime=tomorrow", "-rf",
              tmp_path / "source.tar", "share/mvbox/vmlinux", "share/mvbox/vmlinux.config",
-             "share/mvbox/images")
+             "share/mvbox/emulated-host/vmlinux", "share/mvbox/images")
     said = debian_13(
         "/dev/null", "--variant=apt", "--include=make",
         f"--customize-hook=tar-in {tmp_path}/source.tar /",

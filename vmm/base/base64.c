@@ -23,11 +23,11 @@ bool base64_decode(struct buffer *out, const char *text, size_t size)
     base64_decode_init(&decoder);
     bool valid = true;
     for (size_t done = 0; valid && done < size; done += DECODE_STEP) {
-        size_t piece = 0;
+        /* Nettle 4 reads the room from `piece`, before it stores the length there. */
+        size_t step = MIN(size - done, DECODE_STEP), piece = BASE64_DECODE_LENGTH(step);
         if (done > 0)
             fiber_yield();
-        valid = base64_decode_update(&decoder, &piece, data + length, MIN(size - done, DECODE_STEP),
-                                     text + done);
+        valid = base64_decode_update(&decoder, &piece, data + length, step, text + done);
         length += piece;
     }
     length = valid ? length : 0;
