@@ -21,12 +21,16 @@ struct execution {
     int streams[STREAM_COUNT]; /* the agent's ends, while the link does not have them */
     pid_t pid;                 /* of the first process; 0 once it has ended */
     int status;
-    bool lasting;
-    char name[16]; /* of its cgroup */
+    char name[CGROUP_NAME_SIZE]; /* of its cgroup */
 };
 
-static void destroy(struct execution *execution)
+/* Each cgroup is removed only when the next execution has ended, so that a task with only one does
+ * not wait for that. */
+static void destroy(struct executions *all, struct execution *execution)
 {
+    if (*all->stale_cgroup)
+        unlinkat(all->system->cgroup, all->stale_cgroup, AT_REMOVEDIR);
+    memcpy(all->stale_cgroup, execution->name, sizeof execution->name);
     for (unsigned i = 0; i < STREAM_COUNT; i++)
         close_fd(&execution->streams[i]);
     close_fd(&execution->cgroup);
@@ -35,14 +39,8 @@ static void destroy(struct execution *execution)
 
 static bool make_cgroup(struct executions *all, struct execution *execution, struct error *error)
 {
-    /* Those of earlier executions go now, not when they end: nobody waits for this. */
-    char name[16];
-    for (; !all->running && !all->parked && all->removed < all->made; all->removed++) {
-        snprintf(name, sizeof name, "%u", all->removed);
-        unlinkat(all->system->cgroup, name, AT_REMOVEDIR);
-    }
-    snprintf(name, sizeof name, "%u", all->made++);
-    memcpy(execution->name, name, sizeof name);
+    char *name = execution->name;
+    snprintf(name, sizeof execution->name, "%u", all->made++);
     if (mkdirat(all->system->cgroup, name, 0755) == 0)
         execution->cgroup = openat(all->system->cgroup, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* A job that has lost one process to the out-of-memory killer tends to hang. */
@@ -109,7 +107,7 @@ bool executions_prepare(struct executions *all, struct error *error)
     *execution = (struct execution){.cgroup = -1, .streams = {-1, -1, -1, -1, -1}};
     if (!make_cgroup(all, execution, error) || !fork_launcher(execution, all->building, error) ||
         !await_launcher(all, execution, error)) {
-        destroy(execution);
+        destroy(all, execution);
         return false;
     }
     all->standby = execution;
@@ -120,7 +118,7 @@ bool executions_prepare(struct executions *all, struct error *error)
 static bool begin_building(struct executions *all, struct error *error)
 {
     if (all->standby)
-        destroy(all->standby);
+        destroy(all, all->standby);
     all->standby = NULL;
     all->building = true;
     return build_begin(all->system, error);
@@ -154,25 +152,24 @@ bool executions_start(struct executions *all, uint32_t operation, uint32_t flags
     if (flags & EXECUTE_BUILD && !all->building && !begin_building(all, error))
         return false;
     struct execution **source = flags & EXECUTE_PARKED ? &all->parked : &all->standby;
-    bool lasting = flags & EXECUTE_LASTING;
+    bool has_results = flags & EXECUTE_RESULTS;
     if (source == &all->standby && !executions_prepare(all, error))
-        return lasting && refuse(all, operation);
+        return has_results && refuse(all, operation);
     struct execution *execution = *source;
     if (!execution)
-        return lasting ? refuse(all, operation) : fail(error, "no interpreter is waiting");
-    execution->lasting = lasting;
+        return has_results ? refuse(all, operation) : fail(error, "no interpreter is waiting");
     *source = NULL;
     execution->operation = operation;
     execution->next = all->running;
     all->running = execution;
 
-    if (!(flags & EXECUTE_CELL))
+    if (!has_results)
         close_fd(&execution->streams[STREAM_RESULTS]);
     for (unsigned i = 0; i < STREAM_COUNT; i++)
         if (execution->streams[i] >= 0)
             link_attach_fd(all->link, operation, i, !stream_is_input(i),
                            take_fd(&execution->streams[i]));
-    if (lasting)
+    if (has_results)
         link_follow(all->link, operation, STREAM_RESULTS, mark, all);
     return true;
 }
@@ -249,7 +246,7 @@ static void note_end(struct executions *all, pid_t pid, int status)
     struct execution **idle[] = {&all->standby, &all->parked};
     for (size_t i = 0; i < COUNT(idle); i++) {
         if (*idle[i] && (*idle[i])->pid == pid) {
-            destroy(*idle[i]);
+            destroy(all, *idle[i]);
             *idle[i] = NULL;
         }
     }
@@ -268,11 +265,8 @@ void executions_reap(struct executions *all)
         if (execution->pid == 0 &&
             (childless || !io_read_counter(execution->cgroup, "cgroup.events", "populated "))) {
             report(all, execution);
-            /* Its sandbox may never be idle, as make_cgroup() needs it to be. */
-            if (execution->lasting)
-                unlinkat(all->system->cgroup, execution->name, AT_REMOVEDIR);
             *place = execution->next;
-            destroy(execution);
+            destroy(all, execution);
             continue;
         }
         if (execution->pid == 0)

@@ -6,6 +6,8 @@
 #include "guest/system.h"
 #include "guest/witness.h"
 
+#define CGROUP_NAME_SIZE 16
+
 struct execution;
 
 struct executions {
@@ -14,10 +16,11 @@ struct executions {
     struct network *network;
     struct witness *witness;
     struct execution *running;
-    struct execution *standby; /* confined, and waiting for a request */
-    struct execution *parked;  /* a cell runner that has preloaded its modules */
-    unsigned made, removed;    /* cgroups are named by number */
-    bool building;             /* see build.h */
+    struct execution *standby;           /* confined, and waiting for a request */
+    struct execution *parked;            /* a cell runner that has preloaded its modules */
+    unsigned made;                       /* cgroups are named by number */
+    char stale_cgroup[CGROUP_NAME_SIZE]; /* of the execution that ended last */
+    bool building;                       /* see build.h */
 };
 
 /* Makes sure that there is a standby. */

@@ -10,7 +10,7 @@ NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 	$(addprefix vmm/image/convert/,adapt.c erofs_unpack.c rootfs.c tar.c) vmm/image/progress.c \
 	vmm/broker/record/egress_budget.c \
 	vmm/client/confine.c vmm/client/environment.c \
-	vmm/e2b/multipart.c vmm/broker/jobs/entries.c vmm/mcp/excerpt.c \
+	vmm/e2b/multipart.c vmm/mcp/excerpt.c \
 	tests/unit/support/*.c
 NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lfdt -lidn2 -larchive -lz
 

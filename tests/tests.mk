@@ -74,10 +74,12 @@ $(BUILD)/bench/init: $(call objects,tests/bench/init.c)
 $(BUILD)/guests/probe $(BUILD)/bench/init:
 	$(link)
 
-test-programs: $(BUILD)/e2e/recorder
-$(BUILD)/e2e/recorder: $(call objects,tests/e2e/recorder.c) $(call folders,audit base)
+STAND_INS := $(BUILD)/e2e/recorder $(BUILD)/e2e/intruder
+test-programs: $(STAND_INS)
+$(STAND_INS): $(BUILD)/%: $(BUILD)/obj/tests/%.o \
+	 $(call folders,broker vm config audit image proto base)
 	$(call step,LINK,$@)
-	$(Q)$(CC) $(LINKING) -o $@ $^ -ljansson -lhogweed -lnettle -lgmp
+	$(Q)$(CC) $(LINKING) -o $@ $^ -ljansson -lhogweed -lnettle -lgmp -lidn2 -lunistring
 
 $(BUILD)/bench/baseline.cpio: tests/bench/baseline.list $(BUILD)/bench/init
 	$(Q)scripts/build-initramfs $< $(BUILD) >$@

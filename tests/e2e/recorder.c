@@ -8,10 +8,9 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "audit/alert.h"
-#include "audit/record.h"
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "broker/sandbox.h"
 
 /* Takes the place of the C library's function. */
 int clock_gettime(clockid_t clock, struct timespec *now)
@@ -38,29 +37,39 @@ static void attach(struct record *record, const json_t *line)
 
 int main(int count, char **words)
 {
-    static struct events events;
-    static struct record record;
-    static struct alerts alerts;
-    static struct loop loop;
+    static struct supervisor supervisor;
+    static struct sandbox_config config;
+    static struct sandbox sandbox = {&supervisor, &config, .cgroup.parent = -1};
+    struct record *record = &sandbox.recording.record;
     struct error error = {.message = "usage: recorder ID TENANT [ALERT]"};
-    const struct record_tags tags = {.tenant = count > 2 ? words[2] : NULL};
-    if (count < 3 || !record_open(&record, words[1], &tags, &events, &error) ||
-        (count > 3 &&
-         !alerts_open(&alerts, words[3], record_describe(words[1], &tags), &events, &loop, &error)))
+    struct home home;
+    struct record_files files;
+    if (count < 3)
         return give_up(&error);
+    snprintf(sandbox.id, sizeof sandbox.id, "%s", words[1]);
+    config.record = (struct record_settings){.tags.tenant = words[2], .alert = words[3]};
+    if ((config.record.alert && !helper_start(&sandbox, &error)) ||
+        !home_open(&home, true, &error) || !signer_create_record(&home, words[1], &files, &error))
+        return give_up(&error);
+    record_begin(record, words[1], &files, &config.record.tags, &sandbox.events);
+    if (config.record.alert)
+        alerts_open(&sandbox.recording.alerts, &sandbox);
 
     json_t *line;
     while ((line = json_loadf(stdin, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL)) &&
            !field_is(line, "type", "close")) {
         if (field_is(line, "type", "attach"))
-            attach(&record, line);
+            attach(record, line);
         else
-            events_raise(&events, field_is(line, "source", "guest") ? SOURCE_GUEST : SOURCE_HOST,
+            events_raise(&sandbox.events,
+                         field_is(line, "source", "guest") ? SOURCE_GUEST : SOURCE_HOST,
                          field_text(line, "type"), json_incref(line));
         json_decref(line);
     }
-    alerts_close(&alerts);
+    alerts_close(&sandbox.recording.alerts);
     bool sync = json_is_true(json_object_get(line, "sync"));
-    return record_close(&record, line ? line : json_object(), sync, &error) ? EXIT_SUCCESS
-                                                                            : give_up(&error);
+    struct seal_request request;
+    bool sealed = record_request_seal(record, line, &request, &error) &&
+                  signer_seal_record(&home, words[1], &request, sync, &error);
+    return sealed ? EXIT_SUCCESS : give_up(&error);
 }

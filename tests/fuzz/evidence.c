@@ -1,8 +1,10 @@
-/* Feeds what the worker reads for evidence: the witness's records, and returned markup, whose
+/* Feeds what the worker reads for evidence: the witness's records, listings of files, and
+ * returned markup, whose
  * finding must not depend on how it was cut up.
- * Covers: vmm/worker/witness_decode.c vmm/worker/markup.c */
+ * Covers: vmm/worker/witness_decode.c vmm/worker/entries.c vmm/worker/markup.c */
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/support/told.h"
+#include "worker/entries.h"
 #include "worker/markup.h"
 #include "worker/witness_decode.h"
 
@@ -18,6 +20,9 @@ void fuzz_one(struct input input)
     struct error error;
     told_forget();
     require(witness_decode(data, input.size, &error) || error.code == ERROR_GUEST);
+    told_forget();
+    entries_decode(1, data, input.size);
+    require(told_count() <= input.size / sizeof(struct builtin_entry) + 1);
 }
 
 void fuzz_seeds(void)
@@ -38,5 +43,9 @@ void fuzz_seeds(void)
                       sizeof(struct witness_record));
         buffer_append(&seed, "/aa", 3);
     }
+    fuzz_save(&seed);
+    buffer_append(&seed, &(struct builtin_entry){.path_size = 4, .target_size = 1},
+                  sizeof(struct builtin_entry));
+    buffer_append(&seed, "/a/bc", strlen("/a/bc"));
     fuzz_save(&seed);
 }

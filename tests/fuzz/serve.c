@@ -1,10 +1,8 @@
-/* Feeds what the servers parse and cut by themselves: uploads, a guest's listings, long output.
- * Covers: vmm/e2b/multipart.c vmm/broker/jobs/entries.c vmm/mcp/excerpt.c */
+/* Feeds what the servers parse and cut by themselves: uploads and long output.
+ * Covers: vmm/e2b/multipart.c vmm/mcp/excerpt.c */
 #include "base/text.h"
-#include "broker/jobs/entries.h"
 #include "e2b/multipart.h"
 #include "mcp/excerpt.h"
-#include "proto/builtin.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #define TYPE "multipart/form-data; boundary=b"
@@ -67,8 +65,6 @@ void fuzz_one(struct input input)
     check_any_upload(data, input.size);
     check_round_trip(data, input.size);
     check_excerpt(data, input.size, input.data[0] + 1U);
-    json_auto_t *entries = entries_parse(data, input.size);
-    require(json_array_size(entries) <= input.size / sizeof(struct builtin_entry));
 }
 
 void fuzz_seeds(void)
@@ -76,9 +72,5 @@ void fuzz_seeds(void)
     static const char upload[] = OPENING "\xf0\x9f\x98\x80" CLOSING TYPE;
     struct buffer seed = {0};
     buffer_append(&seed, upload, strlen(upload));
-    fuzz_save(&seed);
-    buffer_append(&seed, &(struct builtin_entry){.path_size = 4, .target_size = 1},
-                  sizeof(struct builtin_entry));
-    buffer_append(&seed, "/a/bc", strlen("/a/bc"));
     fuzz_save(&seed);
 }

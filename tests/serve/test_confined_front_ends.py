@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from e2b_client import PATIENCE, install_fake_broker
-from harness import BUILD, children, status_of
+from harness import BUILD, children, memory_holds, status_of
 from operating import MVBOX, tenant
 
 SECRET = "the-value-of-a-secret"
@@ -31,22 +31,11 @@ def front_end(request, operator):
     return server.pid
 
 
-def holds_secret(pid):
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            start, end = (int(address, 16) for address in line.split()[0].split("-"))
-            if line.split()[1].startswith("rw"):
-                with contextlib.suppress(OSError):
-                    if SECRET.encode() in os.pread(memory.fileno(), end - start, start):
-                        return True
-    return False
-
-
 @pytest.mark.root
 @pytest.mark.unsanitized
 def test_a_secret_is_in_the_launchers_memory_and_not_in_the_front_ends(front_end):
-    assert holds_secret(children(front_end)["mvbox-launcher"])
-    assert not holds_secret(front_end)
+    assert memory_holds(children(front_end)["mvbox-launcher"], SECRET.encode())
+    assert not memory_holds(front_end, SECRET.encode())
 
 
 @pytest.mark.native

@@ -118,3 +118,23 @@ def test_of_a_cells_parts_only_what_is_well_formed_is_passed_on(play):
     assert error == {"type": "error", "name": "Only\ufffd", "value": "", "traceback": ""}
     assert (count["execution_count"], end["type"]) == (1, "end_of_execution")
     sandbox.kill()
+
+
+def test_flood_after_hundreds_of_hints_still_makes_the_sandbox_incomplete(play):
+    sandbox = play("""
+        def record(kind, path=b"", detail=b""):
+            return struct.pack("=Q2I2H4B", 0, 1, 0, len(path), len(detail), kind, 0, 0, 0) + (
+                path + detail)
+        for _ in range(200):
+            expect(EXECUTE); send(WITNESS, record(6, detail=bytes(24))); exited()
+        expect(EXECUTE)
+        for first in range(0, 11000, 1000):
+            send(WITNESS, b"".join(record(0, b"/opt/%d" % n) for n in range(first, first + 1000)))
+        exited()""")
+    for _ in range(200):
+        sandbox.cell("dict(os.environ)")
+    assert sandbox.verdict()["verdict"] == "clean"
+    sandbox.cell("")
+    assert sandbox.verdict()["verdict"] == "incomplete"
+    sandbox.kill()
+    assert sandbox.verdict()["verdict"] == "incomplete"

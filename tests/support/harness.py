@@ -170,3 +170,16 @@ def children(parent):
 
 def peak_memory(pid):
     return int(status_of(pid)["VmHWM"].split()[0]) << 10
+
+
+def memory_holds(pid, wanted):
+    """Whether the bytes are in the writable memory of a process, which only root may read."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, access, *_ = line.split()
+            start, end = (int(address, 16) for address in span.split("-"))
+            with contextlib.suppress(OSError):  # it has been unmapped since
+                if access.startswith("rw") and wanted in os.pread(memory.fileno(), end - start,
+                                                                  start):
+                    return True
+    return False

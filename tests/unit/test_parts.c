@@ -46,11 +46,10 @@ static const struct message *send_results(size_t piece)
     return last;
 }
 
-static void assert_ending(const struct message *last, size_t before, bool cut_short, bool torn)
+static void assert_ending(const struct message *last, size_t before, bool cut_short)
 {
     assert_int_equal(told_count() - 1, before);
-    assert_int_equal(last->parts_end.cut_short, cut_short);
-    assert_int_equal(last->parts_end.torn, torn);
+    assert_int_equal(last->cut_short, cut_short);
 }
 
 TEST(test_parts_arrive_whole_however_they_are_cut)
@@ -59,7 +58,7 @@ TEST(test_parts_arrive_whole_however_they_are_cut)
     for (size_t i = 0; i < COUNT(pieces); i++) {
         add(PART_READY, 0, 0);
         add(PART_PNG, 10000, 10000);
-        assert_false(send_results(pieces[i])->parts_end.cut_short);
+        assert_false(send_results(pieces[i])->cut_short);
         uint64_t position = 0;
         for (size_t j = 0; j + 1 < told_count(); j++) {
             const struct told *told = told_at(j);
@@ -72,31 +71,31 @@ TEST(test_parts_arrive_whole_however_they_are_cut)
     }
 }
 
-TEST(test_part_that_stops_early_is_torn)
+TEST(test_part_that_stops_early_cuts_the_results_short)
 {
     add(PART_VALUE, 10, 9);
-    assert_ending(send_results(100), 2, true, true);
+    assert_ending(send_results(100), 1, true);
 }
 
-TEST(test_half_a_header_tears_no_part)
+TEST(test_half_a_header_cuts_the_results_short)
 {
     add(PART_VALUE, 1, 1);
     buffer_append(&results, "x", 1);
-    assert_ending(send_results(100), 2, true, false);
+    assert_ending(send_results(100), 1, true);
 }
 
 TEST(test_unknown_kind_drops_the_rest)
 {
     add(PART_KINDS, 1, 1);
     add(PART_VALUE, 1, 1);
-    assert_ending(send_results(3), 0, true, false);
+    assert_ending(send_results(3), 0, true);
 }
 
 TEST(test_part_over_the_byte_limit_is_not_begun)
 {
     add(PART_VALUE, 1, 1);
     add(PART_PNG, RESULTS_MAX_BYTES, 10);
-    assert_ending(send_results(100), 2, true, false);
+    assert_ending(send_results(100), 1, true);
 }
 
 TEST(test_parts_beyond_the_most_are_dropped)
@@ -104,18 +103,53 @@ TEST(test_parts_beyond_the_most_are_dropped)
     for (int extra = 0; extra <= 1; extra++) {
         for (int i = 0; i < RESULTS_MAX_PARTS + extra; i++)
             add(PART_VALUE, 0, 0);
-        assert_ending(send_results(1000), RESULTS_MAX_PARTS, extra, false);
+        assert_ending(send_results(1000), RESULTS_MAX_PARTS, extra);
     }
+}
+
+static void add_bytes(uint32_t kind, const void *data, size_t size)
+{
+    buffer_append(&results, &(struct part_header){kind, (uint32_t)size},
+                  sizeof(struct part_header));
+    buffer_append(&results, data, size);
+}
+
+TEST(test_exception_reaches_the_broker_as_three_strings)
+{
+    add_bytes(PART_ERROR, "Name", 4);
+    add_bytes(PART_ERROR, "a\0b\0c\0d", 7);
+    assert_ending(send_results(3), 2, false);
+    assert_int_equal(told_at(0)->size, 7);
+    assert_memory_equal(told_at(0)->data, "Name\0\0", 7);
+    assert_int_equal(told_at(1)->size, 6);
+    assert_memory_equal(told_at(1)->data, "a\0b\0c", 6);
+}
+
+TEST(test_listing_is_decoded_whole_or_not_at_all)
+{
+    const struct {
+        struct builtin_entry entry;
+        char text[8];
+    } listing[] = {{{.size = 7, .path_size = 5, .target_size = 3}, "/a/bcto!"},
+                   {{.path_size = 8}, "/a\0bcdef"}};
+    add_bytes(PART_ENTRIES, listing, sizeof listing);
+    add_bytes(PART_ENTRIES, listing, sizeof *listing);
+    assert_ending(send_results(5), 2, false);
+    assert_int_equal(told_at(0)->message.part.entry.size, 7);
+    assert_memory_equal(told_at(0)->data, "/a/bc\0to!", 10);
+    assert_int_equal(told_at(1)->message.part.kind, PART_ENTRIES);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_parts_arrive_whole_however_they_are_cut),
-        cmocka_unit_test(test_part_that_stops_early_is_torn),
-        cmocka_unit_test(test_half_a_header_tears_no_part),
+        cmocka_unit_test(test_part_that_stops_early_cuts_the_results_short),
+        cmocka_unit_test(test_half_a_header_cuts_the_results_short),
         cmocka_unit_test(test_unknown_kind_drops_the_rest),
         cmocka_unit_test(test_part_over_the_byte_limit_is_not_begun),
+        cmocka_unit_test(test_exception_reaches_the_broker_as_three_strings),
+        cmocka_unit_test(test_listing_is_decoded_whole_or_not_at_all),
         cmocka_unit_test(test_parts_beyond_the_most_are_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

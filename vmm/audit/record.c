@@ -65,33 +65,6 @@ void record_release(struct record *record)
     record->events = NULL;
 }
 
-bool record_open(struct record *record, const char *id, const struct record_tags *tags,
-                 struct events *events, struct error *error)
-{
-    struct home home;
-    struct record_files files;
-    if (!home_open(&home, true, error) || !signer_create_record(&home, id, &files, error)) {
-        home_close(&home);
-        return false;
-    }
-    record_begin(record, id, &files, tags, events);
-    record->home = home;
-    return true;
-}
-
-bool record_close(struct record *record, json_t *summary, bool sync, struct error *error)
-{
-    json_auto_t *owned = must(summary);
-    struct seal_request request;
-    if (!record->events)
-        return true;
-    bool sealed = record_request_seal(record, owned, &request, error) &&
-                  signer_seal_record(&record->home, record->id, &request, sync, error);
-    record_release(record);
-    home_close(&record->home);
-    return sealed;
-}
-
 static void note_failure(struct record *record)
 {
     if (!record->chain.failure)

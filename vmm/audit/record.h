@@ -37,7 +37,6 @@ struct record {
     char id[RECORD_MAX_NAME + 1];
     int folder;
     struct chain chain;
-    struct home home; /* only between record_open() and record_close() */
 };
 
 /* Takes over the descriptors in `files`, and becomes the first listener of `events`, none of which
@@ -57,12 +56,6 @@ bool record_request_seal(const struct record *record, const json_t *summary,
 /* Closes the record's descriptors. Call it after the signer has answered: a record that is closed
  * and has no seal counts as cut short. */
 void record_release(struct record *record);
-
-/* These two do both the signer's part and the writer's, in one process. record_close() takes over
- * `summary`, and is safe on a zeroed record. */
-bool record_open(struct record *record, const char *id, const struct record_tags *tags,
-                 struct events *events, struct error *error);
-bool record_close(struct record *record, json_t *summary, bool sync, struct error *error);
 
 /* Whether a record, or a file in one, may have this name: a letter or a digit, and then letters,
  * digits and "._-". */

@@ -2,10 +2,10 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 
 #include "base/confine/privilege.h"
-#include "base/confine/spawn.h"
 #include "base/file/io.h"
 #include "broker/sandbox.h"
 
@@ -71,8 +71,8 @@ static void on_event(struct egress *egress, const struct gateway_event *report)
     if (egress_budget_spend(&egress->budget, report))
         raise_event(egress, report);
     if (report->kind != GATEWAY_EVENT_OPENED)
-        leak_scan_search(&egress->sandbox->leak_scan, &(struct match_state){0}, "a host's name",
-                         report->host, strlen(report->host));
+        leak_scan_search(egress->sandbox, &(struct match_state){0}, "a host's name", report->host,
+                         strlen(report->host));
 }
 
 /* The gateway parses what guests and servers send, so its reports are not trusted either. */
@@ -118,29 +118,17 @@ static void reports_ready(void *owner, short events)
 static bool start(struct egress *egress, struct error *error)
 {
     struct sandbox *sandbox = egress->sandbox;
-    struct supervisor *supervisor = sandbox->resources->supervisor;
     autoclose int requests = watch_release(&egress->requests);
-    json_t *configuration = grants_configuration(sandbox->resources->grants);
-    if (sandbox->resources->decoys)
-        json_put(configuration, "decoys", decoys_list(sandbox->resources->decoys));
-    json_put(configuration, "uid", json_integer(sandbox_uid(sandbox, ROLE_GATEWAY)));
-    autoclose int file = io_memory_file("", 0);
     int ends[2];
-    if (!json_write_line(file, configuration) ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "cannot prepare to start the gateway");
-    watch_open(&egress->reports, &supervisor->loop, ends[0], POLLIN, reports_ready, egress);
+    watch_open(&egress->reports, &sandbox->supervisor->loop, ends[0], POLLIN, reports_ready,
+               egress);
     autoclose int theirs = ends[1];
-
-    const struct spawn spawn = {SUPERVISOR_PATH(supervisor, PATH_GATEWAY),
-                                (char *[]){"mvbox-gateway", NULL},
-                                {-1, -1, -1, theirs, requests, file},
-                                GATEWAY_FD_COUNT,
-                                .cgroup = sandbox->cgroup.folder};
-    struct child child = {0};
-    bool started = spawn_start(&spawn, &child, error);
-    egress->pid = child.pid;
-    return started;
+    struct helper_call call = {.fds = {theirs, requests}, 2};
+    egress->started = helper_ask(sandbox, HELPER_START_GATEWAY, &call, error);
+    egress->process = call.fds[0];
+    return egress->started;
 }
 
 static void requests_ready(void *owner, short events)
@@ -158,30 +146,30 @@ bool egress_open(struct egress *egress, struct sandbox *sandbox, int *worker_end
                  struct error *error)
 {
     int ends[2];
-    egress->sandbox = sandbox;
+    *egress = (struct egress){sandbox};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return fail_errno(error, "cannot create a socket pair");
-    watch_open(&egress->requests, &sandbox->resources->supervisor->loop, ends[0], POLLIN,
-               requests_ready, egress);
+    watch_open(&egress->requests, &sandbox->supervisor->loop, ends[0], POLLIN, requests_ready,
+               egress);
     *worker_end = ends[1];
     return true;
 }
 
 bool egress_start(struct egress *egress, struct error *error)
 {
-    return !grants_open_network(egress->sandbox->resources->grants) || start(egress, error);
+    return !grants_open_network(&egress->sandbox->config->grants) || start(egress, error);
 }
 
 bool egress_send_trust(struct egress *egress, struct error *error)
 {
     struct sandbox *sandbox = egress->sandbox;
-    if (!grants_need_trust(sandbox->resources->grants))
+    if (!grants_need_trust(&sandbox->config->grants))
         return true;
-    const struct buffer *ca = &sandbox->resources->grants->ca;
+    const struct buffer *ca = &sandbox->config->grants.ca;
     autoclose int file = io_memory_file(buffer_data(ca), ca->size);
     if (!io_write_at(file, egress->authority, strlen(egress->authority), ca->size))
         return fail_errno(error, "cannot pass the certificates on");
-    return sandbox_prepare(sandbox, (struct message){MESSAGE_TRUST}, file, error);
+    return guest_prepare(sandbox, (struct message){MESSAGE_TRUST}, file, error);
 }
 
 /* Handles one report. It waits outside the loop, because the task may have been cancelled. Returns
@@ -224,11 +212,13 @@ void egress_close(struct egress *egress)
     while (await_report(egress, deadline))
         continue;
     renew_budget(egress);
-    if (egress->pid > 0 && !egress->finished)
+    if (egress->started && !egress->finished)
         sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.lost", json_object());
-    if (egress->pid > 0)
-        kill(egress->pid, SIGKILL);
-    egress->pid = 0;
+    if (egress->started) {
+        pidfd_send_signal(egress->process, SIGKILL, NULL, 0);
+        close_fd(&egress->process);
+    }
+    egress->started = false;
     watch_close(&egress->requests);
     watch_close(&egress->reports);
 }

@@ -12,8 +12,8 @@ struct egress {
     struct sandbox *sandbox;
     struct watch requests; /* the gateway's end of the worker's socket, until it is started */
     struct watch reports;
-    pid_t pid;
-    bool ready, ending, finished;
+    int process; /* a pidfd, once it has started */
+    bool started, ready, ending, finished;
     char authority[sizeof((struct gateway_event){0}.text)];
     uint32_t flushes_due; /* asked of the gateway, and not yet answered */
     struct egress_budget budget;

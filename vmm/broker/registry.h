@@ -3,7 +3,10 @@
  * answers only its own user and root. */
 #pragma once
 
-#include "broker/sandbox.h"
+#include "config/settings.h"
+#include "vm/supervisor.h"
+
+#define ID_LENGTH 16
 
 struct listing {
     char id[ID_LENGTH + 1];

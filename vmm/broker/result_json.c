@@ -1,50 +1,22 @@
 #include "broker/result_json.h"
 
-#include <string.h>
-
 #include "base/text.h"
+#include "broker/jobs/cell.h"
 #include "vm/layers.h"
 
 #define SCHEMA 1
 
-static const char *const status_names[] = {
-    [STATUS_EXITED] = "exited",
-    [STATUS_SIGNALED] = "signaled",
-    [STATUS_OUT_OF_MEMORY] = "out_of_memory",
-    [STATUS_TIMEOUT] = "timeout",
-    [STATUS_OUTPUT_LIMIT] = "output_limit",
-    [STATUS_STOPPED] = "stopped",
-    [STATUS_GUEST_FAULT] = "guest_fault",
-    [STATUS_CANCELLED] = "cancelled",
-    [STATUS_ERROR] = "error",
-};
-
-const char *status_name(enum status status)
+static void describe_ending(json_t *result, const struct sandbox *sandbox)
 {
-    return status_names[status];
-}
-
-static json_t *text_of(const struct buffer *buffer)
-{
-    return json_bytes(buffer_data(buffer), buffer->size);
-}
-
-static json_t *base64_of(const struct buffer *buffer)
-{
-    return json_base64(buffer_data(buffer), buffer->size);
-}
-
-static void describe_ending(json_t *result, const struct task *task)
-{
-    const struct frame_exited *exit = &task->execution.exit;
-    const struct error *error = &task->error;
-    bool signaled = task->status == STATUS_SIGNALED || task->status == STATUS_OUT_OF_MEMORY;
-    json_put(result, "status", json_string(status_names[task->status]));
-    json_put(result, "exit_code",
-             task->status == STATUS_EXITED ? json_integer(exit->code) : json_null());
+    const struct frame_exited *exit = &sandbox->capture.exit;
+    const struct error *error = &sandbox->ending.error;
+    enum status status = sandbox->ending.status;
+    bool signaled = status == STATUS_SIGNALED || status == STATUS_OUT_OF_MEMORY;
+    json_put(result, "status", json_string(status_name(status)));
+    json_put(result, "exit_code", status == STATUS_EXITED ? json_integer(exit->code) : json_null());
     json_put(result, "signal", signaled && exit->signal ? json_integer(exit->signal) : json_null());
     json_put(result, "error",
-             task->failed && task->status != STATUS_CANCELLED && task->status != STATUS_STOPPED
+             sandbox->ending.has_error && status != STATUS_CANCELLED && status != STATUS_STOPPED
                  ? json_pack("{s:s, s:o, s:b}", "code", error_name(error->code), "message",
                              json_text(error->message), "retryable", error->code == ERROR_BUSY)
                  : json_null());
@@ -55,8 +27,6 @@ static void describe_ending(json_t *result, const struct task *task)
         if (exit->limits & BIT(i))
             json_push(limits, json_string(limit_names[i]));
     json_put(result, "limits_reached", limits);
-    if (task->kernel_log.size > 0)
-        json_put(result, "kernel_log", text_of(&task->kernel_log));
 }
 
 static void describe_stream(json_t *result, const char *key, const char *exact_key,
@@ -66,59 +36,45 @@ static void describe_stream(json_t *result, const char *key, const char *exact_k
     bool valid = text_repair(&text, buffer_data(bytes), bytes->size);
     json_put(result, key, json_stringn_nocheck(buffer_data(&text), text.size));
     if (!valid)
-        json_put(result, exact_key, base64_of(bytes));
+        json_put(result, exact_key, json_base64(buffer_data(bytes), bytes->size));
 }
 
-static json_t *describe_results(const struct results *results)
+static void describe_contents(json_t *result, const struct sandbox *sandbox)
 {
-    json_t *list = json_array();
-    for (size_t i = 0; i < results->count; i++) {
-        const struct cell_result *item = &results->items[i];
-        json_t *entry = json_object();
-        json_put(entry, "text", text_of(&item->text));
-        if (item->html.size > 0)
-            json_put(entry, "html", text_of(&item->html));
-        if (result_has_png(item))
-            json_put(entry, "png", base64_of(&item->png));
-        json_push(list, entry);
-    }
-    return list;
-}
+    const struct capture *capture = &sandbox->capture;
+    const struct outputs *outputs = &sandbox->outputs;
+    const struct buffer *log = &sandbox->ending.kernel_log;
+    if (log->size > 0)
+        json_put(result, "kernel_log", json_bytes(buffer_data(log), log->size));
+    describe_stream(result, "stdout", "stdout_base64", &capture->copies[0]);
+    describe_stream(result, "stderr", "stderr_base64", &capture->copies[1]);
 
-static void describe_files(json_t *result, const struct outputs *outputs)
-{
-    json_t *files = json_array(), *refused = json_array();
-    for (size_t i = 0; i < outputs->count; i++) {
-        const struct returned_file *file = &outputs->files[i];
-        json_t *path = json_text(file->path);
-        char hash[2 * SHA256_SIZE + 1];
-        text_hex(hash, file->sha256, SHA256_SIZE);
-        if (file->refused)
-            json_push(refused,
-                      json_pack("{s:o, s:s}", "path", path, "reason", refusal_name(file->refusal)));
-        else
-            json_push(files, json_pack("{s:o, s:I, s:s}", "path", path, "size",
-                                       (json_int_t)file->size, "sha256", hash));
-    }
+    json_t *results = json_array(), *files = json_array(), *refused = json_array();
+    for (size_t i = 0; i < capture->result_count; i++)
+        json_push(results, cell_result_describe(&capture->results[i]));
+    for (size_t i = 0; i < outputs->count; i++)
+        json_push(outputs->files[i].refused ? refused : files,
+                  returned_file_describe(&outputs->files[i]));
+    json_put(result, "results", results);
     json_put(result, "files", files);
     json_put(result, "refused_files", refused);
 }
 
-static void describe_start(json_t *result, const struct task *task)
+static void describe_start(json_t *result, const struct sandbox *sandbox)
 {
-    const struct execution *execution = &task->execution;
-    const char *accel = task->resources.settings.accel == ACCEL_KVM ? "kvm" : "emulated";
-    const char *start = task->start.from_snapshot ? "snapshot" : "cold";
-    const char *interpreter = task->start.warm && !execution->results.fresh ? "warm" : "fresh";
-    json_put(result, "accel", task->start_us ? json_string(accel) : json_null());
-    json_put(result, "start", task->started ? json_string(start) : json_null());
-    json_put(result, "interpreter", execution->is_cell ? json_string(interpreter) : json_null());
-    json_put(result, "interpreter_reason",
-             execution->results.fresh ? text_of(&execution->results.fresh_reason) : json_null());
+    json_t *fresh_reason = sandbox->capture.fresh_reason;
+    const char *accel = sandbox->resources.settings.accel == ACCEL_KVM ? "kvm" : "emulated";
+    const char *start = sandbox->start.from_snapshot ? "snapshot" : "cold";
+    const char *interpreter = sandbox->start.warm && !fresh_reason ? "warm" : "fresh";
+    json_put(result, "accel", sandbox->ending.start_us ? json_string(accel) : json_null());
+    json_put(result, "start", sandbox->started ? json_string(start) : json_null());
+    json_put(result, "interpreter",
+             sandbox->capture.is_cell ? json_string(interpreter) : json_null());
+    json_put(result, "interpreter_reason", fresh_reason ? json_incref(fresh_reason) : json_null());
 
     json_t *missing = json_array();
     for (size_t i = 0; i < LAYER_COUNT; i++)
-        if (task->missing_layers & layers[i].layer)
+        if (sandbox->missing_layers & layers[i].layer)
             json_push(missing, json_string(layers[i].name));
     json_put(result, "missing_layers", missing);
 }
@@ -128,29 +84,37 @@ static json_int_t to_ms(uint64_t microseconds)
     return (json_int_t)((microseconds + 500) / 1000);
 }
 
-json_t *result_describe(const struct task *task)
+static json_t *describe(const struct sandbox *sandbox, bool with_contents)
 {
-    const struct execution *execution = &task->execution;
-    const struct monitor_usage *usage = &task->usage;
-    json_t *result = must(json_object());
+    const struct ending *ending = &sandbox->ending;
+    const struct monitor_usage *usage = &ending->usage;
+    json_t *result = must(json_object()), *findings = findings_list(sandbox);
     json_put(result, "schema", json_integer(SCHEMA));
-    json_put(result, "id", *task->id ? json_string(task->id) : json_null());
-    describe_ending(result, task);
-    describe_stream(result, "stdout", "stdout_base64", &execution->copies[0]);
-    describe_stream(result, "stderr", "stderr_base64", &execution->copies[1]);
-    json_put(result, "truncated", json_boolean(execution_is_truncated(execution)));
-    json_put(result, "results", describe_results(&execution->results));
-    describe_files(result, &task->outputs);
-    describe_start(result, task);
+    json_put(result, "id", *sandbox->id ? json_string(sandbox->id) : json_null());
+    describe_ending(result, sandbox);
+    if (with_contents)
+        describe_contents(result, sandbox);
+    json_put(result, "truncated", json_boolean(sandbox->capture.truncated));
+    describe_start(result, sandbox);
     json_put(result, "timings_ms",
-             json_pack("{s:I, s:I, s:I}", "start", to_ms((uint64_t)task->start_us), "run",
-                       to_ms((uint64_t)task->run_us), "total", to_ms((uint64_t)task->total_us)));
+             json_pack("{s:I, s:I, s:I}", "start", to_ms((uint64_t)ending->start_us), "run",
+                       to_ms((uint64_t)ending->run_us), "total",
+                       to_ms((uint64_t)ending->total_us)));
     json_put(result, "usage",
              json_pack("{s:I, s:I, s:I, s:I}", "cpu_ms", to_ms(usage->cpu_us), "peak_memory_bytes",
                        (json_int_t)usage->peak_memory, "vm_exits", (json_int_t)usage->exits,
                        "page_faults", (json_int_t)usage->faults));
-    const json_t *findings = task->judge.findings;
     json_put(result, "verdict", json_string(judge_verdict(findings)));
-    json_put(result, "findings", findings ? json_copy((json_t *)findings) : json_array());
+    json_put(result, "findings", findings ? findings : json_array());
     return result;
+}
+
+json_t *result_describe(const struct sandbox *sandbox)
+{
+    return describe(sandbox, true);
+}
+
+json_t *result_summarize(const struct sandbox *sandbox)
+{
+    return describe(sandbox, false);
 }

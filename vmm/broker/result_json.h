@@ -1,9 +1,9 @@
-/* A finished task as the result object of docs/result.md. */
+/* The result object, which docs/result.md describes. */
 #pragma once
 
-#include "base/json.h"
-#include "broker/task.h"
+#include "broker/sandbox.h"
 
-json_t *result_describe(const struct task *task);
+json_t *result_describe(const struct sandbox *sandbox);
 
-const char *status_name(enum status status);
+/* The same without anything that the task has chosen: its output, results, files and kernel log. */
+json_t *result_summarize(const struct sandbox *sandbox);

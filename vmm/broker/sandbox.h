@@ -1,62 +1,109 @@
-/* One VM with its monitor and its worker, from the broker's side. A sandbox outlasts the
- * operations that run in it: executions (execution.h), and copies in and out (files.h). */
+/* A sandbox, from the broker's side: one VM, the jobs that run in it, and its record. Its life is
+ *
+ *   sandbox_open, sandbox_start, jobs and sandbox_collect, sandbox_stop, sandbox_seal, sandbox_free
+ *
+ * run.c goes through that with one job, and service/ with the jobs that its clients send. The
+ * loop's callbacks only move bytes. Jobs end between its rounds, so nothing is freed under a
+ * caller. */
 #pragma once
 
 #include "audit/judge/judge.h"
+#include "broker/capture.h"
 #include "broker/egress.h"
+#include "broker/files/outputs.h"
+#include "broker/guest.h"
+#include "broker/helper/helper.h"
+#include "broker/jobs/job.h"
+#include "broker/record/findings.h"
 #include "broker/record/leak_scan.h"
+#include "broker/record/recording.h"
 #include "broker/record/witness.h"
+#include "broker/registry.h"
+#include "broker/start/start.h"
 #include "broker/tools.h"
-#include "config/grants.h"
-#include "config/settings.h"
-#include "proto/worker.h"
+#include "config/sandbox_config.h"
 #include "vm/cgroup.h"
 #include "vm/resources.h"
-#include "vm/vm.h"
 
-#define ID_LENGTH 16
-
-/* Something that the guest was asked to do. It must not move until operation_end(). */
-struct operation {
-    struct operation *next;
-    uint32_t id;
-    /* Gets each message about it but MESSAGE_DONE. False if the message makes no sense. */
-    bool (*hear)(void *owner, const struct packet *packet);
-    void *owner;
-    bool awaits_done, done;
-    char failure[sizeof((struct error){0}.message)]; /* the guest's words; empty if none */
+/* What became of a sandbox. */
+struct ending {
+    enum status status;
+    bool has_error; /* beside a timeout, the error says why files are missing */
+    struct error error;
+    int cancelled_by;
+    struct monitor_usage usage;
+    struct buffer kernel_log;
+    int64_t start_us, run_us, total_us;
 };
 
 struct sandbox {
-    const struct resources *resources;
+    struct supervisor *supervisor;
+    const struct sandbox_config *config;
+    char id[ID_LENGTH + 1];
+    int64_t began_us;
+    struct resources resources;
+    struct outputs outputs;
     struct cgroup cgroup;
-    struct vm vm;
-    pid_t worker;
-    struct watch messages;
-    struct egress egress;
-    struct tools tools;
+    struct helper helper;
+    struct registration registration;
+
+    /* The evidence. */
+    struct events events;
+    struct recording recording;
+    struct judge judge;
+    struct findings findings;
     struct witness witness;
     struct leak_scan leak_scan;
-    bool confined;
-    uint32_t missing_layers;
+    struct listener stopper;
+    bool withheld;   /* it was stopped at a violation, and nothing more may leave it */
+    bool collecting; /* files are on their way out */
 
-    struct operation *operations;
-    uint32_t last_operation;
-    bool failed;
+    /* The VM, and what serves it. */
+    struct start start;
+    bool started;
+    uint32_t missing_layers;
+    struct guest guest;
+    struct egress egress;
+    struct tools tools;
+    bool failed; /* the VM cannot be used any more, and `error` says why */
     struct error error;
+
+    struct jobs jobs;
+    struct capture capture; /* of the one job of "mvbox run" */
+    struct ending ending;
 };
 
-bool sandbox_new_id(char id[ID_LENGTH + 1], struct error *error);
+/* Checks all that can be wrong with the caller's files, and begins the record of a zeroed sandbox.
+ * The sandbox must not move. Go on with sandbox_stop() also after a failure. */
+bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
+                  const struct sandbox_config *config, struct error *error);
 
-/* Starts the processes, and returns once the guest is ready for a task. `snapshot` is a
- * descriptor in every mode but MONITOR_BOOT. The guest takes `name` as its host name, unless
- * that is empty. Call sandbox_destroy() also after a failure. */
-bool sandbox_start(struct sandbox *sandbox, const struct resources *resources,
-                   enum monitor_mode mode, int snapshot, const char *name, struct error *error);
+/* The part of sandbox_open() that a sandbox with no record needs too: an id, a cgroup and a helper.
+ * `supervisor`, `config` and `resources` must be set. */
+bool sandbox_isolate(struct sandbox *sandbox, struct error *error);
 
-/* Kills its processes, and waits only for the events that are still due. Safe on a zeroed sandbox.
- */
-void sandbox_destroy(struct sandbox *sandbox);
+/* Starts the VM, and copies the inputs into it. No code of the task's has run by then. */
+bool sandbox_start(struct sandbox *sandbox, struct error *error);
+
+/* Has the worker write what changed in /task to `outputs`. Under --on-violation stop, a violation
+ * among the files takes them all back. After an ERROR_OUTPUT the sandbox can still be used. */
+bool sandbox_collect(struct sandbox *sandbox, struct outputs *outputs, struct error *error);
+
+/* Ends the VM, and completes the verdict. `failure` is NULL if all has gone well. */
+void sandbox_stop(struct sandbox *sandbox, const struct error *failure);
+
+/* Records the sandbox's result, waits for the alerts, and has the record sealed. */
+void sandbox_seal(struct sandbox *sandbox);
+
+/* Safe on a zeroed sandbox. */
+void sandbox_free(struct sandbox *sandbox);
+
+/* Makes `error` the sandbox's ending. The first one stands, unless this one is a cancellation. */
+void sandbox_end_in_error(struct sandbox *sandbox, const struct error *error);
+
+/* For the parts of a sandbox, which run in its loop. The first failure stands. */
+void sandbox_fail(struct sandbox *sandbox, const struct error *error);
+void sandbox_raise(struct sandbox *sandbox, enum source source, const char *type, json_t *fields);
 
 /* One round of the loop. Fails if the sandbox has, or if the work is cancelled. */
 bool sandbox_step(struct sandbox *sandbox, int64_t deadline, struct error *error);
@@ -68,20 +115,6 @@ bool sandbox_await(struct sandbox *sandbox, const bool *flag, int64_t deadline, 
 /* The deadline for something that begins now, and that the guest should do at once. */
 int64_t sandbox_deadline(const struct sandbox *sandbox);
 
-/* For the parts of a sandbox, which run in its loop. The first failure stands. */
-void sandbox_fail(struct sandbox *sandbox, const struct error *error);
-void sandbox_raise(const struct sandbox *sandbox, enum source source, const char *type,
-                   json_t *fields);
-/* Raises the event for `error`, if that is something that the guest did. */
-void sandbox_raise_fault(const struct sandbox *sandbox, const struct error *error, bool started);
-bool sandbox_tell(struct sandbox *sandbox, const struct message *message, const int *fds,
-                  size_t fd_count, struct error *error);
-bool sandbox_tell_text(struct sandbox *sandbox, enum message_type type, const char *text,
-                       struct error *error);
-
-/* A step of the start: sends the message, with `fd` unless that is -1, and waits for the answer. */
-bool sandbox_prepare(struct sandbox *sandbox, struct message message, int fd, struct error *error);
-
 enum role {
     ROLE_MONITOR,
     ROLE_WORKER,
@@ -89,14 +122,5 @@ enum role {
     ROLES,
 };
 
-/* The uid of one of its processes, once the worker runs; 0 unless the broker is root. */
+/* The uid of one of the sandbox's processes; 0 unless the broker is root. */
 uid_t sandbox_uid(const struct sandbox *sandbox, enum role role);
-
-/* Numbers the operation, and sends the message that begins it. */
-bool operation_begin(struct sandbox *sandbox, struct operation *operation, struct message message,
-                     const int *fds, size_t fd_count, struct error *error);
-
-/* Sends a further message about it. */
-bool operation_tell(struct sandbox *sandbox, const struct operation *operation,
-                    enum message_type type, struct error *error);
-void operation_end(struct sandbox *sandbox, struct operation *operation);

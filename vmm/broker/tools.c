@@ -1,20 +1,15 @@
 #include "broker/tools.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/pidfd.h>
-#include <sys/timerfd.h>
 #include <sys/wait.h>
 
-#include "base/confine/spawn.h"
 #include "base/file/io.h"
 #include "base/text.h"
 #include "broker/sandbox.h"
 
-#define MAX_RUNNING 8
-#define MAX_REFUSALS 1000 /* that are told, beyond --max-calls; the guest is then at fault */
+#define MAX_REFUSALS 1000 /* that are answered, beyond --max-calls; the guest is then at fault */
 #define READ_SIZE (64 * KIB)
 
 enum ending_of_call {
@@ -44,48 +39,18 @@ static const struct {
     [CALL_ABANDONED] = {"abandoned", "the task has ended", 125},
 };
 
-struct call {
-    struct call *next;
-    struct tools *tools;
+struct tool_call {
+    struct tool_call *next;
+    struct sandbox *sandbox;
     uint32_t operation;
     json_t *name;
     size_t request_size;
-    pid_t pid;
-    struct watch output, process, timer;
+    struct watch output, ending;
     struct buffer reply; /* begins with a call_reply */
 };
 
-char **tools_environment(const char *id, const struct record_tags *tags)
+static void send_reply(struct tool_call *call, enum ending_of_call ending, uint8_t status)
 {
-    autofree char *labels = tags->labels ? must(json_dumps(tags->labels, JSON_COMPACT)) : NULL;
-    autofree char *metadata =
-        tags->metadata ? must(json_dumps(tags->metadata, JSON_COMPACT)) : NULL;
-    const char *const pairs[][2] = {
-        {"PATH", getenv("PATH")},
-        {"HOME", getenv("HOME")},
-        {"LANG", getenv("LANG")},
-        {"MVBOX_TASK_ID", id},
-        {"MVBOX_TENANT", tags->tenant},
-        {"MVBOX_SESSION", tags->session ? tags->session : ""},
-        {"MVBOX_LABELS", labels ? labels : "{}"},
-        {"MVBOX_METADATA", metadata ? metadata : "{}"},
-    };
-    size_t table = (COUNT(pairs) + 1) * sizeof(char *), size = table, count = 0;
-    for (size_t i = 0; i < COUNT(pairs); i++)
-        size += pairs[i][1] ? strlen(pairs[i][0]) + strlen(pairs[i][1]) + sizeof "=" : 0;
-    char **variables = must(calloc(1, size)), *text = (char *)variables + table;
-    for (size_t i = 0; i < COUNT(pairs); i++) {
-        if (!pairs[i][1])
-            continue;
-        variables[count++] = text;
-        text = stpcpy(stpcpy(stpcpy(text, pairs[i][0]), "="), pairs[i][1]) + 1;
-    }
-    return variables;
-}
-
-static void send_reply(struct call *call, enum ending_of_call ending, uint8_t status)
-{
-    struct sandbox *sandbox = call->tools->sandbox;
     struct buffer *reply = &call->reply;
     struct error error;
     if (ending != CALL_EXITED) {
@@ -98,24 +63,18 @@ static void send_reply(struct call *call, enum ending_of_call ending, uint8_t st
     autoclose int file = io_memory_file(buffer_data(reply), reply->size);
     if (file < 0)
         error_set(&error, ERROR_HOST, errno, "cannot pass a tool's reply on");
-    if (file < 0 ||
-        !sandbox_tell(sandbox, &(struct message){MESSAGE_REPLY, call->operation}, &file, 1, &error))
-        sandbox_fail(sandbox, &error);
+    if (file < 0 || !guest_send(call->sandbox, &(struct message){MESSAGE_REPLY, call->operation},
+                                &file, 1, &error))
+        sandbox_fail(call->sandbox, &error);
 }
 
-/* Whatever the tool has left running goes with it. */
-static void finish(struct call *call, enum ending_of_call ending)
+/* `status` is that of a tool that has exited. Closing the call kills one that still runs. */
+static void finish(struct tool_call *call, enum ending_of_call ending, int status)
 {
-    struct tools *tools = call->tools;
-    int status = 0;
-    if (call->pid > 0) {
-        kill(-call->pid, SIGKILL);
-        waitpid(call->pid, &status, 0);
-    }
-    status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    struct tools *tools = &call->sandbox->tools;
     bool exited = ending == CALL_EXITED;
     sandbox_raise(
-        tools->sandbox, SOURCE_HOST, "tool.call",
+        call->sandbox, SOURCE_HOST, "tool.call",
         json_pack("{s:o, s:s, s:o?, s:I, s:I}", "name", call->name, "outcome", endings[ending].name,
                   "exit_code", exited ? json_integer(status) : NULL, "request_bytes",
                   (json_int_t)call->request_size, "reply_bytes",
@@ -123,146 +82,122 @@ static void finish(struct call *call, enum ending_of_call ending)
     if (ending != CALL_ABANDONED)
         send_reply(call, ending, exited ? (uint8_t)status : endings[ending].status);
 
-    struct call **place = &tools->running;
+    struct tool_call **place = &tools->running;
     while (*place != call)
         place = &(*place)->next;
     *place = call->next;
     tools->running_count--;
     watch_close(&call->output);
-    watch_close(&call->process);
-    watch_close(&call->timer);
+    watch_close(&call->ending);
     buffer_free(&call->reply);
     free(call);
 }
 
-static bool reply_fits(const struct call *call)
+/* Reads what is there. False once the reply is too large. */
+static bool read_reply(struct tool_call *call)
 {
-    return call->reply.size - sizeof(struct call_reply) <=
-           call->tools->sandbox->resources->grants->max_reply;
-}
-
-/* Reads what is there. */
-static void read_reply(struct call *call)
-{
-    while (watch_is_open(&call->output) && reply_fits(call)) {
+    while (call->reply.size - sizeof(struct call_reply) <=
+           call->sandbox->config->grants.max_reply) {
+        if (!watch_is_open(&call->output))
+            return true;
         ssize_t size = read(call->output.fd, buffer_reserve(&call->reply, READ_SIZE), READ_SIZE);
         if (size < 0 && errno == EAGAIN)
-            return;
+            return true;
         if (size <= 0)
             watch_close(&call->output);
         else
             call->reply.size += (size_t)size;
     }
+    return false;
 }
 
 static void output_ready(void *owner, short events)
 {
     (void)events;
-    read_reply(owner);
-    if (!reply_fits(owner))
-        finish(owner, CALL_REPLY_TOO_LARGE);
+    if (!read_reply(owner))
+        finish(owner, CALL_REPLY_TOO_LARGE, 0);
 }
 
-static void process_ready(void *owner, short events)
+static void ending_ready(void *owner, short events)
 {
+    struct tool_call *call = owner;
+    struct program_ending ending;
     (void)events;
-    read_reply(owner);
-    finish(owner, reply_fits(owner) ? CALL_EXITED : CALL_REPLY_TOO_LARGE);
+    if (!io_read_all(call->ending.fd, &ending, sizeof ending))
+        finish(call, CALL_FAILED, 0);
+    else if (ending.timed_out)
+        finish(call, CALL_TIMEOUT, 0);
+    else
+        finish(call, read_reply(call) ? CALL_EXITED : CALL_REPLY_TOO_LARGE,
+               WIFSIGNALED(ending.status) ? 128 + WTERMSIG(ending.status)
+                                          : WEXITSTATUS(ending.status));
 }
 
-static void timer_ready(void *owner, short events)
+static bool start(struct tool_call *call, const char *name, struct error *error)
 {
-    (void)events;
-    finish(owner, CALL_TIMEOUT);
-}
-
-static bool watch_tool(struct call *call, int output, struct error *error)
-{
-    const struct resources *resources = call->tools->sandbox->resources;
-    struct loop *loop = &resources->supervisor->loop;
-    int64_t ms = (int64_t)resources->grants->call_timeout_ms;
-    const struct itimerspec time = {.it_value = {ms / 1000, ms % 1000 * 1000000}};
-    watch_open(&call->output, loop, output, POLLIN, output_ready, call);
-    watch_open(&call->process, loop, pidfd_open(call->pid, 0), POLLIN, process_ready, call);
-    watch_open(&call->timer, loop, timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), POLLIN,
-               timer_ready, call);
-    return (call->process.fd >= 0 && timerfd_settime(call->timer.fd, 0, &time, NULL) == 0 &&
-            io_set_nonblocking(output)) ||
-           fail_errno(error, "cannot watch a tool");
-}
-
-static bool start(struct call *call, const char *program, const char *request, struct error *error)
-{
-    autoclose int input = io_memory_file(request, call->request_size);
+    struct sandbox *sandbox = call->sandbox;
+    struct loop *loop = &sandbox->supervisor->loop;
     int ends[2];
-    if (input < 0 || pipe2(ends, O_CLOEXEC) < 0)
+    if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_errno(error, "cannot create a tool's streams");
-    autoclose int ours = ends[0];
     autoclose int theirs = ends[1];
-    const struct spawn spawn = {program,
-                                (char *[]){(char *)program, NULL},
-                                {input, theirs, STDERR_FILENO},
-                                STDERR_FILENO + 1,
-                                .cgroup = -1,
-                                .variables = call->tools->sandbox->resources->tool_variables};
-    struct child child;
-    if (!spawn_start(&spawn, &child, error))
-        return false;
-    call->pid = child.pid;
-    return watch_tool(call, take_fd(&ours), error);
+    watch_open(&call->output, loop, ends[0], POLLIN, output_ready, call);
+    io_set_nonblocking(ends[0]);
+    int ending =
+        helper_run(sandbox, HELPER_RUN_TOOL, name, &sandbox->tools.arriving, theirs, error);
+    if (ending >= 0)
+        watch_open(&call->ending, loop, ending, POLLIN, ending_ready, call);
+    return ending >= 0;
 }
 
-static void begin(struct tools *tools, const struct message *message)
+static void begin(struct sandbox *sandbox, const struct message *message, const char *name)
 {
-    const struct grants *grants = tools->sandbox->resources->grants;
-    const char *bytes = buffer_data(&tools->arriving);
-    size_t size = tools->arriving.size, name_size = 0;
-    while (name_size < MIN(size, CALL_MAX_NAME) && bytes[name_size] != '\n')
-        name_size++;
-    bool named = name_size < size && bytes[name_size] == '\n';
-    const char *program = json_string_value(json_object_getn(grants->tools, bytes, name_size));
-
-    struct call *call = must(malloc(sizeof *call));
-    *call = (struct call){tools->running, tools, message->operation, json_bytes(bytes, name_size),
-                          named ? size - name_size - 1 : 0};
+    const struct grants *grants = &sandbox->config->grants;
+    struct tools *tools = &sandbox->tools;
+    struct tool_call *call = must(malloc(sizeof *call));
+    *call =
+        (struct tool_call){tools->running, sandbox, message->operation,
+                           json_bytes(name, strnlen(name, CALL_MAX_NAME)), tools->arriving.size};
     buffer_append(&call->reply, &(struct call_reply){0}, sizeof(struct call_reply));
     tools->running = call;
     tools->running_count++;
 
     struct error error;
     if (tools->count > grants->max_calls) {
-        finish(call, CALL_TOO_MANY);
-    } else if (!named || !program) {
-        finish(call, CALL_UNKNOWN);
+        finish(call, CALL_TOO_MANY, 0);
+    } else if (!message->call.named || !json_object_get(grants->tools, name)) {
+        finish(call, CALL_UNKNOWN, 0);
     } else if (message->call.cut_short || call->request_size > CALL_MAX_REQUEST) {
-        finish(call, CALL_REQUEST_TOO_LARGE);
-    } else if (tools->running_count > MAX_RUNNING) {
-        finish(call, CALL_BUSY);
-    } else if (!start(call, program, bytes + name_size + 1, &error)) {
+        finish(call, CALL_REQUEST_TOO_LARGE, 0);
+    } else if (tools->running_count > TOOLS_MAX_RUNNING) {
+        finish(call, CALL_BUSY, 0);
+    } else if (!start(call, name, &error)) {
         say("%s", error.message);
-        finish(call, CALL_FAILED);
+        finish(call, CALL_FAILED, 0);
     }
 }
 
-bool tools_hear(struct tools *tools, const struct packet *packet, struct error *error)
+bool tools_on_message(struct sandbox *sandbox, const struct packet *packet, struct error *error)
 {
-    if (packet->size > CALL_MAX_SIZE - tools->arriving.size)
+    struct tools *tools = &sandbox->tools;
+    size_t start = MIN(strlen(packet->data) + 1, packet->size);
+    if (packet->size - start > CALL_MAX_SIZE - tools->arriving.size)
         return fail_as(error, ERROR_GUEST, "the worker passed on a call that is too large");
-    buffer_append(&tools->arriving, packet->data, packet->size);
+    buffer_append(&tools->arriving, packet->data + start, packet->size - start);
     if (!packet->message.call.last)
         return true;
-    if (++tools->count > tools->sandbox->resources->grants->max_calls + MAX_REFUSALS)
+    if (++tools->count > sandbox->config->grants.max_calls + MAX_REFUSALS)
         return fail_as(error, ERROR_GUEST, "the guest kept calling tools beyond --max-calls");
-    begin(tools, &packet->message);
+    begin(sandbox, &packet->message, packet->data);
     buffer_free(&tools->arriving);
     return true;
 }
 
 void tools_close(struct tools *tools)
 {
-    for (struct call *call = tools->running, *next; call; call = next) {
+    for (struct tool_call *call = tools->running, *next; call; call = next) {
         next = call->next;
-        finish(call, CALL_ABANDONED);
+        finish(call, CALL_ABANDONED, 0);
     }
     buffer_free(&tools->arriving);
 }

@@ -7,10 +7,12 @@
 #include <sys/resource.h>
 
 #include "base/text.h"
-#include "broker/jobs/keeper.h"
+#include "broker/files/inputs.h"
+#include "broker/service/service.h"
 #include "cli/commands.h"
 #include "config/options.h"
 #include "proto/hosts/rule.h"
+#include "proto/rpc.h"
 
 static bool has(const json_t *config, const char *key)
 {
@@ -122,7 +124,7 @@ static bool validate(struct sandbox_config *plan, struct supervisor *supervisor,
     resources_close(&resources);
     if (!sound)
         return false;
-    json_t *message = keeper_describe("checked", &plan->settings), *names = must(json_object());
+    json_t *message = service_describe("checked", &plan->settings), *names = must(json_object());
     for (size_t i = 0; i < json_array_size(plan->grants.secrets); i++)
         json_put(names, field_text(json_array_get(plan->grants.secrets, i), "name"), json_true());
     json_put(message, "secrets", names);
@@ -142,7 +144,7 @@ static json_t *take_document(int fd)
 
 int command_broker(struct options *no_options)
 {
-    static struct keeper keeper;
+    static struct sandbox_config plan;
     static struct supervisor supervisor;
     static const json_t *config, *request;
     struct error error;
@@ -159,18 +161,18 @@ int command_broker(struct options *no_options)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    if (!make_plan(&keeper.plan, config, request, &error)) {
-        keeper_decline(&error, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL);
+    if (!make_plan(&plan, config, request, &error)) {
+        service_decline(&error, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }
     if (!supervisor_open(&supervisor, &error) ||
-        (has(config, "rehearse") && !validate(&keeper.plan, &supervisor, &error))) {
-        keeper_decline(&error, PROBLEM_INTERNAL);
+        (has(config, "rehearse") && !validate(&plan, &supervisor, &error))) {
+        service_decline(&error, PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }
     /* If the front end is killed, the record is still sealed. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (!has(config, "rehearse"))
-        keeper_run(&keeper, &supervisor);
+        service_run(&supervisor, &plan);
     return EXIT_SUCCESS;
 }

@@ -5,9 +5,11 @@
 #include "audit/lines.h"
 #include "base/text.h"
 #include "broker/result_json.h"
+#include "broker/run.h"
 #include "cli/commands.h"
 #include "cli/kernel_config.h"
 #include "vm/accel.h"
+#include "vm/cache.h"
 #include "vm/emulator.h"
 #include "vm/layers.h"
 
@@ -114,7 +116,7 @@ static void check_config(struct doctor *doctor)
 
 static void check_witness(struct doctor *doctor, const struct task *task)
 {
-    json_auto_t *result = result_describe(task);
+    json_auto_t *result = result_describe(&task->sandbox);
     bool sees = !field_is(result, "verdict", "incomplete");
     note(doctor, "witness", sees ? OK : WARNING,
          sees ? "the kernel reports what a task does"
@@ -125,34 +127,35 @@ static void check_witness(struct doctor *doctor, const struct task *task)
 static void check_sandbox(struct doctor *doctor)
 {
     struct sandbox_config *plan = &doctor->options.plan;
-    autoclose int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    plan->input = nothing;
-    plan->outputs[0] = plan->outputs[1] = -1;
+    plan->stays_unconfined = true;
+    if (cache_check_all() > 0)
+        note(doctor, "cache", WARNING, "a snapshot was damaged, and has been removed",
+             "check the disk that holds MVBOX_CACHE");
     struct task task = {0};
-    task_run(&task, &doctor->supervisor, plan);
+    task_run(&task, &doctor->supervisor, plan, NO_STREAMS, -1);
 
-    const struct buffer *said = &task.execution.copies[0];
+    const struct buffer *said = &task.sandbox.capture.copies[0];
     bool works = task_exit_status(&task) == 0 && said->size == strlen(GREETING) &&
                  memcmp(buffer_data(said), GREETING, said->size) == 0;
     char detail[128];
     snprintf(detail, sizeof detail, "a VM%s ran a program in %.0f ms",
              plan->settings.accel == ACCEL_KVM ? "" : " in the emulated host",
-             (double)task.total_us / 1000);
+             (double)task.sandbox.ending.total_us / 1000);
     note(doctor, "boot", works ? OK : FAILED,
-         works         ? detail
-         : task.failed ? task.error.message
-                       : "a VM gave the wrong answer",
+         works                           ? detail
+         : task.sandbox.ending.has_error ? task.sandbox.ending.error.message
+                                         : "a VM gave the wrong answer",
          "'mvbox run --debug --image base -- true' shows the guest's log");
 
     if (works && doctor->kernel)
         check_witness(doctor, &task);
     if (works) {
-        bool cached = task.start.from_snapshot;
+        bool cached = task.sandbox.start.from_snapshot;
         note(doctor, "snapshot", cached ? OK : WARNING,
              cached ? "it started from a snapshot" : "it could not start from a snapshot",
              "set MVBOX_CACHE to a writable folder with free space");
         for (size_t i = 0; i < LAYER_COUNT; i++) {
-            bool missing = task.missing_layers & layers[i].layer;
+            bool missing = task.sandbox.missing_layers & layers[i].layer;
             snprintf(detail, sizeof detail, "%s%s", missing ? "missing: " : "", layers[i].purpose);
             note(doctor, layers[i].name, missing ? WARNING : OK, detail, layers[i].remedy);
         }

@@ -16,6 +16,7 @@ struct build {
     struct image_work *work;
     struct buffer variables; /* of char *, for the plan to point into */
     struct task task, trial;
+    int changes; /* the layer that the command has made */
 };
 
 /* Turns the options of a sandbox into those of a build. */
@@ -37,17 +38,19 @@ static bool make_plan(struct build *build, struct error *error)
     buffer_append(&build->variables, buffer_data(&options->variables), options->variables.size);
     plan->program.variables = (char **)buffer_data(&build->variables);
     plan->program.builds = plan->program.no_entrypoint = true;
-    /* Standard output is for the image's id. */
-    plan->input = STDIN_FILENO;
-    plan->outputs[0] = plan->outputs[1] = STDERR_FILENO;
+    plan->stays_unconfined = true;
     return intent_extend(&plan->intent, "/", error);
 }
 
-static bool run(struct image_work *work, struct task *task, const struct sandbox_config *plan,
+static bool run(struct build *build, struct task *task, const struct sandbox_config *plan,
                 const char *failure, struct error *error)
 {
-    task_run(task, &work->supervisor, plan);
-    run_explain(task, plan);
+    struct image_work *work = build->work;
+    /* Standard output is for the image's id. */
+    const struct foreground_streams streams = {plan->program.builds ? STDIN_FILENO : -1,
+                                               {STDERR_FILENO, STDERR_FILENO}};
+    task_run(task, &work->supervisor, plan, streams, build->changes);
+    run_explain(&task->sandbox, plan);
     work->status = task_exit_status(task);
     return work->status == 0 || fail(error, "no image was made: %s", failure);
 }
@@ -77,10 +80,10 @@ static bool derive(struct build *build, struct error *error)
 {
     struct image_work *work = build->work;
     const struct sandbox_config *plan = &work->options->plan;
-    const struct image *base = &build->task.resources.image;
+    const struct image *base = &build->task.sandbox.resources.image;
     json_auto_t *settings = add_preloads(base->settings, work->options->image.preload);
-    lseek(plan->changes, 0, SEEK_SET);
-    return work_convert(work, "derive", plan->settings.image, plan->changes,
+    lseek(build->changes, 0, SEEK_SET);
+    return work_convert(work, "derive", plan->settings.image, build->changes,
                         &(struct image){.fd = base->fd, .settings = settings}, error);
 }
 
@@ -102,13 +105,12 @@ static bool try_preloads(struct build *build, struct error *error)
                                   .record = built->record,
                                   .timeout_ms = built->timeout_ms,
                                   .max_output = built->max_output,
-                                  .input = -1,
-                                  .outputs = {STDERR_FILENO, STDERR_FILENO}};
+                                  .stays_unconfined = true};
     plan.settings.image = path;
-    plan.settings.accel = build->task.resources.settings.accel;
+    plan.settings.accel = build->task.sandbox.resources.settings.accel;
     plan.settings.cold = true;
     progress_step(&work->progress, "importing the modules to preload");
-    return run(work, &build->trial, &plan, "a module of --preload cannot be imported", error);
+    return run(build, &build->trial, &plan, "a module of --preload cannot be imported", error);
 }
 
 bool image_build(struct image_work *work, struct error *error)
@@ -124,10 +126,10 @@ bool image_build(struct image_work *work, struct error *error)
         openat(work->draft.folder, "changes", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (changes < 0)
         return fail_errno(error, "cannot write to the store of images");
-    plan->changes = changes;
+    build.changes = changes;
     progress_step(&work->progress, "running %s in %s", *plan->program.command,
                   plan->settings.image);
-    return run(work, &build.task, plan, "the command did not succeed", error) &&
+    return run(&build, &build.task, plan, "the command did not succeed", error) &&
            derive(&build, error) &&
            (!work->options->image.preload || try_preloads(&build, error)) &&
            work_publish(work, name, error);

@@ -38,18 +38,23 @@ static bool read_cell(struct options *options, struct buffer *code, struct error
     return true;
 }
 
-static bool write_result_file(const char *path, const struct task *task, struct error *error)
+/* A broker that has a helper may be confined, and then cannot open the file itself. */
+static bool write_result_file(const char *path, struct sandbox *sandbox, struct error *error)
 {
-    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    return (fd >= 0 && json_write_line(fd, result_describe(task))) ||
+    struct helper_call call = {0};
+    if (sandbox->helper.pid && !helper_ask(sandbox, HELPER_OPEN_RESULT, &call, error))
+        return false;
+    autoclose int fd =
+        call.fd_count ? call.fds[0] : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    return (fd >= 0 && json_write_line(fd, result_describe(sandbox))) ||
            fail_errno_as(error, ERROR_OUTPUT, "cannot write the --result file '%s'", path);
 }
 
-static bool print_values(const struct results *results, struct error *error)
+static bool print_values(const struct capture *capture, struct error *error)
 {
-    for (size_t i = 0; i < results->count; i++) {
-        const struct buffer *text = &results->items[i].text;
-        if (!results->items[i].is_figure &&
+    for (size_t i = 0; i < capture->result_count; i++) {
+        const struct buffer *text = &capture->results[i].forms[FORM_TEXT];
+        if (!capture->results[i].is_figure &&
             (!io_write_all(STDOUT_FILENO, buffer_data(text), text->size) ||
              !io_write_all(STDOUT_FILENO, "\n", 1)))
             return errno == EPIPE ||
@@ -70,64 +75,65 @@ static void explain_files(const struct outputs *outputs)
         say("%zu more files were not returned; --json lists them", refused - MAX_REFUSALS_SHOWN);
 }
 
-static void explain_limits(const struct task *task, const struct sandbox_config *plan)
+static void explain_limits(const struct sandbox *sandbox, const struct sandbox_config *plan)
 {
     const struct settings *settings = &plan->settings;
-    unsigned limits = task->execution.exit.limits;
+    unsigned limits = sandbox->capture.exit.limits;
     if (limits & LIMIT_PIDS)
         say("the task reached its limit of %" PRIu64 " processes (--pids)", settings->pids);
     if (limits & LIMIT_DISK)
         say("the task filled its %s of writable space (--disk)", SIZE_TEXT(settings->disk));
-    if (task->execution.results.cut_short)
+    if (sandbox->capture.results_cut_short)
         say("some of the cell's results were lost: it ended while writing them, or they are over "
             "%s",
             SIZE_TEXT(RESULTS_MAX_BYTES));
-    if (task->status == STATUS_OUT_OF_MEMORY)
+    if (sandbox->ending.status == STATUS_OUT_OF_MEMORY)
         say("the task ran out of its %s of memory (--memory)", SIZE_TEXT(settings->memory));
-    else if (task->status == STATUS_TIMEOUT)
+    else if (sandbox->ending.status == STATUS_TIMEOUT)
         say("the task timed out after %g s (--timeout)", (double)plan->timeout_ms / 1000);
-    else if (task->status == STATUS_OUTPUT_LIMIT)
+    else if (sandbox->ending.status == STATUS_OUTPUT_LIMIT)
         say("the task was stopped after %s of output (--max-output)", SIZE_TEXT(plan->max_output));
 }
 
-void run_explain(const struct task *task, const struct sandbox_config *plan)
+void run_explain(const struct sandbox *sandbox, const struct sandbox_config *plan)
 {
     /* The user has chosen emulation, and most hosts delegate no cgroup. */
-    for (size_t i = 0; task->started && i < LAYER_COUNT; i++)
-        if (task->missing_layers & layers[i].layer & ~(LAYER_HARDWARE | LAYER_CGROUP))
+    for (size_t i = 0; sandbox->started && i < LAYER_COUNT; i++)
+        if (sandbox->missing_layers & layers[i].layer & ~(LAYER_HARDWARE | LAYER_CGROUP))
             say("warning: ran without the protection '%s'; see 'mvbox doctor'", layers[i].name);
-    explain_files(&task->outputs);
-    explain_limits(task, plan);
+    explain_files(&sandbox->outputs);
+    explain_limits(sandbox, plan);
     /* As a shell does, which keeps quiet about a reader that has left. */
-    int signal = task->execution.exit.signal;
-    if (task->status == STATUS_SIGNALED && signal != SIGPIPE)
+    int signal = sandbox->capture.exit.signal;
+    if (sandbox->ending.status == STATUS_SIGNALED && signal != SIGPIPE)
         say("the task died of signal %d (%s)", signal, strsignal(signal));
-    if (task->status != STATUS_CANCELLED)
-        vm_show_log(buffer_data(&task->kernel_log), task->kernel_log.size);
-    if (task->failed && task->status != STATUS_STOPPED)
-        say("%s", task->error.message);
-    verdict_explain(task, plan);
+    if (sandbox->ending.status != STATUS_CANCELLED)
+        vm_show_log(buffer_data(&sandbox->ending.kernel_log), sandbox->ending.kernel_log.size);
+    if (sandbox->ending.has_error && sandbox->ending.status != STATUS_STOPPED)
+        say("%s", sandbox->ending.error.message);
+    verdict_explain(sandbox, plan);
 }
 
 static void report(struct task *task, const struct options *options)
 {
     struct error error;
-    /* A reader that has been given up on would keep us here for good. */
-    const struct relay *outputs = task->execution.outputs;
-    if (!options->json && !relay_is_writing(&outputs[0]) &&
-        !print_values(&task->execution.results, &error))
-        task_fail(task, &error);
+    struct sandbox *sandbox = &task->sandbox;
+    /* A reader that has been given up on would keep mvbox here for good. */
+    if (!options->json && !foreground_is_stuck(&task->foreground, STREAM_STDOUT) &&
+        !print_values(&sandbox->capture, &error))
+        sandbox_end_in_error(sandbox, &error);
     const char *file = options->plan.result_file;
-    if (file && !write_result_file(file, task, &error))
-        task_fail(task, &error);
+    if (file && !write_result_file(file, sandbox, &error))
+        sandbox_end_in_error(sandbox, &error);
 
-    if (options->json && !json_write_line(STDOUT_FILENO, result_describe(task)) && errno != EPIPE) {
+    if (options->json && !json_write_line(STDOUT_FILENO, result_describe(sandbox)) &&
+        errno != EPIPE) {
         error_set(&error, ERROR_OUTPUT, errno, "cannot write the result");
-        task_fail(task, &error);
+        sandbox_end_in_error(sandbox, &error);
         say("%s", error.message);
     }
     if (!options->json && poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 1000) == 1)
-        run_explain(task, &options->plan);
+        run_explain(sandbox, &options->plan);
 }
 
 int command_run(const struct command *command, char **words)
@@ -144,15 +150,14 @@ int command_run(const struct command *command, char **words)
         return EXIT_SUCCESS;
     }
     struct sandbox_config *plan = &options.plan;
-    plan->input = STDIN_FILENO;
-    plan->outputs[0] = options.json ? -1 : STDOUT_FILENO;
-    plan->outputs[1] = options.json ? -1 : STDERR_FILENO;
+    const struct foreground_streams streams = {
+        STDIN_FILENO, {options.json ? -1 : STDOUT_FILENO, options.json ? -1 : STDERR_FILENO}};
 
     if (valid && read_cell(&options, &code, &error) && supervisor_open(&supervisor, &error)) {
-        task_run(&task, &supervisor, plan);
+        task_run(&task, &supervisor, plan, streams, -1);
         supervisor_close(&supervisor);
     } else {
-        task_fail(&task, &error);
+        sandbox_end_in_error(&task.sandbox, &error);
     }
     report(&task, &options);
     int status = task_exit_status(&task);

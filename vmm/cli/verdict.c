@@ -35,12 +35,12 @@ static void suggest_rule(const json_t *denials)
             is_ipv6 ? "]" : "", (unsigned)field_count(first, "port"));
 }
 
-void verdict_explain(const struct task *task, const struct sandbox_config *plan)
+void verdict_explain(const struct sandbox *sandbox, const struct sandbox_config *plan)
 {
-    const json_t *findings = task->judge.findings;
+    json_auto_t *findings = findings_list(sandbox);
     const char *verdict = judge_verdict(findings);
     bool incomplete = strcmp(verdict, "incomplete") == 0;
-    if (incomplete && (task->failed || !findings))
+    if (incomplete && (sandbox->ending.has_error || !findings))
         return;
     size_t shown = 0;
     for (size_t i = 0; i < json_array_size(findings); i++) {
@@ -56,9 +56,9 @@ void verdict_explain(const struct task *task, const struct sandbox_config *plan)
     }
     if (shown > MAX_LINES)
         say("  and %zu more", shown - MAX_LINES);
-    if (task->status == STATUS_STOPPED)
+    if (sandbox->ending.status == STATUS_STOPPED)
         say("it was stopped, and its files and results are withheld (--on-violation)");
     if (shown > 0)
-        say("'mvbox audit show %s' has the evidence", task->id);
-    suggest_rule(task->judge.denials);
+        say("'mvbox audit show %s' has the evidence", sandbox->id);
+    suggest_rule(sandbox->judge.denials);
 }

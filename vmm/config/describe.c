@@ -7,7 +7,7 @@
 
 json_t *plan_describe_program(const struct program *program, const struct image *image)
 {
-    if (program->lasting)
+    if (program_is_open_ended(program))
         return must(json_pack("{s:b}", "lasting", true));
     if (!program->command)
         return must(json_pack("{s:o}", "cell", json_text(program->cell_name)));

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <unistr.h>
 
 #include "base/confine/spawn.h"
 #include "base/text.h"
@@ -126,11 +127,10 @@ bool grants_secret(struct grants *grants, const char *text, struct error *error)
         return false;
     if (!value || !*value)
         return misused(error, "--secret takes its value from the variable %s: export that", name);
-    json_t *string = json_string(value);
-    if (!string)
+    if (u8_check((const uint8_t *)value, strlen(value)))
         return misused(error, "the secret %s is not UTF-8 text: encode it", name);
-    add(&grants->secrets, json_pack("{s:s, s:o, s:o, s:o}", "name", name, "rule", json_text(host),
-                                    "value", string, "placeholder", placeholder_for(grants, name)));
+    add(&grants->secrets, json_pack("{s:s, s:o, s:o}", "name", name, "rule", json_text(host),
+                                    "placeholder", placeholder_for(grants, name)));
     grants->inspects = true;
     return true;
 }
@@ -181,14 +181,35 @@ void grants_add_variables(const struct grants *grants, struct buffer *variables)
     }
 }
 
-json_t *grants_configuration(const struct grants *grants)
+bool grants_write_configuration(const struct grants *grants, json_t *more, int fd)
 {
     json_t *ca = grants->ca.size ? json_bytes(buffer_data(&grants->ca), grants->ca.size) : NULL;
-    return must(json_pack("{s:O*, s:O*, s:O*, s:o*, s:s*, s:{s:I, s:I, s:I}}", "allow",
-                          grants->allow, "resolve", grants->resolve, "secrets", grants->secrets,
-                          "ca", ca, "proxy", grants->proxy, "limits", "connections",
-                          (json_int_t)grants->max_connections, "rate", (json_int_t)grants->max_rate,
-                          "bytes_sent", json_count(grants->max_bytes_sent)));
+    json_t *secrets = json_deep_copy(grants->secrets), *secret;
+    json_auto_t *configuration = must(
+        json_pack("{s:O*, s:O*, s:o*, s:o*, s:s*, s:{s:I, s:I, s:I}}", "allow", grants->allow,
+                  "resolve", grants->resolve, "secrets", secrets, "ca", ca, "proxy", grants->proxy,
+                  "limits", "connections", (json_int_t)grants->max_connections, "rate",
+                  (json_int_t)grants->max_rate, "bytes_sent", json_count(grants->max_bytes_sent)));
+    json_object_update(configuration, more);
+    size_t index;
+    json_array_foreach (secrets, index, secret)
+        json_put(secret, "value", json_string(getenv(text_at(secret, "name"))));
+    /* json_dumpfd() makes no further copy of a value. */
+    bool written = json_dumpfd(configuration, fd, JSON_COMPACT) == 0;
+    json_array_foreach (secrets, index, secret)
+        explicit_bzero((char *)text_at(secret, "value"), strlen(text_at(secret, "value")));
+    return written;
+}
+
+void grants_wipe_secrets(const struct grants *grants)
+{
+    size_t index;
+    json_t *secret;
+    json_array_foreach (grants->secrets, index, secret) {
+        char *value = getenv(text_at(secret, "name"));
+        if (value)
+            explicit_bzero(value, strlen(value));
+    }
 }
 
 void grants_describe(const struct grants *grants, json_t *policy)

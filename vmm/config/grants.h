@@ -43,8 +43,12 @@ bool grants_need_trust(const struct grants *grants);
  * point programs at the trusted certificates. */
 void grants_add_variables(const struct grants *grants, struct buffer *variables);
 
-/* Returns the gateway's configuration, which holds the secrets' values. */
-json_t *grants_configuration(const struct grants *grants);
+/* Writes the gateway's configuration, with the fields of `more`. The secrets' values are read from
+ * the environment only now, and no copy of one stays in memory. False with errno. */
+bool grants_write_configuration(const struct grants *grants, json_t *more, int fd);
+
+/* Overwrites the secrets' values in this process's environment. */
+void grants_wipe_secrets(const struct grants *grants);
 
 /* Adds the grants to a record's `policy`, without the secrets' values. */
 void grants_describe(const struct grants *grants, json_t *policy);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "proto/frame.h"
 #include "proto/request.h"
 
 #define PATH_BEFORE "PATH=/home/task/.local/bin:"
@@ -20,7 +19,6 @@ static char *const fixed_variables[] = {
 };
 
 static char *const runner[] = {"python3", "/.mvbox/start.py", NULL};
-static char *const none[] = {NULL};
 
 static size_t count_strings(char *const *strings)
 {
@@ -96,33 +94,26 @@ bool program_check(const struct program *program, const struct image *image, str
     return !words || *words || misused(error, "nothing to run: give -- COMMAND, or --code FILE");
 }
 
-uint32_t program_request(const struct program *program, const struct image *image, bool warm,
-                         struct buffer *out)
+void program_request(const struct program *program, const struct image *image, struct buffer *out)
 {
     struct environment environment = make_environment(image, program->variables);
-    if (program->command) {
-        autofree char **words = program_words(program, image);
-        request_write(out, words, environment.variables, NULL, 0);
-    } else {
-        char *const cell[] = {program->lasting ? "cells" : "cell", (char *)program->cell_name,
-                              program->html ? "html" : NULL, NULL};
-        if (!warm)
-            request_write(out, runner, environment.variables, NULL, 0);
-        request_write(out, cell, environment.variables, buffer_data(program->code),
-                      program->code->size);
-    }
+    autofree char **words = program_words(program, image);
+    request_write(out, words, environment.variables, NULL, 0);
     free_environment(&environment);
-    if (program->command)
-        return program->builds ? EXECUTE_BUILD : 0;
-    return EXECUTE_CELL | (warm ? EXECUTE_PARKED : 0);
 }
 
-uint32_t program_preload_request(const struct image *image, struct buffer *out)
+void program_runner_request(const struct program *program, const struct image *image, bool parked,
+                            char *const *arguments, struct buffer *out)
 {
-    struct environment environment = make_environment(image, NULL);
-    autofree char **arguments = join((char *[]){"preload", NULL}, image->preload);
-    request_write(out, runner, environment.variables, NULL, 0);
-    request_write(out, arguments, none, NULL, 0);
+    struct environment environment = make_environment(image, program->variables);
+    if (!parked)
+        request_write(out, runner, environment.variables, NULL, 0);
+    request_write(out, arguments, environment.variables, NULL, 0);
     free_environment(&environment);
-    return EXECUTE_CELL;
+}
+
+void program_preload_request(const struct image *image, struct buffer *out)
+{
+    autofree char **arguments = join((char *[]){"preload", NULL}, image->preload);
+    program_runner_request(&(struct program){0}, image, false, arguments, out);
 }

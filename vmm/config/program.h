@@ -5,15 +5,20 @@
 #include "image/image.h"
 
 struct program {
-    char *const *command; /* ended by NULL; empty for the image's own; NULL for a cell */
-    const char *cell_name;
+    char *const *command;  /* ended by NULL; empty for the image's own; NULL for cells */
+    const char *cell_name; /* and `code`: of the one cell of "mvbox run"; or NULL */
     const struct buffer *code;
     bool html;
-    bool lasting;           /* the runner stays for further cells; `cell_name` is their folder */
     char *const *variables; /* "NAME=VALUE", ended by NULL; a later one overrides; may be NULL */
     bool no_entrypoint;     /* the command does not follow the image's entrypoint */
     bool builds;            /* the command is root, and may change the image; see changes.h */
 };
+
+/* Whether the sandbox has no program of its own, and runs the jobs that its clients send. */
+static inline bool program_is_open_ended(const struct program *program)
+{
+    return !program->command && !program->code;
+}
 
 /* Fails if neither the program nor the image names something to run. */
 bool program_check(const struct program *program, const struct image *image, struct error *error);
@@ -21,11 +26,13 @@ bool program_check(const struct program *program, const struct image *image, str
 /* All the words of a program that is no cell. Free the list, and not the words. */
 char **program_words(const struct program *program, const struct image *image);
 
-/* Append the requests for the program, and return its execute_flags. `warm` says that the
- * sandbox has a parked cell runner. */
-uint32_t program_request(const struct program *program, const struct image *image, bool warm,
-                         struct buffer *out);
+/* Appends the request for a program that has a command. */
+void program_request(const struct program *program, const struct image *image, struct buffer *out);
 
-/* The same for a cell runner that imports the image's modules, says PART_READY, and waits for a
- * cell. */
-uint32_t program_preload_request(const struct image *image, struct buffer *out);
+/* Appends the requests that start the cell runner and give it `arguments`, which guest/runner.py
+ * describes. A runner that is `parked` needs only the latter. */
+void program_runner_request(const struct program *program, const struct image *image, bool parked,
+                            char *const *arguments, struct buffer *out);
+
+/* The same for a runner that imports the image's modules, sends PART_READY, and waits. */
+void program_preload_request(const struct image *image, struct buffer *out);

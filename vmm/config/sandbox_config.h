@@ -13,8 +13,6 @@
 
 #define DEFAULT_MAX_OUTPUT (64 * MIB)
 
-struct task;
-
 struct inputs {
     const struct pack_source *sources;
     size_t count;
@@ -34,9 +32,7 @@ struct sandbox_config {
     bool overwrite;
     const char *result_file; /* the caller writes it afterwards; or NULL */
     uint64_t timeout_ms, max_output;
-    int input, outputs[2]; /* as in execution_plan */
-    int changes;           /* where a program that builds, and succeeds, leaves its layer */
-    bool wants_result;     /* keep a copy of the output, and measure the usage */
-    /* For a sandbox that lasts: takes the place of the one execution, and sets the status. */
-    bool (*conduct)(struct task *task, const struct sandbox_config *plan, struct error *error);
+    bool wants_result; /* keep a copy of the output, and measure the usage */
+    /* The process has other work to do afterwards, so it cannot confine itself as a broker. */
+    bool stays_unconfined;
 };

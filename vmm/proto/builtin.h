@@ -1,6 +1,6 @@
-/* Errands: what a lasting sandbox's guest does for the host with the task's own permissions, and
- * with no program of the image. A builtin is an execution under EXECUTE_LASTING whose request has
- * the arguments BUILTIN, a verb and its operands. Paths are absolute. Each ends with PART_DONE.
+/* Builtins: what the guest does for the host with the task's own permissions, and with no program
+ * of the image. A builtin is an execution under EXECUTE_RESULTS whose request has the arguments
+ * BUILTIN, a verb and its operands. Paths are absolute. Each ends with PART_DONE.
  *
  *   run FOLDER PROGRAM ARG...   PART_STARTED; what the program leaves running lives on
  *   read PATH                   its entry, and then its bytes on stdout

@@ -47,7 +47,7 @@ enum frame_type {
     FRAME_WITNESS, /* from the guest, in no operation: records of guest/kernel/abi.h */
     FRAME_PLANT,   /* from the host: frame_plant of decoys.h; answered by FRAME_DONE */
 
-    /* Sandboxes that last. */
+    /* Jobs. */
     FRAME_SIGNAL, /* from the host: a uint32_t, for the group of an execution's first process */
     FRAME_DRAIN,  /* from the host: FRAME_DONE follows all that the witness has seen */
     FRAME_MARK,   /* from the guest: frame_mark */
@@ -84,11 +84,11 @@ struct frame_configure {
 };
 
 enum execute_flag {
-    EXECUTE_CELL = BIT(0),   /* has STREAM_RESULTS, and keeps STREAM_REQUEST open */
+    /* The process is a cell runner or a builtin. It keeps STREAM_REQUEST, and has STREAM_RESULTS,
+     * where a FRAME_MARK follows each piece. If it cannot be started, the sandbox goes on. */
+    EXECUTE_RESULTS = BIT(0),
     EXECUTE_PARKED = BIT(1), /* takes over the parked cell runner */
     EXECUTE_BUILD = BIT(2),  /* it and all later ones are root, and may change the image */
-    /* A FRAME_MARK follows each piece of its results, and failing to start fails it alone. */
-    EXECUTE_LASTING = BIT(3),
 };
 
 /* After EXECUTE_BUILD, this program prints the changes as a layer. */

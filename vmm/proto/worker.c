@@ -8,6 +8,22 @@ union control {
     char space[CMSG_SPACE(STREAM_COUNT * sizeof(int))];
 };
 
+char *strings_add(char *end, const char *text, size_t size)
+{
+    end = mempcpy(end, text, strnlen(text, size));
+    *end = '\0';
+    return end + 1;
+}
+
+const char *strings_next(struct strings *strings)
+{
+    const char *text = strings->next;
+    if (text >= strings->end)
+        return "";
+    strings->next += strlen(text) + 1;
+    return text;
+}
+
 bool packet_send(int socket, struct iovec *parts, size_t count, const int *fds, size_t fd_count)
 {
     struct msghdr packet = {.msg_iov = parts, .msg_iovlen = count};

@@ -1,14 +1,17 @@
 /* How mvbox-worker is started, and the messages between it and the broker, each one packet
  * of a SOCK_SEQPACKET socket. The worker trusts the broker. The broker does not trust the
- * worker, which reads what the guest sends. */
+ * worker, which reads what the guest sends. A message has fixed fields, and as its data either
+ * bytes that the broker only passes on, or strings, each with its terminator. */
 #pragma once
 
 #include <sys/uio.h>
 
 #include "base/error.h"
 #include "guest/kernel/abi.h"
+#include "proto/builtin.h"
 #include "proto/decoys.h"
 #include "proto/frame.h"
+#include "proto/results.h"
 #include "proto/tree/autorun.h"
 
 enum worker_fd {
@@ -20,7 +23,7 @@ enum worker_fd {
 };
 
 #define SHA256_SIZE 32
-#define MESSAGE_MAX_DATA 4096
+#define MESSAGE_MAX_DATA (16 * KIB)
 
 enum message_type {
     /* From the broker. */
@@ -36,6 +39,8 @@ enum message_type {
     MESSAGE_TRUST, /* with a descriptor from which to read the certificates */
     MESSAGE_REPLY, /* to a MESSAGE_CALL, with a descriptor from which to read it */
     MESSAGE_PLANT,
+    MESSAGE_SIGNAL, /* `signal` */
+    MESSAGE_DRAIN,
 
     /* From the worker. */
     MESSAGE_CONFINED, /* the first; `missing_layers` */
@@ -43,22 +48,37 @@ enum message_type {
     MESSAGE_DONE,     /* the data is empty, or the guest's account of a failure */
     MESSAGE_EXITED,
     MESSAGE_PART,      /* `part`, and a piece of it as data */
-    MESSAGE_PARTS_END, /* `parts_end` */
+    MESSAGE_PARTS_END, /* `cut_short`: some of the parts are missing */
     MESSAGE_FILE,      /* `file`, and its path as data */
     MESSAGE_FOLDER,    /* the path of one that had to be made, as data */
     MESSAGE_REFUSED,   /* `refusal`, and the path as data */
     MESSAGE_UNWRITTEN, /* the same with an errno in `code`; no further file is written */
     MESSAGE_AUTORUN,   /* `autorun`, and the path as data; the file has another message too */
     MESSAGE_PROGRESS,  /* another MiB of files has come */
-    MESSAGE_CALL,      /* `call`, and a piece of it as data; no other call comes in between */
-    MESSAGE_WITNESS,   /* `witness`, and its path and detail as data */
+    MESSAGE_CALL,      /* `call`; the tool's name, then the next piece of its request */
+    MESSAGE_WITNESS,   /* `witness`; a path, and the name asked for or a program's arguments */
     MESSAGE_LEAK,      /* `decoys`, a bit each; as data, a file's path, a NUL, and a URL */
     MESSAGE_LOOPBACK,  /* `port` */
+    MESSAGE_MARK,      /* `mark` */
+};
 
-    /* For sandboxes that last: each stands for the frame of its name. */
-    MESSAGE_SIGNAL, /* `signal` */
-    MESSAGE_DRAIN,
-    MESSAGE_MARK, /* `mark` */
+/* One entry of a PART_ENTRIES: `entry`, and its path and its link's target as strings. */
+#define PART_ENTRY PART_KINDS
+
+/* A part as the worker has decoded it. A PART_ERROR has three strings. */
+struct part {
+    uint32_t kind, size;
+    uint32_t begins; /* this is the first piece of its `size` bytes */
+    union {
+        int32_t pid;
+        struct part_done done;
+        struct builtin_entry entry;
+    };
+};
+
+struct witness_report {
+    uint32_t kind, pid, number, cut; /* as in a witness_record */
+    uint64_t counters[WITNESS_COUNTERS];
 };
 
 struct message {
@@ -77,25 +97,19 @@ struct message {
             uint32_t autorun_policy;
         } collect;
 
-        uint32_t missing_layers, code, refusal, decoys, signal;
+        uint32_t missing_layers, code, refusal, decoys, signal, cut_short;
         uint16_t port;
         struct frame_mark mark;
         struct autorun_cause autorun;
-        struct witness_record witness;
+        struct witness_report witness;
         struct frame_exited exited;
-        struct {
-            uint32_t kind, begins, size;
-        } part;
-        struct {
-            uint32_t cut_short; /* some of the results are missing */
-            uint32_t torn;      /* and so is some of the last part that has begun */
-        } parts_end;
+        struct part part;
         struct {
             uint64_t size;
             uint8_t sha256[SHA256_SIZE];
         } file;
         struct {
-            uint32_t last, cut_short;
+            uint32_t last, cut_short, named;
         } call;
     };
 };
@@ -108,15 +122,21 @@ struct packet {
     size_t fd_count;
 };
 
-/* `size` is that of the path and the detail together. */
-static inline bool witness_record_is_valid(const struct witness_record *record, size_t size)
+/* Writes at most `size` bytes of `text`, and a terminator. Returns where the next string goes. */
+char *strings_add(char *end, const char *text, size_t size);
+
+/* Reads the strings of some data that is itself followed by a terminator. */
+struct strings {
+    const char *next, *end;
+};
+
+static inline struct strings strings_of(const char *data, size_t size)
 {
-    return record->kind <= WITNESS_TALLY && record->path_size < WITNESS_MAX_PATH &&
-           record->detail_size <= WITNESS_MAX_DETAIL &&
-           (size_t)record->path_size + record->detail_size == size &&
-           (record->kind != WITNESS_TALLY ||
-            record->detail_size == WITNESS_COUNTERS * sizeof(uint64_t));
+    return (struct strings){data, data + size};
 }
+
+/* Returns "" once they have run out. */
+const char *strings_next(struct strings *strings);
 
 /* Each returns false with errno; a peer that has gone is EPIPE. */
 bool packet_send(int socket, struct iovec *parts, size_t count, const int *fds, size_t fd_count);

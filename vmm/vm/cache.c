@@ -18,6 +18,7 @@
 #define DEFAULT_LIMIT (2 * GIB)
 #define LOCK_POLL_MS 100
 #define ABANDONED_SECONDS 3600
+#define CHECK_SECONDS 3600
 /* A snapshot's time of modification. Any write moves it, so a file that was damaged is
  * noticed without being read. Its time of access is that of its last use. */
 #define SEALED 1000000000
@@ -106,7 +107,7 @@ void cache_close(struct cache *cache)
     close_fd(&cache->folder);
 }
 
-int cache_find(const struct cache *cache)
+int cache_find(struct cache *cache)
 {
     autoclose int fd =
         openat(cache->folder, cache->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
@@ -115,6 +116,7 @@ int cache_find(const struct cache *cache)
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
         status.st_uid != geteuid() || status.st_mtim.tv_sec != SEALED)
         return -1;
+    cache->check_is_due = status.st_atim.tv_sec / CHECK_SECONDS != time(NULL) / CHECK_SECONDS;
     futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
     return take_fd(&fd);
 }
@@ -146,6 +148,93 @@ int cache_lock(const struct cache *cache, struct supervisor *supervisor, int64_t
     return take_fd(&fd);
 }
 
+static bool is_snapshot(const char *name)
+{
+    size_t digits = strspn(name, "0123456789abcdef");
+    return digits == 2 * (size_t)KEY_BYTES && strcmp(name + digits, SUFFIX) == 0;
+}
+
+/* Of the first `size` bytes, a multiple of a page. Pages of zeros are left out, so that holes need
+ * not be read, and so that it does not matter which of those pages are holes. A broker gives its
+ * `supervisor`, to keep answering "mvbox ps" and signals meanwhile. */
+static bool compute_digest(struct supervisor *supervisor, int fd, uint64_t size,
+                           uint8_t bytes[DIGEST_SIZE])
+{
+    static const char zeros[PAGE];
+    autofree char *chunk = must(malloc(MIB));
+    struct digest digest;
+    digest_begin(&digest);
+    for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0 && (uint64_t)at < size;) {
+        uint64_t start = (uint64_t)at & ~(PAGE - 1), end = MIN(start + MIB, size);
+        if (supervisor)
+            loop_once(&supervisor->loop, 0);
+        if (!io_read_at(fd, chunk, end - start, start))
+            return false;
+        for (uint64_t page = start; page < end; page += PAGE) {
+            if (memcmp(chunk + (page - start), zeros, PAGE) == 0)
+                continue;
+            digest_add(&digest, &page, sizeof page);
+            digest_add(&digest, chunk + (page - start), PAGE);
+        }
+        at = (off_t)end;
+    }
+    digest_bytes(&digest, bytes);
+    return true;
+}
+
+/* The digest is in a last page of its own, which the monitor does not look at. */
+static bool append_digest(struct supervisor *supervisor, int fd)
+{
+    uint8_t page[PAGE] = {0};
+    uint64_t size;
+    if (!io_size(fd, &size))
+        return false;
+    size = align_up(size, PAGE);
+    return io_write_at(fd, page, sizeof page, size) && compute_digest(supervisor, fd, size, page) &&
+           io_write_at(fd, page, DIGEST_SIZE, size);
+}
+
+static bool has_right_digest(int fd)
+{
+    uint8_t kept[DIGEST_SIZE], found[DIGEST_SIZE];
+    uint64_t size;
+    return io_size(fd, &size) && size >= PAGE && size % PAGE == 0 &&
+           io_read_at(fd, kept, sizeof kept, size - PAGE) &&
+           compute_digest(NULL, fd, size - PAGE, found) && memcmp(kept, found, sizeof kept) == 0;
+}
+
+/* Removes the snapshot `damaged`; or with -1, each whose digest is wrong. Returns their number. */
+static unsigned remove_damaged(int damaged)
+{
+    struct error ignored;
+    struct cache cache = {open_folder(&ignored)};
+    json_auto_t *names = folder_names(cache.folder);
+    const char *name;
+    json_t *unused;
+    unsigned count = 0;
+    json_object_foreach (names, name, unused) {
+        autoclose int fd = is_snapshot(name) ? folder_read(cache.folder, name) : -1;
+        snprintf(cache.name, sizeof cache.name, "%s", name);
+        if (fd >= 0 && (damaged >= 0 ? cache_holds(&cache, damaged) : !has_right_digest(fd)))
+            count += unlinkat(cache.folder, name, 0) == 0;
+    }
+    cache_close(&cache);
+    return count;
+}
+
+bool cache_check(int fd)
+{
+    bool whole = has_right_digest(fd);
+    if (!whole)
+        remove_damaged(fd);
+    return whole;
+}
+
+unsigned cache_check_all(void)
+{
+    return remove_damaged(-1);
+}
+
 struct survey {
     uint64_t bytes;
     char oldest[NAME_MAX + 1]; /* of the others */
@@ -170,8 +259,7 @@ static struct survey survey(const struct cache *cache, DIR *folder)
         if (strncmp(name, STAGED_PREFIX, strlen(STAGED_PREFIX)) == 0 &&
             status.st_ctim.tv_sec < time(NULL) - ABANDONED_SECONDS)
             unlinkat(cache->folder, name, 0);
-        size_t digits = strspn(name, "0123456789abcdef");
-        if (digits != 2 * (size_t)KEY_BYTES || strcmp(name + digits, SUFFIX) != 0)
+        if (!is_snapshot(name))
             continue;
         found.bytes += (uint64_t)status.st_blocks * S_BLKSIZE;
         if (strcmp(name, cache->name) != 0 &&
@@ -198,11 +286,12 @@ static void trim(const struct cache *cache)
     closedir(folder);
 }
 
-bool cache_publish(const struct cache *cache, struct staged *file, struct error *error)
+bool cache_publish(const struct cache *cache, struct supervisor *supervisor, struct staged *file,
+                   struct error *error)
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, {.tv_sec = SEALED}};
-    if (fchmod(file->fd, 0400) < 0 || futimens(file->fd, times) < 0 ||
-        !staged_commit(file, cache->name, STAGED_SWAP))
+    if (!append_digest(supervisor, file->fd) || fchmod(file->fd, 0400) < 0 ||
+        futimens(file->fd, times) < 0 || !staged_commit(file, cache->name, STAGED_SWAP))
         return fail_errno(error, "cannot put the snapshot into the cache");
     trim(cache);
     return true;

@@ -9,6 +9,7 @@ struct cache {
     int folder;
     char name[48]; /* of this resources's snapshot */
     uint64_t limit;
+    bool check_is_due; /* the snapshot that was found had not yet been used in this hour */
 };
 
 /* Creates the folder if need be. `warm` chooses the snapshot with the image's preloads. */
@@ -16,7 +17,7 @@ bool cache_open(struct cache *cache, const struct resources *resources, bool war
                 struct error *error);
 
 /* Opens the snapshot for reading; -1 if there is none, or if it was changed. */
-int cache_find(const struct cache *cache);
+int cache_find(struct cache *cache);
 
 /* Whether `fd` is still the snapshot that the cache holds. */
 bool cache_holds(const struct cache *cache, int fd);
@@ -26,8 +27,15 @@ bool cache_holds(const struct cache *cache, int fd);
 int cache_lock(const struct cache *cache, struct supervisor *supervisor, int64_t deadline,
                struct error *error);
 
-/* Makes the file the snapshot, and then removes the least recently used of the others until
- * the cache is within its limit. */
-bool cache_publish(const struct cache *cache, struct staged *file, struct error *error);
+/* Appends its digest to the file, makes it the snapshot, and then removes the least recently used
+ * of the others until the cache is within its limit. */
+bool cache_publish(const struct cache *cache, struct supervisor *supervisor, struct staged *file,
+                   struct error *error);
+
+/* Reads a snapshot. If its digest is wrong, takes it out of the cache and returns false. */
+bool cache_check(int fd);
+
+/* The same for all in the cache. Returns how many were damaged. */
+unsigned cache_check_all(void);
 
 void cache_close(struct cache *cache);

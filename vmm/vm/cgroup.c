@@ -7,7 +7,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
@@ -94,39 +93,24 @@ void cgroup_make_room(void)
     close_fd(&parent);
 }
 
-/* Outlives the broker, even one that is killed, for as long as it takes to clean up. */
-static _Noreturn void janitor_main(int parent, const char *name, int lifeline)
+int cgroup_open(const struct cgroup *cgroup)
 {
-    prctl(PR_SET_NAME, "mvbox-janitor");
-    setsid();
-    /* The caller's streams must reach their end when the broker's do. */
-    dup2(parent, 0);
-    dup2(lifeline, 1);
-    close_range(2, ~0U, 0);
-    poll(&(struct pollfd){1, POLLIN, 0}, 1, -1);
-
-    int folder = open_folder(0, name);
-    int events = openat(folder, "cgroup.events", O_RDONLY);
-    char text[64];
-    io_write_text(folder, "cgroup.kill", "1");
-    /* Reading rearms the notice of the next change. */
-    while (pread(events, text, sizeof text, 0) > 0 && unlinkat(0, name, AT_REMOVEDIR) < 0 &&
-           errno == EBUSY && poll(&(struct pollfd){events, POLLPRI, 0}, 1, PATIENCE_MS) > 0)
-        continue;
-    _exit(EXIT_SUCCESS);
+    return cgroup->parent < 0 ? -1 : open_folder(cgroup->parent, cgroup->name);
 }
 
-static bool start_janitor(struct cgroup *cgroup, int parent, const char *name)
+void cgroup_remove(const struct cgroup *cgroup)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return false;
-    cgroup->janitor = fork();
-    if (cgroup->janitor == 0)
-        janitor_main(parent, name, ends[0]);
-    close_fd(&ends[0]);
-    cgroup->lifeline = ends[1];
-    return cgroup->janitor > 0;
+    autoclose int folder = cgroup_open(cgroup);
+    if (folder < 0)
+        return;
+    autoclose int events = openat(folder, "cgroup.events", O_RDONLY | O_CLOEXEC);
+    char text[64];
+    io_write_text(folder, "cgroup.kill", "1");
+    /* Reading rearms the notification of the next change. */
+    while (pread(events, text, sizeof text, 0) > 0 &&
+           unlinkat(cgroup->parent, cgroup->name, AT_REMOVEDIR) < 0 && errno == EBUSY &&
+           poll(&(struct pollfd){events, POLLPRI, 0}, 1, PATIENCE_MS) > 0)
+        continue;
 }
 
 static bool set_limits(int folder, uint64_t cpus, uint64_t memory)
@@ -137,10 +121,10 @@ static bool set_limits(int folder, uint64_t cpus, uint64_t memory)
            io_write_text(folder, "memory.max", "%" PRIu64, memory);
 }
 
-bool cgroup_create(struct cgroup *cgroup, const char *id, uint64_t cpus, uint64_t memory,
-                   struct error *error)
+bool cgroup_locate(struct cgroup *cgroup, const char *id, struct error *error)
 {
-    *cgroup = (struct cgroup){.folder = -1, .lifeline = -1};
+    *cgroup = (struct cgroup){.parent = -1, .folder = -1};
+    snprintf(cgroup->name, sizeof cgroup->name, "mvbox-%s", id);
     const char *named = getenv("MVBOX_CGROUP");
     bool required = named && *named;
     autoclose int parent = required ? open_folder(AT_FDCWD, named) : find_parent();
@@ -149,20 +133,25 @@ bool cgroup_create(struct cgroup *cgroup, const char *id, uint64_t cpus, uint64_
                     "MVBOX_CGROUP must name a cgroup v2 that is this user's, holds no process, and "
                     "has the controllers cpu and memory: '%s' does not",
                     named);
-    if (parent < 0 || (!required && faccessat(parent, ".", W_OK, AT_EACCESS) < 0))
-        return true;
+    if (parent >= 0 && (required || faccessat(parent, ".", W_OK, AT_EACCESS) == 0))
+        cgroup->parent = take_fd(&parent);
+    return true;
+}
 
-    /* The janitor comes first, so that there is no moment without one. */
-    char name[64];
-    snprintf(name, sizeof name, "mvbox-%s", id);
-    if (start_janitor(cgroup, parent, name) && mkdirat(parent, name, 0755) == 0)
-        cgroup->folder = open_folder(parent, name);
+bool cgroup_create(struct cgroup *cgroup, uint64_t cpus, uint64_t memory, struct error *error)
+{
+    if (cgroup->parent < 0)
+        return true;
+    if (mkdirat(cgroup->parent, cgroup->name, 0755) == 0)
+        cgroup->folder = cgroup_open(cgroup);
     return (cgroup->folder >= 0 && set_limits(cgroup->folder, cpus, memory)) ||
            fail_errno(error, "cannot make a cgroup for the sandbox");
 }
 
-void cgroup_release(struct cgroup *cgroup)
+void cgroup_close(struct cgroup *cgroup)
 {
+    if (!*cgroup->name)
+        return;
+    close_fd(&cgroup->parent);
     close_fd(&cgroup->folder);
-    close_fd(&cgroup->lifeline);
 }

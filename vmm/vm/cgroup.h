@@ -4,19 +4,25 @@
 #include "base/error.h"
 
 struct cgroup {
-    int folder;   /* -1 if there is none */
-    int lifeline; /* once it is closed, by whatever means, the janitor removes the cgroup */
-    pid_t janitor;
+    char name[32];
+    int parent, folder; /* both -1 if none is delegated */
 };
 
-/* Leaves cgroup->folder at -1 if nothing is delegated. That is an error only if
- * MVBOX_CGROUP names a cgroup. */
-bool cgroup_create(struct cgroup *cgroup, const char *id, uint64_t cpus, uint64_t memory,
-                   struct error *error);
+/* Finds where the cgroup is to be. That there is no such place is an error only if MVBOX_CGROUP
+ * names one. */
+bool cgroup_locate(struct cgroup *cgroup, const char *id, struct error *error);
+
+/* Makes it, if it has a place, and sets `folder`. */
+bool cgroup_create(struct cgroup *cgroup, uint64_t cpus, uint64_t memory, struct error *error);
+
+/* These are for a process that was forked between those two calls. The first opens the folder. The
+ * second kills what is in the cgroup, waits for that, and removes it. */
+int cgroup_open(const struct cgroup *cgroup);
+void cgroup_remove(const struct cgroup *cgroup);
 
 /* For a process that starts brokers. None of them will be alone in a delegated cgroup, as it must
  * be to divide that, so this does it ahead of them. */
 void cgroup_make_room(void);
 
-/* Has the cgroup emptied and removed, without waiting for that. */
-void cgroup_release(struct cgroup *cgroup);
+/* Safe on a zeroed one. */
+void cgroup_close(struct cgroup *cgroup);

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "config/grants.h"
 #include "vm/accel.h"
 #include "vm/emulator.h"
 #include "vm/layers.h"
@@ -53,9 +52,8 @@ static bool open_kernel(struct resources *resources, struct error *error)
 bool resources_open(struct resources *resources, struct supervisor *supervisor,
                     const struct settings *settings, struct error *error)
 {
-    *resources =
-        (struct resources){supervisor,   *settings,       .image.fd = -1, .kvm = -1,
-                           .kernel = -1, .initramfs = -1, .out = -1,      .grants = &no_grants};
+    *resources = (struct resources){supervisor, *settings,    .image.fd = -1,
+                                    .kvm = -1,  .kernel = -1, .initramfs = -1};
     if (!image_open(&resources->image, settings->image, SUPERVISOR_PATH(supervisor, PATH_IMAGES),
                     error) ||
         !open_kernel(resources, error) || !choose_accel(resources, error))
@@ -68,8 +66,6 @@ void resources_close(struct resources *resources)
 {
     if (!resources->supervisor)
         return;
-    free(resources->tool_variables);
-    resources->tool_variables = NULL;
     image_close(&resources->image);
     close_fd(&resources->kvm);
     close_fd(&resources->kernel);

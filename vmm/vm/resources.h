@@ -10,13 +10,6 @@ struct resources {
     struct settings settings; /* whose `accel` is not ACCEL_AUTO */
     struct image image;
     int kvm, kernel, initramfs;
-    int out; /* borrowed: the folder for returned files, or -1 */
-    bool overwrite;
-    struct events *events;       /* borrowed; NULL for a sandbox that runs no task */
-    const struct judge *judge;   /* borrowed: it hears `events` */
-    const struct grants *grants; /* borrowed */
-    const struct decoys *decoys; /* borrowed; NULL if there are none */
-    char **tool_variables;       /* from tools_environment(), or NULL */
 };
 
 bool resources_open(struct resources *resources, struct supervisor *supervisor,

@@ -1,5 +1,7 @@
 #include "worker/calls.h"
 
+#include <string.h>
+
 #include "worker/tell.h"
 
 #define MAX_HELD (32 * CALL_MAX_SIZE)
@@ -32,15 +34,25 @@ static void closed(void *owner)
     *place = call;
 }
 
+/* A call is a tool's name, a newline, and the request. Without the newline it names no tool. */
 static void pass_on(struct call *call)
 {
     struct buffer *bytes = &call->bytes;
+    char data[MESSAGE_MAX_DATA];
+    const char *start = buffer_data(bytes);
+    const char *newline = memchr(start, '\n', MIN(bytes->size, CALL_MAX_NAME + 1));
+    size_t name_size = newline ? (size_t)(newline - start) : MIN(bytes->size, CALL_MAX_NAME);
+    struct message message = {MESSAGE_CALL, call->operation,
+                              .call = {.cut_short = call->cut_short,
+                                       .named = newline && !memchr(start, '\0', name_size)}};
+    char *piece = strings_add(data, start, name_size);
     call->calls->held -= bytes->size;
-    for (bool last = false; !last;) {
-        size_t size = MIN(bytes->size, MESSAGE_MAX_DATA);
-        last = size == bytes->size;
-        tell(&(struct message){MESSAGE_CALL, call->operation, .call = {last, call->cut_short}},
-             buffer_data(bytes), size);
+    buffer_consume(bytes, newline ? name_size + 1 : bytes->size);
+    while (!message.call.last) {
+        size_t size = MIN(bytes->size, (size_t)(data + sizeof data - piece));
+        message.call.last = size == bytes->size;
+        memcpy(piece, buffer_data(bytes), size);
+        tell(&message, data, (size_t)(piece - data) + size);
         buffer_consume(bytes, size);
     }
     buffer_free(bytes);

@@ -133,9 +133,7 @@ static void execute(struct worker *worker, const struct packet *packet)
     link_send(link, FRAME_EXECUTE, message->operation, &message->execute, sizeof message->execute);
     for (unsigned i = 0; i < packet->fd_count; i++)
         link_attach_fd(link, message->operation, i, stream_is_input(i), packet->fds[i]);
-    if (message->execute.flags & EXECUTE_LASTING)
-        parts_attach_lasting(link, message->operation, &worker->decoys);
-    else if (message->execute.flags & EXECUTE_CELL)
+    if (message->execute.flags & EXECUTE_RESULTS)
         parts_attach(link, message->operation, &worker->decoys);
 }
 

@@ -2,64 +2,142 @@
 
 #include <string.h>
 
-#include "proto/results.h"
+#include "worker/entries.h"
 #include "worker/inspection.h"
 #include "worker/tell.h"
+
+#define MAX_GATHERED (32 * MIB)
+
+/* Parts that have a structure are gathered, up to this size, and decoded at their end. The others
+ * are text or pictures, and pass through a piece at a time. */
+static const size_t gathered_sizes[PART_KINDS] = {
+    [PART_ERROR] = RESULTS_MAX_EXCEPTION,
+    [PART_STARTED] = sizeof(int32_t),
+    [PART_ENTRIES] = BUILTIN_MAX_LISTING,
+    [PART_DONE] = sizeof(struct part_done),
+};
+
+/* The room that all processes have reserved for gathering. */
+static size_t reserved_in_all;
 
 struct parts {
     uint32_t operation;
     const struct matcher *decoys;
-    struct inspection inspection;
-    struct part_header header;
-    size_t header_size; /* how much of it has come */
-    size_t left;        /* of the current part's bytes */
     uint64_t count, bytes;
-    bool lasting, unannounced, cut_short;
+    bool cut_short;
+
+    /* The current part. */
+    struct part_header header;
+    size_t header_size; /* how much of the header has come */
+    size_t left;        /* how many of its bytes have not */
+    struct inspection inspection;
+    struct buffer gathered;
+    size_t reserved;
 };
 
-static void pass_on(const struct parts *parts, bool begins, const char *data, size_t size)
+/* Sends `size` bytes that start at `offset` within a part. */
+static void send_bytes(const struct parts *parts, struct part part, size_t offset, const char *data,
+                       size_t size)
 {
-    tell(&(struct message){MESSAGE_PART, parts->operation,
-                           .part = {parts->header.kind, begins, parts->header.size}},
-         data, size);
+    size_t sent = 0;
+    do {
+        size_t piece = MIN(size - sent, MESSAGE_MAX_DATA);
+        part.begins = offset + sent == 0;
+        tell(&(struct message){MESSAGE_PART, parts->operation, .part = part}, data + sent, piece);
+        sent += piece;
+    } while (sent < size);
 }
 
-static size_t take_header(struct parts *parts, const char *data, size_t size)
+/* The broker gets exactly three strings, whatever the task has written. */
+static void send_exception(struct parts *parts)
 {
-    size_t taken = MIN(size, sizeof parts->header - parts->header_size);
-    memcpy((char *)&parts->header + parts->header_size, data, taken);
-    parts->header_size = (parts->header_size + taken) % sizeof parts->header;
-    if (parts->header_size > 0)
-        return taken;
+    struct buffer *text = &parts->gathered;
+    size_t size = 0;
+    buffer_append(text, "\0\0", 3);
+    for (int i = 0; i < 3; i++)
+        size += strlen(buffer_data(text) + size) + 1;
+    send_bytes(parts, (struct part){PART_ERROR, (uint32_t)size}, 0, buffer_data(text), size);
+}
 
-    inspection_end(&parts->inspection, "");
-    inspection_begin(&parts->inspection, parts->decoys, parts->header.kind == PART_HTML);
-    parts->left = parts->header.size;
-    parts->bytes += parts->header.size;
-    parts->cut_short = parts->header.kind >= (parts->lasting ? PART_LASTING_KINDS : PART_KINDS) ||
-                       ++parts->count > RESULTS_MAX_PARTS || parts->bytes > RESULTS_MAX_BYTES;
-    /* Each message wakes the broker, which counts for a cell that takes no time. */
-    parts->unannounced = parts->lasting && parts->left > 0;
-    if (!parts->cut_short && !parts->unannounced)
-        pass_on(parts, true, NULL, 0);
-    if (parts->header.kind == PART_DONE)
+static void decode(struct parts *parts)
+{
+    const char *data = buffer_data(&parts->gathered);
+    size_t size = parts->gathered.size;
+    struct part part = {parts->header.kind};
+    bool is_whole = size == parts->header.size;
+    if (part.kind == PART_ERROR) {
+        send_exception(parts);
+    } else if (part.kind == PART_DONE) {
+        memcpy(&part.done, data, size);
+        send_bytes(parts, part, 0, "", 0);
         parts->count = parts->bytes = 0;
-    return taken;
+    } else if (part.kind == PART_STARTED && is_whole && size == sizeof part.pid) {
+        memcpy(&part.pid, data, size);
+        send_bytes(parts, part, 0, "", 0);
+    } else if (part.kind == PART_ENTRIES && is_whole) {
+        entries_decode(parts->operation, data, size);
+    }
+}
+
+static void end_part(struct parts *parts)
+{
+    inspection_end(&parts->inspection, "");
+    buffer_free(&parts->gathered);
+    reserved_in_all -= parts->reserved;
+    parts->reserved = 0;
+}
+
+static void take_bytes(struct parts *parts, const char *data, size_t size)
+{
+    const struct part_header *header = &parts->header;
+    size_t offset = header->size - parts->left;
+    bool gathers = gathered_sizes[header->kind] > 0;
+    inspection_feed(&parts->inspection, data, size);
+    parts->left -= size;
+    if (gathers)
+        buffer_append(&parts->gathered, data, MIN(size, parts->reserved - parts->gathered.size));
+    else
+        send_bytes(parts, (struct part){header->kind, header->size}, offset, data, size);
+    if (parts->left > 0)
+        return;
+    if (gathers)
+        decode(parts);
+    end_part(parts);
+}
+
+static void begin_part(struct parts *parts)
+{
+    const struct part_header *header = &parts->header;
+    parts->bytes += header->size;
+    parts->cut_short = header->kind >= PART_KINDS || ++parts->count > RESULTS_MAX_PARTS ||
+                       parts->bytes > RESULTS_MAX_BYTES;
+    if (parts->cut_short)
+        return;
+    enum form form = form_of_part(header->kind);
+    inspection_begin(&parts->inspection, parts->decoys, form < FORMS && forms[form].is_active);
+    parts->left = header->size;
+    parts->reserved = MIN(header->size, gathered_sizes[header->kind]);
+    if (reserved_in_all + parts->reserved > MAX_GATHERED)
+        parts->reserved = MIN(parts->reserved, RESULTS_BRIEF_EXCEPTION);
+    reserved_in_all += parts->reserved;
+    if (header->size == 0)
+        take_bytes(parts, "", 0);
 }
 
 static bool parts_write(void *owner, const char *data, size_t size)
 {
     struct parts *parts = owner;
     for (size_t taken; size > 0 && !parts->cut_short; data += taken, size -= taken) {
-        if (parts->left == 0) {
-            taken = take_header(parts, data, size);
+        if (parts->left > 0) {
+            taken = MIN(size, parts->left);
+            take_bytes(parts, data, taken);
             continue;
         }
-        taken = MIN(MIN(size, parts->left), MESSAGE_MAX_DATA);
-        inspection_feed(&parts->inspection, data, taken);
-        pass_on(parts, parts->unannounced, data, taken);
-        parts->unannounced = false;
-        parts->left -= taken;
+        taken = MIN(size, sizeof parts->header - parts->header_size);
+        memcpy((char *)&parts->header + parts->header_size, data, taken);
+        parts->header_size = (parts->header_size + taken) % sizeof parts->header;
+        if (parts->header_size == 0)
+            begin_part(parts);
     }
     /* The rest is dropped and not refused, or the cell would fail on writing it. */
     return true;
@@ -68,29 +146,16 @@ static bool parts_write(void *owner, const char *data, size_t size)
 static void parts_closed(void *owner)
 {
     struct parts *parts = owner;
-    struct message message = {MESSAGE_PARTS_END, parts->operation};
-    message.parts_end.torn = !parts->cut_short && parts->left > 0;
-    message.parts_end.cut_short = parts->cut_short || parts->left > 0 || parts->header_size > 0;
-    inspection_end(&parts->inspection, "");
-    tell(&message, NULL, 0);
+    bool cut_short = parts->cut_short || parts->left > 0 || parts->header_size > 0;
+    end_part(parts);
+    tell(&(struct message){MESSAGE_PARTS_END, parts->operation, .cut_short = cut_short}, NULL, 0);
     free(parts);
-}
-
-static void attach(struct link *link, uint32_t operation, const struct matcher *decoys,
-                   bool lasting)
-{
-    static const struct endpoint endpoint = {.write = parts_write, .closed = parts_closed};
-    struct parts *parts = must(malloc(sizeof *parts));
-    *parts = (struct parts){operation, decoys, .lasting = lasting};
-    link_attach(link, operation, STREAM_RESULTS, &endpoint, parts);
 }
 
 void parts_attach(struct link *link, uint32_t operation, const struct matcher *decoys)
 {
-    attach(link, operation, decoys, false);
-}
-
-void parts_attach_lasting(struct link *link, uint32_t operation, const struct matcher *decoys)
-{
-    attach(link, operation, decoys, true);
+    static const struct endpoint endpoint = {.write = parts_write, .closed = parts_closed};
+    struct parts *parts = must(malloc(sizeof *parts));
+    *parts = (struct parts){operation, decoys};
+    link_attach(link, operation, STREAM_RESULTS, &endpoint, parts);
 }

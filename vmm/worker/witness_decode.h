@@ -1,7 +1,7 @@
-/* Takes the records of the guest kernel's witness apart, for the broker. */
+/* Decodes the records of the guest kernel's witness. */
 #pragma once
 
 #include "base/error.h"
 
-/* Fails with ERROR_GUEST unless the payload of a FRAME_WITNESS is whole, well-formed records. */
+/* Sends the broker a MESSAGE_WITNESS for each record in the payload of a FRAME_WITNESS. */
 bool witness_decode(const char *payload, size_t size, struct error *error);

@@ -1,7 +1,6 @@
 #include "broker/files/changes.h"
 
-#include "broker/execution.h"
-#include "proto/request.h"
+#include "broker/run.h"
 
 #define KEPT_OUTPUT (4 * KIB)
 /* Far below what even an emulated guest manages. */
@@ -9,27 +8,23 @@
 
 bool changes_collect(struct sandbox *sandbox, int fd, struct error *error)
 {
+    const struct settings *settings = &sandbox->resources.settings;
+    __attribute__((cleanup(capture_free))) struct capture capture = {0};
+    __attribute__((cleanup(foreground_close))) struct foreground foreground;
+    foreground_open(&foreground, sandbox, (struct foreground_streams){-1, {fd, -1}}, &capture,
+                    KEPT_OUTPUT);
     /* Each name takes memory in the guest, and about as much in the archive. */
-    uint64_t most = 2 * sandbox->resources->settings.memory;
-    autobuffer struct buffer request = {0};
-    request_write(&request, (char *[]){BUILD_PACKER, NULL}, (char *[]){NULL}, NULL, 0);
-    const struct execution_plan plan = {.request = &request,
-                                        .flags = EXECUTE_BUILD,
-                                        .input = -1,
-                                        .outputs = {fd, -1},
-                                        .copy_limit = KEPT_OUTPUT,
-                                        .max_output = most};
-    int64_t deadline = sandbox_deadline(sandbox) + (int64_t)(most / LEAST_BYTES_PER_MS);
-    struct execution execution;
-    bool collected = execution_start(&execution, sandbox, &plan, error) &&
-                     execution_wait(&execution, deadline, error) &&
-                     execution_flush(&execution, sandbox->resources->supervisor, true, error);
-    const struct buffer *said = &execution.copies[1];
-    if (collected && execution.ending != ENDING_OWN)
-        collected = bad_image(error, "the changes are too large for --memory, or came too slowly");
-    else if (collected && (execution.exit.code || execution.exit.signal))
-        collected = bad_image(error, "cannot collect the changes: %.*s%s", (int)said->size,
-                              buffer_data(said), said->size ? "" : "raise --memory");
-    execution_close(&execution);
-    return collected;
+    foreground.options.max_output = 2 * settings->memory;
+    foreground.options.timeout_ms =
+        settings->start_timeout_ms + foreground.options.max_output / LEAST_BYTES_PER_MS;
+    task_start_job(&foreground, &(struct program){(char *[]){BUILD_PACKER, NULL},
+                                                  .no_entrypoint = true, .builds = true});
+    if (!foreground_wait(&foreground, error) || !foreground_flush(&foreground, true, error))
+        return false;
+    if (foreground.status == STATUS_TIMEOUT || foreground.status == STATUS_OUTPUT_LIMIT)
+        return bad_image(error, "the changes are too large for --memory, or came too slowly");
+    const struct buffer *complaint = &capture.copies[1];
+    return (!capture.exit.code && !capture.exit.signal) ||
+           bad_image(error, "cannot collect the changes: %.*s%s", (int)complaint->size,
+                     buffer_data(complaint), complaint->size ? "" : "raise --memory");
 }

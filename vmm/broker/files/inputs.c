@@ -134,8 +134,7 @@ bool inputs_put(const struct inputs *inputs, struct sandbox *sandbox, struct err
     struct put put = {sandbox, &inputs->tap, .deadline = sandbox_deadline(sandbox)};
     pack_begin(&put.pack, &(struct pack_options){inputs->sources, inputs->count, UINT64_MAX,
                                                  .keep_symlinks = true});
-    watch_open(&put.pipe, &sandbox->resources->supervisor->loop, ends[1], POLLOUT, pipe_ready,
-               &put);
+    watch_open(&put.pipe, &sandbox->supervisor->loop, ends[1], POLLOUT, pipe_ready, &put);
 
     struct operation operation = {0};
     bool begun =

@@ -10,6 +10,7 @@
 #include "base/file/io.h"
 #include "base/file/staged.h"
 #include "base/text.h"
+#include "broker/sandbox.h"
 #include "proto/tree/beneath.h"
 #include "proto/tree/git_config.h"
 
@@ -88,7 +89,7 @@ static struct returned_file *add(struct outputs *outputs, const char *path)
 
 struct collect {
     struct outputs *outputs;
-    const struct sandbox *sandbox;
+    struct sandbox *sandbox;
     bool dry_run;
     int64_t deadline;
     uint64_t path_bytes, folders, autorun_files, mibs_left;
@@ -172,7 +173,7 @@ static void sort(struct outputs *outputs)
 static enum autorun_policy choose_autorun_policy(const struct outputs *outputs,
                                                  const struct sandbox *sandbox)
 {
-    if (intent_expects(sandbox->resources->judge->intent, BEHAVIOUR_AUTORUN))
+    if (intent_expects(sandbox->judge.intent, BEHAVIOUR_AUTORUN))
         return AUTORUN_WRITE_ALL;
     return outputs->created ? AUTORUN_WRITE_WITHIN : AUTORUN_WRITE_NONE;
 }
@@ -185,20 +186,20 @@ static bool send_paths(const struct outputs *outputs, struct sandbox *sandbox, s
     if (readlink(link, real, MESSAGE_MAX_DATA) < 0)
         return fail_errno_as(error, ERROR_OUTPUT, "cannot find the --out folder '%s'",
                              outputs->path);
-    return sandbox_tell_text(sandbox, MESSAGE_OUT_PATH, real, error) &&
+    return guest_send_text(sandbox, MESSAGE_OUT_PATH, real, error) &&
            (!outputs->reserved ||
-            sandbox_tell_text(sandbox, MESSAGE_RESERVE, outputs->reserved, error));
+            guest_send_text(sandbox, MESSAGE_RESERVE, outputs->reserved, error));
 }
 
 static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool dry_run,
                     struct error *error)
 {
-    if (outputs->folder < 0)
+    if (!outputs->path)
         return true;
-    uint64_t max_bytes = sandbox->resources->settings.disk;
+    uint64_t max_bytes = sandbox->resources.settings.disk;
     struct collect collect = {outputs, sandbox, dry_run, sandbox_deadline(sandbox),
                               .mibs_left = max_bytes / MIB};
-    struct operation operation = {.hear = on_message, .owner = &collect};
+    struct operation operation = {.on_message = on_message, .owner = &collect};
     const struct message message = {
         MESSAGE_COLLECT,
         .collect = {{max_bytes}, dry_run, choose_autorun_policy(outputs, sandbox)}};
@@ -295,23 +296,47 @@ static bool is_taken(const struct outputs *outputs, size_t count, char *name)
             S_ISDIR(status.st_mode));
 }
 
-bool outputs_save_figures(struct outputs *outputs, const struct results *results,
+bool outputs_save_figures(struct outputs *outputs, const struct capture *capture,
                           struct error *error)
 {
     size_t collected = outputs->count;
     unsigned number = 0;
-    for (size_t i = 0; outputs->folder >= 0 && i < results->count; i++) {
-        if (!result_has_png(&results->items[i]))
+    for (size_t i = 0; outputs->path && i < capture->result_count; i++) {
+        const struct buffer *png = &capture->results[i].forms[FORM_PNG];
+        if (png->size == 0)
             continue;
         char name[32];
         do
             snprintf(name, sizeof name, "figure-%u.png", ++number);
         while (is_taken(outputs, collected, name));
-        if (!save_figure(outputs, name, &results->items[i].png, error))
+        if (!save_figure(outputs, name, png, error))
             return false;
     }
     sort(outputs);
     return true;
+}
+
+struct outputs outputs_borrow(const struct outputs *outputs)
+{
+    return (struct outputs){outputs->path, outputs->overwrite, outputs->folder};
+}
+
+void outputs_forget(struct outputs *outputs)
+{
+    for (size_t i = 0; i < outputs->count; i++)
+        free(outputs->files[i].path);
+    free(outputs->files);
+    buffer_free(&outputs->folders);
+}
+
+json_t *returned_file_describe(const struct returned_file *file)
+{
+    char hash[DIGEST_TEXT];
+    text_hex(hash, file->sha256, SHA256_SIZE);
+    return must(file->refused ? json_pack("{s:o, s:s}", "path", json_text(file->path), "reason",
+                                          refusal_name(file->refusal))
+                              : json_pack("{s:o, s:I, s:s}", "path", json_text(file->path), "size",
+                                          (json_int_t)file->size, "sha256", hash));
 }
 
 void outputs_close(struct outputs *outputs, bool unused)
@@ -321,10 +346,7 @@ void outputs_close(struct outputs *outputs, bool unused)
     if (unused && outputs->created)
         rmdir(outputs->path);
     close_fd(&outputs->folder);
-    for (size_t i = 0; i < outputs->count; i++)
-        free(outputs->files[i].path);
-    free(outputs->files);
+    outputs_forget(outputs);
     free(outputs->reserved);
-    buffer_free(&outputs->folders);
     *outputs = (struct outputs){0};
 }

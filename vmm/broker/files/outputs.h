@@ -1,8 +1,7 @@
 /* The folder that receives a task's files, and the list of what was returned or refused. */
 #pragma once
 
-#include "broker/cell_outputs.h"
-#include "broker/sandbox.h"
+#include "broker/capture.h"
 #include "proto/tree/tree.h"
 
 struct returned_file {
@@ -44,8 +43,16 @@ bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct er
 void outputs_withdraw(struct outputs *outputs);
 
 /* Saves each picture as figure-N.png, passing over names that the task has used. */
-bool outputs_save_figures(struct outputs *outputs, const struct results *results,
+bool outputs_save_figures(struct outputs *outputs, const struct capture *capture,
                           struct error *error);
+
+/* An empty list for the same folder, for one of several collections. End it with outputs_forget().
+ */
+struct outputs outputs_borrow(const struct outputs *outputs);
+void outputs_forget(struct outputs *outputs);
+
+/* {"path", "size", "sha256"}; or {"path", "reason"} for a file that was refused. */
+json_t *returned_file_describe(const struct returned_file *file);
 
 /* If `unused`, also removes the folder, provided that it is new and empty. */
 void outputs_close(struct outputs *outputs, bool unused);

@@ -1,146 +1,231 @@
 #include "broker/jobs/job.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "broker/jobs/account.h"
-#include "broker/result_json.h"
-#include "proto/builtin.h"
+#include "broker/jobs/cell.h"
+#include "broker/sandbox.h"
 
-#define MAX_JOBS 256
+#define MAX_BACKLOG (128 * MIB)
 #define INTERRUPTS 4 /* each is given a second more than the last */
+/* How long a guest gets to end a job that was killed: alone, and among others. */
+#define ONE_SHOT_KILL_MS 5000
 #define KILL_MS 30000
 
-struct job *job_open(struct call *call, const struct job_kind *kind,
-                     const struct rpc_message *parcel)
+const char *status_name(enum status status)
 {
-    struct keeper *keeper = call->keeper;
-    if (keeper->job_count == MAX_JOBS) {
-        call_refuse(call, PROBLEM_BUSY, "the sandbox has %d jobs: wait for some", MAX_JOBS);
-        return NULL;
-    }
-    struct job **place = &keeper->jobs;
+    static const char *const names[] = {
+        [STATUS_EXITED] = "exited",
+        [STATUS_SIGNALED] = "signaled",
+        [STATUS_OUT_OF_MEMORY] = "out_of_memory",
+        [STATUS_TIMEOUT] = "timeout",
+        [STATUS_OUTPUT_LIMIT] = "output_limit",
+        [STATUS_STOPPED] = "stopped",
+        [STATUS_GUEST_FAULT] = "guest_fault",
+        [STATUS_CANCELLED] = "cancelled",
+        [STATUS_ERROR] = "error",
+    };
+    return names[status];
+}
+
+struct job *job_open(struct sandbox *sandbox, const struct job_kind *kind,
+                     const struct job_options *options)
+{
+    struct job **place = &sandbox->jobs.list;
     while (*place)
         place = &(*place)->next;
     struct job *job = *place = must(malloc(sizeof *job));
     *job = (struct job){NULL,
-                        keeper,
+                        sandbox,
                         kind,
-                        json_incref(parcel->head),
+                        *options,
                         .deadline = NEVER,
                         .findings = must(json_array()),
                         .notes = must(json_object())};
-    keeper->job_count++;
-    job->request_size = call->conduit.taken - parcel->size;
-    buffer_append(&job->payload, parcel->data, parcel->size);
-    return call->job = job;
+    json_incref(options->request);
+    for (size_t i = 0; i < COUNT(job->streams); i++)
+        digest_begin(&job->streams[i]);
+    sandbox->jobs.count++;
+    return job;
 }
 
 static void renew_deadline(struct job *job)
 {
-    job->deadline = job->timeout_ms == UNLIMITED ? NEVER : now_ms() + (int64_t)job->timeout_ms;
+    uint64_t timeout_ms = job->options.timeout_ms;
+    job->deadline = timeout_ms == UNLIMITED ? NEVER : now_ms() + (int64_t)timeout_ms;
 }
 
 void job_begin(struct job *job, json_t *description)
 {
-    const struct sandbox_config *plan = &job->keeper->plan;
-    uint64_t asked = MIN(field_count(job->request, "timeout_ms"), INT64_MAX / 2);
-    job->timeout_ms = MIN(plan->timeout_ms, asked ? asked : UNLIMITED);
-    job->max_output = plan->max_output;
-    if (job->kind->is_chore) {
-        job->timeout_ms = plan->settings.start_timeout_ms;
-        job->max_output = MAX(plan->settings.disk, job->keeper->task.resources.image.size);
-    }
+    json_auto_t *owned = must(description);
     renew_deadline(job);
     job->began_us = now_us();
-    job->number = ++job->keeper->last_job;
-    for (size_t i = 0; i < COUNT(job->streams); i++)
-        digest_begin(&job->streams[i]);
+    job->number = ++job->sandbox->jobs.last_number;
+    if (job->options.one_shot)
+        return;
 
     json_t *names = must(json_array()), *value;
     const char *name;
-    json_object_foreach (json_object_get(job->request, "env"), name, value)
+    json_object_foreach (json_object_get(job->options.request, "env"), name, value)
         json_push(names, json_text(name));
     json_t *fields = must(json_pack("{s:I, s:s, s:o}", "job", (json_int_t)job->number, "kind",
                                     job->kind->name, "env", names));
-    json_object_update_new(fields, must(description));
-    events_raise(&job->keeper->task.events, SOURCE_HOST, "job.start", fields);
+    json_object_update(fields, owned);
+    sandbox_raise(job->sandbox, SOURCE_HOST, "job.start", fields);
 }
 
-bool job_start_builtin(struct job *job, json_t *words)
+bool job_execute(struct job *job, struct buffer *request, uint32_t flags)
 {
-    json_auto_t *owned = must(words);
-    struct keeper *keeper = job->keeper;
-    autofree char **arguments = must(calloc(json_array_size(owned) + 2, sizeof *arguments));
-    autofree char **variables = process_environment(keeper, json_object_get(job->request, "env"));
-    autobuffer struct buffer request = {0};
-    struct error error = keeper->task.sandbox.error;
-    arguments[0] = BUILTIN;
-    for (size_t i = 0; i < json_array_size(owned); i++)
-        arguments[i + 1] = (char *)json_string_value(json_array_get(owned, i));
-    program_request(&(struct program){arguments, .variables = variables, .no_entrypoint = true},
-                    &keeper->task.resources.image, false, &request);
+    struct sandbox *sandbox = job->sandbox;
+    struct error error = sandbox->error;
     /* Nothing runs that could not be recorded. */
-    job->process = keeper->task.sandbox.failed ? NULL : process_start(keeper, &request, 0, &error);
+    job->process = sandbox->failed ? NULL : process_start(sandbox, request, flags, &error);
     if (!job->process) {
+        if (job->options.one_shot)
+            sandbox_fail(sandbox, &error);
         job_refuse(job, error.code == ERROR_BUSY ? PROBLEM_BUSY : PROBLEM_INTERNAL, error.message);
         return false;
     }
     job->process->job = job;
-    job->process->held = true;
-    feed_end(&job->process->requests);
+    if (!job->kind->interruptible)
+        process_close_input(&job->process->requests);
     return true;
 }
 
-void job_tell(struct job *job, json_t *head, const char *data, size_t size)
+char **job_variables(const struct job *job, char *const *first)
 {
-    for (struct call *call = job->keeper->calls; call; call = call->next)
-        if (call->job == job)
-            rpc_send(&call->conduit, json_incref(head), data, size);
-    json_decref(head);
+    json_t *object = json_object_get(job->options.request, "env"), *value;
+    size_t count = 0, size = 0;
+    const char *name;
+    while (first && first[count])
+        count++;
+    json_object_foreach (object, name, value)
+        size += strlen(name) + json_string_length(value) + sizeof "=";
+    size_t slots = count + json_object_size(object) + 1;
+    char **list = must(calloc(1, slots * sizeof *list + size));
+    for (size_t i = 0; i < count; i++)
+        list[i] = first[i];
+    char *text = (char *)(list + slots);
+    json_object_foreach (object, name, value) {
+        list[count++] = text;
+        text = stpcpy(stpcpy(stpcpy(text, name), "="), field_text(object, name)) + 1;
+    }
+    return list;
 }
 
-static bool has_lagging_call(const struct job *job)
+bool job_execute_builtin(struct job *job, json_t *words)
 {
-    for (const struct call *call = job->keeper->calls; call; call = call->next)
-        if (call->job == job && call->conduit.out.size > RPC_FULL)
-            return true;
-    return false;
+    json_auto_t *owned = must(words);
+    const struct sandbox *sandbox = job->sandbox;
+    autofree char **arguments = must(calloc(json_array_size(owned) + 2, sizeof *arguments));
+    autofree char **variables = job_variables(job, sandbox->config->program.variables);
+    autobuffer struct buffer request = {0};
+    arguments[0] = BUILTIN;
+    for (size_t i = 0; i < json_array_size(owned); i++)
+        arguments[i + 1] = (char *)json_string_value(json_array_get(owned, i));
+    program_request(&(struct program){arguments, .variables = variables, .no_entrypoint = true},
+                    &sandbox->resources.image, &request);
+    if (!job_execute(job, &request, EXECUTE_RESULTS))
+        return false;
+    job->process->held = true;
+    return true;
 }
 
-bool job_is_congested(const struct job *job)
+void job_announce(struct job *job)
 {
-    return !job->stopped && has_lagging_call(job);
+    job->process->held = false;
+    job->options.listener->on_start(job);
 }
 
-void job_pass_output(struct job *job, unsigned stream, const char *data, size_t size)
+void job_write_input(struct job *job, const char *data, size_t size)
 {
+    struct attachment *copy = &job->input_copy;
+    autobuffer struct buffer bytes = {0};
+    struct error error;
+    char name[RECORD_MAX_NAME + 1];
+    if (size == 0)
+        return;
+    snprintf(name, sizeof name, "stdin-%" PRIu64, job->number);
+    if (!copy->record)
+        attachment_begin(copy, &job->sandbox->recording.record,
+                         job->options.one_shot ? "stdin" : name);
+    attachment_add(copy, data, MIN(size, COPY_LIMIT - copy->digest.size));
+    digest_add(&job->streams[STREAM_STDIN], data, size);
+    if (!record_check(copy->record, &error)) {
+        sandbox_fail(job->sandbox, &error);
+        return;
+    }
+    buffer_append(&bytes, data, size);
+    process_write(&job->process->input, &bytes);
+}
+
+bool job_is_behind(const struct job *job, unsigned stream)
+{
+    return job->options.listener->is_behind(job, stream);
+}
+
+void job_on_output(struct job *job, unsigned stream, const char *data, size_t size)
+{
+    struct sandbox *sandbox = job->sandbox;
     uint64_t used = job->streams[STREAM_STDOUT].size + job->streams[STREAM_STDERR].size;
-    size_t allowed = MIN(size, job->max_output - used);
+    size_t allowed = MIN(size, job->options.max_output - used);
     digest_add(&job->streams[stream], data, allowed);
-    /* A client that lags must not hold up a job that is to stop. */
-    if (allowed > 0 && (!job->stopped || !has_lagging_call(job)))
-        job_tell(job, json_pack("{s:s}", "type", stream == STREAM_STDOUT ? "stdout" : "stderr"),
-                 data, allowed);
+    leak_scan_search(sandbox, &job->process->outputs[stream - STREAM_STDOUT].match_state,
+                     stream == STREAM_STDOUT ? job->kind->output_name : "its error output", data,
+                     allowed);
+    if (sandbox->withheld)
+        return;
+    if (allowed > 0)
+        job->options.listener->on_output(job, stream, data, allowed);
+    job->is_over_max_output |= allowed < size;
     if (allowed < size)
         job_stop(job, STATUS_OUTPUT_LIMIT);
-    else if (job->kind->is_chore && !job->stopped)
+    else if (job->kind->is_transfer && !job->stopped)
         renew_deadline(job);
+}
+
+/* What has been taken from a queue stays in memory until all of it has. */
+static size_t held_by(const struct buffer *queue)
+{
+    return queue->start + queue->size;
+}
+
+bool jobs_are_full(const struct jobs *jobs, size_t unsent)
+{
+    uint64_t bytes = unsent;
+    for (const struct job *job = jobs->list; job; job = job->next) {
+        bytes += job->payload.size + job->request_size;
+        for (size_t i = 0; i < FORMS; i++)
+            bytes += job->result.forms[i].size;
+    }
+    for (const struct process *process = jobs->processes; process; process = process->next)
+        bytes += held_by(&process->input.queue) + held_by(&process->requests.queue);
+    return bytes > MAX_BACKLOG;
+}
+
+bool job_is_backlogged(const struct job *job)
+{
+    const struct job_options *options = &job->options;
+    return !options->one_shot &&
+           jobs_are_full(&job->sandbox->jobs, options->listener->count_unsent(options->owner));
+}
+
+static void keep_input_copy(struct job *job)
+{
+    struct record *record = job->input_copy.record;
+    json_t *about = must(json_pack(
+        "{s:s, s:b, s:o*}", "role", "stdin", "cut", job->streams[STREAM_STDIN].size > COPY_LIMIT,
+        "job", job->options.one_shot ? NULL : json_integer((json_int_t)job->number)));
+    record_keep(record, attachment_end(&job->input_copy, about));
 }
 
 static void record_end(struct job *job, const json_t *answer)
 {
     static const char *const copied[] = {"job", "status", "exit_code", "signal", "verdict"};
     static const char *const streams[] = {"stdin", "stdout", "stderr"};
-    struct task *task = &job->keeper->task;
-    if (job->input_copy.record)
-        record_keep(
-            &task->recording.record,
-            attachment_end(&job->input_copy, json_pack("{s:s, s:b, s:I}", "role", "stdin", "cut",
-                                                       job->streams[STREAM_STDIN].size > COPY_LIMIT,
-                                                       "job", (json_int_t)job->number)));
     json_t *fields = must(json_object());
     for (size_t i = 0; i < COUNT(copied); i++)
         if (json_object_get(answer, copied[i]))
@@ -152,33 +237,31 @@ static void record_end(struct job *job, const json_t *answer)
                                              (json_int_t)(now_us() - job->began_us) / 1000,
                                              "results", json_object_get(job->notes, "digests"),
                                              "findings", job->findings));
-    events_raise(&task->events, SOURCE_HOST, "job.end", fields);
+    sandbox_raise(job->sandbox, SOURCE_HOST, "job.end", fields);
 }
 
-/* Takes over `answer`. Unless `answers`, its calls are left to hear why the sandbox has ended. */
+/* Takes over `answer`, which the listener gets only if `answers`. */
 static void close_job(struct job *job, json_t *answer, bool answers)
 {
-    struct keeper *keeper = job->keeper;
-    if (job->number)
+    struct jobs *jobs = &job->sandbox->jobs;
+    if (job->input_copy.record)
+        keep_input_copy(job);
+    if (job->number && !job->options.one_shot)
         record_end(job, answer);
-    for (struct call *call = keeper->calls; call; call = call->next) {
-        if (call->job == job && answers)
-            call_answer(call, json_incref(answer));
-        else if (call->job == job)
-            call->job = NULL;
-    }
-    struct job **place = &keeper->jobs;
+    job->options.listener->on_end(job, answers ? answer : NULL);
+    struct job **place = &jobs->list;
     while (*place != job)
         place = &(*place)->next;
     *place = job->next;
-    keeper->job_count--;
+    jobs->count--;
     if (job->process)
         job->process->job = NULL;
     json_decref(answer);
-    json_decref(job->request);
+    json_decref(job->options.request);
     json_decref(job->findings);
     json_decref(job->notes);
     buffer_free(&job->payload);
+    cell_result_free(&job->result);
     free(job);
 }
 
@@ -199,11 +282,11 @@ void job_refuse(struct job *job, enum problem problem, const char *message)
 
 static json_t *explain(const struct job *job, enum status status, const struct frame_exited *exit)
 {
-    const struct settings *settings = &job->keeper->plan.settings;
+    const struct settings *settings = &job->sandbox->config->settings;
     if (status == STATUS_TIMEOUT)
-        return json_sprintf("timed out after %g s", (double)job->timeout_ms / 1000);
+        return json_sprintf("timed out after %g s", (double)job->options.timeout_ms / 1000);
     if (status == STATUS_OUTPUT_LIMIT)
-        return json_sprintf("was stopped after %s of output", SIZE_TEXT(job->max_output));
+        return json_sprintf("was stopped after %s of output", SIZE_TEXT(job->options.max_output));
     if (status == STATUS_CANCELLED)
         return json_string("was cancelled");
     if (status == STATUS_OUT_OF_MEMORY)
@@ -215,53 +298,67 @@ static json_t *explain(const struct job *job, enum status status, const struct f
                : NULL;
 }
 
+enum status job_status(const struct job *job, const struct frame_exited *exit)
+{
+    if (job->stopped)
+        return job->stopped;
+    if (exit->limits & LIMIT_MEMORY)
+        return STATUS_OUT_OF_MEMORY;
+    return exit->signal ? STATUS_SIGNALED : STATUS_EXITED;
+}
+
 void job_finish(struct job *job, const struct part_done *done)
 {
-    account_settle(job->keeper);
-    if (job->keeper->task.sandbox.failed)
+    if (!job->options.one_shot)
+        findings_settle(job->sandbox);
+    if (job->sandbox->failed)
         return;
     struct frame_exited exit = job->process ? job->process->exit : (struct frame_exited){0};
     if (done)
         exit = (struct frame_exited){(uint8_t)done->code, (uint8_t)(done->signal & 0x7f)};
-    enum status status = job->stopped                 ? job->stopped
-                         : exit.limits & LIMIT_MEMORY ? STATUS_OUT_OF_MEMORY
-                         : exit.signal                ? STATUS_SIGNALED
-                                                      : STATUS_EXITED;
+    enum status status = job_status(job, &exit);
     json_t *answer = describe(job, status);
     json_object_update_new(answer,
                            json_pack("{s:o?, s:o?, s:o*}", "exit_code",
                                      status == STATUS_EXITED ? json_integer(exit.code) : NULL,
                                      "signal", exit.signal ? json_integer(exit.signal) : NULL,
                                      "detail", explain(job, status, &exit)));
-    job->kind->conclude(job, done, answer);
+    if (job->kind->on_finish)
+        job->kind->on_finish(job, done, answer);
     close_job(job, answer, true);
 }
 
-void job_hear(struct job *job, uint32_t kind, const char *data, size_t size)
+void job_on_part(struct job *job, const struct part *part, const char *data)
 {
-    struct part_done done = {0};
-    job->part_bytes += size;
-    if (kind == PART_DONE) {
-        memcpy(&done, data, MIN(size, sizeof done));
-        job_finish(job, &done);
-    } else if (job->part_bytes <= RESULTS_MAX_BYTES && ++job->part_count <= RESULTS_MAX_PARTS) {
-        job->kind->hear(job, kind, data, size);
-    }
+    job->part_bytes += part->size;
+    job->part_count += part->kind != PART_ENTRY;
+    if (part->kind == PART_DONE && !job->options.one_shot)
+        job_finish(job, &part->done);
+    else if (job->part_bytes > RESULTS_MAX_BYTES || job->part_count > RESULTS_MAX_PARTS)
+        job->process->parts_cut_short = true;
+    else if (job->kind->on_part)
+        job->kind->on_part(job, part, data);
 }
 
-static void press(struct job *job)
+/* Interrupts the job, then kills it, and at last gives up on its guest. */
+static void escalate(struct job *job)
 {
+    bool one_shot = job->options.one_shot;
     struct error error;
-    if (job->kind->interruptible && job->attempts < INTERRUPTS) {
+    if (job->kind->interruptible && !one_shot && job->attempts < INTERRUPTS) {
         process_signal(job->process, SIGINT);
         job->deadline = now_ms() + 1000 * (int64_t)++job->attempts;
     } else if (job->attempts <= INTERRUPTS) {
         process_kill(job->process);
         job->attempts = INTERRUPTS + 1;
-        job->deadline = now_ms() + KILL_MS;
+        job->deadline = now_ms() + (one_shot ? ONE_SHOT_KILL_MS : KILL_MS);
+    } else if (one_shot) {
+        job_refuse(job, PROBLEM_LATE,
+                   job->process->exited ? "the guest did not end the task's output in time"
+                                        : "the guest did not end the task in time");
     } else {
         error_set(&error, ERROR_GUEST, 0, "the guest did not end a job in time");
-        sandbox_fail(&job->keeper->task.sandbox, &error);
+        sandbox_fail(job->sandbox, &error);
     }
 }
 
@@ -271,44 +368,72 @@ void job_stop(struct job *job, enum status why)
         close_job(job, describe(job, why), true);
     } else if (!job->stopped) {
         job->stopped = why;
+        job->attempts = 0;
         job->process->held = false;
-        press(job);
+        escalate(job);
     }
 }
 
-void jobs_enforce(struct keeper *keeper)
+static void enforce_deadline(struct job *job)
 {
-    for (struct job *job = keeper->jobs; job; job = job->next) {
-        if (now_ms() < job->deadline || !job->process)
-            continue;
-        if (job->stopped)
-            press(job);
-        else
-            job_stop(job, STATUS_TIMEOUT);
+    /* A one-shot job that has exited cannot time out any more. Only its output is still due. */
+    if (job->options.one_shot && job->process->exited && !job->is_draining) {
+        job->is_draining = true;
+        job->attempts = INTERRUPTS + 1;
+        job->deadline = job->stopped ? now_ms() + ONE_SHOT_KILL_MS : sandbox_deadline(job->sandbox);
     }
+    if (now_ms() < job->deadline)
+        return;
+    if (job->attempts)
+        escalate(job);
+    else
+        job_stop(job, STATUS_TIMEOUT);
 }
 
-int64_t jobs_deadline(const struct keeper *keeper)
+int64_t jobs_advance(struct sandbox *sandbox)
 {
-    int64_t deadline = NEVER;
-    for (const struct job *job = keeper->jobs; job; job = job->next)
+    int64_t deadline = processes_advance(sandbox);
+    cells_advance(sandbox);
+    for (struct job *job = sandbox->jobs.list, *next; job; job = next) {
+        next = job->next;
+        if (job->process)
+            enforce_deadline(job);
+    }
+    for (const struct job *job = sandbox->jobs.list; job; job = job->next)
         deadline = MIN(deadline, job->deadline);
     return deadline;
 }
 
-void jobs_abandon(struct keeper *keeper, bool whole)
+bool jobs_wait(struct sandbox *sandbox, int64_t deadline, struct error *error)
 {
-    const struct sandbox *sandbox = &keeper->task.sandbox;
-    bool stopped = sandbox->failed && sandbox->error.code == ERROR_STOPPED;
-    if (keeper->jobs)
-        account_settle(keeper);
-    for (struct job *job = keeper->jobs, *next; job; job = next) {
+    processes_pace(sandbox);
+    return sandbox_step(sandbox, deadline, error);
+}
+
+void jobs_abandon(struct sandbox *sandbox, bool whole)
+{
+    struct job *job = sandbox->jobs.list;
+    if (job && !job->options.one_shot)
+        findings_settle(sandbox);
+    for (struct job *next; job; job = next) {
         next = job->next;
-        json_t *answer = describe(job, stopped ? STATUS_STOPPED : STATUS_CANCELLED);
+        json_t *answer = describe(job, sandbox->withheld ? STATUS_STOPPED : STATUS_CANCELLED);
         if (!whole && field_is(answer, "verdict", "clean"))
             json_put(answer, "verdict", json_string(judge_verdict(NULL)));
+        if (!sandbox->withheld)
+            cell_publish(job);
         close_job(job, answer, false);
     }
+}
+
+void jobs_free(struct jobs *jobs)
+{
+    for (struct process *process; (process = jobs->processes);) {
+        jobs->processes = process->next;
+        process_free(process);
+    }
+    contexts_free(jobs);
+    *jobs = (struct jobs){0};
 }
 
 void answer_failure(json_t *answer, int number, const char *format, ...)

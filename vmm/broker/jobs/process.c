@@ -4,122 +4,138 @@
 #include <signal.h>
 #include <string.h>
 
-#include "broker/jobs/job.h"
+#include "broker/sandbox.h"
 
 #define MAX_PROCESSES 128
 #define READ_SIZE (64 * KIB)
-/* Another execution may hold its pipes. */
+/* How long to wait for the end of its outputs, which another process may hold open. */
 #define LINGER_MS 5000
 /* In all processes together: more than one largest part for each context. */
 #define MAX_WAITING (20 * RESULTS_MAX_FORM)
 
-static void feed_ready(void *owner, short events)
+static void input_ready(void *owner, short events)
 {
-    struct feed *feed = owner;
-    struct buffer *queue = &feed->queue;
+    struct process_input *input = owner;
+    struct buffer *queue = &input->queue;
     (void)events;
-    ssize_t size = queue->size ? write(feed->pipe.fd, buffer_data(queue), queue->size) : 0;
+    ssize_t size = queue->size ? write(input->pipe.fd, buffer_data(queue), queue->size) : 0;
     bool broken = size < 0 && errno != EAGAIN;
     buffer_consume(queue, (size_t)MAX(size, 0));
     if (broken || queue->size == 0)
         buffer_free(queue);
-    feed->pipe.events = queue->size ? POLLOUT : 0;
-    if (broken || (feed->closing && queue->size == 0))
-        watch_close(&feed->pipe);
+    input->pipe.events = queue->size ? POLLOUT : 0;
+    if (broken || (input->closing && queue->size == 0))
+        watch_close(&input->pipe);
 }
 
-void feed_move(struct feed *feed, struct buffer *data)
+void process_write(struct process_input *input, struct buffer *data)
 {
-    if (watch_is_open(&feed->pipe) && !feed->closing) {
-        buffer_move(data, &feed->queue);
-        feed_ready(feed, POLLOUT);
+    if (watch_is_open(&input->pipe) && !input->closing) {
+        buffer_move(data, &input->queue);
+        input_ready(input, POLLOUT);
     }
     buffer_free(data);
 }
 
-void feed_end(struct feed *feed)
+void process_close_input(struct process_input *input)
 {
-    feed->closing = true;
-    if (watch_is_open(&feed->pipe))
-        feed_ready(feed, POLLOUT);
+    input->closing = true;
+    if (watch_is_open(&input->pipe))
+        input_ready(input, POLLOUT);
 }
 
-static void outflow_ready(void *owner, short events)
+static void pace(struct process *process, unsigned stream)
+{
+    bool waits = process->job && (process->held || job_is_behind(process->job, stream));
+    process->outputs[stream - STREAM_STDOUT].pipe.events = waits ? 0 : POLLIN;
+}
+
+void processes_pace(struct sandbox *sandbox)
+{
+    for (struct process *process = sandbox->jobs.processes; process; process = process->next) {
+        pace(process, STREAM_STDOUT);
+        pace(process, STREAM_STDERR);
+    }
+}
+
+static void output_ready(void *owner, short events)
 {
     static char data[READ_SIZE];
-    struct outflow *outflow = owner;
-    struct process *process = outflow->process;
-    struct sandbox *sandbox = &process->keeper->task.sandbox;
-    unsigned stream = outflow == process->outputs ? STREAM_STDOUT : STREAM_STDERR;
+    struct process_output *output = owner;
+    struct process *process = output->process;
+    unsigned stream = output == process->outputs ? STREAM_STDOUT : STREAM_STDERR;
     (void)events;
-    ssize_t size = read(outflow->pipe.fd, data, sizeof data);
+    ssize_t size = read(output->pipe.fd, data, sizeof data);
     if (size == 0 || (size < 0 && errno != EAGAIN))
-        watch_close(&outflow->pipe);
+        watch_close(&output->pipe);
     if (size <= 0)
         return;
-    outflow->position += (size_t)size;
-    if (process->job && !sandbox->failed)
-        leak_scan_search(&sandbox->leak_scan, &outflow->match_state,
-                         stream == STREAM_STDOUT ? process->job->kind->outlet : "its error output",
-                         data, (size_t)size);
-    if (process->job && !sandbox->failed)
-        job_pass_output(process->job, stream, data, (size_t)size);
+    output->position += (size_t)size;
+    if (process->job)
+        job_on_output(process->job, stream, data, (size_t)size);
+    pace(process, stream);
 }
 
-static uint64_t count_waiting(const struct keeper *keeper)
+static uint64_t count_waiting(const struct jobs *jobs)
 {
     uint64_t bytes = 0;
-    for (const struct process *process = keeper->processes; process; process = process->next)
+    for (const struct process *process = jobs->processes; process; process = process->next)
         bytes += process->parts.size + process->missing;
     return bytes;
 }
 
-static bool hear_part(struct process *process, const struct packet *packet)
+static bool take_piece(struct process *process, const struct packet *packet)
 {
-    const struct message *message = &packet->message;
+    const struct part *part = &packet->message.part;
     struct buffer *parts = &process->parts;
-    if (message->part.begins) {
-        if (process->missing > 0 ||
-            count_waiting(process->keeper) + message->part.size > MAX_WAITING)
+    bool is_within_part = parts->size > process->whole;
+    if (is_within_part == (part->begins != 0))
+        return false;
+    if (part->begins) {
+        if (count_waiting(&process->sandbox->jobs) + part->size > MAX_WAITING)
             return false;
-        buffer_append(parts, &(struct part_header){message->part.kind, message->part.size},
-                      sizeof(struct part_header));
-        process->missing = message->part.size;
+        buffer_append(parts, part, sizeof *part);
+        process->missing = part->size;
     }
     if (packet->size > process->missing)
         return false;
-    buffer_append(parts, packet->data, packet->size);
     process->missing -= packet->size;
+    buffer_append(parts, packet->data, packet->size + (process->missing == 0));
     process->whole = process->missing ? process->whole : parts->size;
     return true;
 }
 
-static bool hear(void *owner, const struct packet *packet)
+static bool on_message(void *owner, const struct packet *packet)
 {
     struct process *process = owner;
     const struct message *message = &packet->message;
-    if (message->type == MESSAGE_EXITED && !process->exited && message->exited.signal < NSIG) {
+    if (message->type == MESSAGE_EXITED) {
+        if (process->exited || message->exited.signal >= NSIG ||
+            message->exited.limits > LIMITS_ALL)
+            return false;
         process->exit = message->exited;
         process->exited = true;
         process->deadline = now_ms() + LINGER_MS;
     } else if (message->type == MESSAGE_MARK) {
         process->marked = process->whole;
         process->mark = message->mark;
-    } else if (message->type == MESSAGE_PARTS_END) {
+    } else if (message->type == MESSAGE_PARTS_END && !process->parts_ended) {
         process->parts_ended = true;
+        process->parts_cut_short = message->cut_short;
     } else {
-        return message->type == MESSAGE_PART && !process->parts_ended && hear_part(process, packet);
+        return message->type == MESSAGE_PART && !process->parts_ended &&
+               take_piece(process, packet);
     }
     return true;
 }
 
-static void destroy(struct process *process)
+void process_free(struct process *process)
 {
-    struct feed *feeds[] = {&process->input, &process->requests};
-    operation_end(&process->keeper->task.sandbox, &process->operation);
-    for (size_t i = 0; i < COUNT(feeds); i++) {
-        watch_close(&feeds[i]->pipe);
-        buffer_free(&feeds[i]->queue);
+    struct process_input *inputs[] = {&process->input, &process->requests};
+    operation_end(process->sandbox, &process->operation);
+    for (size_t i = 0; i < COUNT(inputs); i++) {
+        watch_close(&inputs[i]->pipe);
+        buffer_free(&inputs[i]->queue);
         watch_close(&process->outputs[i].pipe);
     }
     buffer_free(&process->parts);
@@ -128,73 +144,83 @@ static void destroy(struct process *process)
 
 static bool open_streams(struct process *process, int theirs[STREAM_REQUEST + 1])
 {
-    struct loop *loop = process->keeper->control.loop;
+    struct loop *loop = &process->sandbox->supervisor->loop;
     for (unsigned i = 0; i <= STREAM_REQUEST; i++) {
         int ends[2];
         if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
             return false;
         theirs[i] = ends[!stream_is_input(i)];
         if (stream_is_input(i)) {
-            struct feed *feed = i == STREAM_STDIN ? &process->input : &process->requests;
-            watch_open(&feed->pipe, loop, ends[1], 0, feed_ready, feed);
+            struct process_input *input = i == STREAM_STDIN ? &process->input : &process->requests;
+            watch_open(&input->pipe, loop, ends[1], 0, input_ready, input);
         } else {
-            struct outflow *outflow = &process->outputs[i - STREAM_STDOUT];
-            outflow->process = process;
-            watch_open(&outflow->pipe, loop, ends[0], 0, outflow_ready, outflow);
+            struct process_output *output = &process->outputs[i - STREAM_STDOUT];
+            output->process = process;
+            watch_open(&output->pipe, loop, ends[0], 0, output_ready, output);
         }
     }
     return true;
 }
 
-struct process *process_start(struct keeper *keeper, struct buffer *request, uint32_t flags,
+struct process *process_start(struct sandbox *sandbox, struct buffer *request, uint32_t flags,
                               struct error *error)
 {
-    if (keeper->process_count == MAX_PROCESSES) {
+    struct jobs *jobs = &sandbox->jobs;
+    if (jobs->process_count == MAX_PROCESSES) {
         error_set(error, ERROR_BUSY, 0, "the sandbox runs %d commands and contexts: end some",
                   MAX_PROCESSES);
         return NULL;
     }
     struct process *process = must(malloc(sizeof *process));
-    *process = (struct process){keeper->processes, keeper,
-                                .operation = {.hear = hear, .owner = process}, .deadline = NEVER};
-    const struct message message = {MESSAGE_EXECUTE,
-                                    .execute.flags = flags | EXECUTE_CELL | EXECUTE_LASTING};
+    *process = (struct process){jobs->processes, sandbox,
+                                .operation = {.on_message = on_message, .owner = process},
+                                .parts_ended = !(flags & EXECUTE_RESULTS), .deadline = NEVER};
+    const struct message message = {MESSAGE_EXECUTE, .execute.flags = flags};
     int theirs[] = {-1, -1, -1, -1};
     bool started =
-        open_streams(process, theirs) || fail_errno(error, "cannot create the job's streams");
+        open_streams(process, theirs) || fail_errno(error, "cannot create the task's streams");
     if (started)
-        feed_move(&process->requests, request);
-    started = started && operation_begin(&keeper->task.sandbox, &process->operation, message,
-                                         theirs, COUNT(theirs), error);
+        process_write(&process->requests, request);
+    started = started &&
+              operation_begin(sandbox, &process->operation, message, theirs, COUNT(theirs), error);
     for (size_t i = 0; i < COUNT(theirs); i++)
         close_fd(&theirs[i]);
     if (!started) {
-        destroy(process);
+        process_free(process);
         return NULL;
     }
-    keeper->process_count++;
-    return keeper->processes = process;
+    jobs->process_count++;
+    return jobs->processes = process;
 }
 
-static void tell(struct process *process, struct message message)
+static void send_about(struct process *process, struct message message)
 {
-    struct sandbox *sandbox = &process->keeper->task.sandbox;
     struct error error;
     message.operation = process->operation.id;
-    if (!process->exited && !sandbox_tell(sandbox, &message, NULL, 0, &error))
-        sandbox_fail(sandbox, &error);
+    if (!process->exited && !guest_send(process->sandbox, &message, NULL, 0, &error))
+        sandbox_fail(process->sandbox, &error);
 }
 
 void process_signal(struct process *process, int number)
 {
-    tell(process, (struct message){MESSAGE_SIGNAL, .signal = (uint32_t)number});
+    send_about(process, (struct message){MESSAGE_SIGNAL, .signal = (uint32_t)number});
 }
 
 void process_kill(struct process *process)
 {
     if (!process->killed)
-        tell(process, (struct message){MESSAGE_KILL});
+        send_about(process, (struct message){MESSAGE_KILL});
     process->killed = true;
+}
+
+bool process_park(struct process *process, int64_t deadline, struct error *error)
+{
+    struct operation *operation = &process->operation;
+    operation->awaits_done = true;
+    send_about(process, (struct message){MESSAGE_PARK});
+    return sandbox_await(process->sandbox, &operation->done, deadline, "keep the interpreter",
+                         error) &&
+           (!*operation->failure || fail_as(error, ERROR_IMAGE, "%s", operation->failure));
 }
 
 static bool has_delivered(const struct process *process, const struct frame_mark *mark)
@@ -210,15 +236,15 @@ static bool has_delivered(const struct process *process, const struct frame_mark
 static void pass_parts(struct process *process)
 {
     struct buffer *parts = &process->parts;
-    while (process->marked > 0 && !process->keeper->task.sandbox.failed) {
-        struct part_header header;
-        memcpy(&header, buffer_data(parts), sizeof header);
-        process->held &= header.kind != PART_DONE;
-        if (process->job && header.kind == PART_DONE && !has_delivered(process, &process->mark))
+    while (process->marked > 0 && !process->sandbox->withheld) {
+        struct part part;
+        memcpy(&part, buffer_data(parts), sizeof part);
+        process->held &= part.kind != PART_DONE;
+        if (process->job && part.kind == PART_DONE && !has_delivered(process, &process->mark))
             return;
         if (process->job)
-            job_hear(process->job, header.kind, buffer_data(parts) + sizeof header, header.size);
-        size_t size = sizeof header + header.size;
+            job_on_part(process->job, &part, buffer_data(parts) + sizeof part);
+        size_t size = sizeof part + part.size + 1;
         buffer_consume(parts, size);
         process->marked -= size;
         process->whole -= size;
@@ -227,18 +253,27 @@ static void pass_parts(struct process *process)
         buffer_free(parts);
 }
 
+/* A one-shot job shares its pipes with no other, so it waits for their end, and job.c blames a
+ * guest that does not end them. */
+static void give_up_on_outputs(struct process *process)
+{
+    const struct job *job = process->job;
+    if (job && (job->options.one_shot || job_is_behind(job, STREAM_STDOUT)))
+        process->deadline = now_ms() + LINGER_MS;
+    if (now_ms() < process->deadline)
+        return;
+    for (size_t i = 0; i < COUNT(process->outputs); i++)
+        watch_close(&process->outputs[i].pipe);
+    process->deadline = NEVER;
+}
+
 /* True once nothing more can come of it. */
 static bool advance(struct process *process)
 {
     static const struct frame_mark all = {{UINT64_MAX, UINT64_MAX}};
     process->held &= !process->exited || !process->parts_ended;
-    if (process->job && job_is_congested(process->job) && process->exited)
-        process->deadline = now_ms() + LINGER_MS;
-    if (now_ms() >= process->deadline) {
-        for (size_t i = 0; i < COUNT(process->outputs); i++)
-            watch_close(&process->outputs[i].pipe);
-        process->deadline = NEVER;
-    }
+    if (process->deadline != NEVER)
+        give_up_on_outputs(process);
     pass_parts(process);
     if (!process->exited || !has_delivered(process, &all) ||
         (!process->parts_ended && process->deadline != NEVER))
@@ -251,56 +286,19 @@ static bool advance(struct process *process)
     return process->parts_ended && !process->job;
 }
 
-int64_t processes_advance(struct keeper *keeper)
+int64_t processes_advance(struct sandbox *sandbox)
 {
+    struct jobs *jobs = &sandbox->jobs;
     int64_t deadline = NEVER;
-    for (struct process **place = &keeper->processes, *process; (process = *place);) {
+    for (struct process **place = &jobs->processes, *process; (process = *place);) {
         if (advance(process)) {
             *place = process->next;
-            keeper->process_count--;
-            destroy(process);
+            jobs->process_count--;
+            process_free(process);
         } else {
             deadline = MIN(deadline, process->deadline);
             place = &process->next;
         }
     }
     return deadline;
-}
-
-void processes_pace(struct keeper *keeper)
-{
-    for (struct process *process = keeper->processes; process; process = process->next) {
-        bool waits = process->job && (process->held || job_is_congested(process->job));
-        for (size_t i = 0; i < COUNT(process->outputs); i++)
-            process->outputs[i].pipe.events = waits ? 0 : POLLIN;
-    }
-}
-
-void processes_pause(struct keeper *keeper)
-{
-    for (struct process *process = keeper->processes; process; process = process->next)
-        for (size_t i = 0; i < COUNT(process->outputs); i++)
-            process->outputs[i].pipe.events = 0;
-}
-
-char **process_environment(const struct keeper *keeper, const json_t *object)
-{
-    char *const *fixed = keeper ? keeper->plan.program.variables : NULL;
-    size_t count = 0, size = 0;
-    const char *name;
-    json_t *value;
-    while (fixed && fixed[count])
-        count++;
-    json_object_foreach ((json_t *)object, name, value)
-        size += strlen(name) + json_string_length(value) + sizeof "=";
-    size_t slots = count + json_object_size(object) + 1;
-    char **list = must(calloc(1, slots * sizeof *list + size));
-    for (size_t i = 0; i < count; i++)
-        list[i] = fixed[i];
-    char *text = (char *)(list + slots);
-    json_object_foreach ((json_t *)object, name, value) {
-        list[count++] = text;
-        text = stpcpy(stpcpy(stpcpy(text, name), "="), field_text(object, name)) + 1;
-    }
-    return list;
 }

@@ -1,18 +1,21 @@
-/* An execution under EXECUTE_LASTING: a builtin, or a cell runner. It works for one job at a time;
- * what it says in between is dropped. The guest decides what comes, in what order, and whether it
- * comes at all. */
+/* A process in the guest, as the broker sees it: a program, a builtin or a cell runner, with its
+ * pipes. It works for one job at a time, and what it sends in between is dropped. The guest decides
+ * what comes, in what order, and whether it comes at all. */
 #pragma once
 
-#include "broker/jobs/keeper.h"
+#include "base/matcher.h"
+#include "broker/guest.h"
+
+struct job;
 
 /* Bytes on their way into one of its pipes. */
-struct feed {
+struct process_input {
     struct watch pipe;
     struct buffer queue;
     bool closing; /* once the queue is empty */
 };
 
-struct outflow {
+struct process_output {
     struct process *process;
     struct watch pipe;
     uint64_t position;
@@ -21,46 +24,45 @@ struct outflow {
 
 struct process {
     struct process *next;
-    struct keeper *keeper;
+    struct sandbox *sandbox;
     struct job *job;         /* or NULL */
-    struct process **holder; /* or NULL: is cleared when it has gone */
+    struct process **holder; /* or NULL: is cleared when the process has gone */
     struct operation operation;
-    struct feed input, requests;
-    struct outflow outputs[2];
-    bool held; /* its outputs wait until the job has announced them */
+    struct process_input input, requests;
+    struct process_output outputs[2];
+    bool held; /* its outputs wait until its job has been announced */
 
-    /* Parts wait for the mark that follows them, and so for the witness. */
-    struct buffer parts;
-    size_t missing;       /* of the last one's bytes */
+    /* Parts are held until FRAME_MARK arrives, so that a violation can still withhold them. */
+    struct buffer parts;  /* each a struct part, its bytes and a terminator */
+    size_t missing;       /* of the last part's bytes */
     size_t whole, marked; /* how many bytes of `parts` are whole parts, and have had their mark */
     struct frame_mark mark;
 
-    bool parts_ended, exited, killed;
+    bool parts_ended, parts_cut_short, exited, killed;
     struct frame_exited exit;
-    int64_t deadline; /* for the rest of its end, once that has begun */
+    int64_t deadline; /* for its outputs to end, once it has exited */
 };
 
-/* Starts it with `request`, which is emptied. NULL with an error. */
-struct process *process_start(struct keeper *keeper, struct buffer *request, uint32_t flags,
+/* Starts it with `request`, which is emptied. `flags` are execute_flags. NULL with an error. */
+struct process *process_start(struct sandbox *sandbox, struct buffer *request, uint32_t flags,
                               struct error *error);
 
 void process_signal(struct process *process, int number);
 void process_kill(struct process *process);
 
-/* Queues bytes, and empties `data`. They are dropped if the reader has gone. */
-void feed_move(struct feed *feed, struct buffer *data);
-void feed_end(struct feed *feed);
+/* Has the guest keep a cell runner for a snapshot. */
+bool process_park(struct process *process, int64_t deadline, struct error *error);
 
-/* Passes parts on to the jobs, and frees what has ended. Returns when to call it again. */
-int64_t processes_advance(struct keeper *keeper);
+/* Queues bytes, and empties `data`. They are dropped if the reader has gone. */
+void process_write(struct process_input *input, struct buffer *data);
+void process_close_input(struct process_input *input);
+
+/* Passes parts on to the jobs, and frees the processes that have ended. Returns when to call it
+ * again. */
+int64_t processes_advance(struct sandbox *sandbox);
 
 /* Decides which outputs to read in the next round. */
-void processes_pace(struct keeper *keeper);
+void processes_pace(struct sandbox *sandbox);
 
-/* Reads none until the next processes_pace(): for a wait in which nothing heeds the clients' pace.
- */
-void processes_pause(struct keeper *keeper);
-
-/* The plan's variables, unless `keeper` is NULL, and then those of an object of strings. The list
- * is one allocation. */
-char **process_environment(const struct keeper *keeper, const json_t *object);
+/* Frees one that is in no list. */
+void process_free(struct process *process);

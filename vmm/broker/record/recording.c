@@ -1,167 +1,135 @@
 #include "broker/record/recording.h"
 
-#include <string.h>
-
-#include "base/text.h"
+#include "broker/files/inputs.h"
+#include "broker/jobs/cell.h"
 #include "broker/result_json.h"
 #include "config/describe.h"
 
-static void guard(void *owner, json_t *event)
+bool recording_check(const struct record_settings *settings, struct error *error)
 {
-    struct task *task = owner;
-    struct sandbox *sandbox = &task->sandbox;
-    (void)event;
+    const char *session = settings->tags.session;
+    return (!session || record_settings_check_tag("session", session, error)) &&
+           (!settings->alert || alerts_check(settings->alert, error));
+}
+
+static void on_event(void *owner, json_t *event)
+{
+    struct sandbox *sandbox = owner;
+    /* The copies of inputs are listed only at the end, but take their space at once. */
+    bool is_copied =
+        field_is(event, "type", "task.input") && sandbox->config->record.keep_inputs != KEEP_NEVER;
+    if (is_copied || (field_is(event, "type", RECORD_FILE) && !field_is(event, "role", "input")))
+        sandbox->recording.kept_bytes += align_up(field_count(event, "size"), RECORD_UNIT);
     if (!sandbox->failed)
-        sandbox->failed = !record_check(&task->recording.record, &sandbox->error);
+        sandbox->failed = !record_check(&sandbox->recording.record, &sandbox->error);
 }
 
-static void see_output(void *owner, const char *data, size_t size)
+static bool raise_start(struct sandbox *sandbox, struct error *error)
 {
-    digest_add(owner, data, size);
-}
-
-static void see_input(void *owner, const char *data, size_t size)
-{
-    struct task *task = owner;
-    struct recording *recording = &task->recording;
-    struct attachment *copy = &recording->input_copy;
-    digest_add(&recording->streams[STREAM_STDIN], data, size);
-    if (!copy->record)
-        attachment_begin(copy, &recording->record, "stdin");
-    if (copy->digest.size < COPY_LIMIT)
-        attachment_add(copy, data, MIN(size, COPY_LIMIT - copy->digest.size));
-    guard(task, NULL);
-}
-
-static bool raise_start(struct task *task, const struct sandbox_config *plan, struct error *error)
-{
-    const struct resources *resources = &task->resources;
+    const struct resources *resources = &sandbox->resources;
     const struct {
         const char *name;
         int fd;
     } files[] = {{"kernel", resources->kernel},
                  {"initramfs", resources->initramfs},
                  {"image", resources->image.fd}};
-    json_auto_t *start = plan_describe_program(&plan->program, &resources->image);
-    json_put(start, "policy", plan_describe_policy(plan));
+    json_auto_t *start = plan_describe_program(&sandbox->config->program, &resources->image);
+    json_put(start, "policy", plan_describe_policy(sandbox->config));
+    __attribute__((cleanup(home_close))) struct home home;
+    if (!home_open(&home, false, error))
+        return false;
     for (size_t i = 0; i < COUNT(files); i++) {
-        json_t *digest = digest_describe_cached(&task->recording.record.home, files[i].fd);
+        json_t *digest = digest_describe_cached(&home, files[i].fd);
         if (!digest)
             return fail_errno_as(error, ERROR_IMAGE, "cannot read the %s", files[i].name);
         json_put(start, files[i].name, digest);
     }
-    events_raise(&task->events, SOURCE_HOST, "task.start", json_incref(start));
+    sandbox_raise(sandbox, SOURCE_HOST, "task.start", json_incref(start));
     return true;
 }
 
-bool recording_begin(struct task *task, const struct sandbox_config *plan, struct error *error)
+bool recording_begin(struct sandbox *sandbox, struct error *error)
 {
-    const struct record_settings *settings = &plan->record;
-    const struct program *program = &plan->program;
-    struct recording *recording = &task->recording;
-    struct record *record = &recording->record;
-    for (size_t i = 0; i < COUNT(recording->streams); i++) {
-        digest_begin(&recording->streams[i]);
-        recording->taps[i] = i == STREAM_STDIN ? (struct tap){see_input, task}
-                                               : (struct tap){see_output, &recording->streams[i]};
-    }
-    if ((settings->tags.session &&
-         !record_settings_check_tag("session", settings->tags.session, error)) ||
-        (settings->alert && !alerts_check(settings->alert, error)) ||
-        !record_open(record, task->id, &settings->tags, &task->events, error) ||
-        !raise_start(task, plan, error))
+    const struct sandbox_config *config = sandbox->config;
+    const struct program *program = &config->program;
+    struct recording *recording = &sandbox->recording;
+    struct helper_call call = {0};
+    if (!helper_ask(sandbox, HELPER_CREATE_RECORD, &call, error))
+        return false;
+    record_begin(&recording->record, sandbox->id,
+                 &(struct record_files){call.fds[0], call.fds[1], call.reply.number},
+                 &config->record.tags, &sandbox->events);
+    if (!raise_start(sandbox, error))
         return false;
     if (program->code)
         record_attach(
-            record, "code.py",
+            &recording->record, "code.py",
             json_pack("{s:s, s:o}", "role", "code", "path", json_text(program->cell_name)),
             buffer_data(program->code), program->code->size);
 
-    recording->guard = (struct listener){guard, task};
-    events_listen(&task->events, &recording->guard);
-    return record_check(record, error) &&
-           (!settings->alert ||
-            alerts_open(&recording->alerts, settings->alert,
-                        record_describe(task->id, &settings->tags), &task->events,
-                        &task->resources.supervisor->loop, error));
+    recording->guard = (struct listener){on_event, sandbox};
+    events_listen(&sandbox->events, &recording->guard);
+    if (config->record.alert)
+        alerts_open(&recording->alerts, sandbox);
+    return record_check(&recording->record, error);
 }
 
-bool recording_put_inputs(struct task *task, const struct sandbox_config *plan, struct error *error)
+bool recording_put_inputs(struct sandbox *sandbox, struct error *error)
 {
-    struct recording *recording = &task->recording;
-    struct inputs inputs = plan->inputs;
+    const struct sandbox_config *config = sandbox->config;
+    struct recording *recording = &sandbox->recording;
+    struct inputs inputs = config->inputs;
     inputs.tap = input_audit_begin(&recording->input_audit, &recording->record,
-                                   plan->program.command, plan->record.keep_inputs);
-    return inputs_put(&inputs, &task->sandbox, error) && record_check(&recording->record, error);
+                                   config->program.command, config->record.keep_inputs);
+    return inputs_put(&inputs, sandbox, error) && record_check(&recording->record, error);
 }
 
-/* Each file gets an event, so that no line grows with their number. */
-static void move_to_events(struct task *task, json_t *result, const char *key, const char *type)
+void recording_add_outputs(struct sandbox *sandbox, const struct outputs *outputs)
 {
-    size_t index;
-    json_t *file;
-    json_array_foreach (json_object_get(result, key), index, file)
-        events_raise(&task->events, SOURCE_HOST, type, json_incref(file));
-    json_object_del(result, key);
+    for (size_t i = 0; i < outputs->count; i++)
+        sandbox_raise(sandbox, SOURCE_HOST,
+                      outputs->files[i].refused ? "task.output_refused" : "task.output",
+                      returned_file_describe(&outputs->files[i]));
 }
 
-static json_t *describe_part(const struct buffer *part)
-{
-    return part->size ? digest_describe_bytes(buffer_data(part), part->size) : NULL;
-}
-
-/* What the task printed or computed may be as private as its inputs. */
-static void reduce_to_digests(json_t *result, const struct task *task)
+/* What the task printed or computed may be as private as its inputs, so the record has only its
+ * digests. Each file has an event of its own, so that no line grows with their number. */
+static json_t *describe_result(const struct sandbox *sandbox)
 {
     static const char *const streams[] = {"stdin", "stdout", "stderr"};
-    static const char *const dropped[] = {"stdout_base64", "stderr_base64", "kernel_log", "events"};
-    const struct results *results = &task->execution.results;
-    for (size_t i = 0; i < COUNT(dropped); i++)
-        json_object_del(result, dropped[i]);
+    const struct capture *capture = &sandbox->capture;
+    const struct buffer *log = &sandbox->ending.kernel_log;
+    json_t *result = result_summarize(sandbox), *list = must(json_array());
     for (size_t i = 0; i < COUNT(streams); i++)
-        json_put(result, streams[i], digest_describe(&task->recording.streams[i]));
-    if (task->kernel_log.size > 0)
-        json_put(result, "kernel_log", describe_part(&task->kernel_log));
-
-    json_t *list = json_array();
-    for (size_t i = 0; i < results->count; i++) {
-        const struct cell_result *item = &results->items[i];
-        json_push(list, json_pack("{s:o*, s:o*, s:o*}", "text", describe_part(&item->text), "html",
-                                  describe_part(&item->html), "png", describe_part(&item->png)));
-    }
+        json_put(result, streams[i],
+                 capture->streams[i].size ? digest_describe(&capture->streams[i])
+                                          : digest_describe_bytes("", 0));
+    if (log->size > 0)
+        json_put(result, "kernel_log", digest_describe_bytes(buffer_data(log), log->size));
+    for (size_t i = 0; i < capture->result_count; i++)
+        json_push(list, cell_result_digest(&capture->results[i]));
     json_put(result, "results", list);
+    return result;
 }
 
-static void keep_input_copy(struct recording *recording)
+bool recording_end(struct sandbox *sandbox, struct error *error)
 {
-    struct attachment *copy = &recording->input_copy;
-    if (!copy->record)
-        return;
-    bool cut = recording->streams[STREAM_STDIN].size > copy->digest.size;
-    record_keep(&recording->record,
-                attachment_end(copy, json_pack("{s:s, s:b}", "role", "stdin", "cut", cut)));
-}
-
-void recording_end(struct task *task, const struct sandbox_config *plan)
-{
-    struct recording *recording = &task->recording;
+    struct recording *recording = &sandbox->recording;
     if (!recording->record.events)
-        return;
-    json_auto_t *result = result_describe(task);
+        return true;
+    json_auto_t *result = describe_result(sandbox);
     bool found = json_array_size(json_object_get(result, "findings")) > 0;
-
-    input_audit_end(&recording->input_audit, plan->record.keep_inputs == KEEP_ALWAYS || found);
-    keep_input_copy(recording);
-    move_to_events(task, result, "files", "task.output");
-    move_to_events(task, result, "refused_files", "task.output_refused");
-    reduce_to_digests(result, task);
-    events_raise(&task->events, SOURCE_HOST, "task.end", json_pack("{s:O}", "result", result));
+    input_audit_end(&recording->input_audit,
+                    sandbox->config->record.keep_inputs == KEEP_ALWAYS || found);
+    recording_add_outputs(sandbox, &sandbox->outputs);
+    sandbox_raise(sandbox, SOURCE_HOST, "task.end", json_pack("{s:O}", "result", result));
     alerts_close(&recording->alerts);
 
-    struct error error;
-    json_t *summary =
-        json_pack("{s:s, s:s, s:O?}", "verdict", field_text(result, "verdict"), "status",
-                  field_text(result, "status"), "exit_code", json_object_get(result, "exit_code"));
-    if (!record_close(&recording->record, summary, plan->settings.strict, &error))
-        task_fail(task, &error);
+    struct seal_request request;
+    struct helper_call call = {&request, sizeof request};
+    bool sealed = record_request_seal(&recording->record, result, &request, error) &&
+                  helper_ask(sandbox, HELPER_SEAL_RECORD, &call, error);
+    recording->sealed_size = call.reply.number;
+    record_release(&recording->record);
+    return sealed;
 }

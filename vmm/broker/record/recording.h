@@ -1,33 +1,31 @@
-/* A task's side of its record: what it was given, what it returned, and how it ended. */
+/* A sandbox's side of its record: what it was given, what it returned, and how it ended. */
 #pragma once
 
-#include "audit/alert.h"
-#include "audit/record.h"
+#include "broker/alerts.h"
+#include "broker/files/outputs.h"
 #include "broker/record/input_audit.h"
-#include "proto/frame.h"
-
-struct task;
-struct sandbox_config;
 
 struct recording {
     struct record record;
     struct listener guard;
     struct alerts alerts;
     struct input_audit input_audit;
-    /* Of standard input, output and error. */
-    struct tap taps[STREAM_STDERR + 1];
-    struct digest streams[STREAM_STDERR + 1];
-    struct attachment input_copy;
+    uint64_t kept_bytes;  /* in the files beside the events, as a quota counts them */
+    uint64_t sealed_size; /* of the whole record, for a sandbox that serves clients */
 };
 
-/* Call it once the resources is open, and before any event is raised. From then on, the
- * task's sandbox fails as soon as its record does. */
-bool recording_begin(struct task *task, const struct sandbox_config *plan, struct error *error);
+bool recording_check(const struct record_settings *settings, struct error *error);
 
-/* inputs_put(), with each input recorded. */
-bool recording_put_inputs(struct task *task, const struct sandbox_config *plan,
-                          struct error *error);
+/* Call it before any event is raised. From then on, the sandbox fails as soon as its record does.
+ */
+bool recording_begin(struct sandbox *sandbox, struct error *error);
 
-/* Waits for the alerts, and seals the record; a failure becomes the task's. Call it when the
- * task has its verdict, also if recording_begin() failed or was not called. */
-void recording_end(struct task *task, const struct sandbox_config *plan);
+/* Copies the inputs into the guest, and records each. */
+bool recording_put_inputs(struct sandbox *sandbox, struct error *error);
+
+/* Raises an event for each file that was returned or refused. */
+void recording_add_outputs(struct sandbox *sandbox, const struct outputs *outputs);
+
+/* Records the sandbox's result, waits for the alerts, and has the record sealed. Safe if
+ * recording_begin() failed or was not called. */
+bool recording_end(struct sandbox *sandbox, struct error *error);

@@ -17,9 +17,10 @@ static bool spend(struct witness *witness, uint32_t *used, enum rule_id rule)
 }
 
 /* Raises the event, unless one that differs only in its process has been. */
-static void raise_once(struct witness *witness, const char *type, json_t *fields, enum rule_id rule,
+static void raise_once(struct sandbox *sandbox, const char *type, json_t *fields, enum rule_id rule,
                        uint32_t pid)
 {
+    struct witness *witness = &sandbox->witness;
     autofree char *key = must(json_dumps(fields, JSON_COMPACT));
     witness->seen = witness->seen ? witness->seen : must(json_object());
     if (json_object_get(witness->seen, key)) {
@@ -28,7 +29,7 @@ static void raise_once(struct witness *witness, const char *type, json_t *fields
         json_put(witness->seen, key, json_null());
         if (pid)
             json_put(fields, "pid", json_integer(pid));
-        sandbox_raise(witness->sandbox, SOURCE_GUEST, type, json_incref(fields));
+        sandbox_raise(sandbox, SOURCE_GUEST, type, json_incref(fields));
     }
 }
 
@@ -42,84 +43,87 @@ static bool is_scratch(const char *path, size_t size)
     return false;
 }
 
-static void hear_access(struct witness *witness, const struct witness_record *record,
-                        const char *path, const char *asked)
+static void on_access(struct sandbox *sandbox, const struct witness_report *report,
+                      struct strings strings)
 {
     static const char *const kinds[] = {[WITNESS_READ] = "read",
                                         [WITNESS_WRITE] = "write",
                                         [WITNESS_LIST] = "list",
                                         [WITNESS_PROBE] = "probe"};
-    if (!record->number && is_scratch(path, record->path_size)) {
-        witness->counters[WITNESS_COUNT_TASK]++;
+    const char *path = strings_next(&strings), *asked = strings_next(&strings);
+    if (!report->number && is_scratch(path, strlen(path))) {
+        sandbox->witness.counters[WITNESS_COUNT_TASK]++;
         return;
     }
     const char *error =
-        record->number ? strerrorname_np((int)MIN(record->number, INT16_MAX)) : NULL;
-    bool same = !record->detail_size || (record->detail_size == record->path_size &&
-                                         !memcmp(path, asked, record->path_size));
-    json_auto_t *fields = must(json_pack(
-        "{s:o, s:o*, s:s, s:s?}", "path", json_bytes(path, strnlen(path, record->path_size)),
-        "asked", same ? NULL : json_bytes(asked, strnlen(asked, record->detail_size)), "access",
-        kinds[record->kind], "error", record->number && !error ? "EUNKNOWN" : error));
-    enum rule_id rule = judge_classify(witness->sandbox->resources->judge, fields);
-    raise_once(witness, "file.access", fields,
-               !rule && rules_is_searching(fields) ? RULE_FILE_SWEEP : rule, record->pid);
+        report->number ? strerrorname_np((int)MIN(report->number, INT16_MAX)) : NULL;
+    json_auto_t *fields = must(
+        json_pack("{s:o, s:o*, s:s, s:s?}", "path", json_text(path), "asked",
+                  *asked && strcmp(path, asked) != 0 ? json_text(asked) : NULL, "access",
+                  kinds[report->kind], "error", report->number && !error ? "EUNKNOWN" : error));
+    enum rule_id rule = judge_classify(&sandbox->judge, fields);
+    raise_once(sandbox, "file.access", fields,
+               !rule && rules_is_searching(fields) ? RULE_FILE_SWEEP : rule, report->pid);
 }
 
-static void hear_program(struct witness *witness, const struct witness_record *record,
-                         const char *path, const char *words)
+static void on_program(struct sandbox *sandbox, const struct witness_report *report,
+                       struct strings strings)
 {
-    json_t *arguments = json_array();
-    for (size_t at = 0, size; at < record->detail_size; at += size + 1) {
-        size = strnlen(words + at, record->detail_size - at);
-        json_push(arguments, json_bytes(words + at, size));
-    }
-    json_auto_t *fields = must(json_pack("{s:I, s:o, s:o, s:o*}", "pid", (json_int_t)record->pid,
-                                         "path", json_bytes(path, record->path_size), "arguments",
-                                         arguments, "cut", record->cut ? json_true() : NULL));
+    struct witness *witness = &sandbox->witness;
+    json_t *path = json_text(strings_next(&strings)), *arguments = json_array();
+    while (strings.next < strings.end)
+        json_push(arguments, json_text(strings_next(&strings)));
+    json_auto_t *fields =
+        must(json_pack("{s:I, s:o, s:o, s:o*}", "pid", (json_int_t)report->pid, "path", path,
+                       "arguments", arguments, "cut", report->cut ? json_true() : NULL));
     enum rule_id rule = rules_classify_program(fields);
     if (spend(witness, rule ? &witness->raised[rule] : &witness->programs, rule))
-        sandbox_raise(witness->sandbox, SOURCE_GUEST, "process.start", json_incref(fields));
+        sandbox_raise(sandbox, SOURCE_GUEST, "process.start", json_incref(fields));
 }
 
-bool witness_hear(struct witness *witness, const struct packet *packet)
+void witness_on_report(struct sandbox *sandbox, const struct packet *packet)
 {
-    const struct witness_record *record = &packet->message.witness;
-    if (!witness_record_is_valid(record, packet->size))
-        return false;
-    const char *detail = packet->data + record->path_size;
-    witness->heard = true;
-    if (!witness->sandbox->resources->events)
-        return true;
+    const struct witness_report *report = &packet->message.witness;
+    struct witness *witness = &sandbox->witness;
+    witness->has_reported = true;
+    if (!sandbox->judge.events)
+        return;
 
-    if (record->kind == WITNESS_TALLY) {
-        uint64_t counters[WITNESS_COUNTERS];
-        memcpy(counters, detail, sizeof counters);
-        for (size_t i = 0; i < COUNT(counters); i++)
-            witness->counters[i] += MIN(counters[i], UINT32_MAX);
-    } else if (record->kind == WITNESS_REFUSAL) {
-        json_auto_t *fields = must(json_pack("{s:o}", "name", syscall_name(record->number)));
-        raise_once(witness, "syscall.refused", fields, RULE_SYSCALL_REFUSED, record->pid);
-    } else if (record->kind == WITNESS_EXEC) {
-        hear_program(witness, record, packet->data, detail);
-    } else {
-        hear_access(witness, record, packet->data, detail);
+    if (report->kind == WITNESS_TALLY) {
+        for (size_t i = 0; i < COUNT(report->counters); i++)
+            witness->counters[i] += MIN(report->counters[i], UINT32_MAX);
+    } else if (report->kind == WITNESS_REFUSAL) {
+        json_auto_t *fields = must(json_pack("{s:o}", "name", syscall_name(report->number)));
+        raise_once(sandbox, "syscall.refused", fields, RULE_SYSCALL_REFUSED, report->pid);
+    } else if (report->kind == WITNESS_EXEC) {
+        on_program(sandbox, report, strings_of(packet->data, packet->size));
+    } else if (report->kind <= WITNESS_PROBE) {
+        on_access(sandbox, report, strings_of(packet->data, packet->size));
     }
-    return true;
 }
 
-void witness_hear_port(struct witness *witness, uint16_t port)
+void witness_on_port(struct sandbox *sandbox, uint16_t port)
 {
     json_auto_t *fields = must(json_pack("{s:i}", "port", port));
-    if (witness->sandbox->resources->events)
-        raise_once(witness, "loopback.connect", fields, RULE_LOOPBACK_SWEEP, 0);
+    raise_once(sandbox, "loopback.connect", fields, RULE_LOOPBACK_SWEEP, 0);
 }
 
-void witness_sum_up(struct witness *witness, bool whole)
+/* That the kernel has no witness is news each time. */
+bool witness_has_news(const struct witness *witness)
 {
-    const struct sandbox *sandbox = witness->sandbox;
+    bool news = !witness->has_reported || witness->seen || witness->programs || witness->dropped;
+    for (size_t i = 0; i < COUNT(witness->counters); i++)
+        news |= witness->counters[i] > 0;
+    for (size_t i = 0; i < COUNT(witness->raised); i++)
+        news |= witness->raised[i] > 0;
+    return news;
+}
+
+void witness_sum_up(struct sandbox *sandbox, bool whole)
+{
+    struct witness *witness = &sandbox->witness;
     const uint64_t *counters = witness->counters;
-    if (witness->heard)
+    if (witness->has_reported)
         sandbox_raise(sandbox, SOURCE_GUEST, "witness.summary",
                       json_pack("{s:I, s:I, s:I, s:I}", "own_files",
                                 json_count(counters[WITNESS_COUNT_TASK]), "image_files",
@@ -129,13 +133,13 @@ void witness_sum_up(struct witness *witness, bool whole)
     if (witness->dropped > 0)
         sandbox_raise(sandbox, SOURCE_GUEST, "witness.flood",
                       json_pack("{s:I}", "dropped", json_count(witness->dropped)));
-    if (!whole || !witness->heard)
+    if (!whole || !witness->has_reported)
         sandbox_raise(
             sandbox, SOURCE_HOST, "witness.lost",
             json_pack("{s:s}", "detail",
                       whole ? "this kernel has no witness" : "the task did not run to its end"));
     witness_close(witness);
-    *witness = (struct witness){witness->sandbox, witness->heard};
+    *witness = (struct witness){witness->has_reported};
 }
 
 void witness_close(struct witness *witness)

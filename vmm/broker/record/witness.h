@@ -8,23 +8,22 @@
 
 struct sandbox;
 
-/* Set `sandbox`, and zero the rest. */
 struct witness {
-    struct sandbox *sandbox;
-    bool heard;
+    bool has_reported;
     json_t *seen; /* what has been raised, or NULL */
     uint64_t counters[WITNESS_COUNTERS], repeats, dropped;
     uint32_t raised[RULES], programs;
 };
 
-/* Takes a MESSAGE_WITNESS. False if it is malformed. */
-bool witness_hear(struct witness *witness, const struct packet *packet);
+/* These take a MESSAGE_WITNESS, and a MESSAGE_LOOPBACK, which comes from the agent. */
+void witness_on_report(struct sandbox *sandbox, const struct packet *packet);
+void witness_on_port(struct sandbox *sandbox, uint16_t port);
 
-/* Takes a MESSAGE_LOOPBACK, which comes from the agent. */
-void witness_hear_port(struct witness *witness, uint16_t port);
+/* Whether witness_sum_up() would have anything to say. Many cells touch no file. */
+bool witness_has_news(const struct witness *witness);
 
 /* Raises the sums of all since the last call, and renews the budgets. `whole` says that the
- * guest has handed over all that it saw, as it does before it reports an execution's end. */
-void witness_sum_up(struct witness *witness, bool whole);
+ * guest has handed over all that it saw, as it does before it reports a job's end. */
+void witness_sum_up(struct sandbox *sandbox, bool whole);
 
 void witness_close(struct witness *witness);

@@ -3,64 +3,53 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "broker/execution.h"
-#include "config/program.h"
-#include "vm/emulator.h"
+#include "broker/jobs/cell.h"
+#include "broker/run.h"
 
 /* Work that the kernel has put off is done once, before the snapshot, and not after each
  * restore. */
 #define SETTLE_MS 100
 #define KEPT_OUTPUT (64 * KIB)
 
-static bool explain_preload(struct execution *execution, int64_t deadline, struct error *error)
+/* Each of the builder's two VMs runs one job. */
+static void open_foreground(struct task *task, int64_t deadline)
 {
-    if (!execution_wait(execution, deadline, error))
-        return false;
-    /* The last line of a traceback names the exception. */
-    const char *text = buffer_data(&execution->copies[1]);
-    size_t end = execution->copies[1].size;
+    struct sandbox *sandbox = &task->sandbox;
+    foreground_open(&task->foreground, sandbox, NO_STREAMS, &sandbox->capture, KEPT_OUTPUT);
+    task->foreground.options.timeout_ms = (uint64_t)MAX(deadline - now_ms(), 0);
+}
+
+static void stop(struct task *task)
+{
+    foreground_close(&task->foreground);
+    jobs_free(&task->sandbox.jobs);
+    capture_free(&task->sandbox.capture);
+    guest_stop(&task->sandbox);
+}
+
+/* The last line of a traceback names the exception. */
+static bool explain_preload(const struct capture *capture, struct error *error)
+{
+    const char *text = buffer_data(&capture->copies[1]);
+    size_t end = capture->copies[1].size;
     while (end > 0 && text[end - 1] == '\n')
         end--;
     const char *newline = memrchr(text, '\n', end);
     size_t start = newline ? (size_t)(newline + 1 - text) : 0;
     return fail_as(error, ERROR_IMAGE, "cannot preload the image's modules: %.*s%s",
                    (int)(end - start), text + start,
-                   execution->exit.limits & LIMIT_MEMORY ? "out of memory" : "");
+                   capture->exit.limits & LIMIT_MEMORY ? "out of memory" : "");
 }
 
-static bool park_runner(struct execution *execution, int64_t deadline, struct error *error)
+static bool preload(struct task *task, int64_t deadline, struct error *error)
 {
-    struct sandbox *sandbox = execution->sandbox;
-    struct operation *operation = &execution->operation;
-    while (!execution->results.ready) {
-        if (execution->exited || now_ms() >= deadline)
-            return explain_preload(execution, deadline, error);
-        if (!sandbox_step(sandbox, deadline, error))
-            return false;
-    }
-    operation->awaits_done = true;
-    return operation_tell(sandbox, operation, MESSAGE_PARK, error) &&
-           sandbox_await(sandbox, &operation->done, deadline, "keep the interpreter", error) &&
-           (!*operation->failure || fail_as(error, ERROR_IMAGE, "%s", operation->failure));
-}
-
-static bool preload(struct sandbox *sandbox, int64_t deadline, struct error *error)
-{
-    autobuffer struct buffer request = {0};
-    const struct execution_plan plan = {
-        .request = &request,
-        .flags = program_preload_request(&sandbox->resources->image, &request),
-        .input = -1,
-        .outputs = {-1, -1},
-        .copy_limit = KEPT_OUTPUT,
-        .max_output = UINT64_MAX,
-        .more_requests = true,
-    };
-    struct execution execution;
-    bool parked = execution_start(&execution, sandbox, &plan, error) &&
-                  park_runner(&execution, deadline, error);
-    execution_close(&execution);
-    return parked;
+    struct sandbox *sandbox = &task->sandbox;
+    open_foreground(task, deadline);
+    cell_preload(sandbox, &task->foreground.options);
+    if (!foreground_wait(&task->foreground, error))
+        return false;
+    return sandbox->jobs.list ? process_park(sandbox->jobs.list->process, deadline, error)
+                              : explain_preload(&sandbox->capture, error);
 }
 
 static bool settle(struct sandbox *sandbox, struct error *error)
@@ -74,47 +63,15 @@ static bool settle(struct sandbox *sandbox, struct error *error)
 /* Every request has been answered, so the connection is idle, and outlasts the restore. */
 static bool save(struct sandbox *sandbox, int64_t deadline, struct error *error)
 {
-    vm_command(&sandbox->vm, MONITOR_SAVE);
-    return sandbox_await(sandbox, &sandbox->vm.saved, deadline, "stop for its snapshot", error);
+    vm_command(&sandbox->guest.vm, MONITOR_SAVE);
+    return sandbox_await(sandbox, &sandbox->guest.vm.saved, deadline, "stop for its snapshot",
+                         error);
 }
 
-/* Does what most tasks do, and no more: a page that is mapped for nothing costs time too. */
-static bool run_typical_task(struct sandbox *sandbox, bool warm, int64_t deadline,
-                             struct error *error)
+static bool write_snapshot(struct task *task, int fd, bool warm, struct error *error)
 {
-    const char *typical = sandbox->resources->image.rehearsal;
-    const struct buffer cell = {(char *)typical, .size = typical ? strlen(typical) : 0};
-    const struct program program = {warm ? NULL : (char *[]){"true", NULL}, "cell.py", &cell,
-                                    .no_entrypoint = true};
-    autobuffer struct buffer request = {0};
-    const struct execution_plan plan = {
-        .request = &request,
-        .flags = program_request(&program, &sandbox->resources->image, warm, &request),
-        .input = -1,
-        .outputs = {-1, -1},
-        .max_output = UINT64_MAX};
-    struct execution execution;
-    bool ran = execution_start(&execution, sandbox, &plan, error) &&
-               execution_wait(&execution, deadline, error);
-    execution_close(&execution);
-    return ran;
-}
-
-/* Restores the snapshot once, and has the monitor add to it which pages that took. */
-static bool rehearse(const struct resources *resources, int fd, bool warm, struct error *error)
-{
-    int64_t deadline = resources_build_deadline(resources);
-    struct sandbox sandbox;
-    bool rehearsed = sandbox_start(&sandbox, resources, MONITOR_PROFILE, fd, "rehearsal", error) &&
-                     run_typical_task(&sandbox, warm, deadline, error) &&
-                     save(&sandbox, deadline, error);
-    sandbox_destroy(&sandbox);
-    return rehearsed;
-}
-
-static bool write_snapshot(const struct resources *resources, int fd, bool warm,
-                           struct error *error)
-{
+    struct sandbox *sandbox = &task->sandbox;
+    const struct resources *resources = &sandbox->resources;
     /* The emulated host sees the file as a disk, which cannot grow. It stays sparse. */
     uint64_t bound =
         monitor_snapshot_bound(monitor_ram_size(resources->settings.memory, resources->image.size));
@@ -122,34 +79,62 @@ static bool write_snapshot(const struct resources *resources, int fd, bool warm,
         return fail_errno(error, "cannot write the snapshot");
 
     int64_t deadline = resources_build_deadline(resources);
-    struct sandbox sandbox;
-    bool saved = sandbox_start(&sandbox, resources, MONITOR_BUILD, fd, "", error) &&
-                 (!warm || preload(&sandbox, deadline, error)) && settle(&sandbox, error) &&
-                 save(&sandbox, deadline, error);
-    uint64_t size = MIN(sandbox.vm.snapshot_size, bound);
-    sandbox_destroy(&sandbox);
+    bool saved = guest_start(sandbox, MONITOR_BUILD, fd, "", error) &&
+                 (!warm || preload(task, deadline, error)) && settle(sandbox, error) &&
+                 save(sandbox, deadline, error);
+    uint64_t size = MIN(sandbox->guest.vm.snapshot_size, bound);
+    stop(task);
     return saved &&
            (ftruncate(fd, (off_t)size) == 0 || fail_errno(error, "cannot write the snapshot"));
+}
+
+/* Does what most tasks do, and no more: a page that is mapped for nothing costs time too. Any exit
+ * code will do, since an image need not have the program. */
+static bool run_trial(struct task *task, int64_t deadline, struct error *error)
+{
+    open_foreground(task, deadline);
+    task_start_job(&task->foreground, &task->sandbox.config->program);
+    return foreground_wait(&task->foreground, error) &&
+           (task->foreground.status == STATUS_EXITED ||
+            fail_as(error, ERROR_IMAGE, "the trial run of a new snapshot ended as '%s'",
+                    status_name(task->foreground.status)));
+}
+
+/* Restores the snapshot once, and has the monitor add to it which pages that took. */
+static bool profile_pages(struct task *task, int fd, bool warm, struct error *error)
+{
+    struct sandbox *sandbox = &task->sandbox;
+    int64_t deadline = resources_build_deadline(&sandbox->resources);
+    sandbox->jobs.runner_is_parked = warm;
+    bool profiled = guest_start(sandbox, MONITOR_PROFILE, fd, "trial", error) &&
+                    run_trial(task, deadline, error) && save(sandbox, deadline, error);
+    stop(task);
+    return profiled;
 }
 
 bool builder_build(const struct resources *resources, const struct cache *cache, bool warm,
                    struct error *error)
 {
-    struct resources neutral = *resources;
+    const char *typical = resources->image.rehearsal ? resources->image.rehearsal : "";
+    const struct buffer cell = {(char *)typical, .size = strlen(typical)};
+    struct sandbox_config neutral = {
+        resources->settings,
+        {warm ? NULL : (char *[]){"true", NULL}, "cell.py", &cell, .no_entrypoint = true},
+        .grants = no_grants};
     neutral.settings.disk = default_disk(neutral.settings.memory);
     neutral.settings.pids = DEFAULT_PIDS;
-    neutral.out = -1;
-    neutral.events = NULL;
-    neutral.grants = &no_grants;
-    neutral.decoys = NULL;
+    struct task task = {{resources->supervisor, &neutral, .resources = *resources}};
+    task.sandbox.resources.settings = neutral.settings;
 
     struct staged file;
     if (!staged_open(&file, cache->folder, O_RDWR, 0600))
         return fail_errno(error, "cannot create a file in the cache");
-    bool built = write_snapshot(&neutral, file.fd, warm, error) &&
-                 rehearse(&neutral, file.fd, warm, error) && cache_publish(cache, &file, error);
-    if (!built && resources->settings.accel == ACCEL_EMULATED)
-        emulator_explain_write(file.fd, error);
+    bool built = sandbox_isolate(&task.sandbox, error) &&
+                 write_snapshot(&task, file.fd, warm, error) &&
+                 profile_pages(&task, file.fd, warm, error) &&
+                 cache_publish(cache, resources->supervisor, &file, error);
     staged_discard(&file);
+    task.sandbox.resources = (struct resources){0}; /* which were borrowed */
+    task_free(&task);
     return built;
 }

@@ -1,0 +1,11 @@
+/* Confines a broker whose VM has started, before any code of the task's runs. */
+#pragma once
+
+#include "base/error.h"
+
+struct sandbox;
+
+/* From now on the broker can open files only in its own record and in --out, can start no program
+ * and reach no network, can signal only its own sandbox's processes, and cannot be traced or
+ * dumped. For all else it asks its helper. */
+bool broker_confine(struct sandbox *sandbox, struct error *error);

@@ -1,0 +1,241 @@
+#include "broker/foreground.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "broker/sandbox.h"
+
+#define READ_SIZE (64 * KIB)
+#define PATIENCE_MS 5000
+#define SALVAGE_MS 1000
+/* More than can be on its way when a program ends: its pipe, the link's window, our pipe. */
+#define REMAINDER (4 * MIB)
+
+static struct job *job_of(const struct foreground *foreground)
+{
+    return foreground->sandbox->jobs.list;
+}
+
+static void input_ready(void *owner, short events)
+{
+    static char data[READ_SIZE];
+    struct foreground *foreground = owner;
+    struct job *job = job_of(foreground);
+    (void)events;
+    ssize_t size = read(foreground->input.fd, data, sizeof data);
+    if (size > 0) {
+        job_write_input(job, data, (size_t)size);
+    } else if (size == 0 || errno != EAGAIN) {
+        process_close_input(&job->process->input);
+        watch_release(&foreground->input);
+    }
+}
+
+static void withhold_output(struct foreground_output *output)
+{
+    struct foreground *foreground = output->foreground;
+    struct buffer *copy = &foreground->capture->copies[output - foreground->outputs];
+    if (!output->is_shown)
+        buffer_free(copy);
+    else if (!output->copy_is_cut)
+        copy->size -= MIN(copy->size, output->queue.size);
+    buffer_free(&output->queue);
+}
+
+/* If the reader has gone, the job's pipe is closed too, and so its writer gets SIGPIPE. */
+static void close_output(struct foreground_output *output)
+{
+    const struct job *job = job_of(output->foreground);
+    output->failure = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
+    buffer_free(&output->queue);
+    watch_release(&output->sink);
+    if (job)
+        watch_close(&job->process->outputs[output - output->foreground->outputs].pipe);
+}
+
+static void sink_ready(void *owner, short events)
+{
+    struct foreground_output *output = owner;
+    struct buffer *queue = &output->queue;
+    struct pollfd sink = {output->sink.fd, POLLOUT, 0};
+    (void)events;
+    if (output->foreground->sandbox->withheld)
+        withhold_output(output);
+    /* The sink is polled anew for each piece, since stdout and stderr may be one pipe. */
+    while (queue->size > 0 && (output->piece == SIZE_MAX || poll(&sink, 1, 0) == 1)) {
+        ssize_t size = write(sink.fd, buffer_data(queue), MIN(queue->size, output->piece));
+        if (size < 0 && errno == EAGAIN)
+            break;
+        if (size < 0)
+            close_output(output);
+        else
+            buffer_consume(queue, (size_t)size);
+    }
+    output->sink.events = queue->size > 0 ? POLLOUT : 0;
+}
+
+static void on_output(struct job *job, unsigned stream, const char *data, size_t size)
+{
+    struct foreground *foreground = job->options.owner;
+    struct foreground_output *output = &foreground->outputs[stream - STREAM_STDOUT];
+    struct buffer *copy = &foreground->capture->copies[stream - STREAM_STDOUT];
+    size_t copied = MIN(size, foreground->copy_limit - copy->size);
+    buffer_append(copy, data, copied);
+    output->copy_is_cut |= foreground->copy_limit > 0 && copied < size;
+    foreground->capture->truncated |= output->copy_is_cut;
+    if (watch_is_open(&output->sink)) {
+        buffer_append(&output->queue, data, size);
+        sink_ready(output, POLLOUT);
+    }
+}
+
+/* Once the job is over, what is left is read ahead of a slow reader, so that the VM can go. */
+static bool is_behind(const struct job *job, unsigned stream)
+{
+    const struct foreground *foreground = job->options.owner;
+    bool is_over = job->process->exited || job->sandbox->failed;
+    return foreground->outputs[stream - STREAM_STDOUT].queue.size >= (is_over ? REMAINDER : 1);
+}
+
+static void on_result(struct job *job, struct cell_result *result)
+{
+    const struct foreground *foreground = job->options.owner;
+    capture_add_result(foreground->capture, result);
+}
+
+/* A one-shot cell has printed its traceback. */
+static void on_exception(struct job *job, json_t *exception)
+{
+    (void)job;
+    (void)exception;
+}
+
+static void on_end(struct job *job, json_t *answer)
+{
+    struct foreground *foreground = job->options.owner;
+    struct capture *capture = foreground->capture;
+    watch_release(&foreground->input);
+    if (job->process) {
+        capture->exit = job->process->exit;
+        capture->results_cut_short = job->process->parts_cut_short;
+    }
+    memcpy(capture->streams, job->streams, sizeof job->streams);
+    capture->fresh_reason = json_incref(json_object_get(job->notes, "fresh"));
+    capture->truncated |= capture->results_cut_short || job->is_over_max_output;
+    foreground->status = job_status(job, &capture->exit);
+    foreground->was_refused = field_is(answer, "type", "refused");
+    if (foreground->was_refused)
+        error_set(&foreground->refusal, ERROR_GUEST, 0, "%s", field_text(answer, "message"));
+}
+
+/* O_NONBLOCK cannot be set on the caller's streams, which other processes share. But what poll()
+ * calls writable takes PIPE_BUF bytes without waiting. */
+static size_t safe_piece(int fd)
+{
+    struct stat status;
+    bool never_waits = (fcntl(fd, F_GETFL) & O_NONBLOCK) ||
+                       (fstat(fd, &status) == 0 &&
+                        (S_ISREG(status.st_mode) || (S_ISCHR(status.st_mode) && !isatty(fd))));
+    return never_waits ? SIZE_MAX : PIPE_BUF;
+}
+
+void foreground_open(struct foreground *foreground, struct sandbox *sandbox,
+                     struct foreground_streams streams, struct capture *capture,
+                     uint64_t copy_limit)
+{
+    static const struct job_listener listener = {.on_output = on_output,
+                                                 .on_result = on_result,
+                                                 .on_exception = on_exception,
+                                                 .on_end = on_end,
+                                                 .is_behind = is_behind};
+    struct loop *loop = &sandbox->supervisor->loop;
+    *foreground = (struct foreground){
+        sandbox, capture, copy_limit, {&listener, foreground, NULL, UNLIMITED, UNLIMITED, true}};
+    if (streams.input >= 0)
+        watch_open(&foreground->input, loop, streams.input, 0, input_ready, foreground);
+    for (size_t i = 0; i < COUNT(foreground->outputs); i++) {
+        struct foreground_output *output = &foreground->outputs[i];
+        *output = (struct foreground_output){foreground, .is_shown = streams.outputs[i] >= 0};
+        if (output->is_shown) {
+            output->piece = safe_piece(streams.outputs[i]);
+            watch_open(&output->sink, loop, streams.outputs[i], 0, sink_ready, output);
+        }
+    }
+}
+
+/* The worker closes the pipes of a VM that has failed, once it has emptied its own buffers into
+ * them. */
+static void salvage_output(struct sandbox *sandbox, const struct process *process)
+{
+    struct error ignored;
+    int64_t deadline = now_ms() + SALVAGE_MS;
+    do
+        processes_pace(sandbox);
+    while ((watch_is_open(&process->outputs[0].pipe) || watch_is_open(&process->outputs[1].pipe)) &&
+           now_ms() < deadline && supervisor_step(sandbox->supervisor, deadline, &ignored));
+    processes_advance(sandbox);
+}
+
+bool foreground_wait(struct foreground *foreground, struct error *error)
+{
+    struct sandbox *sandbox = foreground->sandbox;
+    bool healthy = true;
+    while (healthy) {
+        int64_t deadline = jobs_advance(sandbox);
+        const struct job *job = job_of(foreground);
+        if (!job || job->runner_is_ready)
+            break;
+        const struct process_input *input = &job->process->input;
+        bool takes_input =
+            watch_is_open(&input->pipe) && !input->queue.size && !job->process->exited;
+        foreground->input.events = takes_input ? POLLIN : 0;
+        healthy = jobs_wait(sandbox, deadline, error);
+    }
+    foreground->input.events = 0;
+    if (!healthy && sandbox->failed && !sandbox->withheld)
+        salvage_output(sandbox, job_of(foreground)->process);
+    if (!healthy)
+        jobs_abandon(sandbox, false);
+    else if (sandbox->failed || foreground->was_refused)
+        *error = sandbox->failed ? sandbox->error : foreground->refusal;
+    return healthy && !sandbox->failed && !foreground->was_refused;
+}
+
+void foreground_withhold(struct foreground *foreground)
+{
+    if (!foreground->sandbox)
+        return;
+    for (size_t i = 0; i < COUNT(foreground->outputs); i++)
+        withhold_output(&foreground->outputs[i]);
+    capture_drop_results(foreground->capture);
+}
+
+bool foreground_flush(struct foreground *foreground, bool patient, struct error *error)
+{
+    const struct foreground_output *out = &foreground->outputs[0], *err = &foreground->outputs[1];
+    bool healthy = true;
+    for (int64_t deadline = NEVER;
+         healthy && (out->queue.size || err->queue.size) && now_ms() < deadline;) {
+        deadline = patient ? NEVER : now_ms() + PATIENCE_MS;
+        healthy = supervisor_step(foreground->sandbox->supervisor, deadline, error);
+    }
+    if (out->queue.size || err->queue.size)
+        foreground->capture->truncated = true;
+    errno = out->failure ? out->failure : err->failure;
+    return healthy &&
+           (!errno || fail_errno_as(error, ERROR_OUTPUT, "cannot write the task's %s",
+                                    out->failure ? "standard output" : "standard error"));
+}
+
+void foreground_close(struct foreground *foreground)
+{
+    if (foreground->sandbox)
+        jobs_abandon(foreground->sandbox, false);
+    watch_release(&foreground->input);
+    for (size_t i = 0; i < COUNT(foreground->outputs); i++) {
+        watch_release(&foreground->outputs[i].sink);
+        buffer_free(&foreground->outputs[i].queue);
+    }
+}

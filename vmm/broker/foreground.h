@@ -1,0 +1,61 @@
+/* Connects a one-shot job to descriptors of the broker's own, such as its standard streams. It
+ * moves their bytes in bounded memory, and never blocks the loop. */
+#pragma once
+
+#include "broker/capture.h"
+
+/* All are borrowed. With -1, the input stays open and empty, and an output is not passed on. */
+struct foreground_streams {
+    int input, outputs[2];
+};
+
+#define NO_STREAMS ((struct foreground_streams){-1, {-1, -1}})
+
+struct foreground_output {
+    struct foreground *foreground;
+    struct watch sink;
+    struct buffer queue;
+    size_t piece; /* the most that one write to the sink is sure to take without waiting */
+    int failure;  /* the errno of a write that failed, unless its reader had gone */
+    bool is_shown, copy_is_cut;
+};
+
+struct foreground {
+    struct sandbox *sandbox;
+    struct capture *capture;
+    uint64_t copy_limit;
+    struct job_options options; /* with which to start the job */
+    struct watch input;
+    struct foreground_output outputs[2];
+
+    /* Once the job has ended. */
+    enum status status;
+    bool was_refused;
+    struct error refusal;
+};
+
+/* Keeps up to `copy_limit` bytes of each output in `capture`. Set the limits in `options`
+ * afterwards. The foreground must not move until foreground_close(). */
+void foreground_open(struct foreground *foreground, struct sandbox *sandbox,
+                     struct foreground_streams streams, struct capture *capture,
+                     uint64_t copy_limit);
+
+/* Waits until the sandbox's one job has ended, or is a cell runner that has preloaded its modules.
+ * On success, and as far as possible on failure, all of an ended job's output has left the VM. */
+bool foreground_wait(struct foreground *foreground, struct error *error);
+
+/* Drops the results, and all output that no reader has got. */
+void foreground_withhold(struct foreground *foreground);
+
+/* Writes what a slow reader has not yet taken; the VM is not needed for that. Unless `patient`,
+ * gives up on a reader that takes nothing for some seconds. */
+bool foreground_flush(struct foreground *foreground, bool patient, struct error *error);
+
+/* Whether foreground_flush() has given up on that output's reader. */
+static inline bool foreground_is_stuck(const struct foreground *foreground, unsigned stream)
+{
+    return foreground->outputs[stream - STREAM_STDOUT].queue.size > 0;
+}
+
+/* Safe on a zeroed one. */
+void foreground_close(struct foreground *foreground);

@@ -1,0 +1,54 @@
+/* A sandbox's running VM: its monitor and its worker, and the operations that the guest is asked to
+ * do through them. */
+#pragma once
+
+#include "proto/worker.h"
+#include "vm/vm.h"
+
+struct sandbox;
+
+/* Something that the guest was asked to do. It must not move until operation_end(). */
+struct operation {
+    struct operation *next;
+    uint32_t id;
+    /* Gets each message about it but MESSAGE_DONE. False if the message makes no sense. */
+    bool (*on_message)(void *owner, const struct packet *packet);
+    void *owner;
+    bool awaits_done, done;
+    char failure[sizeof((struct error){0}.message)]; /* the guest's words; empty if none */
+};
+
+struct guest {
+    struct vm vm;
+    pid_t worker;
+    struct watch messages; /* from the worker */
+    bool worker_is_confined;
+    struct operation *operations;
+    uint32_t last_operation;
+};
+
+/* The most host memory that the sandbox's processes may take together. */
+uint64_t guest_memory_cap(const struct sandbox *sandbox);
+
+/* Starts the processes, and returns once the guest is ready for a job. `snapshot` is a descriptor
+ * in every mode but MONITOR_BOOT. The guest takes `name` as its host name, unless that is empty.
+ * Call guest_stop() also after a failure. */
+bool guest_start(struct sandbox *sandbox, enum monitor_mode mode, int snapshot, const char *name,
+                 struct error *error);
+
+/* Kills the processes, and waits only for the events that are still due. The guest can then be
+ * started again. Safe if it has not been started. */
+void guest_stop(struct sandbox *sandbox);
+
+bool guest_send(struct sandbox *sandbox, const struct message *message, const int *fds,
+                size_t fd_count, struct error *error);
+bool guest_send_text(struct sandbox *sandbox, enum message_type type, const char *text,
+                     struct error *error);
+
+/* A step of the start: sends the message, with `fd` unless that is -1, and waits for the answer. */
+bool guest_prepare(struct sandbox *sandbox, struct message message, int fd, struct error *error);
+
+/* Numbers the operation, and sends the message that begins it. */
+bool operation_begin(struct sandbox *sandbox, struct operation *operation, struct message message,
+                     const int *fds, size_t fd_count, struct error *error);
+void operation_end(struct sandbox *sandbox, struct operation *operation);

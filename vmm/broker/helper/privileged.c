@@ -1,0 +1,272 @@
+#include "broker/helper/privileged.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/confine/spawn.h"
+#include "base/file/io.h"
+#include "base/text.h"
+#include "broker/helper/programs.h"
+#include "proto/gateway.h"
+#include "proto/tree/walk.h"
+#include "vm/cache.h"
+
+/* One for each way to start: from the cached snapshot, from a rebuilt one, and by booting. */
+#define MAX_GATEWAYS 3
+
+struct privileged {
+    struct sandbox *sandbox;
+    pid_t broker;
+    struct loop loop;
+    struct watch socket;
+    struct programs programs;
+    uint64_t counts[HELPER_REQUESTS];
+    struct home home;
+    int gateway_config, unchecked_snapshot;
+    bool has_record, has_lent_out;
+
+    /* The current request, and its answer. */
+    struct packet request;
+    struct helper_reply reply;
+    int reply_fds[2];
+};
+
+static bool create_record(struct privileged *self, struct error *error)
+{
+    struct record_files files;
+    self->has_record = home_open(&self->home, true, error) &&
+                       signer_create_record(&self->home, self->sandbox->id, &files, error);
+    if (self->has_record) {
+        self->reply.number = files.number;
+        self->reply_fds[0] = files.folder;
+        self->reply_fds[1] = files.events;
+    }
+    return self->has_record;
+}
+
+static bool seal_record(struct privileged *self, struct error *error)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    struct seal_request request;
+    memcpy(&request, self->request.data, sizeof request);
+    if (!self->has_record)
+        return fail(error, "there is no record to seal");
+    if (!signer_seal_record(&self->home, sandbox->id, &request, sandbox->config->settings.strict,
+                            error))
+        return false;
+    if (program_is_open_ended(&sandbox->config->program)) {
+        autoclose int folder = folder_open(self->home.records, sandbox->id, false);
+        self->reply.number = folder_size(folder, RECORD_UNIT);
+    }
+    return true;
+}
+
+/* From here on the secrets' values are in that file alone, unless an alert is to inherit them. */
+static bool write_gateway_config(struct privileged *self)
+{
+    const struct sandbox_config *config = self->sandbox->config;
+    json_auto_t *more =
+        must(json_pack("{s:i, s:o*}", "uid", sandbox_uid(self->sandbox, ROLE_GATEWAY), "decoys",
+                       config->decoys ? decoys_list(config->decoys) : NULL));
+    autoclose int file = io_memory_file("", 0);
+    if (file < 0 || !grants_write_configuration(&config->grants, more, file))
+        return false;
+    if (!config->record.alert)
+        grants_wipe_secrets(&config->grants);
+    self->gateway_config = take_fd(&file);
+    return true;
+}
+
+static bool start_gateway(struct privileged *self, struct error *error)
+{
+    const struct sandbox *sandbox = self->sandbox;
+    const int *fds = self->request.fds;
+    if ((self->gateway_config < 0 && !write_gateway_config(self)) ||
+        lseek(self->gateway_config, 0, SEEK_SET) < 0)
+        return fail_errno(error, "cannot prepare to start the gateway");
+    autoclose int cgroup = cgroup_open(&sandbox->cgroup);
+    if (cgroup < 0 && sandbox->cgroup.parent >= 0)
+        return fail_errno(error, "cannot open the sandbox's cgroup");
+    const struct spawn spawn = {SUPERVISOR_PATH(sandbox->supervisor, PATH_GATEWAY),
+                                (char *[]){"mvbox-gateway", NULL},
+                                {-1, -1, -1, fds[0], fds[1], self->gateway_config},
+                                GATEWAY_FD_COUNT,
+                                .cgroup = cgroup,
+                                .is_sibling = true};
+    struct child child;
+    if (!spawn_start(&spawn, &child, error))
+        return false;
+    self->reply_fds[0] = pidfd_open(child.pid, 0);
+    return self->reply_fds[0] >= 0 || fail_errno(error, "cannot watch the gateway");
+}
+
+static bool run_tool(struct privileged *self, struct error *error)
+{
+    int *fds = self->request.fds;
+    return programs_run_tool(&self->programs, self->request.data, fds[0], fds[2], &fds[1], error);
+}
+
+static bool run_alert(struct privileged *self, struct error *error)
+{
+    return programs_run_alert(&self->programs, self->request.fds[0], &self->request.fds[1], error);
+}
+
+/* A worker must own the folder that it writes in. Root's folder is lent to the worker's own uid
+ * only if nothing else is in it and, as --overwrite would allow, no other task may be using it. */
+static bool lend_out(struct privileged *self, struct error *error)
+{
+    const struct outputs *out = &self->sandbox->outputs;
+    uid_t worker = sandbox_uid(self->sandbox, ROLE_WORKER);
+    struct stat folder;
+    if (!out->path || fstat(out->folder, &folder) < 0)
+        return fail_errno(error, "cannot look at the --out folder");
+    if (folder.st_uid == 0 && !out->overwrite && fchown(out->folder, worker, (gid_t)-1) == 0)
+        fstat(out->folder, &folder);
+    self->has_lent_out = worker && folder.st_uid == worker;
+    self->reply.uid = folder.st_uid;
+    self->reply.gid = self->has_lent_out ? worker : folder.st_gid;
+    return true;
+}
+
+static bool reclaim_out(struct privileged *self, struct error *error)
+{
+    const struct outputs *out = &self->sandbox->outputs;
+    uid_t worker = sandbox_uid(self->sandbox, ROLE_WORKER);
+    struct stat folder;
+    struct walk walk;
+    if (!self->has_lent_out)
+        return true;
+    self->has_lent_out = false;
+    bool healthy = fchown(out->folder, 0, (gid_t)-1) == 0 && fstat(out->folder, &folder) == 0;
+    bool done = false;
+    for (healthy &= walk_begin(&walk, out->path, "", error); healthy && !done;)
+        healthy = (walk.status.st_uid != worker ||
+                   fchownat(walk.parent, walk.name, 0, folder.st_gid, AT_SYMLINK_NOFOLLOW) == 0) &&
+                  walk_next(&walk, &done, error);
+    walk_end(&walk);
+    return healthy ||
+           fail_errno_as(error, ERROR_OUTPUT, "cannot give the files in '%s' to root", out->path);
+}
+
+static bool open_result(struct privileged *self, struct error *error)
+{
+    const char *path = self->sandbox->config->result_file;
+    self->reply_fds[0] = open(path ? path : "", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    return self->reply_fds[0] >= 0 ||
+           fail_errno_as(error, ERROR_OUTPUT, "cannot write the --result file '%s'",
+                         path ? path : "");
+}
+
+static bool check_snapshot(struct privileged *self, struct error *error)
+{
+    (void)error;
+    self->reply.number = !cache_check(self->request.fds[0]);
+    return true;
+}
+
+static bool check_snapshot_later(struct privileged *self, struct error *error)
+{
+    (void)error;
+    self->unchecked_snapshot = take_fd(&self->request.fds[0]);
+    return true;
+}
+
+/* The kernel takes tens of milliseconds to move a process, which the broker should not wait for. */
+static void move_broker(const struct privileged *self)
+{
+    autoclose int cgroup = cgroup_open(&self->sandbox->cgroup);
+    if (getppid() != self->broker || io_write_text(cgroup, "cgroup.procs", "%d", self->broker))
+        return;
+    say("cannot move a sandbox's broker into its cgroup: %s", strerror(errno));
+    kill(self->broker, SIGTERM);
+}
+
+static const struct {
+    bool (*perform)(struct privileged *self, struct error *error); /* or NULL */
+    size_t fd_count;
+    uint64_t most; /* how often it may be asked for */
+} requests[HELPER_REQUESTS] = {
+    [HELPER_CREATE_RECORD] = {create_record, 0, 1},
+    [HELPER_SEAL_RECORD] = {seal_record, 0, 1},
+    [HELPER_START_GATEWAY] = {start_gateway, 2, MAX_GATEWAYS},
+    [HELPER_RUN_TOOL] = {run_tool, 3, UINT64_MAX},
+    [HELPER_RUN_ALERT] = {run_alert, 2, ALERTS_MAX},
+    [HELPER_LEND_OUT] = {lend_out, 0, UINT64_MAX},
+    [HELPER_RECLAIM_OUT] = {reclaim_out, 0, 1},
+    [HELPER_OPEN_RESULT] = {open_result, 0, 1},
+    [HELPER_CHECK_SNAPSHOT] = {check_snapshot, 1, 2},
+    [HELPER_CHECK_SNAPSHOT_LATER] = {check_snapshot_later, 1, 1},
+    [HELPER_MOVE_BROKER] = {NULL, 0, 1},
+};
+
+static void request_ready(void *owner, short events)
+{
+    struct privileged *self = owner;
+    struct packet *request = &self->request;
+    struct helper_reply *reply = &self->reply;
+    (void)events;
+    if (!message_receive(self->socket.fd, request, true)) {
+        watch_close(&self->socket);
+        return;
+    }
+    uint32_t type = request->message.type;
+    *reply = (struct helper_reply){0};
+    if (type >= HELPER_REQUESTS || request->fd_count != requests[type].fd_count ||
+        self->counts[type]++ >= requests[type].most)
+        error_set(&reply->error, ERROR_HOST, 0, "the helper refused a request of type %u", type);
+    else
+        reply->done = !requests[type].perform || requests[type].perform(self, &reply->error);
+
+    size_t fd_count = (self->reply_fds[0] >= 0) + (self->reply_fds[1] >= 0);
+    message_send(self->socket.fd, &(struct message){type}, reply, sizeof *reply, self->reply_fds,
+                 fd_count);
+    for (size_t i = 0; i < fd_count; i++)
+        close_fd(&self->reply_fds[i]);
+    for (size_t i = 0; i < request->fd_count; i++)
+        close_fd(&request->fds[i]);
+    if (type == HELPER_MOVE_BROKER && reply->done)
+        move_broker(self);
+}
+
+static void clean_up(struct privileged *self)
+{
+    struct cgroup *cgroup = &self->sandbox->cgroup;
+    struct error ignored;
+    reclaim_out(self, &ignored);
+    /* The caller's streams must reach their end now, and not after what follows. */
+    cgroup->parent = dup2(cgroup->parent, STDIN_FILENO);
+    int snapshot = dup2(self->unchecked_snapshot, STDOUT_FILENO);
+    if (cgroup->parent < 0)
+        close(STDIN_FILENO);
+    close_range(snapshot < 0 ? STDOUT_FILENO : STDERR_FILENO, ~0U, 0);
+    cgroup_remove(cgroup);
+    if (snapshot >= 0 && setpriority(PRIO_PROCESS, 0, PRIO_MAX) == 0)
+        cache_check(snapshot);
+}
+
+void privileged_main(struct sandbox *sandbox, int socket)
+{
+    static struct privileged self;
+    self = (struct privileged){sandbox,
+                               getppid(),
+                               .programs = {sandbox, &self.loop},
+                               .gateway_config = -1,
+                               .unchecked_snapshot = -1,
+                               .reply_fds = {-1, -1}};
+    prctl(PR_SET_NAME, "mvbox-helper");
+    prctl(PR_SET_DUMPABLE, 0);
+    /* A signal to the broker's process group must leave the helper to clean up. */
+    setsid();
+    watch_open(&self.socket, &self.loop, socket, POLLIN, request_ready, &self);
+    for (int64_t deadline = NEVER; watch_is_open(&self.socket) || self.programs.running;) {
+        loop_once(&self.loop, deadline);
+        deadline = programs_enforce_deadlines(&self.programs);
+    }
+    clean_up(&self);
+    _exit(EXIT_SUCCESS);
+}

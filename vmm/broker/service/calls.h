@@ -1,0 +1,42 @@
+/* The calls of a sandbox's clients. Each is one request, on an rpc stream of its own, until it has
+ * had its last message. Most start a job, or listen to one. */
+#pragma once
+
+#include "broker/sandbox.h"
+#include "proto/rpc.h"
+
+struct call {
+    struct call *next;
+    struct calls *calls;
+    struct rpc_stream stream;
+    bool asked, answered;
+    int64_t accept_at; /* when to say that it is being worked on, or NEVER */
+    struct job *job;   /* that it listens to, or NULL */
+    bool owns_job;     /* the job stops if this call's client goes */
+};
+
+/* Set `sandbox`, and zero the rest. */
+struct calls {
+    struct sandbox *sandbox;
+    struct call *list;
+    size_t count;
+};
+
+/* Takes over `fd`, a client's stream. */
+void calls_add(struct calls *calls, int fd);
+
+/* Acts on the requests that have arrived. */
+void calls_take_requests(struct calls *calls);
+
+/* Sends what is queued, and closes the calls that are over. Returns when to call it again. */
+int64_t calls_flush(struct calls *calls);
+
+/* Sends a call's last message, and takes over `fields`. */
+void call_answer(struct call *call, json_t *fields);
+void call_refuse(struct call *call, enum problem problem, const char *format, ...) PRINTF(3, 4);
+
+/* The options for a job whose messages go to the calls that listen to it. */
+struct job_options call_job_options(const struct call *call, json_t *request);
+
+/* Whether the broker holds all the bytes that it may. */
+bool calls_are_backlogged(const struct calls *calls);

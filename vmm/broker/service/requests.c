@@ -1,0 +1,242 @@
+#include "broker/service/requests.h"
+
+#include <signal.h>
+
+#include "base/text.h"
+#include "broker/jobs/cell.h"
+#include "broker/jobs/command.h"
+#include "broker/jobs/file.h"
+
+#define MAX_CALLS 256
+#define MAX_JOBS 256
+#define MAX_UNREAD (16 * MIB)
+#define ACCEPT_MS 200 /* a cell that is done by then wakes its client only once */
+
+/* A request, with what it is about. */
+struct request {
+    struct call *call;
+    struct sandbox *sandbox;
+    json_t *head;
+    const char *data;
+    size_t size;
+    struct job_options options;
+    struct context *context;
+    struct job *command;
+};
+
+static bool has(const struct request *request, const char *key)
+{
+    return json_is_true(json_object_get(request->head, key));
+}
+
+static struct job *listen_to(const struct request *request, struct job *job, bool owns_job)
+{
+    struct call *call = request->call;
+    job->request_size = call->stream.taken - request->size;
+    call->owns_job = owns_job;
+    return call->job = job;
+}
+
+static void answer_with(const struct request *request, json_t *answer)
+{
+    call_answer(request->call, json_pack("{s:o*}", "answer", answer));
+}
+
+static void run_cell(const struct request *request)
+{
+    if (request->size > BROKER_MAX_CODE) {
+        call_refuse(request->call, PROBLEM_TOO_LARGE,
+                    "the cell has more than %s of code: pass data as a file",
+                    SIZE_TEXT(BROKER_MAX_CODE));
+        return;
+    }
+    listen_to(request,
+              cell_queue(request->sandbox, request->context, &request->options, request->data,
+                         request->size),
+              true);
+    request->call->accept_at = now_ms() + ACCEPT_MS;
+}
+
+static json_t *describe_context(const struct context *context)
+{
+    return must(json_pack("{s:s, s:s, s:o}", "id", context->id, "language", "python", "cwd",
+                          json_text(context->folder)));
+}
+
+static void list_contexts(const struct request *request)
+{
+    json_t *list = must(json_array());
+    for (const struct context *context = request->context; context; context = context->next)
+        json_push(list, describe_context(context));
+    answer_with(request, list);
+}
+
+static void add_context(const struct request *request)
+{
+    struct jobs *jobs = &request->sandbox->jobs;
+    if (jobs->context_count == MAX_CONTEXTS)
+        call_refuse(request->call, PROBLEM_BUSY, "the sandbox has %d contexts: remove one",
+                    MAX_CONTEXTS);
+    else
+        answer_with(request, describe_context(context_add(jobs, field_text(request->head, "cwd"))));
+}
+
+static void restart_context(const struct request *request)
+{
+    context_restart(request->context);
+    answer_with(request, NULL);
+}
+
+static void remove_context(const struct request *request)
+{
+    context_remove(&request->sandbox->jobs, request->context);
+    answer_with(request, NULL);
+}
+
+static void run_command(const struct request *request)
+{
+    struct job *job = listen_to(request, command_open(request->sandbox, &request->options),
+                                has(request, "attended"));
+    if (!command_start(job))
+        return;
+    job_write_input(job, request->data, request->size);
+    if (!has(request, "stdin"))
+        process_close_input(&job->process->input);
+}
+
+json_t *request_describe_start(const struct job *job)
+{
+    return must(job->pid ? json_pack("{s:s, s:i}", "type", "started", "pid", job->pid)
+                         : json_pack("{s:s}", "type", "opened"));
+}
+
+static void attach_to_command(const struct request *request)
+{
+    request->call->job = request->command;
+    rpc_send(&request->call->stream, request_describe_start(request->command), NULL, 0);
+}
+
+static void write_to_command(const struct request *request)
+{
+    struct process_input *input = &request->command->process->input;
+    if (request->size > 0 && (input->closing || !watch_is_open(&input->pipe))) {
+        call_refuse(request->call, PROBLEM_INVALID,
+                    "the command's standard input is closed: start it with stdin enabled");
+    } else if (request->size > 0 && input->queue.size > MAX_UNREAD) {
+        call_refuse(request->call, PROBLEM_BUSY,
+                    "the command has not read the last %s that it was sent",
+                    SIZE_TEXT(input->queue.size));
+    } else {
+        job_write_input(request->command, request->data, request->size);
+        if (has(request, "close"))
+            process_close_input(input);
+        answer_with(request, NULL);
+    }
+}
+
+static void signal_command(const struct request *request)
+{
+    int number = (int)field_count(request->head, "signal");
+    if (number == SIGKILL)
+        process_kill(request->command->process);
+    else
+        process_signal(request->command->process, number);
+    answer_with(request, NULL);
+}
+
+static void list_commands(const struct request *request)
+{
+    json_t *list = must(json_array());
+    for (const struct job *job = request->sandbox->jobs.list; job; job = job->next)
+        if (command_is_running(job))
+            json_push(list, command_describe(job));
+    answer_with(request, list);
+}
+
+static void operate_on_file(const struct request *request)
+{
+    bool reads = field_is(request->head, "action", "read");
+    file_start(listen_to(request, file_open(request->sandbox, &request->options), reads),
+               request->data, request->size);
+}
+
+static void save_files(const struct request *request)
+{
+    file_save(listen_to(request, file_open(request->sandbox, &request->options), false));
+}
+
+static void give_verdict(const struct request *request)
+{
+    json_t *findings = findings_list(request->sandbox);
+    call_answer(request->call,
+                json_pack("{s:s, s:o}", "verdict", judge_verdict(findings), "findings", findings));
+}
+
+enum trait {
+    OF_CONTEXT = BIT(0), /* the "context" that it names, or else the default one */
+    OF_COMMAND = BIT(1), /* the running command with its "tag" or "pid" */
+    IS_JOB = BIT(2),
+    WHEN_FULL = BIT(3), /* it takes little room, or makes some */
+};
+
+static const struct handler {
+    const char *name;
+    void (*perform)(const struct request *request);
+    unsigned traits;
+} handlers[] = {
+    {"cell", run_cell, OF_CONTEXT | IS_JOB},
+    {"contexts", list_contexts, OF_CONTEXT},
+    {"context.add", add_context, OF_CONTEXT},
+    {"context.remove", remove_context, OF_CONTEXT | WHEN_FULL},
+    {"context.restart", restart_context, OF_CONTEXT | WHEN_FULL},
+    {"command", run_command, IS_JOB},
+    {"attach", attach_to_command, OF_COMMAND},
+    {"input", write_to_command, OF_COMMAND},
+    {"signal", signal_command, OF_COMMAND | WHEN_FULL},
+    {"commands", list_commands},
+    {"file", operate_on_file, IS_JOB},
+    {"save", save_files, IS_JOB},
+    {"verdict", give_verdict, WHEN_FULL},
+    {NULL},
+};
+
+static struct job *find_command(const struct jobs *jobs, const json_t *selector)
+{
+    const char *tag = field_text(selector, "tag");
+    for (struct job *job = jobs->list; job; job = job->next)
+        if (command_is_running(job) && (*tag ? field_is(job->options.request, "tag", tag)
+                                             : (uint64_t)job->pid == field_count(selector, "pid")))
+            return job;
+    return NULL;
+}
+
+void request_perform(struct call *call, const struct rpc_message *message)
+{
+    struct sandbox *sandbox = call->calls->sandbox;
+    struct request request = {call,          sandbox,       message->head,
+                              message->data, message->size, call_job_options(call, message->head)};
+    const char *context = field_text(message->head, "context");
+    const struct handler *handler = handlers;
+    while (handler->name && !field_is(message->head, "do", handler->name))
+        handler++;
+    if (handler->traits & OF_CONTEXT)
+        request.context = context_find(&sandbox->jobs, context);
+    if (handler->traits & OF_COMMAND)
+        request.command = find_command(&sandbox->jobs, message->head);
+
+    if (call->calls->count > MAX_CALLS)
+        call_refuse(call, PROBLEM_BUSY, "the sandbox has %d requests open", MAX_CALLS);
+    else if (!handler->name)
+        call_refuse(call, PROBLEM_INTERNAL,
+                    "mvbox was replaced while the server ran: restart that");
+    else if (!(handler->traits & WHEN_FULL) && calls_are_backlogged(call->calls))
+        call_refuse(call, PROBLEM_BUSY, "the sandbox has too much input and output waiting");
+    else if (handler->traits & OF_CONTEXT && !request.context)
+        call_refuse(call, PROBLEM_NOT_FOUND, "there is no context '%.100s'", context);
+    else if (handler->traits & OF_COMMAND && !request.command)
+        call_refuse(call, PROBLEM_NOT_FOUND, "no such command is running");
+    else if (handler->traits & IS_JOB && sandbox->jobs.count == MAX_JOBS)
+        call_refuse(call, PROBLEM_BUSY, "the sandbox has %d jobs: wait for some", MAX_JOBS);
+    else
+        handler->perform(&request);
+}
