@@ -2,13 +2,14 @@
 import base64
 import json
 import resource
+import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from e2b_client import CODE_PORT, PATIENCE, Server, install_fake_broker
-from harness import BUILD, peak_memory, wait_until
+from harness import BUILD, peak_memory, status_of, wait_until
 from operating import MVBOX, key_of, tenant
 
 pytestmark = [pytest.mark.native, pytest.mark.sanitized]
@@ -130,15 +131,18 @@ def test_the_server_answers_again_after_running_out_of_descriptors(faked, from_t
         wrapper=["prlimit", "--nofile=64"] if from_the_start else [])
     faked.callback(server.close)
     resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (64, 64))
-    for _ in range(5):
-        crowd = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(100)]
-        wait_until(server.is_asleep)
-        if from_the_start:
-            faked.client("ann").create().kill()
-        for connection in crowd:
-            connection.close()
-        wait_until(server.is_asleep)
-        faked.client()("GET", "/health").having(200)
+    crowd = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(100)]
+    wait_until(server.is_asleep)
+    if from_the_start:
+        faked.client("ann").create().kill()
+    # The server must find all of them closed at once, so that no later event wakes it.
+    server.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: status_of(server.process.pid)["State"].startswith("T"))
+    for connection in crowd:
+        connection.close()
+    server.process.send_signal(signal.SIGCONT)
+    wait_until(server.is_asleep)
+    faked.client()("GET", "/health").having(200)
 
 
 @pytest.mark.unsanitized
