@@ -53,7 +53,7 @@ def test_parts_that_never_end_are_bounded_together(play):
     assert "broke the protocol" in sandbox.run("true").trailer["error"]["message"]
 
 
-def test_a_false_account_of_files_fails_that_request_alone(play):
+def test_a_false_description_of_files_fails_that_request_alone(play):
     lies = ["None", "b''", "described(b'/task/a')[:-1]", "described(b'/task/a') * 2",
             "described(b'/task/other')", r"described(b'/task/a\0/name')",
             "described(b'/task/a', b't' * 5000)"]
