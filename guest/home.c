@@ -10,7 +10,7 @@
 
 #define MAX_PAGES (512 * KIB / PAGE)
 
-/* A link in the image would lead into the agent's own root. */
+/* Symbolic links are refused, because a link in the image would resolve in the agent's root. */
 static bool is_real_folder(const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};

@@ -1,8 +1,8 @@
-/* The task's home starts empty, but for the caches that the image has made for it. */
+/* The task's home starts empty, except for the caches that the image provides. */
 #pragma once
 
 #include "base/error.h"
 
-/* Copies the plain files and folders of `cache`, if there is one, to ".cache" in `home`, and gives
- * them to the task. What would take them past 512 KiB is left out, as a cache can be made anew. */
+/* Copies the plain files and folders of `cache`, if it exists, to ".cache" in `home`, owned by
+ * the task. Files that would take the copy past 512 KiB are skipped: a cache can be rebuilt. */
 bool home_fill_cache(const char *home, const char *cache, struct error *error);

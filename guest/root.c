@@ -1,6 +1,6 @@
 /* The image is mounted under an overlay, so that the agent can add mount points and a few
- * files to any image. The overlay is then made read-only. What the task may write to are
- * folders of one tmpfs, so that they share one limit. */
+ * files to any image. The overlay is then made read-only. All the folders that the task may
+ * write to are on one tmpfs, so that they share one size limit. */
 #include "guest/root.h"
 
 #include <fcntl.h>
@@ -48,7 +48,7 @@ static const struct mount_point late[] = {
     {"/writable/shm", ROOT "/dev/shm", NULL, MS_BIND},
 };
 
-/* What must exist before the overlay and the mounts above. */
+/* These folders must exist before the overlay and the late mounts. */
 static const struct {
     const char *path;
     mode_t mode;
@@ -59,7 +59,7 @@ static const struct {
     {"/writable/task", 0755, TASK_UID}, {"/writable/home", 0700, TASK_UID},
 };
 
-/* The only devices that the task can name. */
+/* The only device nodes that the task can open. */
 static const struct {
     const char *path;
     unsigned major, minor;
@@ -109,7 +109,7 @@ static bool mount_image(struct error *error)
         mkdir("/image", 0755) < 0)
         return fail_errno(error, "cannot make the image's device");
 
-    /* Its number is published a moment before it can be opened. */
+    /* The device's number appears in sysfs a moment before the device can be opened. */
     for (int waited = 0; mount("/pmem", "/image", "erofs", MS_RDONLY, "dax=always") < 0;) {
         if (errno != ENXIO || waited++ == IMAGE_WAIT_MS)
             return fail_errno(error, "cannot mount the image as uncompressed EROFS");
@@ -118,8 +118,8 @@ static bool mount_image(struct error *error)
     return true;
 }
 
-/* EROFS goes on without DAX where it cannot use it, and the image would then be copied
- * into the task's memory as it is read. */
+/* EROFS mounts without DAX if it cannot use it. The image would then be copied into the
+ * task's memory as it is read, so that is an error here. */
 static bool check_dax(struct error *error)
 {
     char mounts[4096];
@@ -152,7 +152,7 @@ static bool add_network_files(struct error *error)
            fail_errno(error, "cannot install mvbox-call");
 }
 
-/* For the decoys, in an image that has neither. */
+/* The decoy sockets need /run and /var/run, which an image may lack. */
 static bool add_run_folder(struct error *error)
 {
     return (io_make_folders(ROOT "/run", 0755) && io_make_folders(ROOT "/var", 0755) &&

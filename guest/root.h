@@ -3,6 +3,6 @@
 
 #include "guest/system.h"
 
-/* Mounts the image and what lies on top of it, and makes that the root. Opens
- * system->writable and system->hosts. */
+/* Mounts the image, its overlay and the writable folders, and changes root to the result. Opens
+ * system->writable, system->changes and system->hosts. */
 bool root_mount(struct system *system, struct error *error);

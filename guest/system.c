@@ -17,22 +17,22 @@
 
 #define CGROUP "/sys/fs/cgroup"
 #define CONTROLLERS "+memory +pids"
-/* What the kernel and the agent need to carry on when the task has taken all that it may. */
+/* The memory that is kept for the kernel and the agent when the task has reached its limit. */
 #define MEMORY_RESERVE (6 * MIB)
 #define MAX_FILES 8192
 
 static const struct {
     const char *path, *value;
 } settings_at_boot[] = {
-    /* The agent is never the one that is killed for memory. */
+    /* The OOM killer must never choose the agent. */
     {"/proc/self/oom_score_adj", "-1000"},
-    /* Or a task's memory could outlive it, with nothing left to kill. */
+    /* Otherwise System V shared memory would outlive the task, with no process left to kill. */
     {"/proc/sys/kernel/shm_rmid_forced", "1"},
-    /* The agent, as root, reads what the task has made. */
+    /* The agent reads the task's files as root, so the task's links must not mislead it. */
     {"/proc/sys/fs/protected_hardlinks", "1"},
     {"/proc/sys/fs/protected_symlinks", "1"},
     {"/proc/sys/kernel/kptr_restrict", "2"},
-    /* --pids is the limit; the defaults shrink with memory. */
+    /* Only --pids should limit processes. The kernel's default shrinks with the guest's memory. */
     {"/proc/sys/kernel/threads-max", "100000"},
     /* With "cpu", all of the task's processes together compete with the agent as one. */
     {CGROUP "/cgroup.subtree_control", CONTROLLERS " +cpu"},
@@ -67,7 +67,7 @@ bool system_boot(struct system *system, struct error *error)
     return make_cgroup(system, error);
 }
 
-/* New entropy reaches the generator only at its next reseed, so that is forced. */
+/* New entropy reaches the generator only at its next reseed, so this forces a reseed. */
 static bool reseed(const struct frame_configure *settings, struct error *error)
 {
     struct {

@@ -1,4 +1,4 @@
-/* The guest as a system: its file systems, limits, and identity. */
+/* Sets up the guest's file systems, resource limits, clock, entropy and host name. */
 #pragma once
 
 #include "base/error.h"
@@ -6,11 +6,11 @@
 
 #define TASK_UID 1000
 #define TASK_FOLDER "/task"
-#define USER_LINK "/home/user" /* to TASK_FOLDER, unless the image has its own */
+#define USER_LINK "/home/user" /* a link to TASK_FOLDER, unless the image has this path */
 
 struct system {
     int writable; /* the root of the tmpfs that holds all that the task can write */
-    int changes;  /* the same for what is written to the image's overlay */
+    int changes;  /* the root of the tmpfs that holds the overlay's upper layer */
     int hosts;    /* /etc/hosts, open for appending */
     int cgroup;   /* the cgroup that holds every execution */
     uint64_t disk, pids;
@@ -20,7 +20,7 @@ struct system {
  * in a snapshot. */
 bool system_boot(struct system *system, struct error *error);
 
-/* Applies what differs from one sandbox to the next. */
+/* Applies one sandbox's own settings: the time, entropy, host name and limits. */
 bool system_configure(struct system *system, const struct frame_configure *settings,
                       struct error *error);
 
