@@ -1,11 +1,10 @@
 """mvbox as it is installed. These run on the real host, and emulate another where they must."""
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import TOP, tool
+from harness import make
 
 
 @pytest.fixture(scope="session")
@@ -18,15 +17,9 @@ def public():
 
 @pytest.fixture(scope="session")
 def prefix(public):
-    """What "make install" and "make deb" leave of a clone that has since been deleted."""
-    clone = public / "clone"
-    tool("git", "clone", "--quiet", "--depth=1", TOP.as_uri(), clone)
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
-    tool("make", "-C", clone, "install", "deb", f"PREFIX={public}/prefix", "CFLAGS=-Og",
-         env=variables)
-    [package] = clone.glob("build/*.deb")
-    package.rename(public / "mvbox.deb")
-    shutil.rmtree(clone)
+    """What "make install" and "make deb" write. They take the build as it is, which other jobs
+    are using."""
+    make("--old-file=all", "install", "deb", f"PREFIX={public}/prefix", f"DEB={public}/mvbox.deb")
     return public / "prefix"
 
 

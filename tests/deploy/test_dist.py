@@ -10,11 +10,10 @@ from pathlib import Path
 
 import driver
 import pytest
-from harness import BUILD, PATIENCE, TOP, conda_package, output_of, tool
+from harness import BUILD, PATIENCE, TOP, conda_package, make, output_of, tool
 from servers import PUBLIC, Authority, HttpServer, Network
 
 pytestmark = pytest.mark.extended
-VARIABLES = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
 # A space and a colon, which a list of libraries' folders could not hold.
 UNPACKED = "/any where:1"
 
@@ -39,7 +38,7 @@ def unpack(archive, folder):
 
 @pytest.fixture(scope="module")
 def archive():
-    tool("make", "-C", TOP, f"BUILD={os.path.relpath(BUILD, TOP)}", "dist", env=VARIABLES)
+    make("--old-file=all", "dist")
     return max(BUILD.glob("mvbox-*.tar.zst"), key=os.path.getmtime)
 
 
@@ -131,7 +130,7 @@ def test_make_run_works_in_a_fresh_debian_13(tmp_path):
     assert (tmp_path / "summary.csv").read_text()
     built = unpack(tmp_path / "dist.tar.zst", tmp_path / "built")
     tested = subprocess.run(["/usr/bin/python3", "-m", "pytest", "-q", "--tb=short", "gateway"],
-                            cwd=TOP / "tests", env={**VARIABLES, "MVBOX_BUILD": str(built)},
+                            cwd=TOP / "tests", env={**os.environ, "MVBOX_BUILD": str(built)},
                             capture_output=True, text=True)
     assert tested.returncode == 0, tested.stdout
 
@@ -139,8 +138,8 @@ def test_make_run_works_in_a_fresh_debian_13(tmp_path):
 def test_gcc_15_has_no_warning(tmp_path):
     compiler = conda_package("gcc_impl_linux-64=15") / "bin/x86_64-conda-linux-gnu-gcc"
     libraries = "/usr/lib/x86_64-linux-gnu"
-    tool("make", "-C", TOP, "programs", f"BUILD={tmp_path}", "WERROR=1",
+    make("programs", f"BUILD={tmp_path}", "WERROR=1",
          f"CC={compiler} --sysroot=/ -isystem /usr/include/x86_64-linux-gnu -B{libraries}",
-         f"LDFLAGS=-Wl,-rpath-link={libraries}", env=VARIABLES)
+         f"LDFLAGS=-Wl,-rpath-link={libraries}")
     assert "GCC: (conda-forge gcc 15" in tool("readelf", "-p.comment", tmp_path / "bin/mvbox")
     assert tool(tmp_path / "bin/mvbox", "--version").startswith("mvbox ")

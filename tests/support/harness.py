@@ -128,6 +128,12 @@ def tool(*words, **options):
     return done.stdout.decode()
 
 
+def make(*words):
+    """Runs the project's make on BUILD, apart from any make that has started the tests."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+    return tool("make", "-C", TOP, f"BUILD={os.path.relpath(BUILD, TOP)}", *words, env=variables)
+
+
 @functools.cache
 def host_accel():
     hardware = subprocess.call([TOP / "scripts/with-kvm", "--has-hardware"]) == 0
