@@ -341,11 +341,11 @@ static bool run_tenants(struct server *server, bool resumes)
 {
     bool is_behind = false;
     for (struct tenant *tenant = server->sandboxes.tenants; tenant; tenant = tenant->next) {
-        if (tenant->requests == 0)
-            continue;
-        struct request *first = server->requests;
-        while (first->tenant != tenant)
+        struct request *first = tenant->requests > 0 ? server->requests : NULL;
+        while (first && first->tenant != tenant)
             first = first->next;
+        if (!first)
+            continue;
         is_behind |= fiber_is_paused(&tenant->fiber);
         if (resumes || !fiber_is_paused(&tenant->fiber))
             fiber_run(&tenant->fiber, advance_tenant, first);
