@@ -15,7 +15,7 @@ struct syscall_condition {
 
 /* Permits a call if its conditions hold. Of several rules for one call, the first that holds
  * counts. */
-struct syscall_rule {
+struct syscall_rule { // NOLINT(clang-analyzer-optin.performance.Padding): in reading order
     int number;
     const char *reason;
     struct syscall_condition argument, second;
