@@ -86,7 +86,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
     else if (frame->type == FRAME_COLLECT && frame_unpack(frame, payload, &collect, sizeof collect))
         files_collect(&agent->files, operation, collect.max_bytes);
     else if (frame->type == FRAME_OUTCOME && frame_unpack(frame, payload, &outcome, sizeof outcome))
-        network_hear(&agent->network, operation, outcome);
+        network_on_outcome(&agent->network, operation, outcome);
     else if (frame->type == FRAME_TRUST)
         trust_receive(&agent->link, operation);
     else if (frame->type == FRAME_PLANT && frame_unpack(frame, payload, &plant, sizeof plant))

@@ -11,7 +11,7 @@
 #include "guest/file_operations.h"
 #include "proto/frame.h"
 
-void builtin_tell(enum part_kind kind, const void *data, size_t size)
+void builtin_send(enum part_kind kind, const void *data, size_t size)
 {
     autobuffer struct buffer part = {0};
     buffer_append(&part, &(struct part_header){kind, (uint32_t)size}, sizeof(struct part_header));
@@ -63,7 +63,7 @@ static bool run(char **operands)
     int32_t command = start(operands + 1);
     if (command < 0)
         return false;
-    builtin_tell(PART_STARTED, &command, sizeof command);
+    builtin_send(PART_STARTED, &command, sizeof command);
     close_range(STDIN_FILENO, STDERR_FILENO, 0);
 
     int status;
@@ -72,7 +72,7 @@ static bool run(char **operands)
             continue;
         const struct part_done done = {WIFEXITED(status) ? WEXITSTATUS(status) : 0,
                                        WIFSIGNALED(status) ? WTERMSIG(status) : 0};
-        builtin_tell(PART_DONE, &done, sizeof done);
+        builtin_send(PART_DONE, &done, sizeof done);
         command = 0;
     }
     _exit(EXIT_SUCCESS);
@@ -96,6 +96,6 @@ void builtin_main(char **words)
     for (size_t i = 0; i < COUNT(builtins); i++)
         if (strcmp(words[0], builtins[i].verb) == 0)
             done.failure = builtins[i].perform(words + 1) ? 0 : errno;
-    builtin_tell(PART_DONE, &done, sizeof done);
+    builtin_send(PART_DONE, &done, sizeof done);
     _exit(EXIT_SUCCESS);
 }

@@ -6,4 +6,4 @@
 /* `words` are the verb and its operands. */
 _Noreturn void builtin_main(char **words);
 
-void builtin_tell(enum part_kind kind, const void *data, size_t size);
+void builtin_send(enum part_kind kind, const void *data, size_t size);

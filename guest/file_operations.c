@@ -57,7 +57,7 @@ bool file_stat(char **operands)
     bool is_folder;
     if (!add_entry(&entries, operands[0], &is_folder))
         return false;
-    builtin_tell(PART_ENTRIES, buffer_data(&entries), entries.size);
+    builtin_send(PART_ENTRIES, buffer_data(&entries), entries.size);
     return true;
 }
 
@@ -145,7 +145,7 @@ bool file_list(char **operands)
     if (!each_child(operands[0], list_child,
                     &(struct listing){&entries, strtoul(operands[1], NULL, 10)}))
         return false;
-    builtin_tell(PART_ENTRIES, buffer_data(&entries), entries.size);
+    builtin_send(PART_ENTRIES, buffer_data(&entries), entries.size);
     return true;
 }
 

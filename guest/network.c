@@ -117,7 +117,7 @@ static void resume(struct connection *connection, int failure)
     connection->resume_at = NEVER;
 }
 
-void network_hear(struct network *network, uint32_t operation, enum outcome outcome)
+void network_on_outcome(struct network *network, uint32_t operation, enum outcome outcome)
 {
     struct connection **place = &network->connections, *connection;
     while ((connection = *place) && connection->operation != operation)

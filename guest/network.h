@@ -24,7 +24,7 @@ bool network_open(struct network *network, struct error *error);
 /* Serves the notifications of an execution's filter, and owns `listener`. */
 void network_trap(struct network *network, int listener);
 
-void network_hear(struct network *network, uint32_t operation, enum outcome outcome);
+void network_on_outcome(struct network *network, uint32_t operation, enum outcome outcome);
 
 /* Call it when a job or a cell ends. Reports the lookups that it has left unanswered. */
 void network_drain(struct network *network);

@@ -33,12 +33,12 @@ static void read_address(struct trapped *call, const struct seccomp_data *data)
 
 bool trap_receive(int listener, struct trapped *call)
 {
-    struct seccomp_notif notice = {0};
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
+    struct seccomp_notif notification = {0};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notification) < 0)
         return false;
-    *call = (struct trapped){listener, notice.id, (pid_t)notice.pid, (int)notice.data.args[0],
-                             notice.data.nr == SYS_connect};
-    read_address(call, &notice.data);
+    *call = (struct trapped){listener, notification.id, (pid_t)notification.pid,
+                             (int)notification.data.args[0], notification.data.nr == SYS_connect};
+    read_address(call, &notification.data);
     return true;
 }
 

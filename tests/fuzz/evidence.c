@@ -3,7 +3,7 @@
  * finding must not depend on how it was cut up.
  * Covers: vmm/worker/witness_decode.c vmm/worker/entries.c vmm/worker/markup.c */
 #include "tests/fuzz/support/fuzz.h"
-#include "tests/unit/support/told.h"
+#include "tests/unit/support/sent.h"
 #include "worker/entries.h"
 #include "worker/markup.h"
 #include "worker/witness_decode.h"
@@ -18,11 +18,11 @@ void fuzz_one(struct input input)
     require(strcmp(whole.url, split.url) == 0);
 
     struct error error;
-    told_forget();
+    sent_forget();
     require(witness_decode(data, input.size, &error) || error.code == ERROR_GUEST);
-    told_forget();
+    sent_forget();
     entries_decode(1, data, input.size);
-    require(told_count() <= input.size / sizeof(struct builtin_entry) + 1);
+    require(sent_count() <= input.size / sizeof(struct builtin_entry) + 1);
 }
 
 void fuzz_seeds(void)

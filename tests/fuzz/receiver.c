@@ -12,7 +12,7 @@
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/support/entries.h"
 #include "tests/unit/support/scratch.h"
-#include "tests/unit/support/told.h"
+#include "tests/unit/support/sent.h"
 #include "worker/receiver.h"
 
 /* The input is this, and then the tree. */
@@ -52,9 +52,9 @@ static int prepare(void)
 /* The last report of a file with this path, or NULL. */
 static const struct message *find_report(const char *path)
 {
-    for (size_t i = told_count(); i-- > 0;)
-        if (told_at(i)->message.type == MESSAGE_FILE && strcmp(told_at(i)->data, path) == 0)
-            return &told_at(i)->message;
+    for (size_t i = sent_count(); i-- > 0;)
+        if (sent_at(i)->message.type == MESSAGE_FILE && strcmp(sent_at(i)->data, path) == 0)
+            return &sent_at(i)->message;
     return NULL;
 }
 
@@ -103,25 +103,25 @@ static void check_entry(void *owner, int parent, const char *name)
 
 static void check_reports(int out, bool overwrite)
 {
-    for (size_t i = 0; i < told_count(); i++) {
-        const struct told *told = told_at(i);
-        require(tree_path_is_valid(told->data, told->size));
-        if (told->message.type == MESSAGE_REFUSED) {
-            require(told->message.refusal < REFUSALS);
+    for (size_t i = 0; i < sent_count(); i++) {
+        const struct sent_message *sent = sent_at(i);
+        require(tree_path_is_valid(sent->data, sent->size));
+        if (sent->message.type == MESSAGE_REFUSED) {
+            require(sent->message.refusal < REFUSALS);
             continue;
         }
-        if (told->message.type == MESSAGE_AUTORUN) {
-            const struct autorun_cause *cause = &told->message.autorun;
+        if (sent->message.type == MESSAGE_AUTORUN) {
+            const struct autorun_cause *cause = &sent->message.autorun;
             require(autorun_reason(cause->row));
             require(!cause->git_key || git_config_key_name(cause->git_key));
             continue;
         }
-        if (told->message.type == MESSAGE_FOLDER) {
-            require(S_ISDIR(scratch_mode(out, told->data)));
+        if (sent->message.type == MESSAGE_FOLDER) {
+            require(S_ISDIR(scratch_mode(out, sent->data)));
             continue;
         }
-        require(told->message.type == MESSAGE_FILE && S_ISREG(scratch_mode(out, told->data)));
-        require(overwrite || find_report(told->data) == &told->message);
+        require(sent->message.type == MESSAGE_FILE && S_ISREG(scratch_mode(out, sent->data)));
+        require(overwrite || find_report(sent->data) == &sent->message);
     }
     require(overwrite || (scratch_holds(out, "hard", "old") && S_ISLNK(scratch_mode(out, "link"))));
 }
@@ -151,7 +151,7 @@ void fuzz_one(struct input input)
     require(scratch_count(scratch.fd, ".") == 3 && scratch_count(scratch.fd, "beside") == 0);
     require(scratch_holds(scratch.fd, "secret", "old"));
     scratch_empty(out, ".");
-    told_forget();
+    sent_forget();
 }
 
 static void seed_autorun_files(void)

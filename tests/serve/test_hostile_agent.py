@@ -29,14 +29,14 @@ def play(module_operator):
     return play
 
 
-@pytest.mark.parametrize("deed, cause", [
+@pytest.mark.parametrize("action, cause", [
     ("send(MARK, bytes(15))", "a mark has 15 bytes"),
     ("send(MARK, bytes(16), to=99)", "out of turn"),
     ("send(DONE)", "out of turn"),
     ("send(SIGNAL, bytes(4))", "frame of type 21"),
 ])
-def test_a_broken_rule_ends_the_sandbox_with_its_cause(play, deed, cause):
-    sandbox = play(f"expect(EXECUTE); {deed}")
+def test_a_broken_rule_ends_the_sandbox_with_its_cause(play, action, cause):
+    sandbox = play(f"expect(EXECUTE); {action}")
     assert cause in sandbox.read("x").having(502).json["message"]
     assert [sandbox.verdict()[key] for key in ("status", "verdict")] == ["guest_fault", "violation"]
 

@@ -4,7 +4,7 @@
 #include "base/file/io.h"
 #include "proto/results.h"
 #include "tests/unit/support/pattern.h"
-#include "tests/unit/support/told.h"
+#include "tests/unit/support/sent.h"
 #include "tests/unit/support/unit.h"
 #include "worker/parts.h"
 
@@ -25,7 +25,7 @@ static const struct message *send_results(size_t piece)
     struct link link;
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
-    told_forget();
+    sent_forget();
     link_open(&link, &loop, ends[0], NULL, NULL);
     parts_attach(&link, OPERATION, NULL);
     for (size_t size = 1; size > 0; buffer_consume(&results, size)) {
@@ -41,14 +41,14 @@ static const struct message *send_results(size_t piece)
     link_close(&link);
     loop_free(&loop);
     close(ends[1]);
-    const struct message *last = &told_at(told_count() - 1)->message;
+    const struct message *last = &sent_at(sent_count() - 1)->message;
     assert_int_equal(last->type, MESSAGE_PARTS_END);
     return last;
 }
 
 static void assert_ending(const struct message *last, size_t before, bool cut_short)
 {
-    assert_int_equal(told_count() - 1, before);
+    assert_int_equal(sent_count() - 1, before);
     assert_int_equal(last->cut_short, cut_short);
 }
 
@@ -60,12 +60,12 @@ TEST(test_parts_arrive_whole_however_they_are_cut)
         add(PART_PNG, 10000, 10000);
         assert_false(send_results(pieces[i])->cut_short);
         uint64_t position = 0;
-        for (size_t j = 0; j + 1 < told_count(); j++) {
-            const struct told *told = told_at(j);
-            assert_int_equal(told->message.operation, OPERATION);
-            assert_int_equal(told->message.part.kind, j == 0 ? PART_READY : PART_PNG);
-            assert_int_equal(told->message.part.begins, j < 2);
-            assert_true(pattern_follows(&position, told->data, told->size));
+        for (size_t j = 0; j + 1 < sent_count(); j++) {
+            const struct sent_message *sent = sent_at(j);
+            assert_int_equal(sent->message.operation, OPERATION);
+            assert_int_equal(sent->message.part.kind, j == 0 ? PART_READY : PART_PNG);
+            assert_int_equal(sent->message.part.begins, j < 2);
+            assert_true(pattern_follows(&position, sent->data, sent->size));
         }
         assert_int_equal(position, 10000);
     }
@@ -119,10 +119,10 @@ TEST(test_exception_reaches_the_broker_as_three_strings)
     add_bytes(PART_ERROR, "Name", 4);
     add_bytes(PART_ERROR, "a\0b\0c\0d", 7);
     assert_ending(send_results(3), 2, false);
-    assert_int_equal(told_at(0)->size, 7);
-    assert_memory_equal(told_at(0)->data, "Name\0\0", 7);
-    assert_int_equal(told_at(1)->size, 6);
-    assert_memory_equal(told_at(1)->data, "a\0b\0c", 6);
+    assert_int_equal(sent_at(0)->size, 7);
+    assert_memory_equal(sent_at(0)->data, "Name\0\0", 7);
+    assert_int_equal(sent_at(1)->size, 6);
+    assert_memory_equal(sent_at(1)->data, "a\0b\0c", 6);
 }
 
 TEST(test_listing_is_decoded_whole_or_not_at_all)
@@ -135,9 +135,9 @@ TEST(test_listing_is_decoded_whole_or_not_at_all)
     add_bytes(PART_ENTRIES, listing, sizeof listing);
     add_bytes(PART_ENTRIES, listing, sizeof *listing);
     assert_ending(send_results(5), 2, false);
-    assert_int_equal(told_at(0)->message.part.entry.size, 7);
-    assert_memory_equal(told_at(0)->data, "/a/bc\0to!", 10);
-    assert_int_equal(told_at(1)->message.part.kind, PART_ENTRIES);
+    assert_int_equal(sent_at(0)->message.part.entry.size, 7);
+    assert_memory_equal(sent_at(0)->data, "/a/bc\0to!", 10);
+    assert_int_equal(sent_at(1)->message.part.kind, PART_ENTRIES);
 }
 
 int main(void)

@@ -8,7 +8,7 @@
 #include "tests/unit/support/entries.h"
 #include "tests/unit/support/pattern.h"
 #include "tests/unit/support/scratch.h"
-#include "tests/unit/support/told.h"
+#include "tests/unit/support/sent.h"
 #include "tests/unit/support/unit.h"
 #include "worker/receiver.h"
 
@@ -34,7 +34,7 @@ static int tear_down(void **state UNUSED)
                      scratch_count(scratch.fd, ".") == 3;
     close_fd(&out);
     scratch_close(&scratch);
-    told_forget();
+    sent_forget();
     return !untouched;
 }
 
@@ -47,7 +47,7 @@ static bool receive(bool overwrite, enum tree_kind kind, const char *path, const
 {
     autobuffer struct buffer tree = {0};
     entries_add(&tree, kind, path, text);
-    told_forget();
+    sent_forget();
     receiver_begin(&receiver, 1, out, overwrite, 100);
     bool received = feed(buffer_data(&tree), tree.size);
     receiver_end(&receiver);
@@ -58,10 +58,10 @@ static void assert_refused(bool overwrite, enum tree_kind kind, const char *path
                            enum refusal refusal)
 {
     assert_true(receive(overwrite, kind, path, kind == TREE_FOLDER ? "" : "new"));
-    assert_int_equal(told_count(), 1);
-    assert_int_equal(told_at(0)->message.type, MESSAGE_REFUSED);
-    assert_int_equal(told_at(0)->message.refusal, refusal);
-    assert_string_equal(told_at(0)->data, path);
+    assert_int_equal(sent_count(), 1);
+    assert_int_equal(sent_at(0)->message.type, MESSAGE_REFUSED);
+    assert_int_equal(sent_at(0)->message.refusal, refusal);
+    assert_string_equal(sent_at(0)->data, path);
 }
 
 static void begin_file(uint64_t size)
@@ -77,12 +77,12 @@ TEST(test_file_is_written_and_reported_with_its_hash)
     char hash[2 * SHA256_SIZE + 1];
     assert_true(receive(false, TREE_FILE, "a/b/c", "abc"));
     assert_true(scratch_holds(out, "a/b/c", "abc"));
-    assert_int_equal(told_at(1)->message.type, MESSAGE_FOLDER);
-    assert_string_equal(told_at(0)->data, "a");
-    assert_string_equal(told_at(1)->data, "a/b");
-    assert_int_equal(told_at(2)->message.type, MESSAGE_FILE);
-    assert_int_equal(told_at(2)->message.file.size, 3);
-    text_hex(hash, told_at(2)->message.file.sha256, SHA256_SIZE);
+    assert_int_equal(sent_at(1)->message.type, MESSAGE_FOLDER);
+    assert_string_equal(sent_at(0)->data, "a");
+    assert_string_equal(sent_at(1)->data, "a/b");
+    assert_int_equal(sent_at(2)->message.type, MESSAGE_FILE);
+    assert_int_equal(sent_at(2)->message.file.size, 3);
+    text_hex(hash, sent_at(2)->message.file.sha256, SHA256_SIZE);
     assert_string_equal(hash, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 }
 
@@ -168,7 +168,7 @@ TEST(test_torn_file_is_removed_and_spares_the_old_one)
     receiver_end(&receiver);
     assert_true(scratch_holds(out, "file", "old"));
     assert_int_equal(scratch_count(out, "."), 1);
-    assert_int_equal(told_count(), 0);
+    assert_int_equal(sent_count(), 0);
 }
 
 TEST(test_progress_is_told_for_each_whole_mib)
@@ -176,9 +176,9 @@ TEST(test_progress_is_told_for_each_whole_mib)
     begin_file(3 * MIB);
     for (size_t i = 1; i <= 5; i++) {
         assert_true(feed(pattern_at(0), MIB / 2));
-        assert_int_equal(told_count(), i / 2);
+        assert_int_equal(sent_count(), i / 2);
     }
-    assert_int_equal(told_at(1)->message.type, MESSAGE_PROGRESS);
+    assert_int_equal(sent_at(1)->message.type, MESSAGE_PROGRESS);
     receiver_end(&receiver);
 }
 
@@ -189,7 +189,7 @@ static const struct message *receive_autorun(enum autorun_policy policy, const c
 {
     autobuffer struct buffer tree = {0};
     entries_add(&tree, kind, path, text);
-    told_forget();
+    sent_forget();
     receiver_begin(&receiver, 1, out, true, 100);
     receiver.autorun_policy = policy;
     receiver.out_path = out_path;
@@ -198,10 +198,10 @@ static const struct message *receive_autorun(enum autorun_policy policy, const c
     receiver_end(&receiver);
 
     size_t reports = 0;
-    for (size_t i = 0; i < told_count(); i++)
-        reports += told_at(i)->message.type == MESSAGE_AUTORUN && !strcmp(told_at(i)->data, path);
+    for (size_t i = 0; i < sent_count(); i++)
+        reports += sent_at(i)->message.type == MESSAGE_AUTORUN && !strcmp(sent_at(i)->data, path);
     assert_int_equal(reports, 1);
-    return &told_at(told_count() - 1)->message;
+    return &sent_at(sent_count() - 1)->message;
 }
 
 static void assert_held(enum autorun_policy policy, const char *out_path, const char *path,
@@ -241,8 +241,8 @@ TEST(test_new_folder_whose_own_name_makes_a_file_run_counts_as_old)
 TEST(test_link_with_the_name_of_an_autorun_file_is_reported_too)
 {
     receive_autorun(AUTORUN_WRITE_NONE, "/out", TREE_SYMLINK, ".envrc", "x");
-    assert_int_equal(told_count(), 2);
-    assert_int_equal(told_at(0)->message.refusal, REFUSED_SYMLINK);
+    assert_int_equal(sent_count(), 2);
+    assert_int_equal(sent_at(0)->message.refusal, REFUSED_SYMLINK);
 }
 
 int main(void)

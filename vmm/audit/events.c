@@ -35,6 +35,6 @@ uint64_t events_raise(struct events *events, enum source source, const char *typ
     if (json_object_update_missing_new(event, must(fields)) < 0)
         abort();
     for (const struct listener *listener = events->listeners; listener; listener = listener->next)
-        listener->hear(listener->owner, event);
+        listener->on_event(listener->owner, event);
     return number;
 }

@@ -14,7 +14,7 @@ enum source {
 
 struct listener {
     /* Borrows the event, and leaves it as it is. May raise further events. */
-    void (*hear)(void *owner, json_t *event);
+    void (*on_event)(void *owner, json_t *event);
     void *owner;
     struct listener *next;
 };
@@ -25,7 +25,7 @@ struct events {
     struct listener *listeners;
 };
 
-/* Listeners hear each event in the order in which they were added. `listener` must not move. */
+/* Listeners get each event in the order in which they were added. `listener` must not move. */
 void events_listen(struct events *events, struct listener *listener);
 
 /* Takes over `fields`, an object. Returns the event's number; the first is 1. */

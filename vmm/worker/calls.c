@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "worker/tell.h"
+#include "worker/send.h"
 
 #define MAX_HELD (32 * CALL_MAX_SIZE)
 
@@ -52,7 +52,7 @@ static void pass_on(struct call *call)
         size_t size = MIN(bytes->size, (size_t)(data + sizeof data - piece));
         message.call.last = size == bytes->size;
         memcpy(piece, buffer_data(bytes), size);
-        tell(&message, data, (size_t)(piece - data) + size);
+        send_to_broker(&message, data, (size_t)(piece - data) + size);
         buffer_consume(bytes, size);
     }
     buffer_free(bytes);

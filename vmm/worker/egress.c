@@ -52,8 +52,8 @@ static void ask(struct egress *egress, struct gateway_request *request, int fd)
     }
 }
 
-bool egress_hear(struct egress *egress, const struct frame *frame,
-                 const struct frame_target *target, struct error *error)
+bool egress_forward(struct egress *egress, const struct frame *frame,
+                    const struct frame_target *target, struct error *error)
 {
     struct gateway_request request = {GATEWAY_CONNECT, frame->operation, target->port};
     _Static_assert(sizeof request.host == sizeof target->host, "a name is passed on whole");

@@ -17,5 +17,5 @@ void egress_open(struct egress *egress, struct link *link, struct loop *loop);
 
 /* Takes a FRAME_LOOKUP, FRAME_DATAGRAM or FRAME_CONNECT. The caller has checked that its
  * number is new, and that there is room for another. */
-bool egress_hear(struct egress *egress, const struct frame *frame,
-                 const struct frame_target *target, struct error *error);
+bool egress_forward(struct egress *egress, const struct frame *frame,
+                    const struct frame_target *target, struct error *error);

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "worker/tell.h"
+#include "worker/send.h"
 
 /* Returns where the next entry begins; 0 if the one at `at` is malformed. */
 static size_t read_entry(const char *data, size_t size, size_t at, struct builtin_entry *entry)
@@ -33,8 +33,9 @@ void entries_decode(uint32_t operation, const char *data, size_t size)
         char *end = strings_add(text, path, entry->path_size);
         end = strings_add(end, path + entry->path_size, entry->target_size);
         message.part.size = (uint32_t)(end - text);
-        tell(&message, text, message.part.size);
+        send_to_broker(&message, text, message.part.size);
     }
-    tell(&(struct message){MESSAGE_PART, operation, .part = {PART_ENTRIES, .begins = true}}, NULL,
-         0);
+    send_to_broker(
+        &(struct message){MESSAGE_PART, operation, .part = {PART_ENTRIES, .begins = true}}, NULL,
+        0);
 }

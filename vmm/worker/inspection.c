@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "worker/tell.h"
+#include "worker/send.h"
 
 void inspection_begin(struct inspection *inspection, const struct matcher *decoys, bool is_markup)
 {
@@ -22,7 +22,8 @@ void inspection_end(struct inspection *inspection, const char *path)
     if (inspection->found || *inspection->markup.url) {
         char text[MESSAGE_MAX_DATA];
         int size = snprintf(text, sizeof text, "%.1000s%c%s", path, '\0', inspection->markup.url);
-        tell(&(struct message){MESSAGE_LEAK, .decoys = inspection->found}, text, (size_t)size);
+        send_to_broker(&(struct message){MESSAGE_LEAK, .decoys = inspection->found}, text,
+                       (size_t)size);
     }
     inspection_begin(inspection, NULL, false);
 }

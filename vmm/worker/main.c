@@ -10,7 +10,7 @@
 #include "worker/egress.h"
 #include "worker/parts.h"
 #include "worker/receiver.h"
-#include "worker/tell.h"
+#include "worker/send.h"
 #include "worker/witness_decode.h"
 
 #define broken(error, ...) fail_as(error, ERROR_GUEST, "the guest broke the protocol: " __VA_ARGS__)
@@ -29,16 +29,16 @@ struct worker {
     uint32_t last_by_guest;
 };
 
-void tell(const struct message *message, const void *data, size_t size)
+void send_to_broker(const struct message *message, const void *data, size_t size)
 {
     if (!message_send(WORKER_FD_BROKER, message, data, size, NULL, 0))
         _exit(EXIT_FAILURE);
 }
 
-static void tell_failure(const struct error *error)
+static void send_failure(const struct error *error)
 {
-    tell(&(struct message){MESSAGE_FAILED, .code = error->code}, error->message,
-         strlen(error->message));
+    send_to_broker(&(struct message){MESSAGE_FAILED, .code = error->code}, error->message,
+                   strlen(error->message));
 }
 
 static bool tree_write(void *owner, const char *data, size_t size)
@@ -77,7 +77,7 @@ static bool begin_by_guest(struct worker *worker, const struct frame *frame, con
         return true;
     }
     return frame_unpack(frame, payload, &target, sizeof target)
-               ? egress_hear(&worker->egress, frame, &target, error)
+               ? egress_forward(&worker->egress, frame, &target, error)
                : broken(error, "an address has %u bytes", frame->size);
 }
 
@@ -99,8 +99,8 @@ static const struct relayed {
 };
 
 /* The broker checks that an answer is to something that it asked. */
-static bool hear_guest(void *owner, const struct frame *frame, const char *payload,
-                       struct error *error)
+static bool on_frame(void *owner, const struct frame *frame, const char *payload,
+                     struct error *error)
 {
     struct worker *worker = owner;
     struct message message = {.operation = frame->operation};
@@ -114,7 +114,7 @@ static bool hear_guest(void *owner, const struct frame *frame, const char *paylo
         message.type = kind->message;
         if (!frame_unpack(frame, payload, (char *)&message + kind->offset, kind->size))
             return broken(error, "%s has %u bytes", kind->what, frame->size);
-        tell(&message, NULL, 0);
+        send_to_broker(&message, NULL, 0);
         return true;
     }
     if (frame->type != FRAME_DONE)
@@ -122,7 +122,7 @@ static bool hear_guest(void *owner, const struct frame *frame, const char *paylo
     if (worker->receiving && frame->operation == worker->receiver.operation)
         return broken(error, "it finished sending files before their end");
     message.type = MESSAGE_DONE;
-    tell(&message, payload, MIN(frame->size, sizeof error->message));
+    send_to_broker(&message, payload, MIN(frame->size, sizeof error->message));
     return true;
 }
 
@@ -171,7 +171,7 @@ static void plant(struct worker *worker, const struct message *message)
         matcher_add(&worker->decoys, message->plant.tokens[i]);
 }
 
-static void hear_broker(void *owner, short events)
+static void on_message(void *owner, short events)
 {
     struct worker *worker = owner;
     struct link *link = &worker->link;
@@ -233,8 +233,8 @@ static void hear_broker(void *owner, short events)
 static _Noreturn void serve(struct worker *worker)
 {
     struct link *link = &worker->link;
-    watch_open(&worker->broker, &worker->loop, WORKER_FD_BROKER, POLLIN, hear_broker, worker);
-    link_open(link, &worker->loop, WORKER_FD_STREAM, hear_guest, worker);
+    watch_open(&worker->broker, &worker->loop, WORKER_FD_BROKER, POLLIN, on_message, worker);
+    link_open(link, &worker->loop, WORKER_FD_STREAM, on_frame, worker);
     egress_open(&worker->egress, link, &worker->loop);
     worker->calls.link = link;
     for (link_flush(link); !link->failed; link_flush(link)) {
@@ -246,7 +246,7 @@ static _Noreturn void serve(struct worker *worker)
      * stream was lost, it hears from the monitor. */
     link_wind_down(link);
     if (!link->hung_up)
-        tell_failure(&link->error);
+        send_failure(&link->error);
     for (;; link_wind_down(link)) {
         link_flush(link);
         loop_once(&worker->loop, NEVER);
@@ -267,10 +267,10 @@ int main(void)
         return EXIT_FAILURE;
     }
     if (!worker_confine(&start.message, &confined.missing_layers, &error)) {
-        tell_failure(&error);
+        send_failure(&error);
         return EXIT_FAILURE;
     }
-    tell(&confined, NULL, 0);
+    send_to_broker(&confined, NULL, 0);
     worker.overwrite = start.message.start.overwrite;
     serve(&worker);
 }

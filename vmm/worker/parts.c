@@ -4,7 +4,7 @@
 
 #include "worker/entries.h"
 #include "worker/inspection.h"
-#include "worker/tell.h"
+#include "worker/send.h"
 
 #define MAX_GATHERED (32 * MIB)
 
@@ -43,7 +43,8 @@ static void send_bytes(const struct parts *parts, struct part part, size_t offse
     do {
         size_t piece = MIN(size - sent, MESSAGE_MAX_DATA);
         part.begins = offset + sent == 0;
-        tell(&(struct message){MESSAGE_PART, parts->operation, .part = part}, data + sent, piece);
+        send_to_broker(&(struct message){MESSAGE_PART, parts->operation, .part = part}, data + sent,
+                       piece);
         sent += piece;
     } while (sent < size);
 }
@@ -148,7 +149,8 @@ static void parts_closed(void *owner)
     struct parts *parts = owner;
     bool cut_short = parts->cut_short || parts->left > 0 || parts->header_size > 0;
     end_part(parts);
-    tell(&(struct message){MESSAGE_PARTS_END, parts->operation, .cut_short = cut_short}, NULL, 0);
+    send_to_broker(&(struct message){MESSAGE_PARTS_END, parts->operation, .cut_short = cut_short},
+                   NULL, 0);
     free(parts);
 }
 

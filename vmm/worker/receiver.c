@@ -4,14 +4,14 @@
 
 #include "base/file/io.h"
 #include "base/text.h"
-#include "worker/tell.h"
+#include "worker/send.h"
 
 static bool refuse(struct receiver *receiver, enum refusal refusal)
 {
     receiver->refused = true;
     staged_discard(&receiver->file);
-    tell(&(struct message){MESSAGE_REFUSED, receiver->operation, .refusal = refusal},
-         receiver->unpack.path, receiver->unpack.entry.path_size);
+    send_to_broker(&(struct message){MESSAGE_REFUSED, receiver->operation, .refusal = refusal},
+                   receiver->unpack.path, receiver->unpack.entry.path_size);
     return true;
 }
 
@@ -26,8 +26,9 @@ static bool on_write_error(struct receiver *receiver)
         return refuse(receiver, REFUSED_NAME);
     receiver->refused = receiver->dry_run = true;
     staged_discard(&receiver->file);
-    tell(&(struct message){MESSAGE_UNWRITTEN, receiver->operation, .code = (uint32_t)errno},
-         receiver->unpack.path, receiver->unpack.entry.path_size);
+    send_to_broker(
+        &(struct message){MESSAGE_UNWRITTEN, receiver->operation, .code = (uint32_t)errno},
+        receiver->unpack.path, receiver->unpack.entry.path_size);
     return true;
 }
 
@@ -35,7 +36,7 @@ static void folder_made(void *owner, const char *path, size_t size)
 {
     struct receiver *receiver = owner;
     receiver->folders_made++;
-    tell(&(struct message){MESSAGE_FOLDER, receiver->operation}, path, size);
+    send_to_broker(&(struct message){MESSAGE_FOLDER, receiver->operation}, path, size);
 }
 
 static bool entry_begin(void *owner, const struct tree_entry *entry, const char *path,
@@ -79,7 +80,7 @@ static bool entry_bytes(void *owner, const char *data, size_t size, struct error
     (void)error;
     for (receiver->unreported_bytes += size; receiver->unreported_bytes >= MIB;
          receiver->unreported_bytes -= MIB)
-        tell(&(struct message){MESSAGE_PROGRESS, receiver->operation}, NULL, 0);
+        send_to_broker(&(struct message){MESSAGE_PROGRESS, receiver->operation}, NULL, 0);
     inspection_feed(&receiver->inspection, data, size);
     autorun_feed(&receiver->autorun, data, size);
     if (receiver->refused)
@@ -94,8 +95,8 @@ static void check_autorun(struct receiver *receiver)
     const struct autorun_cause cause = autorun_end(&receiver->autorun);
     if (!cause.row)
         return;
-    tell(&(struct message){MESSAGE_AUTORUN, receiver->operation, .autorun = cause},
-         receiver->unpack.path, receiver->unpack.entry.path_size);
+    send_to_broker(&(struct message){MESSAGE_AUTORUN, receiver->operation, .autorun = cause},
+                   receiver->unpack.path, receiver->unpack.entry.path_size);
     bool permitted =
         receiver->autorun_policy == AUTORUN_WRITE_ALL ||
         (receiver->autorun_policy == AUTORUN_WRITE_WITHIN && !receiver->autorun.begins_above);
@@ -119,7 +120,7 @@ static bool entry_end(void *owner, const struct tree_entry *entry, const char *p
         return on_write_error(receiver);
     struct message message = {MESSAGE_FILE, receiver->operation, .file.size = entry->size};
     digest_bytes(&receiver->hash, message.file.sha256);
-    tell(&message, path, entry->path_size);
+    send_to_broker(&message, path, entry->path_size);
     return true;
 }
 

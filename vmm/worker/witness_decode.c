@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "worker/tell.h"
+#include "worker/send.h"
 
 static bool is_valid(const struct witness_record *record)
 {
@@ -27,7 +27,7 @@ static void send_record(const struct witness_record *record, const char *path)
             end = strings_add(end, detail + at, record->detail_size - at);
             at += (size_t)(end - start);
         }
-    tell(&message, text, (size_t)(end - text));
+    send_to_broker(&message, text, (size_t)(end - text));
 }
 
 bool witness_decode(const char *payload, size_t size, struct error *error)

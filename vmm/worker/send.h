@@ -4,4 +4,4 @@
 #include "proto/worker.h"
 
 /* May wait for the broker. Ends the process if the broker has gone. */
-void tell(const struct message *message, const void *data, size_t size);
+void send_to_broker(const struct message *message, const void *data, size_t size);
