@@ -47,7 +47,7 @@ def answer(request, data):
 
 control = socket.socket(fileno=CONTROL)
 control.setblocking(True)
-is_dry_run = json.load(open(CONFIG)).get("rehearse")
+is_dry_run = json.load(open(CONFIG)).get("validate")
 send_control({"type": "checked" if is_dry_run else "ready", "id": os.urandom(8).hex(), "memory": 1})
 while not is_dry_run and (fds := socket.recv_fds(control, 4096, 1)[1]):
     os.set_blocking(fds[0], True)

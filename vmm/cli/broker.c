@@ -166,13 +166,13 @@ int command_broker(struct options *no_options)
         return EXIT_ERROR;
     }
     if (!supervisor_open(&supervisor, &error) ||
-        (has(config, "rehearse") && !validate(&plan, &supervisor, &error))) {
+        (has(config, "validate") && !validate(&plan, &supervisor, &error))) {
         service_decline(&error, PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }
     /* If the front end is killed, the record is still sealed. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (!has(config, "rehearse"))
+    if (!has(config, "validate"))
         service_run(&supervisor, &plan);
     return EXIT_SUCCESS;
 }

@@ -54,7 +54,7 @@ static bool spawn_broker(const json_t *profile, int control, int request, bool i
 json_t *launcher_dry_run(const json_t *config, struct error *error)
 {
     json_auto_t *profile = must(json_pack("{s:o}", "config", json_copy((json_t *)config)));
-    json_put(json_object_get(profile, "config"), "rehearse", json_true());
+    json_put(json_object_get(profile, "config"), "validate", json_true());
     autoclose int request = io_memory_file("{}", strlen("{}"));
     int ends[2];
     if (request < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {

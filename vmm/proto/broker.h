@@ -7,7 +7,7 @@
  *   tenant     its name; `apart` says that the sandbox shares no host page with another tenant's
  *   served     HTML results are on, and a job's time is unlimited, unless the policy says otherwise
  *   memory     if present, how much the sandbox was admitted with
- *   rehearse   only check the terms, and answer "checked"
+ *   validate   only check the configuration, and answer "checked"
  *
  * BROKER_FD_REQUEST is a file with one object too. It has all that a client chooses, so it is
  * hostile, and can only narrow the above:
