@@ -195,7 +195,7 @@ static bool start_processes(struct sandbox *sandbox, enum monitor_mode mode, int
     bool boots = mode == MONITOR_BOOT || mode == MONITOR_BUILD;
     uint32_t flags =
         (settings->private ? MONITOR_PRIVATE : 0) | (settings->debug ? MONITOR_VERBOSE : 0);
-    const struct vm_plan plan = {
+    const struct vm_config config = {
         .launch = {mode, flags, (uint32_t)settings->cpus, .memory = settings->memory,
                    .uid = sandbox_uid(sandbox, ROLE_MONITOR)},
         .fds = {[MONITOR_FD_STREAM] = monitor_end,
@@ -208,8 +208,8 @@ static bool start_processes(struct sandbox *sandbox, enum monitor_mode mode, int
         .host_memory = monitor_memory(resources),
         .cgroup = sandbox->cgroup.folder,
     };
-    sandbox->missing_layers = plan.cgroup < 0 ? LAYER_CGROUP : 0;
-    return vm_start(&sandbox->guest.vm, sandbox->supervisor, &plan, error) &&
+    sandbox->missing_layers = config.cgroup < 0 ? LAYER_CGROUP : 0;
+    return vm_start(&sandbox->guest.vm, sandbox->supervisor, &config, error) &&
            start_worker(sandbox, worker_end, error) && egress_start(&sandbox->egress, error);
 }
 

@@ -14,16 +14,16 @@
 #include "proto/hosts/rule.h"
 #include "proto/rpc.h"
 
-static bool has(const json_t *config, const char *key)
+static bool has(const json_t *launch, const char *key)
 {
-    return json_is_true(json_object_get(config, key));
+    return json_is_true(json_object_get(launch, key));
 }
 
 /* Each host and variable becomes a setting, so that the policy is its ceiling. */
-static bool parse(struct options *options, const json_t *config, const json_t *request,
+static bool parse(struct options *options, const json_t *launch, const json_t *request,
                   struct error *error)
 {
-    json_t *settings = json_object_get(config, "settings"), *value;
+    json_t *settings = json_object_get(launch, "settings"), *value;
     const json_t *hosts = json_object_get(request, "hosts");
     const char *name;
     for (size_t i = 0; i < json_array_size(hosts); i++)
@@ -83,50 +83,51 @@ static bool add_metadata(struct record_tags *tags, json_t *metadata, struct erro
     return true;
 }
 
-static bool make_plan(struct sandbox_config *plan, const json_t *config, const json_t *request,
-                      struct error *error)
+static bool make_config(struct sandbox_config *config, const json_t *launch, const json_t *request,
+                        struct error *error)
 {
     static struct options options;
-    if (!parse(&options, config, request, error))
+    if (!parse(&options, launch, request, error))
         return false;
-    *plan = options.plan;
-    if (options.code_file || plan->wants_result || (plan->out && has(config, "served")))
+    *config = options.config;
+    if (options.code_file || config->wants_result || (config->out && has(launch, "served")))
         return misused(error, "a sandbox that lasts takes no %s: remove that",
-                       options.code_file    ? "'code'"
-                       : plan->wants_result ? "'json' or 'result'"
-                                            : "'out'");
-    if (json_object_get(config, "memory") && plan->settings.memory > field_count(config, "memory"))
+                       options.code_file      ? "'code'"
+                       : config->wants_result ? "'json' or 'result'"
+                                              : "'out'");
+    if (json_object_get(launch, "memory") &&
+        config->settings.memory > field_count(launch, "memory"))
         return fail(
             error,
             "the policy asks for more memory than when it was loaded: send the server SIGHUP");
     if (json_object_get(request, "hosts"))
-        close_other_hosts(&plan->grants, json_object_get(request, "hosts"));
-    if (has(config, "served")) {
-        plan->program.html |= !settings_find(&options.policy.settings, "html");
-        plan->timeout_ms =
-            settings_find(&options.policy.settings, "timeout") ? plan->timeout_ms : UNLIMITED;
+        close_other_hosts(&config->grants, json_object_get(request, "hosts"));
+    if (has(launch, "served")) {
+        config->program.html |= !settings_find(&options.policy.settings, "html");
+        config->timeout_ms =
+            settings_find(&options.policy.settings, "timeout") ? config->timeout_ms : UNLIMITED;
     }
-    plan->overwrite = true; /* the front end checked --out, and saves to it many times */
-    plan->record.tags.tenant = json_string_value(json_object_get(config, "tenant"));
-    plan->settings.owner = has(config, "apart") ? plan->record.tags.tenant : NULL;
-    return add_metadata(&plan->record.tags, json_object_get(request, "metadata"), error);
+    config->overwrite = true; /* the front end checked --out, and saves to it many times */
+    config->record.tags.tenant = json_string_value(json_object_get(launch, "tenant"));
+    config->settings.owner = has(launch, "apart") ? config->record.tags.tenant : NULL;
+    return add_metadata(&config->record.tags, json_object_get(request, "metadata"), error);
 }
 
 /* Checks all that would make every sandbox of this configuration fail, without starting a VM. */
-static bool validate(struct sandbox_config *plan, struct supervisor *supervisor,
+static bool validate(struct sandbox_config *config, struct supervisor *supervisor,
                      struct error *error)
 {
     struct resources resources;
-    plan->settings.owner = NULL;
-    bool sound = resources_open(&resources, supervisor, &plan->settings, error) &&
-                 inputs_check(&plan->inputs, plan->settings.disk, error) &&
-                 (!plan->record.alert || alerts_check(plan->record.alert, error));
+    config->settings.owner = NULL;
+    bool sound = resources_open(&resources, supervisor, &config->settings, error) &&
+                 inputs_check(&config->inputs, config->settings.disk, error) &&
+                 (!config->record.alert || alerts_check(config->record.alert, error));
     resources_close(&resources);
     if (!sound)
         return false;
-    json_t *message = service_describe("checked", &plan->settings), *names = must(json_object());
-    for (size_t i = 0; i < json_array_size(plan->grants.secrets); i++)
-        json_put(names, field_text(json_array_get(plan->grants.secrets, i), "name"), json_true());
+    json_t *message = service_describe("checked", &config->settings), *names = must(json_object());
+    for (size_t i = 0; i < json_array_size(config->grants.secrets); i++)
+        json_put(names, field_text(json_array_get(config->grants.secrets, i), "name"), json_true());
     json_put(message, "secrets", names);
     control_send(BROKER_FD_CONTROL, message, -1);
     return true;
@@ -144,16 +145,16 @@ static json_t *take_document(int fd)
 
 int command_broker(struct options *no_options)
 {
-    static struct sandbox_config plan;
+    static struct sandbox_config config;
     static struct supervisor supervisor;
-    static const json_t *config, *request;
+    static const json_t *launch, *request;
     struct error error;
     (void)no_options;
     if (fcntl(BROKER_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0) {
-        config = take_document(BROKER_FD_CONFIG);
+        launch = take_document(BROKER_FD_CONFIG);
         request = take_document(BROKER_FD_REQUEST);
     }
-    if (!config || !request) {
+    if (!launch || !request) {
         say("'mvbox broker' is started by 'mvbox serve' and 'mvbox mcp'; try their --help");
         return EXIT_ERROR;
     }
@@ -161,18 +162,18 @@ int command_broker(struct options *no_options)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    if (!make_plan(&plan, config, request, &error)) {
+    if (!make_config(&config, launch, request, &error)) {
         service_decline(&error, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }
     if (!supervisor_open(&supervisor, &error) ||
-        (has(config, "validate") && !validate(&plan, &supervisor, &error))) {
+        (has(launch, "validate") && !validate(&config, &supervisor, &error))) {
         service_decline(&error, PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }
     /* If the front end is killed, the record is still sealed. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (!has(config, "validate"))
-        service_run(&supervisor, &plan);
+    if (!has(launch, "validate"))
+        service_run(&supervisor, &config);
     return EXIT_SUCCESS;
 }

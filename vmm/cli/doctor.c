@@ -51,7 +51,7 @@ static void note(struct doctor *doctor, const char *name, enum finding finding, 
 /* A plain run must work for the host to pass. If it cannot, the rest is checked emulated. */
 static bool check_accel(struct doctor *doctor)
 {
-    enum accel *accel = &doctor->options.plan.settings.accel;
+    enum accel *accel = &doctor->options.config.settings.accel;
     struct error error;
     autoclose int kvm = accel_open_kvm(&error);
     note(doctor, "kvm",
@@ -126,20 +126,20 @@ static void check_witness(struct doctor *doctor, const struct task *task)
 
 static void check_sandbox(struct doctor *doctor)
 {
-    struct sandbox_config *plan = &doctor->options.plan;
-    plan->stays_unconfined = true;
+    struct sandbox_config *config = &doctor->options.config;
+    config->stays_unconfined = true;
     if (cache_check_all() > 0)
         note(doctor, "cache", WARNING, "a snapshot was damaged, and has been removed",
              "check the disk that holds MVBOX_CACHE");
     struct task task = {0};
-    task_run(&task, &doctor->supervisor, plan, NO_STREAMS, -1);
+    task_run(&task, &doctor->supervisor, config, NO_STREAMS, -1);
 
     const struct buffer *said = &task.sandbox.capture.copies[0];
     bool works = task_exit_status(&task) == 0 && said->size == strlen(GREETING) &&
                  memcmp(buffer_data(said), GREETING, said->size) == 0;
     char detail[128];
     snprintf(detail, sizeof detail, "a VM%s ran a program in %.0f ms",
-             plan->settings.accel == ACCEL_KVM ? "" : " in the emulated host",
+             config->settings.accel == ACCEL_KVM ? "" : " in the emulated host",
              (double)task.sandbox.ending.total_us / 1000);
     note(doctor, "boot", works ? OK : FAILED,
          works                           ? detail
@@ -173,12 +173,12 @@ int command_doctor(struct options *options)
         !supervisor_open(&doctor.supervisor, &error))
         return command_fail(&error);
 
-    doctor.kernel = options->plan.settings.kernel;
+    doctor.kernel = options->config.settings.kernel;
     doctor.config = options->kernel_config;
     doctor.json = options->json;
-    doctor.options.plan.program.command = command;
+    doctor.options.config.program.command = command;
     doctor.checks = json_array();
-    doctor.options.plan.settings.kernel = doctor.kernel;
+    doctor.options.config.settings.kernel = doctor.kernel;
     if (doctor.config)
         check_config(&doctor);
     if (doctor.kernel || !doctor.config) {

@@ -18,7 +18,7 @@
 
 static bool read_cell(struct options *options, struct buffer *code, struct error *error)
 {
-    struct program *program = &options->plan.program;
+    struct program *program = &options->config.program;
     const char *path = options->code_file;
     static char *const of_the_image[] = {NULL};
     if (!path && !program->command)
@@ -75,9 +75,9 @@ static void explain_files(const struct outputs *outputs)
         say("%zu more files were not returned; --json lists them", refused - MAX_REFUSALS_SHOWN);
 }
 
-static void explain_limits(const struct sandbox *sandbox, const struct sandbox_config *plan)
+static void explain_limits(const struct sandbox *sandbox, const struct sandbox_config *config)
 {
-    const struct settings *settings = &plan->settings;
+    const struct settings *settings = &config->settings;
     unsigned limits = sandbox->capture.exit.limits;
     if (limits & LIMIT_PIDS)
         say("the task reached its limit of %" PRIu64 " processes (--pids)", settings->pids);
@@ -90,19 +90,20 @@ static void explain_limits(const struct sandbox *sandbox, const struct sandbox_c
     if (sandbox->ending.status == STATUS_OUT_OF_MEMORY)
         say("the task ran out of its %s of memory (--memory)", SIZE_TEXT(settings->memory));
     else if (sandbox->ending.status == STATUS_TIMEOUT)
-        say("the task timed out after %g s (--timeout)", (double)plan->timeout_ms / 1000);
+        say("the task timed out after %g s (--timeout)", (double)config->timeout_ms / 1000);
     else if (sandbox->ending.status == STATUS_OUTPUT_LIMIT)
-        say("the task was stopped after %s of output (--max-output)", SIZE_TEXT(plan->max_output));
+        say("the task was stopped after %s of output (--max-output)",
+            SIZE_TEXT(config->max_output));
 }
 
-void run_explain(const struct sandbox *sandbox, const struct sandbox_config *plan)
+void run_explain(const struct sandbox *sandbox, const struct sandbox_config *config)
 {
     /* The user has chosen emulation, and most hosts delegate no cgroup. */
     for (size_t i = 0; sandbox->started && i < LAYER_COUNT; i++)
         if (sandbox->missing_layers & layers[i].layer & ~(LAYER_HARDWARE | LAYER_CGROUP))
             say("warning: ran without the protection '%s'; see 'mvbox doctor'", layers[i].name);
     explain_files(&sandbox->outputs);
-    explain_limits(sandbox, plan);
+    explain_limits(sandbox, config);
     /* As a shell does, which keeps quiet about a reader that has left. */
     int signal = sandbox->capture.exit.signal;
     if (sandbox->ending.status == STATUS_SIGNALED && signal != SIGPIPE)
@@ -111,7 +112,7 @@ void run_explain(const struct sandbox *sandbox, const struct sandbox_config *pla
         vm_show_log(buffer_data(&sandbox->ending.kernel_log), sandbox->ending.kernel_log.size);
     if (sandbox->ending.has_error && sandbox->ending.status != STATUS_STOPPED)
         say("%s", sandbox->ending.error.message);
-    verdict_explain(sandbox, plan);
+    verdict_explain(sandbox, config);
 }
 
 static void report(struct task *task, const struct options *options)
@@ -122,7 +123,7 @@ static void report(struct task *task, const struct options *options)
     if (!options->json && !foreground_is_stuck(&task->foreground, STREAM_STDOUT) &&
         !print_values(&sandbox->capture, &error))
         sandbox_end_in_error(sandbox, &error);
-    const char *file = options->plan.result_file;
+    const char *file = options->config.result_file;
     if (file && !write_result_file(file, sandbox, &error))
         sandbox_end_in_error(sandbox, &error);
 
@@ -133,7 +134,7 @@ static void report(struct task *task, const struct options *options)
         say("%s", error.message);
     }
     if (!options->json && poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 1000) == 1)
-        run_explain(sandbox, &options->plan);
+        run_explain(sandbox, &options->config);
 }
 
 int command_run(const struct command *command, char **words)
@@ -149,12 +150,12 @@ int command_run(const struct command *command, char **words)
         command_show_help(command);
         return EXIT_SUCCESS;
     }
-    struct sandbox_config *plan = &options.plan;
+    struct sandbox_config *config = &options.config;
     const struct foreground_streams streams = {
         STDIN_FILENO, {options.json ? -1 : STDOUT_FILENO, options.json ? -1 : STDERR_FILENO}};
 
     if (valid && read_cell(&options, &code, &error) && supervisor_open(&supervisor, &error)) {
-        task_run(&task, &supervisor, plan, streams, -1);
+        task_run(&task, &supervisor, config, streams, -1);
         supervisor_close(&supervisor);
     } else {
         sandbox_end_in_error(&task.sandbox, &error);

@@ -5,4 +5,4 @@
 #include "config/options.h"
 
 /* Says on standard error what the result object says in its fields. */
-void run_explain(const struct sandbox *sandbox, const struct sandbox_config *plan);
+void run_explain(const struct sandbox *sandbox, const struct sandbox_config *config);

@@ -35,7 +35,7 @@ static void suggest_rule(const json_t *denials)
             is_ipv6 ? "]" : "", (unsigned)field_count(first, "port"));
 }
 
-void verdict_explain(const struct sandbox *sandbox, const struct sandbox_config *plan)
+void verdict_explain(const struct sandbox *sandbox, const struct sandbox_config *config)
 {
     json_auto_t *findings = findings_list(sandbox);
     const char *verdict = judge_verdict(findings);
@@ -50,7 +50,7 @@ void verdict_explain(const struct sandbox *sandbox, const struct sandbox_config 
             continue;
         if (shown == 0)
             say("%s: %s", strcmp(verdict, "clean") == 0 ? "note" : verdict,
-                intent_subject(&plan->intent));
+                intent_subject(&config->intent));
         if (shown++ < MAX_LINES)
             say("  %.400s", field_text(finding, "detail"));
     }

@@ -4,4 +4,4 @@
 #include "broker/run.h"
 
 /* Says nothing about a clean task. */
-void verdict_explain(const struct sandbox *sandbox, const struct sandbox_config *plan);
+void verdict_explain(const struct sandbox *sandbox, const struct sandbox_config *config);

@@ -5,7 +5,7 @@
 #include "config/options.h"
 #include "config/parsers.h"
 
-json_t *plan_describe_program(const struct program *program, const struct image *image)
+json_t *config_describe_program(const struct program *program, const struct image *image)
 {
     if (program_is_open_ended(program))
         return must(json_pack("{s:b}", "lasting", true));
@@ -57,11 +57,12 @@ static json_t *plain_value(const struct option *option, const void *field)
 }
 
 /* The key is the option's name, with _ for -, and with the unit of a size or a time. */
-static void describe_option(json_t *policy, const struct sandbox_config *plan,
+static void describe_option(json_t *policy, const struct sandbox_config *config,
                             const struct option *option)
 {
-    size_t offset = option->field - offsetof(struct options, plan);
-    json_t *value = offset < sizeof *plan ? plain_value(option, (const char *)plan + offset) : NULL;
+    size_t offset = option->field - offsetof(struct options, config);
+    json_t *value =
+        offset < sizeof *config ? plain_value(option, (const char *)config + offset) : NULL;
     char key[64];
     snprintf(key, sizeof key, "%s%s", option->name,
              option->parse == parse_size   ? "_bytes"
@@ -73,20 +74,20 @@ static void describe_option(json_t *policy, const struct sandbox_config *plan,
         json_put(policy, key, value);
 }
 
-json_t *plan_describe_policy(const struct sandbox_config *plan)
+json_t *config_describe_policy(const struct sandbox_config *config)
 {
     json_t *policy = must(json_object());
     for (const struct option *option = option_table; option->name; option++)
         if (option->groups & FOR_SANDBOX && !option->is_unlisted)
-            describe_option(policy, plan, option);
-    json_put(policy, "builds_image", json_boolean(plan->program.builds));
-    json_put(policy, "env", names_of(plan->program.variables));
-    json_put(policy, "in", describe_sources(&plan->inputs));
-    json_put(policy, "intent", json_string(intent_name(&plan->intent)));
+            describe_option(policy, config, option);
+    json_put(policy, "builds_image", json_boolean(config->program.builds));
+    json_put(policy, "env", names_of(config->program.variables));
+    json_put(policy, "in", describe_sources(&config->inputs));
+    json_put(policy, "intent", json_string(intent_name(&config->intent)));
     json_put(policy, "expect",
-             plan->intent.extras ? json_incref(plan->intent.extras) : json_array());
-    json_put(policy, "on_violation", json_string(plan->stops ? "stop" : "report"));
-    json_put(policy, "decoys", json_boolean(plan->decoys));
-    grants_describe(&plan->grants, policy);
+             config->intent.extras ? json_incref(config->intent.extras) : json_array());
+    json_put(policy, "on_violation", json_string(config->stops ? "stop" : "report"));
+    json_put(policy, "decoys", json_boolean(config->decoys));
+    grants_describe(&config->grants, policy);
     return policy;
 }

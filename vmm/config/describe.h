@@ -5,7 +5,7 @@
 #include "config/sandbox_config.h"
 
 /* {"command": [...]}, or {"cell": name}. */
-json_t *plan_describe_program(const struct program *program, const struct image *image);
+json_t *config_describe_program(const struct program *program, const struct image *image);
 
 /* All that the task was allowed and limited to. */
-json_t *plan_describe_policy(const struct sandbox_config *plan);
+json_t *config_describe_policy(const struct sandbox_config *config);

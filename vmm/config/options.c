@@ -11,28 +11,28 @@ static void add_decoys(struct options *options)
     decoys_make(&options->decoys, &variables);
     buffer_move(&options->variables, &variables);
     buffer_move(&variables, &options->variables);
-    options->plan.decoys = &options->decoys;
+    options->config.decoys = &options->decoys;
 }
 
 /* Settles what depends on several options. */
 static bool complete(struct options *options, struct error *error)
 {
     const struct buffer *flags = &options->line.flags;
-    struct sandbox_config *plan = &options->plan;
-    struct settings *settings = &plan->settings;
-    if (grants_open_network(&plan->grants) && !intent_expects(&plan->intent, BEHAVIOUR_NETWORK))
+    struct sandbox_config *config = &options->config;
+    struct settings *settings = &config->settings;
+    if (grants_open_network(&config->grants) && !intent_expects(&config->intent, BEHAVIOUR_NETWORK))
         return misused(error,
                        "the intent '%s' expects no network, but a host is allowed: use "
                        "--intent fetch, or drop --allow and --secret",
-                       intent_name(&plan->intent));
+                       intent_name(&config->intent));
     if (options->has_decoys)
         add_decoys(options);
-    grants_add_variables(&plan->grants, &options->variables);
+    grants_add_variables(&config->grants, &options->variables);
     buffer_append(&options->variables, &(char *){NULL}, sizeof(char *));
-    plan->program.variables = (char **)buffer_data(&options->variables);
-    plan->inputs = (struct inputs){(const struct pack_source *)buffer_data(&options->sources),
-                                   options->sources.size / sizeof(struct pack_source)};
-    plan->wants_result = options->json || plan->result_file;
+    config->program.variables = (char **)buffer_data(&options->variables);
+    config->inputs = (struct inputs){(const struct pack_source *)buffer_data(&options->sources),
+                                     options->sources.size / sizeof(struct pack_source)};
+    config->wants_result = options->json || config->result_file;
     if (!settings->disk)
         settings->disk = default_disk(settings->memory);
     /* Less memory than a policy allows also narrows the writable space in it. */
@@ -61,7 +61,7 @@ static bool configure_sandbox(struct options *options, struct error *error)
     const struct setting *file = settings_find(flags, "policy");
     struct policy *policy = &options->policy;
     if (file && (!setting_apply(file, options, error) ||
-                 !policy_load(policy, file->value, &options->plan.grants, error)))
+                 !policy_load(policy, file->value, &options->config.grants, error)))
         return false;
     /* The policy comes after the flags, so that no --env-file overrides its variables. */
     return settings_apply(flags, options, error) && add_accel_variable(options, error) &&
@@ -81,7 +81,7 @@ bool options_parse(struct options *options, const struct command *command, char 
     set_defaults(options, command->groups);
     options->command = command;
     bool valid = command_parse(command, words, &options->line, error);
-    options->plan.program.command = options->line.program;
+    options->config.program.command = options->line.program;
 
     struct error unused;
     EACH_SETTING (flag, &options->line.flags)

@@ -43,10 +43,10 @@ struct options {
     struct command_line line;
     bool help, json;
 
-    struct sandbox_config plan; /* without its descriptors, and without the cell's code */
+    struct sandbox_config config; /* without its descriptors, and without the cell's code */
     const char *code_file, *policy_file;
     bool has_decoys;
-    /* The plan points into these. */
+    /* The config points into these. */
     struct policy policy;
     struct decoys decoys;
     struct buffer sources;   /* of struct pack_source */
@@ -59,7 +59,7 @@ struct options {
     const char *kernel_config;
 };
 
-/* Reads the words after the command's name. `help`, `json` and `plan.result_file` are set even if
+/* Reads the words after the command's name. `help`, `json` and `config.result_file` are set even if
  * it fails, so that the failure can be reported in the way that was asked for. */
 bool options_parse(struct options *options, const struct command *command, char **words,
                    struct error *error);

@@ -79,9 +79,9 @@ static const struct host_kernel *find_kernel(const struct supervisor *supervisor
 }
 
 static void describe_host(struct command *command, const struct host_kernel *kernel,
-                          const struct vm_plan *plan)
+                          const struct vm_config *config)
 {
-    uint64_t memory = align_up(plan->host_memory + plan->host_memory / 32, HUGE_PAGE);
+    uint64_t memory = align_up(config->host_memory + config->host_memory / 32, HUGE_PAGE);
     add(command, "-machine", "%s", kernel->machine);
     /* One processor: with more, QEMU 7.2 now and then runs stale code while a kernel patches
      * itself. */
@@ -103,7 +103,7 @@ static void describe_host(struct command *command, const struct host_kernel *ker
     command->words[command->count++] = "-no-reboot";
 }
 
-static void describe_devices(struct command *command, const struct vm_plan *plan)
+static void describe_devices(struct command *command, const struct vm_config *config)
 {
     add(command, "-chardev", "socket,id=console,fd=%d", MONITOR_FD_KVM);
     add(command, "-serial", "chardev:console");
@@ -114,9 +114,9 @@ static void describe_devices(struct command *command, const struct vm_plan *plan
         add(command, "-device", "virtserialport,chardev=port%d,nr=%d", fd, fd);
     }
     for (int fd = MONITOR_FD_IMAGE; fd < MONITOR_FD_COUNT; fd++) {
-        if (plan->fds[fd] < 0)
+        if (config->fds[fd] < 0)
             continue;
-        bool writable = (fcntl(plan->fds[fd], F_GETFL) & O_ACCMODE) == O_RDWR;
+        bool writable = (fcntl(config->fds[fd], F_GETFL) & O_ACCMODE) == O_RDWR;
         add(command, "-add-fd", "fd=%d,set=%d", fd, fd);
         add(command, "-blockdev", "file,node-name=disk%d,filename=/dev/fdset/%d,locking=off,%s", fd,
             fd, writable ? "read-only=off" : "read-only=on");
@@ -179,7 +179,7 @@ static bool spawn_confined(struct spawn *spawn, uid_t uid, struct child *child, 
     return started;
 }
 
-bool emulator_start(const struct supervisor *supervisor, const struct vm_plan *plan,
+bool emulator_start(const struct supervisor *supervisor, const struct vm_config *config,
                     struct child *child, int *console, uint32_t *missing, struct error *error)
 {
     char qemu[PATH_MAX];
@@ -197,15 +197,15 @@ bool emulator_start(const struct supervisor *supervisor, const struct vm_plan *p
     autoclose int theirs = ends[1];
 
     struct command command = {.words = {qemu}, .count = 1};
-    describe_host(&command, host, plan);
-    describe_devices(&command, plan);
+    describe_host(&command, host, config);
+    describe_devices(&command, config);
     struct spawn spawn = {qemu, command.words, .fd_count = FD_COUNT, .isolate = true,
-                          .cgroup = plan->cgroup};
-    memcpy(spawn.fds, plan->fds, sizeof plan->fds);
+                          .cgroup = config->cgroup};
+    memcpy(spawn.fds, config->fds, sizeof config->fds);
     spawn.fds[STDERR_FILENO] = spawn.fds[MONITOR_FD_KVM] = theirs;
     spawn.fds[FD_HOST_KERNEL] = kernel;
     spawn.fds[FD_HOST_INITRAMFS] = initramfs;
-    if (!spawn_confined(&spawn, plan->launch.uid, child, missing, error))
+    if (!spawn_confined(&spawn, config->launch.uid, child, missing, error))
         return false;
     *console = take_fd(&ours);
     return true;

@@ -15,9 +15,9 @@
 /* Finds QEMU; fails with ERROR_NO_KVM. */
 bool emulator_find(char path[PATH_MAX], struct error *error);
 
-/* Starts QEMU, confined; as plan->launch.uid if that is set. *console is where it and the
+/* Starts QEMU, confined; as config->launch.uid if that is set. *console is where it and the
  * emulated host's kernel complain. Adds to *missing the layers that it had to go without. */
-bool emulator_start(const struct supervisor *supervisor, const struct vm_plan *plan,
+bool emulator_start(const struct supervisor *supervisor, const struct vm_config *config,
                     struct child *child, int *console, uint32_t *missing, struct error *error);
 
 /* The emulated host learns of a failed write to the snapshot `fd` only as an I/O error. If the

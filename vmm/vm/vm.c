@@ -122,41 +122,41 @@ static void control_ready(void *owner, short events)
         watch_close(&vm->control);
 }
 
-static bool start_monitor(const struct supervisor *supervisor, const struct vm_plan *plan,
+static bool start_monitor(const struct supervisor *supervisor, const struct vm_config *config,
                           struct child *child, struct error *error)
 {
     struct spawn spawn = {.path = SUPERVISOR_PATH(supervisor, PATH_MONITOR),
                           .argv = (char *[]){"mvbox-vmm", NULL},
                           .fd_count = MONITOR_FD_COUNT,
                           .isolate = true,
-                          .cgroup = plan->cgroup};
-    memcpy(spawn.fds, plan->fds, sizeof plan->fds);
+                          .cgroup = config->cgroup};
+    memcpy(spawn.fds, config->fds, sizeof config->fds);
     return spawn_start(&spawn, child, error);
 }
 
-bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_plan *plan,
+bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_config *config,
               struct error *error)
 {
-    *vm = (struct vm){.show_log = plan->launch.flags & MONITOR_VERBOSE};
+    *vm = (struct vm){.show_log = config->launch.flags & MONITOR_VERBOSE};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "cannot create a socket pair");
     watch_open(&vm->control, &supervisor->loop, ends[0], POLLIN, control_ready, vm);
     autoclose int theirs = ends[1];
 
-    struct vm_plan full = *plan;
+    struct vm_config full = *config;
     full.fds[STDIN_FILENO] = full.fds[STDOUT_FILENO] = full.fds[STDERR_FILENO] = -1;
     full.fds[MONITOR_FD_CONTROL] = theirs;
     /* In the emulated host the monitor is started by root, whoever started the emulator. */
-    if (plan->emulated && !full.launch.uid)
+    if (config->emulated && !full.launch.uid)
         full.launch.uid = EMULATED_MONITOR_UID;
     if (!io_write_all(vm->control.fd, &full.launch, sizeof full.launch))
         return fail_errno(error, "cannot write to the monitor");
 
     struct child child;
     int console = -1;
-    full.launch.uid = plan->launch.uid;
-    if (plan->emulated
+    full.launch.uid = config->launch.uid;
+    if (config->emulated
             ? !emulator_start(supervisor, &full, &child, &console, &vm->missing_layers, error)
             : !start_monitor(supervisor, &full, &child, error))
         return false;

@@ -7,7 +7,7 @@
 
 #define VM_LOG_SIZE (8 * KIB)
 
-struct vm_plan {
+struct vm_config {
     struct monitor_launch launch;
     int fds[MONITOR_FD_COUNT]; /* from MONITOR_FD_STREAM on; -1 for what the mode does not use */
     bool emulated;             /* then there is no MONITOR_FD_KVM */
@@ -32,7 +32,7 @@ struct vm {
     struct buffer log; /* the end of the kernel's log, as the guest wrote it */
 };
 
-bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_plan *plan,
+bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_config *config,
               struct error *error);
 void vm_command(struct vm *vm, enum monitor_command command);
 

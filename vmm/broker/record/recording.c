@@ -33,8 +33,8 @@ static bool raise_start(struct sandbox *sandbox, struct error *error)
     } files[] = {{"kernel", resources->kernel},
                  {"initramfs", resources->initramfs},
                  {"image", resources->image.fd}};
-    json_auto_t *start = plan_describe_program(&sandbox->config->program, &resources->image);
-    json_put(start, "policy", plan_describe_policy(sandbox->config));
+    json_auto_t *start = config_describe_program(&sandbox->config->program, &resources->image);
+    json_put(start, "policy", config_describe_policy(sandbox->config));
     __attribute__((cleanup(home_close))) struct home home;
     if (!home_open(&home, false, error))
         return false;
