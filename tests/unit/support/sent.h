@@ -10,6 +10,6 @@ struct sent_message {
     size_t size;
 };
 
-size_t told_count(void);
+size_t sent_count(void);
 const struct sent_message *sent_at(size_t index);
-void told_forget(void);
+void sent_forget(void);
