@@ -41,3 +41,8 @@ $(HOSTS)/intel/root.cpio: scripts/pack-root $(MVBOX) $(MONITOR) $(WORKER) $(GATE
 	$(Q)scripts/install-packages hosts
 	$(call step,PACK,$@)
 	$(Q)$^ $(SHARE)/images/base/image.json >$@
+
+# mvbox doctor names this file, in a build as in an installation.
+programs: $(SHARE)/apparmor-profile
+$(SHARE)/apparmor-profile: scripts/deploy/apparmor-profile
+	$(Q)install -D -m 644 $< $@

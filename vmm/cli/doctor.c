@@ -7,6 +7,8 @@
 #include "broker/result_json.h"
 #include "broker/run.h"
 #include "cli/commands.h"
+#include "cli/doctor_host.h"
+#include "cli/doctor_tasks.h"
 #include "cli/kernel_config.h"
 #include "vm/accel.h"
 #include "vm/cache.h"
@@ -36,8 +38,8 @@ static void note(struct doctor *doctor, const char *name, enum finding finding, 
     doctor->healthy &= finding != FAILED;
     remedy = finding == OK ? NULL : remedy;
     json_push(doctor->checks,
-              json_pack("{s:s, s:s, s:o, s:s?}", "name", name, "status", words[finding], "detail",
-                        json_text(detail), "remedy", remedy));
+              json_pack("{s:s, s:s, s:o, s:o?}", "name", name, "status", words[finding], "detail",
+                        json_text(detail), "remedy", remedy ? json_text(remedy) : NULL));
     if (doctor->json)
         return;
     autobuffer struct buffer text = {0};
@@ -46,6 +48,30 @@ static void note(struct doctor *doctor, const char *name, enum finding finding, 
     if (remedy)
         printf("%20s remedy: %s\n", "", remedy);
     fflush(stdout);
+}
+
+static void describe_host(struct doctor *doctor)
+{
+    char text[HOST_TEXT_SIZE];
+    host_describe_system(text);
+    note(doctor, "system", OK, text, NULL);
+    host_describe_processor(text);
+    note(doctor, "processor", OK, text, NULL);
+}
+
+static void check_vm_creation(struct doctor *doctor, int kvm)
+{
+    struct vm_creation creation;
+    struct error error;
+    if (!host_time_vm_creation(kvm, &creation, &error)) {
+        note(doctor, "create_vm", FAILED, error.message,
+             "stop any other hypervisor, such as VirtualBox, and read the kernel's log");
+        return;
+    }
+    char detail[64];
+    snprintf(detail, sizeof detail, "KVM creates an empty VM in %.1f ms",
+             (double)creation.total_us / 1000);
+    note(doctor, "create_vm", creation.remedy ? WARNING : OK, detail, creation.remedy);
 }
 
 /* A plain run must work for the host to pass. If it cannot, the rest is checked emulated. */
@@ -62,8 +88,10 @@ static bool check_accel(struct doctor *doctor)
          "make hardware KVM available as said, or set MVBOX_ACCEL=emulated");
 
     *accel = kvm >= 0 && *accel != ACCEL_EMULATED ? ACCEL_KVM : ACCEL_EMULATED;
-    if (*accel == ACCEL_KVM)
+    if (*accel == ACCEL_KVM) {
+        check_vm_creation(doctor, kvm);
         return true;
+    }
     char qemu[PATH_MAX];
     bool found = emulator_find(qemu, &error);
     note(doctor, "emulator", found ? OK : FAILED, found ? qemu : error.message,
@@ -124,6 +152,19 @@ static void check_witness(struct doctor *doctor, const struct task *task)
          "add guest/kernel to it as scripts/build-kernel does, or no verdict will be 'clean'");
 }
 
+static void note_layers(struct doctor *doctor, uint32_t missing_layers)
+{
+    autofree char *apparmor = host_apparmor_remedy(&doctor->supervisor);
+    for (const struct layer_description *layer = layers; layer < layers + LAYER_COUNT; layer++) {
+        bool missing = missing_layers & layer->layer;
+        bool needs_namespaces = layer->layer & (LAYER_NAMESPACES | LAYER_EMPTY_ROOT);
+        char detail[128];
+        snprintf(detail, sizeof detail, "%s%s", missing ? "missing: " : "", layer->purpose);
+        note(doctor, layer->name, missing ? WARNING : OK, detail,
+             needs_namespaces && apparmor ? apparmor : layer->remedy);
+    }
+}
+
 static void check_sandbox(struct doctor *doctor)
 {
     struct sandbox_config *config = &doctor->options.config;
@@ -154,13 +195,23 @@ static void check_sandbox(struct doctor *doctor)
         note(doctor, "snapshot", cached ? OK : WARNING,
              cached ? "it started from a snapshot" : "it could not start from a snapshot",
              "set MVBOX_CACHE to a writable folder with free space");
-        for (size_t i = 0; i < LAYER_COUNT; i++) {
-            bool missing = task.sandbox.missing_layers & layers[i].layer;
-            snprintf(detail, sizeof detail, "%s%s", missing ? "missing: " : "", layers[i].purpose);
-            note(doctor, layers[i].name, missing ? WARNING : OK, detail, layers[i].remedy);
-        }
+        note_layers(doctor, task.sandbox.missing_layers);
     }
     task_free(&task);
+}
+
+static void note_task(void *doctor, const char *name, bool passed, const char *detail)
+{
+    note(doctor, name, passed ? OK : FAILED, detail,
+         "mend what is said above; if nothing is, send this whole report with a bug report");
+}
+
+static void check_tasks(struct doctor *doctor)
+{
+    struct error error;
+    if (!doctor_run_tasks(&doctor->supervisor, &doctor->options.config.settings, note_task, doctor,
+                          &error))
+        note(doctor, "tasks", FAILED, error.message, "run 'mvbox doctor --full' again");
 }
 
 int command_doctor(struct options *options)
@@ -179,12 +230,17 @@ int command_doctor(struct options *options)
     doctor.options.config.program.command = command;
     doctor.checks = json_array();
     doctor.options.config.settings.kernel = doctor.kernel;
+    if (options->full)
+        describe_host(&doctor);
     if (doctor.config)
         check_config(&doctor);
-    if (doctor.kernel || !doctor.config) {
+    if (doctor.kernel || !doctor.config || options->full) {
         check_python_image(&doctor);
-        if (check_accel(&doctor))
+        bool can_start = check_accel(&doctor);
+        if (can_start)
             check_sandbox(&doctor);
+        if (can_start && options->full)
+            check_tasks(&doctor);
     }
     if (doctor.json)
         json_write_line(STDOUT_FILENO, json_pack("{s:i, s:b, s:o}", "schema", 1, "ok",

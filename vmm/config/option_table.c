@@ -142,6 +142,8 @@ const struct option option_table[] = {
      "Replace the sandbox with a new one after this time", "24h"},
 
     /* mvbox doctor */
+    {"full", NULL, FOR_DOCTOR, parse_switch, OWN(full),
+     "Also run and time a set of real tasks, and describe the host for a bug report"},
     {"kernel-config", "FILE", FOR_DOCTOR, parse_text, OWN(kernel_config),
      "Check a guest kernel's .config; without --kernel, check only that"},
 

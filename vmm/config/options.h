@@ -57,6 +57,7 @@ struct options {
     struct image_options image;
     struct mcp_options mcp;
     const char *kernel_config;
+    bool full;
 };
 
 /* Reads the words after the command's name. `help`, `json` and `config.result_file` are set even if
