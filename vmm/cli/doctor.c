@@ -74,7 +74,8 @@ static void check_vm_creation(struct doctor *doctor, int kvm)
     note(doctor, "create_vm", creation.remedy ? WARNING : OK, detail, creation.remedy);
 }
 
-/* A plain run must work for the host to pass. If it cannot, the rest is checked emulated. */
+/* The host passes only if a plain run would work. Without KVM, the other checks use the emulator.
+ */
 static bool check_accel(struct doctor *doctor)
 {
     enum accel *accel = &doctor->options.config.settings.accel;
@@ -110,7 +111,7 @@ static void check_python_image(struct doctor *doctor)
     image_close(&image);
 }
 
-/* `lines` is taken over. */
+/* Reports a list of missing things as one check, and frees `lines`. */
 static void note_all(struct doctor *doctor, const char *name, enum finding finding, json_t *lines,
                      const char *if_none, const char *remedy)
 {
@@ -175,9 +176,9 @@ static void check_sandbox(struct doctor *doctor)
     struct task task = {0};
     task_run(&task, &doctor->supervisor, config, NO_STREAMS, -1);
 
-    const struct buffer *said = &task.sandbox.capture.copies[0];
-    bool works = task_exit_status(&task) == 0 && said->size == strlen(GREETING) &&
-                 memcmp(buffer_data(said), GREETING, said->size) == 0;
+    const struct buffer *output = &task.sandbox.capture.copies[0];
+    bool works = task_exit_status(&task) == 0 && output->size == strlen(GREETING) &&
+                 memcmp(buffer_data(output), GREETING, output->size) == 0;
     char detail[128];
     snprintf(detail, sizeof detail, "a VM%s ran a program in %.0f ms",
              config->settings.accel == ACCEL_KVM ? "" : " in the emulated host",

@@ -69,7 +69,7 @@ bool emulator_find(char path[PATH_MAX], struct error *error)
                    "--accel emulated needs " QEMU " on the PATH: install qemu-system-x86");
 }
 
-/* If none is installed, the error of opening it will name the first. */
+/* If no kernel is installed, this returns the first, so that the error names that one. */
 static const struct host_kernel *find_kernel(const struct supervisor *supervisor)
 {
     for (size_t i = 0; i < COUNT(host_kernels); i++)
@@ -83,7 +83,7 @@ static void describe_host(struct command *command, const struct host_kernel *ker
 {
     uint64_t memory = align_up(config->host_memory + config->host_memory / 32, HUGE_PAGE);
     add(command, "-machine", "%s", kernel->machine);
-    /* One processor: with more, QEMU 7.2 now and then runs stale code while a kernel patches
+    /* With more than one processor, QEMU 7.2 now and then runs stale code while a kernel patches
      * itself. */
     add(command, "-smp", "1");
     add(command, "-accel", "tcg,tb-size=256");

@@ -1,6 +1,6 @@
 /* Runs the monitor on real Linux KVM inside a host that QEMU emulates. Each of the
  * monitor's files is a disk of that host and each of its streams a serial port, so nothing
- * else of the real host is shared. vmm/emulated/ is the other side. */
+ * else of the real host is shared. vm/emulated/ is what runs inside that host. */
 #pragma once
 
 #include "base/confine/spawn.h"
@@ -8,15 +8,16 @@
 
 #define EMULATED_MONITOR_UID 65534
 
-/* What the emulated host's kernel, and what QEMU itself, need on top of the monitor. */
+/* The memory that the emulated host's kernel needs beyond the monitor's, and that QEMU needs. */
 #define EMULATED_HOST_MEMORY (128 * MIB)
 #define EMULATOR_MEMORY (768 * MIB)
 
-/* Finds QEMU; fails with ERROR_NO_KVM. */
+/* Finds QEMU on the PATH, or fails with ERROR_NO_KVM. */
 bool emulator_find(char path[PATH_MAX], struct error *error);
 
-/* Starts QEMU, confined; as config->launch.uid if that is set. *console is where it and the
- * emulated host's kernel complain. Adds to *missing the layers that it had to go without. */
+/* Starts QEMU confined, and as the user config->launch.uid if set. *console becomes a socket
+ * that carries the messages of QEMU and of the emulated host's kernel. The layers of protection
+ * that could not be applied are added to *missing. */
 bool emulator_start(const struct supervisor *supervisor, const struct vm_config *config,
                     struct child *child, int *console, uint32_t *missing, struct error *error);
 

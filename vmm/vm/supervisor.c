@@ -22,7 +22,8 @@ static bool watch_signals(struct supervisor *supervisor, struct error *error)
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
-    /* A blocked signal is queued even if it is ignored, as under nohup. */
+    /* Under nohup, SIGHUP is ignored. It is then left unblocked, because a blocked signal is queued
+     * even if it is ignored. */
     if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
         sigaddset(&signals, SIGHUP);
     int fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
@@ -33,8 +34,8 @@ static bool watch_signals(struct supervisor *supervisor, struct error *error)
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    signal(SIGTTIN, SIG_IGN); /* in the background, the terminal is at its end */
-    signal(SIGCHLD, SIG_DFL); /* a child's number stays its own until it is waited for */
+    signal(SIGTTIN, SIG_IGN); /* so that reading a terminal from the background fails */
+    signal(SIGCHLD, SIG_DFL); /* so that a child's PID is not reused before waitpid() */
     return true;
 }
 
@@ -51,7 +52,8 @@ void supervisor_close(struct supervisor *supervisor)
 {
     sigset_t none;
     sigemptyset(&none);
-    /* A terminal and a wrapper may each have sent the signal that was heard. */
+    /* After a cancellation the signals stay blocked. A terminal and a wrapper may both have sent
+     * one, and the second would end the process before it has reported. */
     if (!supervisor->cancelled_by)
         sigprocmask(SIG_SETMASK, &none, NULL);
     watch_close(&supervisor->signals);
@@ -70,7 +72,9 @@ int supervisor_open_file(const struct supervisor *supervisor, const char *relati
     const char *path = SUPERVISOR_PATH(supervisor, relative);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        error_set(error, ERROR_HOST, errno, "mvbox is not whole; run 'make': cannot open %s", path);
+        error_set(error, ERROR_HOST, errno,
+                  "a file of mvbox is missing, so run 'make' or install it again: cannot open %s",
+                  path);
     return fd;
 }
 

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/loop.h"
 
-/* Relative to the folder above the running program's, so that mvbox runs where it was
- * built as well as where it was installed. */
+/* These paths are relative to the parent of the running program's folder, so that mvbox runs both
+ * where it was built and where it was installed. */
 #define PATH_MONITOR "libexec/mvbox/mvbox-vmm"
 #define PATH_WORKER "libexec/mvbox/mvbox-worker"
 #define PATH_GATEWAY "libexec/mvbox/mvbox-gateway"
@@ -23,10 +23,10 @@ struct supervisor {
     struct loop loop;
     char prefix[PATH_MAX - 64];
     struct watch signals;
-    int cancelled_by; /* a signal's number, once the work is to stop */
+    int cancelled_by; /* 0, or the number of the signal that cancelled the work */
 };
 
-/* From here on SIGINT, SIGTERM and SIGHUP set `cancelled_by`. */
+/* After this call, SIGINT, SIGTERM and SIGHUP set `cancelled_by` and do not end the process. */
 bool supervisor_open(struct supervisor *supervisor, struct error *error);
 
 /* Lets signals end the process again, so that it can be interrupted while it reports. */
@@ -37,9 +37,9 @@ const char *supervisor_path(const struct supervisor *supervisor, const char *rel
 #define SUPERVISOR_PATH(supervisor, relative)                                                      \
     supervisor_path(supervisor, relative, (char[PATH_MAX]){0})
 
-/* Opens one of mvbox's own files for reading; -1 with an error. */
+/* Opens one of mvbox's own files for reading. Returns -1 on an error. */
 int supervisor_open_file(const struct supervisor *supervisor, const char *relative,
                          struct error *error);
 
-/* One round of the loop. Fails with ERROR_CANCELLED once the work is to stop. */
+/* Runs the event loop once. Fails with ERROR_CANCELLED if a signal has cancelled the work. */
 bool supervisor_step(struct supervisor *supervisor, int64_t deadline, struct error *error);

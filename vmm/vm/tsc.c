@@ -8,7 +8,7 @@ struct instant {
     int64_t nanoseconds;
 };
 
-/* Of a few tries, keeps the one that was least interrupted. */
+/* Reads both clocks several times, and keeps the reading that was least interrupted. */
 static struct instant read_clocks(void)
 {
     struct instant best = {0};

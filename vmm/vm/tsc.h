@@ -1,5 +1,5 @@
-/* The rate of the real host's TSC, which QEMU passes through. A kernel that has to calibrate
- * it under emulation often fails to, and then its guests' timers never fire. */
+/* Measures the rate of the real host's TSC, which QEMU passes through. The emulated host's kernel
+ * is told this rate: its own calibration often fails, and then its guests' timers never fire. */
 #pragma once
 
 #include "base/util.h"

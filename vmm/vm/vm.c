@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "vm/emulator.h"
 
-/* A boot with --debug writes some hundreds. */
+/* A guest that logs more is ended. A boot with --debug logs a few hundred lines. */
 #define MAX_LOG_LINES 20000
 
 void vm_show_log(const char *text, size_t size)
@@ -28,10 +28,10 @@ void vm_show_log(const char *text, size_t size)
     }
 }
 
-static void take_log(struct vm *vm, const char *text, size_t size)
+static void on_log(struct vm *vm, const char *text, size_t size)
 {
-    /* A line that stderr has no room for is kept, as without --debug: waiting would stop the
-     * clock. */
+    /* If stderr is full, the line is stored as it is without --debug. Blocking here would keep
+     * deadlines from firing. */
     if (vm->show_log && poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 0) == 1) {
         vm_show_log(text, size);
         return;
@@ -41,7 +41,7 @@ static void take_log(struct vm *vm, const char *text, size_t size)
         buffer_consume(&vm->log, vm->log.size - VM_LOG_SIZE);
 }
 
-static bool take_failure(const struct monitor_report *report, struct error *error)
+static bool on_failure(const struct monitor_report *report, struct error *error)
 {
     uint32_t code = report->failure.code;
     bool plausible = code == ERROR_IMAGE || code == ERROR_NO_KVM || code == ERROR_BUSY ||
@@ -50,7 +50,7 @@ static bool take_failure(const struct monitor_report *report, struct error *erro
                    (int)sizeof report->failure.message - 1, report->failure.message);
 }
 
-static bool take_report(struct vm *vm, const struct monitor_report *report, struct error *error)
+static bool on_report(struct vm *vm, const struct monitor_report *report, struct error *error)
 {
     switch (report->event) {
     case MONITOR_JAILED:
@@ -61,7 +61,7 @@ static bool take_report(struct vm *vm, const struct monitor_report *report, stru
         vm->connected = true;
         return true;
     case MONITOR_LOG:
-        take_log(vm, report->log.text, MIN(report->log.size, sizeof report->log.text));
+        on_log(vm, report->log.text, MIN(report->log.size, sizeof report->log.text));
         return ++vm->log_lines <= MAX_LOG_LINES ||
                fail_as(error, ERROR_GUEST, "the guest's kernel flooded its log");
     case MONITOR_USAGE:
@@ -74,9 +74,9 @@ static bool take_report(struct vm *vm, const struct monitor_report *report, stru
         watch_close(&vm->control);
         return true;
     case MONITOR_FAILED:
-        return take_failure(report, error);
+        return on_failure(report, error);
     default:
-        return fail_as(error, ERROR_GUEST, "the monitor sent a report of no known kind");
+        return fail_as(error, ERROR_GUEST, "the monitor sent a report of an unknown kind");
     }
 }
 
@@ -87,12 +87,12 @@ static void console_ready(void *owner, short events)
     (void)events;
     ssize_t size = recv(vm->console.fd, text, sizeof text, MSG_DONTWAIT);
     if (size > 0)
-        take_log(vm, text, (size_t)size);
+        on_log(vm, text, (size_t)size);
     else if (size == 0 || errno != EAGAIN)
         watch_close(&vm->console);
 }
 
-static bool explain_silence(struct vm *vm, struct error *error)
+static bool explain_exit(struct vm *vm, struct error *error)
 {
     if (watch_is_open(&vm->console))
         console_ready(vm, POLLIN);
@@ -113,10 +113,10 @@ static void control_ready(void *owner, short events)
     if (size < 0 && errno == EAGAIN)
         return;
     if (size <= 0) {
-        vm->failed = !explain_silence(vm, &vm->error);
+        vm->failed = !explain_exit(vm, &vm->error);
     } else if ((vm->report_size += (size_t)size) == sizeof vm->report) {
         vm->report_size = 0;
-        vm->failed = !take_report(vm, &vm->report, &vm->error);
+        vm->failed = !on_report(vm, &vm->report, &vm->error);
     }
     if (vm->failed)
         watch_close(&vm->control);
@@ -168,7 +168,7 @@ bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_conf
 
 void vm_command(struct vm *vm, enum monitor_command command)
 {
-    /* If the monitor has gone, or does not listen, the answer that is missing shows it. */
+    /* A failure to send is ignored: the caller finds out when the monitor does not answer. */
     if (watch_is_open(&vm->control))
         send(vm->control.fd, &(char){(char)command}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

@@ -9,20 +9,20 @@
 
 struct vm_config {
     struct monitor_launch launch;
-    int fds[MONITOR_FD_COUNT]; /* from MONITOR_FD_STREAM on; -1 for what the mode does not use */
-    bool emulated;             /* then there is no MONITOR_FD_KVM */
-    uint64_t host_memory;      /* what the monitor may need in all */
+    int fds[MONITOR_FD_COUNT]; /* set from MONITOR_FD_STREAM on; -1 if the mode needs none */
+    bool emulated;             /* if set, MONITOR_FD_KVM is not used */
+    uint64_t host_memory;      /* the most memory that the monitor may use */
     int cgroup;
 };
 
 struct vm {
     pid_t pid;
     struct watch control, console;
-    struct monitor_report report; /* the one that is arriving */
+    struct monitor_report report; /* the report that is being received */
     size_t report_size;
     bool show_log;
 
-    /* What it has reported. */
+    /* What the monitor has reported so far. */
     bool jailed, connected, measured, saved, failed;
     uint32_t missing_layers;
     struct monitor_usage usage;
@@ -36,7 +36,7 @@ bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_conf
               struct error *error);
 void vm_command(struct vm *vm, enum monitor_command command);
 
-/* Kills it, and does not wait for KVM to take the VM apart. */
+/* Kills the monitor, and does not wait for KVM to destroy the VM. */
 void vm_stop(struct vm *vm);
 
 /* Shows lines of a kernel's log on stderr. */

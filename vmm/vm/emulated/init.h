@@ -12,7 +12,7 @@ bool host_run_command(struct error *error);
 /* Runs a command that is packed into the initramfs, with its files, for scripts/with-kvm. */
 bool host_run_packed_command(struct error *error);
 
-/* Opens a virtio-serial port once QEMU's end of it is connected; -1 with an error. */
+/* Opens a virtio-serial port once QEMU's end of it is connected. Returns -1 on an error. */
 int host_open_port(int number, struct error *error);
 
 /* Makes a mount point the root of the file system. */

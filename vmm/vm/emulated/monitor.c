@@ -48,7 +48,7 @@ bool host_run_monitor(struct error *error)
     struct child child;
     if (!open_disks(fds, error) || !spawn_start(&spawn, &child, error))
         return false;
-    /* So that the worker sees the stream end when the monitor does. */
+    /* Closing this copy lets the worker see the end of the stream when the monitor exits. */
     close(fds[MONITOR_FD_STREAM]);
 
     int status;
