@@ -63,6 +63,7 @@ int main(int count, char **words)
 
     const struct helper_call program = {"/bin/true", strlen("/bin/true"), {0, 0, 0}, 3};
     const struct seal_request seal = {
+        .event_count = 1,
         .head = "0000000000000000000000000000000000000000000000000000000000000000"};
     ask(&sandbox, "have a tool of its choice run", HELPER_RUN_TOOL, program);
     ask(&sandbox, "have an alert run", HELPER_RUN_ALERT, (struct helper_call){.fd_count = 2});

@@ -75,20 +75,20 @@ static int child_main(void *argument)
 static pid_t start(struct launch *launch)
 {
     const struct spawn *spawn = launch->spawn;
+    int flags = launch->namespaces | (spawn->is_sibling ? CLONE_PARENT : 0);
     long pid;
     if (spawn->cgroup >= 0) {
         /* Moving a process into a cgroup later would wait for an RCU grace period. */
-        struct clone_args arguments = {.flags = (uint64_t)launch->namespaces | CLONE_INTO_CGROUP,
-                                       .exit_signal = SIGCHLD,
+        struct clone_args arguments = {.flags = (uint64_t)flags | CLONE_INTO_CGROUP,
+                                       .exit_signal = spawn->is_sibling ? 0 : SIGCHLD,
                                        .cgroup = (uint64_t)spawn->cgroup};
         pid = syscall(SYS_clone3, &arguments, sizeof arguments);
     } else if (spawn->prepare) {
-        pid = syscall(SYS_clone, launch->namespaces | SIGCHLD, NULL, NULL, NULL, 0);
+        pid = syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, 0);
     } else {
         _Alignas(16) char stack[16 * KIB];
-        int parent = spawn->is_sibling ? CLONE_PARENT : 0;
-        return clone(child_main, stack + sizeof stack,
-                     launch->namespaces | parent | CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+        return clone(child_main, stack + sizeof stack, flags | CLONE_VM | CLONE_VFORK | SIGCHLD,
+                     launch);
     }
     if (pid == 0)
         child_main(launch);

@@ -21,7 +21,7 @@ struct spawn {
     bool (*prepare)(void *argument, struct error *error);
     void *argument;
     char *const *variables; /* NULL for none */
-    /* Start it as a child of the caller's parent. Not with `cgroup` or `prepare`. */
+    /* Start it as a child of the caller's parent. */
     bool is_sibling;
 };
 

@@ -73,16 +73,23 @@ static json_t *clip(const json_t *string, size_t *room)
     return json_bytes(size ? json_string_value(string) : "", size);
 }
 
+static json_t *clip_list(const json_t *list)
+{
+    json_t *clipped = must(json_array());
+    size_t room = MAX_DESCRIBED;
+    for (size_t i = 0; i < json_array_size(list) && room > 0; i++)
+        json_push(clipped, clip(json_array_get(list, i), &room));
+    return clipped;
+}
+
 json_t *command_describe(const struct job *job)
 {
-    const json_t *request = job->options.request, *all = json_object_get(request, "words");
-    json_t *words = must(json_array()), *variables = must(json_object()), *value;
-    json_t *entry =
-        must(json_pack("{s:i, s:o, s:o}", "pid", job->pid, "words", words, "env", variables));
+    const json_t *request = job->options.request, *given = json_object_get(request, "given");
+    json_t *variables = must(json_object()), *value;
+    json_t *entry = must(json_pack("{s:i, s:o, s:o*, s:o}", "pid", job->pid, "words",
+                                   clip_list(json_object_get(request, "words")), "given",
+                                   given ? clip_list(given) : NULL, "env", variables));
     size_t room = MAX_DESCRIBED;
-    for (size_t i = 0; i < json_array_size(all) && room > 0; i++)
-        json_push(words, clip(json_array_get(all, i), &room));
-    room = MAX_DESCRIBED;
     const char *name;
     json_object_foreach (json_object_get(request, "env"), name, value) {
         if (strlen(name) >= room)

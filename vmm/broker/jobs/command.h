@@ -15,6 +15,6 @@ bool command_start(struct job *job);
 /* Whether the job is a command that has started. One that was killed is as good as gone. */
 bool command_is_running(const struct job *job);
 
-/* The command's "pid", "tag", "cwd", "words" and "env". The last two are cut to 16 KiB each, so
- * that a listing of all commands stays small. */
+/* The command's "pid", "tag", "cwd", "words", "given" and "env". The last three are cut to 16 KiB
+ * each, so that a listing of all commands stays small. */
 json_t *command_describe(const struct job *job);
