@@ -65,7 +65,9 @@ void launch_main(const int streams[STREAM_COUNT], bool as_root)
     execvp(request.arguments[0], request.arguments);
     bool missing = errno == ENOENT || errno == ENOTDIR;
     if (missing && cell)
-        dprintf(STDERR_FILENO, "mvbox: --code needs python3, which this image does not have\n");
+        dprintf(STDERR_FILENO, "mvbox: %s needs %s, which this image does not have\n",
+                strcmp(request.arguments[0], "python3") == 0 ? "--code" : "the cell",
+                request.arguments[0]);
     else
         dprintf(STDERR_FILENO, "mvbox: %s: %s\n", request.arguments[0],
                 missing ? "command not found" : strerror(errno));

@@ -167,6 +167,16 @@ static bool add_user_link(struct error *error)
            fail_errno(error, "cannot make " USER_LINK);
 }
 
+/* Models habitually write there. An image's own /mnt or /mnt/data stays as it is. */
+static bool add_data_link(struct error *error)
+{
+    struct stat status;
+    bool is_folder = mkdir(ROOT "/mnt", 0755) == 0 ||
+                     (lstat(ROOT "/mnt", &status) == 0 && S_ISDIR(status.st_mode));
+    return !is_folder || symlink(TASK_FOLDER, ROOT "/mnt/data") == 0 || errno == EEXIST ||
+           fail_errno(error, "cannot make /mnt/data");
+}
+
 static bool make_devices(struct error *error)
 {
     for (size_t i = 0; i < COUNT(devices); i++)
@@ -195,6 +205,6 @@ bool root_mount(struct system *system, struct error *error)
            home_fill_cache("/writable/home", "/image/home/task/.cache", error) &&
            mount_all(&overlay, 1, error) && write_hosts(system, error) &&
            add_network_files(error) && add_run_folder(error) &&
-           mount_all(late, COUNT(late), error) && add_user_link(error) && check_dax(error) &&
-           enter_root(system, error) && make_devices(error);
+           mount_all(late, COUNT(late), error) && add_user_link(error) && add_data_link(error) &&
+           check_dax(error) && enter_root(system, error) && make_devices(error);
 }

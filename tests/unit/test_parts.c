@@ -140,6 +140,80 @@ TEST(test_listing_is_decoded_whole_or_not_at_all)
     assert_int_equal(sent_at(1)->message.part.kind, PART_ENTRIES);
 }
 
+static void add_text(uint32_t kind, const char *text)
+{
+    add_bytes(kind, text, strlen(text));
+}
+
+/* Adds "[[[0,0,0]]]" and the like. */
+static void add_json(size_t depth, size_t zeros)
+{
+    autobuffer struct buffer text = {0};
+    for (size_t i = 0; i < depth; i++)
+        buffer_append(&text, "[", 1);
+    for (size_t i = 0; i < zeros; i++)
+        buffer_append(&text, "0,", i + 1 < zeros ? 2 : 1);
+    for (size_t i = 0; i < depth; i++)
+        buffer_append(&text, "]", 1);
+    add_bytes(PART_JSON, buffer_data(&text), text.size);
+}
+
+static size_t count_begun(uint32_t kind)
+{
+    size_t count = 0;
+    for (size_t i = 0; i + 1 < told_count(); i++)
+        count += told_at(i)->message.part.kind == kind && told_at(i)->message.part.begins;
+    return count;
+}
+
+TEST(test_json_is_written_anew_or_dropped)
+{
+    add_text(PART_JSON, "{\"a\": ");
+    add_text(PART_DATA, "{} {}");
+    add_text(PART_CHART, "\"\xff\"");
+    add_text(PART_JSON, "");
+    add_text(PART_JSON, " { \"\\u0061\": [1, \"]\"] } ");
+    assert_ending(send_results(3), 1, false);
+    assert_int_equal(told_at(0)->size, strlen("{\"a\":[1,\"]\"]}"));
+    assert_memory_equal(told_at(0)->data, "{\"a\":[1,\"]\"]}", told_at(0)->size);
+}
+
+TEST(test_json_is_bounded_in_depth_and_values)
+{
+    for (size_t extra = 0; extra <= 1; extra++) {
+        add_json(RESULTS_MAX_JSON_DEPTH + extra, 1);
+        add_json(1, RESULTS_MAX_FORM_VALUES - 1 + extra);
+        send_results(5000);
+        assert_int_equal(count_begun(PART_JSON), extra ? 0 : 2);
+    }
+    const size_t most = RESULTS_MAX_VALUES / RESULTS_MAX_FORM_VALUES;
+    for (size_t i = 0; i <= most; i++)
+        add_json(1, RESULTS_MAX_FORM_VALUES - 1);
+    add(PART_DONE, sizeof(struct part_done), sizeof(struct part_done));
+    add_json(1, 1);
+    send_results(5000);
+    assert_int_equal(count_begun(PART_JSON), most + 1);
+}
+
+TEST(test_url_is_found_in_each_active_form)
+{
+    static const struct {
+        uint32_t kind;
+        const char *text;
+    } cases[] = {
+        {PART_SVG, "<image href='https://a.example'/>"},
+        {PART_MARKDOWN, "![](https://a.example)"},
+        {PART_JAVASCRIPT, "'</script>'; fetch('https://a.example')"},
+        {PART_EXTRA, "{\"source\": \"\\u0068ttps:\\/\\/a.example\"}"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        add_text(cases[i].kind, cases[i].text);
+        assert_ending(send_results(100), 2, false);
+        assert_int_equal(told_at(1)->message.type, MESSAGE_LEAK);
+        assert_memory_equal(told_at(1)->data, "\0https://a.example", told_at(1)->size);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -151,6 +225,9 @@ int main(void)
         cmocka_unit_test(test_exception_reaches_the_broker_as_three_strings),
         cmocka_unit_test(test_listing_is_decoded_whole_or_not_at_all),
         cmocka_unit_test(test_parts_beyond_the_most_are_dropped),
+        cmocka_unit_test(test_json_is_written_anew_or_dropped),
+        cmocka_unit_test(test_json_is_bounded_in_depth_and_values),
+        cmocka_unit_test(test_url_is_found_in_each_active_form),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,10 +37,11 @@ static void withhold_output(struct foreground_output *output)
 {
     struct foreground *foreground = output->foreground;
     struct buffer *copy = &foreground->capture->copies[output - foreground->outputs];
-    if (!output->is_shown)
+    if (!output->is_shown || foreground->capture->clip)
         buffer_free(copy);
     else if (!output->copy_is_cut)
         copy->size -= MIN(copy->size, output->queue.size);
+    buffer_free(&foreground->capture->clippings[output - foreground->outputs].tail);
     buffer_free(&output->queue);
 }
 
@@ -81,10 +82,14 @@ static void on_output(struct job *job, unsigned stream, const char *data, size_t
     struct foreground *foreground = job->options.owner;
     struct foreground_output *output = &foreground->outputs[stream - STREAM_STDOUT];
     struct buffer *copy = &foreground->capture->copies[stream - STREAM_STDOUT];
-    size_t copied = MIN(size, foreground->copy_limit - copy->size);
-    buffer_append(copy, data, copied);
-    output->copy_is_cut |= foreground->copy_limit > 0 && copied < size;
-    foreground->capture->truncated |= output->copy_is_cut;
+    if (foreground->capture->clip) {
+        capture_add_output(foreground->capture, stream, data, size);
+    } else {
+        size_t copied = MIN(size, foreground->copy_limit - copy->size);
+        buffer_append(copy, data, copied);
+        output->copy_is_cut |= foreground->copy_limit > 0 && copied < size;
+        foreground->capture->truncated |= output->copy_is_cut;
+    }
     if (watch_is_open(&output->sink)) {
         buffer_append(&output->queue, data, size);
         sink_ready(output, POLLOUT);
@@ -105,11 +110,11 @@ static void on_result(struct job *job, struct cell_result *result)
     capture_add_result(foreground->capture, result);
 }
 
-/* A one-shot cell has printed its traceback. */
 static void on_exception(struct job *job, json_t *exception)
 {
-    (void)job;
-    (void)exception;
+    const struct foreground *foreground = job->options.owner;
+    if (!foreground->capture->exception)
+        foreground->capture->exception = json_incref(exception);
 }
 
 static void on_end(struct job *job, json_t *answer)
@@ -123,6 +128,8 @@ static void on_end(struct job *job, json_t *answer)
     }
     memcpy(capture->streams, job->streams, sizeof job->streams);
     capture->fresh_reason = json_incref(json_object_get(job->notes, "fresh"));
+    capture->dropped_files = json_incref(json_object_get(job->notes, "dropped"));
+    capture_end(capture);
     capture->truncated |= capture->results_cut_short || job->is_over_max_output;
     foreground->status = job_status(job, &capture->exit);
     foreground->was_refused = field_is(answer, "type", "refused");

@@ -39,6 +39,38 @@ static void describe_stream(json_t *result, const char *key, const char *exact_k
         json_put(result, exact_key, json_base64(buffer_data(bytes), bytes->size));
 }
 
+/* Adds what each stream has between `done` and `mark`, and moves `done` on. */
+static void add_prints(json_t *list, const struct capture *capture, const struct frame_mark *mark,
+                       size_t done[2])
+{
+    static const char *const names[] = {"stdout", "stderr"};
+    for (unsigned i = 0; i < COUNT(names); i++) {
+        size_t end = capture_locate(capture, STREAM_STDOUT + i, mark->written[i]);
+        if (end <= done[i])
+            continue;
+        json_push(list,
+                  json_pack("{s:s, s:o}", "type", names[i], "text",
+                            json_bytes(buffer_data(&capture->copies[i]) + done[i], end - done[i])));
+        done[i] = end;
+    }
+}
+
+/* A result's other forms may be large, so only `results` has them. */
+static json_t *describe_outputs(const struct capture *capture, const json_t *results)
+{
+    json_t *list = must(json_array());
+    size_t done[2] = {0};
+    for (size_t i = 0; i < capture->result_count; i++) {
+        add_prints(list, capture, &capture->results[i].mark, done);
+        json_push(list, json_pack("{s:s, s:O, s:I}", "type", "result", "text",
+                                  json_object_get(json_array_get(results, i), "text"), "index",
+                                  (json_int_t)i));
+    }
+    if (capture->is_cell)
+        add_prints(list, capture, &(struct frame_mark){{UINT64_MAX, UINT64_MAX}}, done);
+    return list;
+}
+
 static void describe_contents(json_t *result, const struct sandbox *sandbox)
 {
     const struct capture *capture = &sandbox->capture;
@@ -56,7 +88,10 @@ static void describe_contents(json_t *result, const struct sandbox *sandbox)
         json_push(outputs->files[i].refused ? refused : files,
                   returned_file_describe(&outputs->files[i]));
     json_put(result, "results", results);
+    json_put(result, "outputs", describe_outputs(capture, results));
+    json_put(result, "exception", json_incref(capture->exception) ?: json_null());
     json_put(result, "files", files);
+    json_put(result, "dropped_files", json_incref(capture->dropped_files) ?: json_array());
     json_put(result, "refused_files", refused);
 }
 

@@ -27,6 +27,7 @@ static bool run_job(struct task *task, struct foreground_streams streams, struct
     uint64_t copy_limit = is_unbounded ? DEFAULT_MAX_OUTPUT : config->max_output;
     foreground_open(foreground, sandbox, streams, &sandbox->capture,
                     config->wants_result ? copy_limit : 0);
+    sandbox->capture.clip = config->wants_result ? config->clip : 0;
     foreground->options.timeout_ms = config->timeout_ms;
     foreground->options.max_output = config->max_output;
 

@@ -103,6 +103,7 @@ static bool make_config(struct sandbox_config *config, const json_t *launch, con
     if (json_object_get(request, "hosts"))
         close_other_hosts(&config->grants, json_object_get(request, "hosts"));
     if (has(launch, "served")) {
+        config->program.served = true;
         config->program.html |= !settings_find(&options.policy.settings, "html");
         config->timeout_ms =
             settings_find(&options.policy.settings, "timeout") ? config->timeout_ms : UNLIMITED;

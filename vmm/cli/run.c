@@ -75,6 +75,16 @@ static void explain_files(const struct outputs *outputs)
         say("%zu more files were not returned; --json lists them", refused - MAX_REFUSALS_SHOWN);
 }
 
+static void explain_dropped_files(const json_t *paths)
+{
+    size_t count = json_array_size(paths);
+    for (size_t i = 0; i < MIN(count, MAX_REFUSALS_SHOWN); i++)
+        say("'%.200s' was dropped: give --out DIR to receive it",
+            json_string_value(json_array_get(paths, i)));
+    if (count > MAX_REFUSALS_SHOWN)
+        say("more files were dropped");
+}
+
 static void explain_limits(const struct sandbox *sandbox, const struct sandbox_config *config)
 {
     const struct settings *settings = &config->settings;
@@ -103,6 +113,7 @@ void run_explain(const struct sandbox *sandbox, const struct sandbox_config *con
         if (sandbox->missing_layers & layers[i].layer & ~(LAYER_HARDWARE | LAYER_CGROUP))
             say("warning: ran without the protection '%s'; see 'mvbox doctor'", layers[i].name);
     explain_files(&sandbox->outputs);
+    explain_dropped_files(sandbox->capture.dropped_files);
     explain_limits(sandbox, config);
     /* As a shell does, which keeps quiet about a reader that has left. */
     int signal = sandbox->capture.exit.signal;

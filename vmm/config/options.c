@@ -33,6 +33,10 @@ static bool complete(struct options *options, struct error *error)
     config->inputs = (struct inputs){(const struct pack_source *)buffer_data(&options->sources),
                                      options->sources.size / sizeof(struct pack_source)};
     config->wants_result = options->json || config->result_file;
+    /* Output that is clipped takes no memory, so only a limit that someone has set stops it. */
+    if (config->clip && config->wants_result && !settings_find(flags, "max-output") &&
+        !settings_find(flags, "policy"))
+        config->max_output = UNLIMITED;
     if (!settings->disk)
         settings->disk = default_disk(settings->memory);
     /* Less memory than a policy allows also narrows the writable space in it. */

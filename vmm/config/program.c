@@ -18,7 +18,21 @@ static char *const fixed_variables[] = {
     NULL,
 };
 
-static char *const runner[] = {"python3", "/.mvbox/start.py", NULL};
+static const struct language languages[] = {
+    {"python", "py", "py", {"python3", "/.mvbox/start.py"}},
+    {"bash", "sh", "sh", {"bash", "/.mvbox/runner.bash"}},
+    {"javascript", "js", "js", {"node", "/.mvbox/runner.js"}},
+};
+
+const struct language *const language_python = &languages[0];
+
+const struct language *language_find(const char *name)
+{
+    for (const struct language *it = languages; it < languages + COUNT(languages); it++)
+        if (strcasecmp(name, it->name) == 0 || strcasecmp(name, it->alias) == 0)
+            return it;
+    return *name ? NULL : language_python;
+}
 
 static size_t count_strings(char *const *strings)
 {
@@ -102,11 +116,11 @@ void program_request(const struct program *program, const struct image *image, s
     free_environment(&environment);
 }
 
-void program_runner_request(const struct program *program, const struct image *image, bool parked,
-                            char *const *arguments, struct buffer *out)
+void program_runner_request(const struct program *program, const struct image *image,
+                            char *const *runner, char *const *arguments, struct buffer *out)
 {
     struct environment environment = make_environment(image, program->variables);
-    if (!parked)
+    if (runner)
         request_write(out, runner, environment.variables, NULL, 0);
     request_write(out, arguments, environment.variables, NULL, 0);
     free_environment(&environment);
@@ -115,5 +129,5 @@ void program_runner_request(const struct program *program, const struct image *i
 void program_preload_request(const struct image *image, struct buffer *out)
 {
     autofree char **arguments = join((char *[]){"preload", NULL}, image->preload);
-    program_runner_request(&(struct program){0}, image, false, arguments, out);
+    program_runner_request(&(struct program){0}, image, language_python->runner, arguments, out);
 }

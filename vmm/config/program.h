@@ -9,6 +9,7 @@ struct program {
     const char *cell_name; /* and `code`: of the one cell of "mvbox run"; or NULL */
     const struct buffer *code;
     bool html;
+    bool served;            /* its cells' results are as E2B's SDKs expect them */
     char *const *variables; /* "NAME=VALUE", ended by NULL; a later one overrides; may be NULL */
     bool no_entrypoint;     /* the command does not follow the image's entrypoint */
     bool builds;            /* the command is root, and may change the image; see changes.h */
@@ -29,10 +30,22 @@ char **program_words(const struct program *program, const struct image *image);
 /* Appends the request for a program that has a command. */
 void program_request(const struct program *program, const struct image *image, struct buffer *out);
 
-/* Appends the requests that start the cell runner and give it `arguments`, which guest/runner.py
- * describes. A runner that is `parked` needs only the latter. */
-void program_runner_request(const struct program *program, const struct image *image, bool parked,
-                            char *const *arguments, struct buffer *out);
+/* A language of cells. */
+struct language {
+    const char *name, *alias;
+    const char *extension;
+    char *const runner[3]; /* the command that runs its cells */
+};
+
+extern const struct language *const language_python;
+
+/* By its name or its alias, in either case; NULL if there is none. An empty name is Python's. */
+const struct language *language_find(const char *name);
+
+/* Appends the requests that start a cell runner and give it `arguments`, which guest/runner.py
+ * describes. `runner` is a language's, or NULL for the parked one, which needs only the latter. */
+void program_runner_request(const struct program *program, const struct image *image,
+                            char *const *runner, char *const *arguments, struct buffer *out);
 
 /* The same for a runner that imports the image's modules, sends PART_READY, and waits. */
 void program_preload_request(const struct image *image, struct buffer *out);

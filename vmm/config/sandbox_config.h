@@ -32,6 +32,7 @@ struct sandbox_config {
     bool overwrite;
     const char *result_file; /* the caller writes it afterwards; or NULL */
     uint64_t timeout_ms, max_output;
+    uint64_t clip;     /* how much of each output a result keeps; 0 for all */
     bool wants_result; /* keep a copy of the output, and measure the usage */
     /* The process has other work to do afterwards, so it cannot confine itself as a broker. */
     bool stays_unconfined;

@@ -24,13 +24,17 @@
  *
  * A call is a conduit (conduit.h) of its own, so it has its own flow control, and cannot get
  * another's answer. It begins with one parcel, whose "do" is one of these:
- *   cell {context, env, timeout_ms} + code             accepted, stdout, stderr, result, exception
+ *   cell {context or language, env, timeout_ms} + code accepted, stdout, stderr, result, exception
  *   command {words, cwd, env, tag, stdin, timeout_ms, attended}, attach {pid or tag}
  *                                                      started {pid}, stdout, stderr
  *   input {pid or tag, close} + bytes, signal {pid or tag, signal}, commands
  *   file {action, path, destination, depth} + bytes    for "read": opened, stdout
  *   save                                               returns what changed in /task to --out
- *   contexts, context.add {cwd}, context.remove {context}, context.restart {context}, verdict
+ *   contexts, context.add {cwd, language}, context.remove {context}, context.restart {context},
+ *   verdict
+ *
+ * A language is "python", the default, "bash" or "javascript" (also "js"). A cell that names no
+ * context runs in its language's own. A result has the forms of proto/results.h.
  *
  * The last parcel is "end", with the answer's fields; or "refused" {problem, message}. Of a job,
  * "end" has job, status, exit_code, signal, detail, verdict and findings; of a cell also its count.

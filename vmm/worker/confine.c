@@ -1,5 +1,6 @@
 #include "worker/confine.h"
 
+#include <jansson.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -45,6 +46,8 @@ static const struct syscall_rule receiving[] = {
 
 bool worker_confine(const struct message *start, uint32_t *missing, struct error *error)
 {
+    /* Jansson would otherwise open /dev/urandom for its first object. */
+    json_object_seed(0);
     if (start->start.uid && !privilege_become(start->start.uid, start->start.gid))
         *missing |= LAYER_UID;
     if (!privilege_drop(error))

@@ -50,6 +50,8 @@ static bool attribute_loads(const struct markup *markup)
 static bool loads(const struct markup *markup, size_t size)
 {
     bool in_tag = markup->state == IN_VALUE;
+    if (markup->is_script && size > strlen("//"))
+        return true;
     if (in_tag && attribute_loads(markup))
         return true;
     if (in_tag)

@@ -8,6 +8,7 @@
 
 /* The scanner's state, which begins zeroed. */
 struct markup {
+    bool is_script; /* the owner sets this if the whole stream is a script */
     enum {
         IN_TEXT,
         IN_TAG_NAME,

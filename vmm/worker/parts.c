@@ -4,6 +4,7 @@
 
 #include "worker/entries.h"
 #include "worker/inspection.h"
+#include "worker/json_form.h"
 #include "worker/send.h"
 
 #define MAX_GATHERED (32 * MIB)
@@ -11,10 +12,10 @@
 /* Parts that have a structure are gathered, up to this size, and decoded at their end. The others
  * are text or pictures, and pass through a piece at a time. */
 static const size_t gathered_sizes[PART_KINDS] = {
-    [PART_ERROR] = RESULTS_MAX_EXCEPTION,
-    [PART_STARTED] = sizeof(int32_t),
-    [PART_ENTRIES] = BUILTIN_MAX_LISTING,
-    [PART_DONE] = sizeof(struct part_done),
+    [PART_ERROR] = RESULTS_MAX_EXCEPTION, [PART_STARTED] = sizeof(int32_t),
+    [PART_ENTRIES] = BUILTIN_MAX_LISTING, [PART_DONE] = sizeof(struct part_done),
+    [PART_JSON] = RESULTS_MAX_JSON,       [PART_DATA] = RESULTS_MAX_JSON,
+    [PART_CHART] = RESULTS_MAX_JSON,      [PART_EXTRA] = RESULTS_MAX_JSON,
 };
 
 /* The room that all processes have reserved for gathering. */
@@ -24,6 +25,7 @@ struct parts {
     uint32_t operation;
     const struct matcher *decoys;
     uint64_t count, bytes;
+    size_t values; /* of JSON */
     bool cut_short;
 
     /* The current part. */
@@ -60,6 +62,22 @@ static void send_exception(struct parts *parts)
     send_bytes(parts, (struct part){PART_ERROR, (uint32_t)size}, 0, buffer_data(text), size);
 }
 
+static bool is_json(uint32_t kind)
+{
+    enum form form = form_of_part(kind);
+    return form < FORMS && forms[form].syntax == SYNTAX_JSON;
+}
+
+static void send_json(struct parts *parts)
+{
+    struct buffer *text = &parts->gathered;
+    if (!json_form_rewrite(text, &parts->values))
+        return;
+    inspection_feed(&parts->inspection, buffer_data(text), text->size);
+    send_bytes(parts, (struct part){parts->header.kind, (uint32_t)text->size}, 0, buffer_data(text),
+               text->size);
+}
+
 static void decode(struct parts *parts)
 {
     const char *data = buffer_data(&parts->gathered);
@@ -71,12 +89,14 @@ static void decode(struct parts *parts)
     } else if (part.kind == PART_DONE) {
         memcpy(&part.done, data, size);
         send_bytes(parts, part, 0, "", 0);
-        parts->count = parts->bytes = 0;
+        parts->count = parts->bytes = parts->values = 0;
     } else if (part.kind == PART_STARTED && is_whole && size == sizeof part.pid) {
         memcpy(&part.pid, data, size);
         send_bytes(parts, part, 0, "", 0);
     } else if (part.kind == PART_ENTRIES && is_whole) {
         entries_decode(parts->operation, data, size);
+    } else if (is_json(part.kind) && is_whole) {
+        send_json(parts);
     }
 }
 
@@ -93,7 +113,8 @@ static void take_bytes(struct parts *parts, const char *data, size_t size)
     const struct part_header *header = &parts->header;
     size_t offset = header->size - parts->left;
     bool gathers = gathered_sizes[header->kind] > 0;
-    inspection_feed(&parts->inspection, data, size);
+    if (!is_json(header->kind))
+        inspection_feed(&parts->inspection, data, size);
     parts->left -= size;
     if (gathers)
         buffer_append(&parts->gathered, data, MIN(size, parts->reserved - parts->gathered.size));
@@ -115,7 +136,9 @@ static void begin_part(struct parts *parts)
     if (parts->cut_short)
         return;
     enum form form = form_of_part(header->kind);
-    inspection_begin(&parts->inspection, parts->decoys, form < FORMS && forms[form].is_active);
+    enum form_activity activity = form < FORMS ? forms[form].activity : PASSIVE;
+    inspection_begin(&parts->inspection, parts->decoys, activity != PASSIVE);
+    parts->inspection.markup.is_script = activity == ACTIVE_SCRIPT;
     parts->left = header->size;
     parts->reserved = MIN(header->size, gathered_sizes[header->kind]);
     if (reserved_in_all + parts->reserved > MAX_GATHERED)

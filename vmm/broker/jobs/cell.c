@@ -7,22 +7,35 @@
 #include "proto/request.h"
 
 #define MAX_REASON 200
+#define MAX_DROPPED 100
+#define MAX_DROPPED_PATH 1024
 
-struct context *context_add(struct jobs *jobs, const char *folder)
+struct context *context_add(struct jobs *jobs, const char *folder, const struct language *language)
 {
     struct context **place = &jobs->contexts;
     while (*place)
         place = &(*place)->next;
     struct context *context = *place = must(malloc(sizeof *context));
-    *context = (struct context){.id = DEFAULT_CONTEXT, .folder = guest_path(folder)};
+    *context =
+        (struct context){.id = DEFAULT_CONTEXT, .folder = guest_path(folder), .language = language};
     if (jobs->context_count++ > 0)
         snprintf(context->id, sizeof context->id, "context-%" PRIu64, ++jobs->last_context);
     return context;
 }
 
+struct context *context_of_language(struct jobs *jobs, const struct language *language)
+{
+    struct context *context = jobs->contexts;
+    while (context && !(context->is_default && context->language == language))
+        context = context->next;
+    context = context ?: context_add(jobs, "", language);
+    context->is_default = true;
+    return context;
+}
+
 struct context *context_find(struct jobs *jobs, const char *id)
 {
-    struct context *context = jobs->contexts ? jobs->contexts : context_add(jobs, "");
+    struct context *context = context_of_language(jobs, language_python);
     while (*id && context && strcmp(context->id, id) != 0)
         context = context->next;
     return context;
@@ -70,16 +83,20 @@ void contexts_free(struct jobs *jobs)
         unlink_context(jobs, jobs->contexts);
 }
 
+static json_t *describe_form(enum form form, const struct buffer *bytes)
+{
+    const char *data = buffer_data(bytes);
+    if (forms[form].syntax == SYNTAX_JSON)
+        return json_loadb(data, bytes->size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) ?: json_null();
+    return (forms[form].syntax == SYNTAX_BINARY ? json_base64 : json_bytes)(data, bytes->size);
+}
+
 json_t *cell_result_describe(const struct cell_result *result)
 {
     json_t *object = must(json_object());
-    for (enum form form = FORM_TEXT; form < FORMS; form++) {
-        const struct buffer *bytes = &result->forms[form];
-        if (bytes->size > 0 || form == FORM_TEXT)
-            json_put(object, forms[form].name,
-                     (forms[form].signature ? json_base64 : json_bytes)(buffer_data(bytes),
-                                                                        bytes->size));
-    }
+    for (enum form form = FORM_TEXT; form < FORMS; form++)
+        if (result->forms[form].size > 0 || form == FORM_TEXT)
+            json_put(object, forms[form].name, describe_form(form, &result->forms[form]));
     return object;
 }
 
@@ -101,13 +118,18 @@ void cell_result_free(struct cell_result *result)
         buffer_free(&result->forms[i]);
 }
 
+static json_t *noted_list(struct job *job, const char *key)
+{
+    if (!json_object_get(job->notes, key))
+        json_put(job->notes, key, json_array());
+    return json_object_get(job->notes, key);
+}
+
 void cell_publish(struct job *job)
 {
     if (!job->has_result)
         return;
-    if (!json_object_get(job->notes, "digests"))
-        json_put(job->notes, "digests", json_array());
-    json_push(json_object_get(job->notes, "digests"), cell_result_digest(&job->result));
+    json_push(noted_list(job, "digests"), cell_result_digest(&job->result));
     job->options.listener->on_result(job, &job->result);
     cell_result_free(&job->result);
     job->has_result = false;
@@ -132,9 +154,11 @@ static void add_form(struct job *job, enum form form, const struct part *part, c
     struct cell_result *result = &job->result;
     if (form == FORM_TEXT) {
         cell_publish(job);
-        *result = (struct cell_result){part->kind == PART_FIGURE, job->next_is_main};
+        *result =
+            (struct cell_result){part->kind == PART_FIGURE, job->next_is_main, job->process->mark};
         job->next_is_main = false;
-    } else if (!job->has_result || (forms[form].is_active && !job->sandbox->config->program.html) ||
+    } else if (!job->has_result ||
+               (forms[form].activity != PASSIVE && !job->sandbox->config->program.html) ||
                (signature && strncmp(data, signature, strlen(signature)) != 0)) {
         return;
     }
@@ -173,6 +197,8 @@ static void on_part(struct job *job, const struct part *part, const char *data)
         pass_exception(job, strings_of(data, part->size));
     if (part->kind == PART_FRESH && !json_object_get(job->notes, "fresh"))
         json_put(job->notes, "fresh", json_bytes(data, MIN(part->size, MAX_REASON)));
+    if (part->kind == PART_DROPPED && json_array_size(noted_list(job, "dropped")) < MAX_DROPPED)
+        json_push(noted_list(job, "dropped"), json_bytes(data, MIN(part->size, MAX_DROPPED_PATH)));
     job->next_is_main |= part->kind == PART_LAST;
     job->runner_is_ready |= job->preloads && part->kind == PART_READY;
 }
@@ -215,19 +241,26 @@ void cell_preload(struct sandbox *sandbox, const struct job_options *options)
     job_execute(job, &request, EXECUTE_RESULTS);
 }
 
-/* The first context to need an interpreter gets the warm one. */
+/* The first context to need a Python interpreter gets the warm one. */
 static bool start_interpreter(struct job *job, struct context *context)
 {
     struct sandbox *sandbox = job->sandbox;
     const struct program *program = &sandbox->config->program;
-    bool parked = sandbox->jobs.runner_is_parked, once = job->options.one_shot;
-    char *const arguments[] = {"open", context->folder, program->html ? "html" : "",
-                               once ? "once" : "", NULL};
+    bool parked = sandbox->jobs.runner_is_parked && context->language == language_python;
+    bool once = job->options.one_shot;
+    char *const arguments[] = {"open",
+                               context->folder,
+                               program->html ? "html" : "",
+                               program->served ? "served" : "",
+                               once ? "once" : "",
+                               once && !sandbox->config->out ? "dropped" : "",
+                               NULL};
     autobuffer struct buffer request = {0};
-    program_runner_request(program, &sandbox->resources.image, parked, arguments, &request);
+    program_runner_request(program, &sandbox->resources.image,
+                           parked ? NULL : context->language->runner, arguments, &request);
     if (!job_execute(job, &request, EXECUTE_RESULTS | (parked ? EXECUTE_PARKED : 0)))
         return false;
-    sandbox->jobs.runner_is_parked = false;
+    sandbox->jobs.runner_is_parked &= !parked;
     context->process = job->process;
     context->process->holder = &context->process;
     context->count = 0;
@@ -257,7 +290,8 @@ static void start(struct job *job)
     job->process->job = job;
 
     char numbered[RECORD_MAX_NAME + 1];
-    snprintf(numbered, sizeof numbered, "cell-%" PRIu64 ".py", sandbox->jobs.last_number + 1);
+    snprintf(numbered, sizeof numbered, "cell-%" PRIu64 ".%s", sandbox->jobs.last_number + 1,
+             context->language->extension);
     const char *name = job->options.one_shot ? sandbox->config->program.cell_name : numbered;
     job_begin(job, json_pack("{s:s, s:s}", "cell", numbered, "context", context->id));
     if (!job->options.one_shot)

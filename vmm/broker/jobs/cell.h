@@ -10,13 +10,18 @@ struct context {
     struct context *next;
     char id[32];
     char *folder;
+    const struct language *language;
+    bool is_default;         /* it runs the cells of its language that name no context */
     struct process *process; /* or NULL */
     json_int_t count;        /* of the cells that this interpreter has run */
 };
 
 /* NULL if there is no such context. An empty id stands for the default one, the first of all. */
 struct context *context_find(struct jobs *jobs, const char *id);
-struct context *context_add(struct jobs *jobs, const char *folder);
+struct context *context_add(struct jobs *jobs, const char *folder, const struct language *language);
+
+/* The default context of a language, which is added if need be, even beyond MAX_CONTEXTS. */
+struct context *context_of_language(struct jobs *jobs, const struct language *language);
 
 /* Ends its interpreter, and with that the cell which is running. */
 void context_restart(struct context *context);

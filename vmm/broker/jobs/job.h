@@ -22,6 +22,7 @@ enum status {
 /* A value or a figure that a cell has shown. */
 struct cell_result {
     bool is_figure, is_main;
+    struct frame_mark mark; /* how much its process had printed before it */
     struct buffer forms[FORMS];
 };
 

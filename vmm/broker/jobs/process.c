@@ -13,6 +13,11 @@
 /* In all processes together: more than one largest part for each context. */
 #define MAX_WAITING (20 * RESULTS_MAX_FORM)
 
+struct held_part {
+    struct part part;
+    struct frame_mark mark; /* the first that followed it */
+};
+
 static void input_ready(void *owner, short events)
 {
     struct process_input *input = owner;
@@ -94,7 +99,7 @@ static bool take_piece(struct process *process, const struct packet *packet)
     if (part->begins) {
         if (count_waiting(&process->sandbox->jobs) + part->size > MAX_WAITING)
             return false;
-        buffer_append(parts, part, sizeof *part);
+        buffer_append(parts, &(struct held_part){*part}, sizeof(struct held_part));
         process->missing = part->size;
     }
     if (packet->size > process->missing)
@@ -103,6 +108,17 @@ static bool take_piece(struct process *process, const struct packet *packet)
     buffer_append(parts, packet->data, packet->size + (process->missing == 0));
     process->whole = process->missing ? process->whole : parts->size;
     return true;
+}
+
+static void mark_parts(struct process *process, const struct frame_mark *mark)
+{
+    struct held_part held;
+    for (; process->marked < process->whole; process->marked += sizeof held + held.part.size + 1) {
+        char *place = buffer_data(&process->parts) + process->marked;
+        memcpy(&held, place, sizeof held);
+        held.mark = *mark;
+        memcpy(place, &held, sizeof held);
+    }
 }
 
 static bool on_message(void *owner, const struct packet *packet)
@@ -117,8 +133,7 @@ static bool on_message(void *owner, const struct packet *packet)
         process->exited = true;
         process->deadline = now_ms() + LINGER_MS;
     } else if (message->type == MESSAGE_MARK) {
-        process->marked = process->whole;
-        process->mark = message->mark;
+        mark_parts(process, &message->mark);
     } else if (message->type == MESSAGE_PARTS_END && !process->parts_ended) {
         process->parts_ended = true;
         process->parts_cut_short = message->cut_short;
@@ -232,19 +247,28 @@ static bool has_delivered(const struct process *process, const struct frame_mark
     return true;
 }
 
-/* A job's end waits for the output that preceded it. */
+/* A client gets a result, an exception and a job's end after the output that preceded them. The
+ * capture of a one-shot job puts its results in order afterwards. */
+static bool follows_output(const struct job *job, uint32_t kind)
+{
+    return kind == PART_DONE || (!job->options.one_shot && !job->process->held && !job->stopped &&
+                                 (kind == PART_SHOWN || kind == PART_ERROR));
+}
+
 static void pass_parts(struct process *process)
 {
     struct buffer *parts = &process->parts;
     while (process->marked > 0 && !process->sandbox->withheld) {
-        struct part part;
-        memcpy(&part, buffer_data(parts), sizeof part);
-        process->held &= part.kind != PART_DONE;
-        if (process->job && part.kind == PART_DONE && !has_delivered(process, &process->mark))
+        struct held_part held;
+        memcpy(&held, buffer_data(parts), sizeof held);
+        process->held &= held.part.kind != PART_DONE;
+        process->mark = held.mark;
+        if (process->job && follows_output(process->job, held.part.kind) &&
+            !has_delivered(process, &held.mark))
             return;
         if (process->job)
-            job_on_part(process->job, &part, buffer_data(parts) + sizeof part);
-        size_t size = sizeof part + part.size + 1;
+            job_on_part(process->job, &held.part, buffer_data(parts) + sizeof held);
+        size_t size = sizeof held + held.part.size + 1;
         buffer_consume(parts, size);
         process->marked -= size;
         process->whole -= size;

@@ -33,10 +33,10 @@ struct process {
     bool held; /* its outputs wait until its job has been announced */
 
     /* Parts are held until FRAME_MARK arrives, so that a violation can still withhold them. */
-    struct buffer parts;  /* each a struct part, its bytes and a terminator */
-    size_t missing;       /* of the last part's bytes */
-    size_t whole, marked; /* how many bytes of `parts` are whole parts, and have had their mark */
-    struct frame_mark mark;
+    struct buffer parts;    /* each a struct held_part, its bytes and a terminator */
+    size_t missing;         /* of the last part's bytes */
+    size_t whole, marked;   /* how many bytes of `parts` are whole parts, and have had their mark */
+    struct frame_mark mark; /* of the part that is being passed on */
 
     bool parts_ended, parts_cut_short, exited, killed;
     struct frame_exited exit;

@@ -20,6 +20,7 @@ struct request {
     const char *data;
     size_t size;
     struct job_options options;
+    const struct language *language;
     struct context *context;
     struct job *command;
 };
@@ -50,17 +51,20 @@ static void run_cell(const struct request *request)
                     SIZE_TEXT(BROKER_MAX_CODE));
         return;
     }
-    listen_to(request,
-              cell_queue(request->sandbox, request->context, &request->options, request->data,
-                         request->size),
-              true);
+    struct context *context = *field_text(request->head, "context")
+                                  ? request->context
+                                  : context_of_language(&request->sandbox->jobs, request->language);
+    listen_to(
+        request,
+        cell_queue(request->sandbox, context, &request->options, request->data, request->size),
+        true);
     request->call->accept_at = now_ms() + ACCEPT_MS;
 }
 
 static json_t *describe_context(const struct context *context)
 {
-    return must(json_pack("{s:s, s:s, s:o}", "id", context->id, "language", "python", "cwd",
-                          json_text(context->folder)));
+    return must(json_pack("{s:s, s:s, s:o}", "id", context->id, "language", context->language->name,
+                          "cwd", json_text(context->folder)));
 }
 
 static void list_contexts(const struct request *request)
@@ -74,11 +78,12 @@ static void list_contexts(const struct request *request)
 static void add_context(const struct request *request)
 {
     struct jobs *jobs = &request->sandbox->jobs;
-    if (jobs->context_count == MAX_CONTEXTS)
+    if (jobs->context_count >= MAX_CONTEXTS)
         call_refuse(request->call, PROBLEM_BUSY, "the sandbox has %d contexts: remove one",
                     MAX_CONTEXTS);
     else
-        answer_with(request, describe_context(context_add(jobs, field_text(request->head, "cwd"))));
+        answer_with(request, describe_context(context_add(jobs, field_text(request->head, "cwd"),
+                                                          request->language)));
 }
 
 static void restart_context(const struct request *request)
@@ -216,6 +221,8 @@ void request_perform(struct call *call, const struct rpc_message *message)
     struct request request = {call,          sandbox,       message->head,
                               message->data, message->size, call_job_options(call, message->head)};
     const char *context = field_text(message->head, "context");
+    const char *language = field_text(message->head, "language");
+    request.language = language_find(language);
     const struct handler *handler = handlers;
     while (handler->name && !field_is(message->head, "do", handler->name))
         handler++;
@@ -231,6 +238,11 @@ void request_perform(struct call *call, const struct rpc_message *message)
                     "mvbox was replaced while the server ran: restart that");
     else if (!(handler->traits & WHEN_FULL) && calls_are_backlogged(call->calls))
         call_refuse(call, PROBLEM_BUSY, "the sandbox has too much input and output waiting");
+    else if (!request.language)
+        call_refuse(call, PROBLEM_INVALID,
+                    "the language '%.30s' is not supported: use python, bash or javascript, or run "
+                    "a command",
+                    language);
     else if (handler->traits & OF_CONTEXT && !request.context)
         call_refuse(call, PROBLEM_NOT_FOUND, "there is no context '%.100s'", context);
     else if (handler->traits & OF_COMMAND && !request.command)
