@@ -6,6 +6,7 @@
 #include "tests/unit/support/pattern.h"
 #include "tests/unit/support/sent.h"
 #include "tests/unit/support/unit.h"
+#include "worker/json_form.h"
 #include "worker/parts.h"
 
 #define OPERATION 3
@@ -145,8 +146,8 @@ static void add_text(uint32_t kind, const char *text)
     add_bytes(kind, text, strlen(text));
 }
 
-/* Adds "[[[0,0,0]]]" and the like. */
-static void add_json(size_t depth, size_t zeros)
+/* Whether "[[[0,0,0]]]" or the like passes, after `earlier` values. */
+static bool json_passes(size_t depth, size_t zeros, size_t earlier)
 {
     autobuffer struct buffer text = {0};
     for (size_t i = 0; i < depth; i++)
@@ -155,15 +156,7 @@ static void add_json(size_t depth, size_t zeros)
         buffer_append(&text, "0,", i + 1 < zeros ? 2 : 1);
     for (size_t i = 0; i < depth; i++)
         buffer_append(&text, "]", 1);
-    add_bytes(PART_JSON, buffer_data(&text), text.size);
-}
-
-static size_t count_begun(uint32_t kind)
-{
-    size_t count = 0;
-    for (size_t i = 0; i + 1 < told_count(); i++)
-        count += told_at(i)->message.part.kind == kind && told_at(i)->message.part.begins;
-    return count;
+    return json_form_rewrite(&text, &earlier);
 }
 
 TEST(test_json_is_written_anew_or_dropped)
@@ -174,25 +167,17 @@ TEST(test_json_is_written_anew_or_dropped)
     add_text(PART_JSON, "");
     add_text(PART_JSON, " { \"\\u0061\": [1, \"]\"] } ");
     assert_ending(send_results(3), 1, false);
-    assert_int_equal(told_at(0)->size, strlen("{\"a\":[1,\"]\"]}"));
-    assert_memory_equal(told_at(0)->data, "{\"a\":[1,\"]\"]}", told_at(0)->size);
+    assert_int_equal(sent_at(0)->size, strlen("{\"a\":[1,\"]\"]}"));
+    assert_memory_equal(sent_at(0)->data, "{\"a\":[1,\"]\"]}", sent_at(0)->size);
 }
 
 TEST(test_json_is_bounded_in_depth_and_values)
 {
     for (size_t extra = 0; extra <= 1; extra++) {
-        add_json(RESULTS_MAX_JSON_DEPTH + extra, 1);
-        add_json(1, RESULTS_MAX_FORM_VALUES - 1 + extra);
-        send_results(5000);
-        assert_int_equal(count_begun(PART_JSON), extra ? 0 : 2);
+        assert_int_equal(json_passes(RESULTS_MAX_JSON_DEPTH + extra, 1, 0), !extra);
+        assert_int_equal(json_passes(1, RESULTS_MAX_FORM_VALUES - 1 + extra, 0), !extra);
+        assert_int_equal(json_passes(1, 1 + extra, RESULTS_MAX_VALUES - 2), !extra);
     }
-    const size_t most = RESULTS_MAX_VALUES / RESULTS_MAX_FORM_VALUES;
-    for (size_t i = 0; i <= most; i++)
-        add_json(1, RESULTS_MAX_FORM_VALUES - 1);
-    add(PART_DONE, sizeof(struct part_done), sizeof(struct part_done));
-    add_json(1, 1);
-    send_results(5000);
-    assert_int_equal(count_begun(PART_JSON), most + 1);
 }
 
 TEST(test_url_is_found_in_each_active_form)
@@ -209,8 +194,8 @@ TEST(test_url_is_found_in_each_active_form)
     for (size_t i = 0; i < COUNT(cases); i++) {
         add_text(cases[i].kind, cases[i].text);
         assert_ending(send_results(100), 2, false);
-        assert_int_equal(told_at(1)->message.type, MESSAGE_LEAK);
-        assert_memory_equal(told_at(1)->data, "\0https://a.example", told_at(1)->size);
+        assert_int_equal(sent_at(1)->message.type, MESSAGE_LEAK);
+        assert_memory_equal(sent_at(1)->data, "\0https://a.example", sent_at(1)->size);
     }
 }
 
