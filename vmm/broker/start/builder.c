@@ -5,6 +5,7 @@
 
 #include "broker/jobs/cell.h"
 #include "broker/run.h"
+#include "vm/emulator.h"
 
 /* Work that the kernel has put off is done once, before the snapshot, and not after each
  * restore. */
@@ -133,6 +134,8 @@ bool builder_build(const struct resources *resources, const struct cache *cache,
                  write_snapshot(&task, file.fd, warm, error) &&
                  profile_pages(&task, file.fd, warm, error) &&
                  cache_publish(cache, resources->supervisor, &file, error);
+    if (!built && resources->settings.accel == ACCEL_EMULATED)
+        emulator_explain_write(file.fd, error);
     staged_discard(&file);
     task.sandbox.resources = (struct resources){0}; /* which were borrowed */
     task_free(&task);
