@@ -90,11 +90,13 @@ static bool make_config(struct sandbox_config *config, const json_t *launch, con
     if (!parse(&options, launch, request, error))
         return false;
     *config = options.config;
-    if (options.code_file || config->wants_result || (config->out && has(launch, "served")))
-        return misused(error, "a sandbox that lasts takes no %s: remove that",
-                       options.code_file      ? "'code'"
-                       : config->wants_result ? "'json' or 'result'"
-                                              : "'out'");
+    if (options.code_file || config->wants_result)
+        return misused(error,
+                       "a server takes no %s: remove it, as clients send code and get results",
+                       options.code_file ? "'code'" : "'json' or 'result'");
+    if (config->out && has(launch, "served"))
+        return misused(error, "'out' cannot be used in a server's policy: remove it, and read "
+                              "files through the API");
     if (json_object_get(launch, "memory") &&
         config->settings.memory > field_count(launch, "memory"))
         return fail(

@@ -25,7 +25,7 @@ static const struct command commands[] = {
     {"mcp", "", FOR_MCP | FOR_SANDBOX, .run_unparsed = command_mcp,
      .summary = "Offer a sandbox to an MCP client, on standard input and output",
      "The tools run Python and commands, and write, read and list files, in one sandbox that "
-     "lasts\n"
+     "runs\n"
      "until the client leaves. --out lets the tool save_files copy what changed in /task to that\n"
      "folder. --timeout and --max-output hold for each cell and each command. --code, --json and\n"
      "--result cannot be used."},

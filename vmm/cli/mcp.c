@@ -18,7 +18,8 @@ struct arguments {
 static json_t *write_instructions(const struct sandbox_config *config)
 {
     return json_sprintf(
-        "The tools work in one Linux microVM that lasts for this conversation, as an unprivileged "
+        "The tools work in one Linux microVM that is kept for this conversation, as an "
+        "unprivileged "
         "user, in /task. "
         "It has %s of memory, and a cell or a command gets %g s. %s It is watched as %s. "
         "The last block of a result, whose lines begin with 'mvbox:', reports what was denied or "

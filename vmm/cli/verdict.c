@@ -7,7 +7,7 @@
 
 #define MAX_LINES 10
 
-/* Of a host that was looked up and then denied, the denial says all. */
+/* If a host was looked up and then denied, only the denial is shown. */
 static bool is_superseded(const json_t *finding, const json_t *findings)
 {
     const char *last_word = strrchr(field_text(finding, "detail"), ' ');
@@ -22,8 +22,9 @@ static bool is_superseded(const json_t *finding, const json_t *findings)
     return false;
 }
 
-/* A steered agent reads stderr too, and must not learn there how to get through. A person may
- * paste the rule into a shell, so it has nothing that a shell would act on. */
+/* The hint is shown only on a terminal, because a prompt-injected agent reads stderr too and must
+ * not learn how to get through. A person may paste the rule into a shell, so a host with any
+ * special character gets no hint. */
 static void suggest_rule(const json_t *denials)
 {
     const json_t *first = json_array_get(denials, 0);
@@ -33,6 +34,19 @@ static void suggest_rule(const json_t *denials)
         isatty(STDERR_FILENO))
         say("if the task should get there, pass --allow %s%s%s:%u", is_ipv6 ? "[" : "", host,
             is_ipv6 ? "]" : "", (unsigned)field_count(first, "port"));
+}
+
+/* A declared purpose says what was expected of the task. Without one, the verdict has to. */
+static void print_headline(const char *verdict, const struct intent *intent)
+{
+    bool is_clean = strcmp(verdict, "clean") == 0;
+    const char *predicate = "";
+    if (strcmp(intent_name(intent), "any") == 0)
+        predicate = strcmp(verdict, "violation") == 0    ? " did what its policy forbids"
+                    : strcmp(verdict, "suspicious") == 0 ? " did something that deserves a look"
+                    : is_clean                           ? " did something unusual"
+                                                         : " was not fully observed";
+    say("%s: %s%s", is_clean ? "note" : verdict, intent_subject(intent), predicate);
 }
 
 void verdict_explain(const struct sandbox *sandbox, const struct sandbox_config *config)
@@ -49,8 +63,7 @@ void verdict_explain(const struct sandbox *sandbox, const struct sandbox_config 
             is_superseded(finding, findings))
             continue;
         if (shown == 0)
-            say("%s: %s", strcmp(verdict, "clean") == 0 ? "note" : verdict,
-                intent_subject(&config->intent));
+            print_headline(verdict, &config->intent);
         if (shown++ < MAX_LINES)
             say("  %.400s", field_text(finding, "detail"));
     }
