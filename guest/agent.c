@@ -35,10 +35,10 @@ struct agent {
     struct network network;
     struct witness witness;
     bool booted;
-    struct error boot_error; /* kept until the host asks */
+    struct error boot_error; /* sent as the answer to FRAME_CONFIGURE */
 };
 
-/* Descriptors 0 to 4 lead to the kernel's log, so that no other gets these numbers. */
+/* Opens the kernel's log as descriptors 0 to 4, so that no later descriptor gets those numbers. */
 static void open_log(void)
 {
     close_range(0, ~0U, 0);

@@ -33,7 +33,7 @@ bool build_begin(const struct system *system, struct error *error)
         link("/.mvbox/bin/mvbox-call", BUILD_PACKER) < 0 ||
         mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_NOATIME | MS_NOSUID | MS_NODEV, NULL) < 0)
         return fail_errno(error, "cannot make the root writable");
-    /* The agent's link is no part of the image, and would be in the way of "useradd -m user". */
+    /* The agent's link at USER_LINK is not part of the image, and would break "useradd -m user". */
     if (faccessat(upper, "." USER_LINK, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         unlink(USER_LINK);
     return true;
@@ -44,7 +44,7 @@ struct header {
     char magic[8], rest[247];
 };
 
-/* Errors of these are seen at the end, by ferror(). */
+/* The functions below ignore write errors, which ferror() finds at the end. */
 static void pad(uint64_t size)
 {
     static const char zeros[BLOCK];
@@ -100,7 +100,7 @@ static int compare_inodes(const void *a, const void *b)
     return (one > other) - (one < other);
 }
 
-/* The path under which the file has been written already, or NULL. */
+/* Returns the path under which a hard link to this file was already written, or NULL. */
 static const char *earlier_name(void **names, const struct walk *walk)
 {
     size_t size = strlen(walk->path) + 1;

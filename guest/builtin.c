@@ -34,7 +34,7 @@ static _Noreturn void execute(char **words, int report)
     _exit(EXIT_FAILURE);
 }
 
-/* Returns the process once it runs the program; -1 with errno. */
+/* Returns the child's pid once its exec has succeeded, or -1 with errno. */
 static pid_t start(char **words)
 {
     int ends[2], failure;
@@ -51,8 +51,8 @@ static pid_t start(char **words)
     return -1;
 }
 
-/* An execution ends with its first process, so this one stays while any descendant does. A signal
- * to the group is meant for them. */
+/* An execution ends with its first process, so this process lives as long as any descendant does.
+ * It blocks all signals, because those sent to the group are meant for the descendants. */
 static bool run(char **operands)
 {
     sigset_t all;

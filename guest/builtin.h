@@ -1,4 +1,4 @@
-/* Does a builtin (proto/builtin.h) in an execution's first process, which is confined by then. */
+/* Runs a builtin (proto/builtin.h) in an execution's first process, which is confined by then. */
 #pragma once
 
 #include "proto/results.h"
@@ -6,4 +6,5 @@
 /* `words` are the verb and its operands. */
 _Noreturn void builtin_main(char **words);
 
+/* Writes one part to STREAM_RESULTS. */
 void builtin_send(enum part_kind kind, const void *data, size_t size);

@@ -2,7 +2,7 @@
  * on the host, and prints its reply. proto/frame.h has the format. */
 #pragma once
 
-/* The agent's socket for it; -1 with errno. */
+/* Opens the socket on which the agent listens for mvbox-call. Returns -1 with errno. */
 int call_listen(void);
 
 int call_main(int count, char **words);

@@ -99,7 +99,7 @@ static const struct syscall_rule conditional[] = {
     {SYS_socket, "libc lists interfaces this way", ARGUMENT_IS(0, AF_NETLINK)},
     {SYS_socketpair, "local sockets", ARGUMENT_IS(0, AF_UNIX)},
 
-    /* The agent stands in for the network: see network.h. */
+    /* The agent handles the calls that name a network address: see network.h. */
     {SYS_sendto, "with no address", ARGUMENT_IS(5, 0)},
     {SYS_sendto, "with one", .traps = true},
     {SYS_connect, "the same", .traps = true},
@@ -141,7 +141,7 @@ static bool become_task(void)
 
 bool confine_self(bool as_root, int *listener, struct error *error)
 {
-    /* Set by root, this is also the least that the task can set it to. */
+    /* Because root sets this score, the task cannot lower it. */
     if (!io_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "0"))
         return fail_errno(error, "cannot expose the task to the out-of-memory killer");
     for (size_t i = 0; i < COUNT(limits); i++)

@@ -19,8 +19,8 @@ static bool write_decoy(const struct decoy *decoy, const char *token)
     return fd >= 0 && dprintf(fd, "%s%.*s%s", decoy->before, TOKEN_SIZE, token, decoy->after) > 0;
 }
 
-/* The witness goes by paths. What is a mount point cannot be renamed, and what is root's cannot be
- * linked to, so a decoy is read by its own path or not at all. */
+/* The witness identifies files by path. A mount point cannot be renamed, and the task cannot link
+ * to root's files, so a decoy that is both can be read only by its own path. */
 static bool pin(const char *path)
 {
     if (strncmp(path, HOME, strlen(HOME)) != 0)

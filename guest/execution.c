@@ -114,7 +114,7 @@ bool executions_prepare(struct executions *all, struct error *error)
     return true;
 }
 
-/* The launcher that stands by is no longer root. It ends with its streams. */
+/* The standby has already dropped root, so it is discarded. It exits when its streams close. */
 static bool begin_building(struct executions *all, struct error *error)
 {
     if (all->standby)
@@ -134,7 +134,8 @@ static void mark(void *owner, uint32_t operation)
     link_send(all->link, FRAME_MARK, operation, &frame, sizeof frame);
 }
 
-/* Earlier executions have taken all the processes or the memory that the task may have. */
+/* Reports an execution as failed without starting it. This happens when earlier executions have
+ * used up the task's processes or memory. */
 static bool refuse(struct executions *all, uint32_t operation)
 {
     struct frame_exited exited = {.code = EXIT_FAILED};
@@ -260,7 +261,7 @@ void executions_reap(struct executions *all)
         note_end(all, pid, status);
     bool childless = pid < 0;
 
-    /* Orphans become ours, so the last process of an execution brings us here again. */
+    /* Orphans are reparented to the agent, so an execution's last process always raises SIGCHLD. */
     for (struct execution **place = &all->running, *execution; (execution = *place);) {
         if (execution->pid == 0 &&
             (childless || !io_read_counter(execution->cgroup, "cgroup.events", "populated "))) {

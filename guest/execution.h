@@ -1,5 +1,6 @@
-/* Executions: each is a cgroup, a first process, and its streams. One is forked and
- * confined ahead of need, so that a restored guest has only to tell it what to run. */
+/* An execution is a cgroup, a first process, and that process's streams. One execution, the
+ * standby, is forked and confined in advance, so that a restored guest only has to tell it what to
+ * run. */
 #pragma once
 
 #include "guest/network.h"
@@ -32,5 +33,5 @@ bool executions_park(struct executions *all, uint32_t operation, struct error *e
 void executions_kill(struct executions *all, uint32_t operation);
 void executions_signal(struct executions *all, uint32_t operation, int number);
 
-/* Reaps what has ended, and reports each execution of which nothing is left. */
+/* Reaps the processes that have ended, and reports each execution that has no process left. */
 void executions_reap(struct executions *all);

@@ -14,7 +14,7 @@
 #include "guest/builtin.h"
 #include "proto/builtin.h"
 
-/* A named pipe must keep no builtin waiting. */
+/* Opening a named pipe must not block a builtin. */
 #define OPEN (O_NONBLOCK | O_NOCTTY)
 
 static bool copy_bytes(int from, int to)
@@ -106,7 +106,7 @@ static int is_child(const struct dirent *entry)
     return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
 
-/* Visits what a folder holds, by name, until a visit fails. */
+/* Visits a folder's entries in the order of their names, until a visit fails. */
 static bool each_child(const char *folder, bool (*visit)(const char *path, void *context),
                        void *context)
 {
@@ -128,7 +128,7 @@ struct listing {
     unsigned long depth;
 };
 
-/* What has gone meanwhile, or is closed to the task, is passed over. */
+/* An entry that has disappeared, or that the task may not read, is skipped. */
 static bool list_child(const char *path, void *context)
 {
     const struct listing *listing = context;
@@ -183,7 +183,7 @@ static bool copy_tree(const char *path, void *context)
     return to >= 0 && copy_bytes(from, to);
 }
 
-/* The folders that the task can write to are separate mounts, so it may take a copy. */
+/* The task's writable folders are separate mounts, so a move between them has to copy. */
 bool file_move(char **operands)
 {
     struct stat status;

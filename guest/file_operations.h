@@ -1,5 +1,5 @@
-/* The builtins on files. Each takes the operands that proto/builtin.h lists, and is false with
- * errno. */
+/* The builtins that operate on files. Each takes the operands that proto/builtin.h lists, and
+ * returns false with errno on failure. */
 #pragma once
 
 #include "base/util.h"

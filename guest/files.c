@@ -12,8 +12,8 @@
 #include "proto/tree/pack.h"
 #include "proto/tree/unpack.h"
 
-/* An input keeps the time of its last change on the host, so any write in the guest
- * shows, however soon it comes. */
+/* An input keeps its modification time from the host, so any write in the guest changes that time,
+ * however soon it happens. */
 struct input {
     const char *path;
     ino_t inode;
@@ -130,7 +130,8 @@ static void act_as(uid_t uid)
 static bool put_write(void *owner, const char *data, size_t size)
 {
     struct put *put = owner;
-    /* The files are the task's, and nothing is done for it that it could not do itself. */
+    /* The agent acts as the task's user here, so that it does nothing that the task could not
+     * do. */
     act_as(TASK_UID);
     put->failed = put->failed || !unpack_write(&put->unpack, data, size, &put->error);
     act_as(0);

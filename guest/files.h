@@ -1,11 +1,11 @@
-/* Copying files into /task, and out of it those that the task made or changed. */
+/* Copies inputs into /task, and sends back the files that the task made or changed there. */
 #pragma once
 
 #include "proto/link.h"
 
 struct files {
     struct link *link;
-    void *inputs; /* a search tree: what each path was like when it was put there */
+    void *inputs; /* a search tree: the state of each input when it was copied in */
 };
 
 void files_put(struct files *files, uint32_t operation);

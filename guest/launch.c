@@ -40,7 +40,7 @@ static bool prepare(const int streams[STREAM_COUNT], bool as_root, struct reques
     return request_read(STREAM_REQUEST, request) || fail_errno(error, "cannot read the command");
 }
 
-/* Nobody reads the results of a program that is not a cell runner. */
+/* The agent keeps STREAM_RESULTS open only for a cell runner or a builtin. */
 static bool is_cell(void)
 {
     struct pollfd results = {STREAM_RESULTS, POLLOUT, 0};

@@ -12,9 +12,9 @@
 #include "guest/trap.h"
 
 #define DNS_PORT 53
-#define FIRST_EPHEMERAL_PORT 32768 /* the kernel hands these out, so no service is sought there */
-/* A socket that must not block gets this long to learn that its server cannot be reached. After
- * that it is connected, and reset if need be. */
+#define FIRST_EPHEMERAL_PORT 32768 /* ports from here on are not those of services */
+/* A non-blocking connect() waits this long for the host to report a failure. After that it
+ * succeeds, and the connection is reset if it fails later. */
 #define PATIENCE_MS 200
 /* Only a flood of the task's own attempts queues this much for the host. */
 #define MAX_BACKLOG MIB
@@ -22,9 +22,9 @@
 struct connection {
     struct connection *next;
     uint32_t operation;
-    struct trapped call; /* its listener is ours; -1 once the task has gone on */
-    int socket;          /* the task's, until then */
-    int end;             /* ours, from then on */
+    struct trapped call; /* we own its listener, which is -1 once the task has resumed */
+    int socket;          /* the task's socket, until the task has resumed */
+    int end;             /* the agent's end, after the task has resumed */
     int64_t resume_at;
 };
 
@@ -56,8 +56,8 @@ static void interrupt(int number)
     (void)number;
 }
 
-/* The task shares its socket, and can have connect() or close() on it wait for good. While the
- * alarm is on, any wait of the agent's is cut short. */
+/* The task shares its socket with the agent, and can make connect() or close() on it block forever.
+ * While the alarm is on, it interrupts any call in which the agent blocks. */
 static void set_alarm(bool on)
 {
     int saved = errno;
@@ -175,7 +175,7 @@ static void ask_host(struct network *network, const struct trapped *call, int so
     network->connection_count++;
 }
 
-/* Code that has been steered looks for services on what it takes to be the host. */
+/* Prompt-injected code probes loopback ports, because it takes the guest for the host. */
 static void report_loopback(struct network *network, const struct trapped *call, uint16_t port)
 {
     if (!call->connects || port == 0 || port >= FIRST_EPHEMERAL_PORT ||
@@ -208,7 +208,8 @@ static void serve_call(struct network *network, const struct trapped *call)
     }
     /* getaddrinfo() sorts its results by connecting a datagram socket to each. */
     bool sorts = call->connects && (named || target.port == 0);
-    /* A name's lookup was reported, and a client that tries TCP Fast Open falls back. */
+    /* A client that tries TCP Fast Open falls back to connect(). If it used a name, the lookup has
+     * already been reported. */
     bool opens_fast = type == SOCK_STREAM && !connected && !named;
     if ((type == SOCK_DGRAM && !sorts) || opens_fast) {
         if (network->link->out.size < MAX_BACKLOG)

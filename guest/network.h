@@ -12,10 +12,10 @@ struct network {
     struct loop *loop;
     struct dns dns;
     struct watch resolver, calls;
-    struct connection *connections; /* those that wait for the host's last word */
+    struct connection *connections; /* those that wait for their final FRAME_OUTCOME */
     size_t connection_count;
     uint32_t last_operation;
-    uint16_t last_port; /* of its own, that the task has tried */
+    uint16_t last_port; /* the loopback port that the task tried last */
 };
 
 /* Brings up loopback, and starts to answer lookups and mvbox-call. */
@@ -29,5 +29,5 @@ void network_on_outcome(struct network *network, uint32_t operation, enum outcom
 /* Call it when a job or a cell ends. Reports the lookups that it has left unanswered. */
 void network_drain(struct network *network);
 
-/* Does what has come due, and returns when to be called again. */
+/* Handles expired timers, and returns the time at which to call it again. */
 int64_t network_tick(struct network *network);

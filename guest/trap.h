@@ -1,5 +1,5 @@
-/* A system call of the task's that waits for the agent (seccomp_unotify(2)): connect(), or a
- * send that may name an address. */
+/* Handles the system calls that the task's filter passes to the agent (seccomp_unotify(2)):
+ * connect(), and any send that may name an address. */
 #pragma once
 
 #include <sys/socket.h>
@@ -16,14 +16,14 @@ struct trapped {
     struct sockaddr_storage address; /* AF_UNSPEC if it gave none */
 };
 
-/* False if the call has been given up in the meantime. */
+/* Returns false if the task has abandoned the call in the meantime. */
 bool trap_receive(int listener, struct trapped *call);
 
 enum reach {
     REACH_NONE, /* it has no internet address, or that of the agent */
     REACH_LOOPBACK,
-    REACH_ADDRESS, /* outside the guest, */
-    REACH_NAME,    /* and one that `dns` has made up */
+    REACH_ADDRESS, /* an address outside the guest */
+    REACH_NAME,    /* an address that `dns` has made up for a name */
 };
 
 enum reach trap_read_target(const struct trapped *call, const struct dns *dns,
@@ -32,7 +32,8 @@ enum reach trap_read_target(const struct trapped *call, const struct dns *dns,
 /* A descriptor for the call's socket, or -1. */
 int trap_take_socket(const struct trapped *call);
 
-/* Either ends the wait: the call returns 0 or fails with an errno, or the kernel makes it. */
+/* Both resume the task. With the first, its call returns 0 or fails with the errno `failure`. With
+ * the second, the kernel runs the call. */
 void trap_answer(const struct trapped *call, int failure);
 void trap_let_pass(const struct trapped *call);
 

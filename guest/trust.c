@@ -8,7 +8,7 @@
 
 #define MAX_BUNDLE (4 * MIB)
 
-/* Where Debian, Red Hat, Alpine and SUSE keep theirs. */
+/* Where Debian, Red Hat, Alpine and SUSE keep their bundles of CA certificates. */
 static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt",
                                       "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem",
                                       "/etc/ssl/ca-bundle.pem"};
@@ -25,7 +25,8 @@ static bool take(void *owner, const char *data, size_t size)
     return true;
 }
 
-/* The new bundle takes the place of the image's, for programs that heed no variable. */
+/* The new bundle is mounted over the image's, for programs that ignore variables such as
+ * SSL_CERT_FILE. */
 static bool install(struct buffer *text, struct error *error)
 {
     const char *original = NULL;

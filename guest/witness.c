@@ -21,7 +21,7 @@
         WITNESS_COUNT_IMAGE, WITNESS_RECORD, WITNESS_COUNT_LISTING, WITNESS_COUNT_IMAGE            \
     }
 
-/* What is in none of these gets a record. */
+/* Any access outside these places gets a record of its own. */
 static const struct witness_place places[] = {
     {"/usr/", IMAGE},
     {"/task/", OWN},

@@ -1,5 +1,5 @@
-/* Passes on what the kernel's witness has seen. With a kernel that has none, the host hears
- * nothing, and draws its conclusion from that. */
+/* Forwards the records of the kernel's witness to the host. If the kernel has no witness, nothing
+ * is sent, and the host treats the evidence as incomplete. */
 #pragma once
 
 #include "proto/link.h"

@@ -29,7 +29,7 @@ static struct address address_of(const char *id)
     return address;
 }
 
-/* With SO_PASSCRED a socket also gets a name when it first sends, for the answer. */
+/* SO_PASSCRED also gives the socket an address when it first sends, so that it can be answered. */
 static int open_socket(void)
 {
     autoclose int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -68,7 +68,7 @@ static void socket_ready(void *owner, short events)
     bool allowed = sender.uid == 0 || sender.uid == geteuid();
     if (allowed && request == ASK_KILL)
         registration->supervisor->cancelled_by = SIGTERM;
-    /* A stranger gets an empty answer, so as not to be kept waiting. */
+    /* Another user gets an empty answer, so that their "mvbox ps" does not wait. */
     sendto(registration->socket.fd, &registration->listing,
            allowed ? sizeof registration->listing : 0, 0, (const struct sockaddr *)&from.name,
            from.size);
@@ -92,7 +92,7 @@ static bool ask(const char *id, char request, struct listing *listing)
     autoclose int fd = open_socket();
     struct address address = address_of(id);
     struct ucred sender;
-    /* Once connected, the socket hears from no other. */
+    /* Once connected, the socket receives from no other address. */
     if (fd < 0 || connect(fd, (const struct sockaddr *)&address.name, address.size) < 0 ||
         send(fd, &request, 1, 0) < 0 || poll(&(struct pollfd){fd, POLLIN, 0}, 1, ANSWER_MS) < 1 ||
         !receive(fd, listing, sizeof *listing, &address, &sender) ||

@@ -1,5 +1,5 @@
 /* How "mvbox ps" and "mvbox kill" reach running sandboxes. Each listens on an abstract
- * socket, which goes when its broker does, so there is no list to go stale. A sandbox
+ * socket, which disappears with its broker, so there is no list to go stale. A sandbox
  * answers only its own user and root. */
 #pragma once
 
@@ -14,7 +14,7 @@ struct listing {
     uint32_t cpus;
     uint64_t memory;
     int64_t started; /* in seconds since 1970 */
-    pid_t pid;       /* the broker's, and its user, as the kernel tells them */
+    pid_t pid;       /* the broker's pid and uid, as the kernel reports them */
     uid_t uid;
 };
 
@@ -31,5 +31,5 @@ bool registry_join(struct registration *registration, struct supervisor *supervi
 /* Gets the sandboxes that answer, oldest first. The caller frees *listings. */
 bool registry_list(struct listing **listings, size_t *count, struct error *error);
 
-/* Asks one to end, and waits until it has. */
+/* Asks a sandbox to end, and waits until it has. */
 bool registry_kill(const char *id, struct error *error);

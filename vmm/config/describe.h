@@ -4,8 +4,8 @@
 
 #include "config/sandbox_config.h"
 
-/* {"command": [...]}, or {"cell": name}. */
+/* Returns {"command": [...]} or {"cell": name}; for a sandbox that runs jobs, {"lasting": true}. */
 json_t *config_describe_program(const struct program *program, const struct image *image);
 
-/* All that the task was allowed and limited to. */
+/* Returns all of the task's grants and limits. */
 json_t *config_describe_policy(const struct sandbox_config *config);

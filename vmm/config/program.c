@@ -74,7 +74,8 @@ static void set_variable(char **all, char *variable)
     *all = variable;
 }
 
-/* The task is the same user in every image, and finds its own programs and mvbox-call there. */
+/* An image may add variables, but not change HOME or USER: the task is the same user in every
+ * image. An image's PATH is extended with the task's own programs and mvbox-call. */
 static struct environment make_environment(const struct image *image, char *const *extra)
 {
     size_t room = COUNT(fixed_variables) + count_strings(image->variables) + count_strings(extra);

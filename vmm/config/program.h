@@ -6,7 +6,7 @@
 
 struct program {
     char *const *command;  /* ended by NULL; empty for the image's own; NULL for cells */
-    const char *cell_name; /* and `code`: of the one cell of "mvbox run"; or NULL */
+    const char *cell_name; /* this and `code` are set only for "mvbox run --code" */
     const struct buffer *code;
     bool html;
     bool served;            /* its cells' results are as E2B's SDKs expect them */
@@ -24,7 +24,7 @@ static inline bool program_is_open_ended(const struct program *program)
 /* Fails if neither the program nor the image names something to run. */
 bool program_check(const struct program *program, const struct image *image, struct error *error);
 
-/* All the words of a program that is no cell. Free the list, and not the words. */
+/* Returns the whole argument list of a command. The caller frees the list, but not its strings. */
 char **program_words(const struct program *program, const struct image *image);
 
 /* Appends the request for a program that has a command. */
@@ -47,5 +47,6 @@ const struct language *language_find(const char *name);
 void program_runner_request(const struct program *program, const struct image *image,
                             char *const *runner, char *const *arguments, struct buffer *out);
 
-/* The same for a runner that imports the image's modules, sends PART_READY, and waits. */
+/* Appends the requests for a runner that imports the image's modules, sends PART_READY, and
+ * waits. */
 void program_preload_request(const struct image *image, struct buffer *out);

@@ -1,6 +1,6 @@
-/* What a front end (mvbox serve, mvbox mcp) and a keeper say to each other. A keeper is the broker
- * of one lasting sandbox: "mvbox broker", freshly executed. They trust each other, but what a
- * keeper passes on is the guest's, and what a front end passes on is a client's.
+/* The protocol between a front end (mvbox serve, mvbox mcp) and a broker. Each sandbox has its own
+ * broker: "mvbox broker", freshly executed. Both sides relay hostile data: a broker passes on the
+ * guest's bytes, and a front end passes on a client's.
  *
  * BROKER_FD_CONFIG is a file with one object:
  *   settings   options of "mvbox run", each as [name, value], or as [name] for a switch
@@ -17,13 +17,13 @@
  *
  * BROKER_FD_CONTROL carries packets, each the data of a message of proto/worker.h: an object
  * with a "type". If it closes, the sandbox ends.
- *   to the keeper     call (with a stream socket), end {reason, timed_out}
- *   from the keeper   checked {memory, cpus, disk, secrets: the names of their variables},
+ *   to the broker     call (with a stream socket), end {reason, timed_out}
+ *   from the broker   checked {memory, cpus, disk, secrets: the names of their variables},
  *                     ready {id, memory, cpus, disk}, record {bytes},
  *                     ended {reason, status, verdict, problem, bytes}
  *
- * A call is a conduit (conduit.h) of its own, so it has its own flow control, and cannot get
- * another's answer. It begins with one parcel, whose "do" is one of these:
+ * A call is an rpc stream (rpc.h) of its own, so it has its own flow control, and cannot get
+ * another's answer. It begins with one message, whose "do" is one of these:
  *   cell {context or language, env, timeout_ms} + code accepted, stdout, stderr, result, exception
  *   command {words, cwd, env, tag, stdin, timeout_ms, attended}, attach {pid or tag}
  *                                                      started {pid}, stdout, stderr
@@ -36,14 +36,14 @@
  * A language is "python", the default, "bash" or "javascript" (also "js"). A cell that names no
  * context runs in its language's own. A result has the forms of proto/results.h.
  *
- * The last parcel is "end", with the answer's fields; or "refused" {problem, message}. Of a job,
+ * The last message is "end", with the answer's fields; or "refused" {problem, message}. Of a job,
  * "end" has job, status, exit_code, signal, detail, verdict and findings; of a cell also its count.
  * Closing a call interrupts its cell, and kills its command if that is `attended`. */
 #pragma once
 
 #include "base/util.h"
 
-enum keeper_fd {
+enum broker_fd {
     BROKER_FD_CONTROL = 3,
     BROKER_FD_CONFIG,
     BROKER_FD_REQUEST,

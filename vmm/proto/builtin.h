@@ -1,6 +1,6 @@
-/* Builtins: what the guest does for the host with the task's own permissions, and with no program
- * of the image. A builtin is an execution under EXECUTE_RESULTS whose request has the arguments
- * BUILTIN, a verb and its operands. Paths are absolute. Each ends with PART_DONE.
+/* A builtin is an action that the guest performs for the host, with the task's own permissions and
+ * without any program of the image. A builtin is an execution under EXECUTE_RESULTS whose request
+ * has the arguments BUILTIN, a verb and its operands. Paths are absolute. Each ends with PART_DONE.
  *
  *   run FOLDER PROGRAM ARG...   PART_STARTED; what the program leaves running lives on
  *   read PATH                   its entry, and then its bytes on stdout
@@ -20,7 +20,7 @@
 struct builtin_entry {
     int64_t size, seconds;
     uint32_t nanoseconds;
-    uint32_t mode; /* of what a link leads to, if that exists */
+    uint32_t mode; /* for a link, that of its target if the target exists */
     uint32_t uid, gid;
     uint32_t path_size, target_size;
 };

@@ -1,5 +1,5 @@
-/* The worthless credentials of --decoys. Each is its task's own random token, in the form and the
- * place of a real one. No place is one that an ordinary program reads unasked. */
+/* The fake credentials of --decoys. Each is a random token, new for each task, in the format and
+ * location of a real credential. No ordinary program reads these locations unless it is told to. */
 #pragma once
 
 #include "base/matcher.h"

@@ -1,4 +1,4 @@
-/* What worker and agent say to each other: frames, on one byte stream. Both run on one
+/* The protocol between the worker and the agent: frames on one byte stream. Both run on one
  * machine, so numbers are in its byte order. The worker trusts nothing in a frame.
  *
  * The side that begins an operation numbers it. An operation has up to STREAM_COUNT
@@ -52,7 +52,7 @@ enum frame_type {
     FRAME_DRAIN,  /* from the host: FRAME_DONE follows all that the witness has seen */
     FRAME_MARK,   /* from the guest: frame_mark */
 
-    /* From the guest, in no operation: a uint16_t, a port of its own that the task has tried. */
+    /* From the guest, in no operation: a uint16_t, a loopback port that the task has tried. */
     FRAME_LOOPBACK,
 };
 
@@ -62,7 +62,7 @@ enum stream {
     STREAM_STDOUT,
     STREAM_STDERR,
     STREAM_REQUEST, /* what to run; see request.h */
-    STREAM_RESULTS, /* what a cell yields; see results.h */
+    STREAM_RESULTS, /* a cell's results; see results.h */
     STREAM_COUNT,
     STREAM_TREE = 0, /* the one channel of a file operation; see tree.h */
     STREAM_DOWN = 0, /* the two of a connection or a call: to the guest, */
@@ -74,7 +74,7 @@ static inline bool stream_is_input(unsigned stream)
     return stream == STREAM_STDIN || stream == STREAM_REQUEST;
 }
 
-/* What makes a booted or restored guest this sandbox. */
+/* The settings that turn a booted or restored guest into one particular sandbox. */
 struct frame_configure {
     uint8_t entropy[32];
     int64_t seconds, nanoseconds;
@@ -98,8 +98,8 @@ struct frame_execute {
     uint32_t flags;
 };
 
-/* Ties the results so far to the other channels, which may be ahead of them or behind. All that
- * the witness saw before those results were written precedes it. */
+/* Says how much output had been written when the results so far were sent, because the channels may
+ * overtake each other. Every witness record from before those results precedes the mark. */
 struct frame_mark {
     uint64_t written[2]; /* to stdout and stderr; UINT64_MAX for one that has ended */
 };
@@ -130,8 +130,8 @@ struct frame_target {
     char host[256]; /* a name or an address, padded with NULs */
 };
 
-/* A connection may be granted, and then has one of the others. Once it is connected, its
- * channels are open. */
+/* A connection may first get OUTCOME_GRANTED, and then gets exactly one of the other outcomes.
+ * OUTCOME_CONNECTED opens its channels. */
 enum outcome {
     OUTCOME_GRANTED,
     OUTCOME_CONNECTED,
@@ -145,7 +145,7 @@ enum outcome {
 #define CALL_MAX_REQUEST MIB
 #define CALL_MAX_SIZE (CALL_MAX_NAME + 1 + CALL_MAX_REQUEST)
 
-/* What follows it is the tool's output, or why the call was refused. */
+/* This header is followed by the tool's output, or by the reason why the call was refused. */
 struct call_reply {
     uint8_t status, refused;
 };

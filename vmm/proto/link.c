@@ -161,13 +161,13 @@ static void channel_ready(void *owner, short events)
     struct channel *channel = owner;
     struct buffer *pending = &channel->pending;
     if (channel->sends) {
-        /* A trip to the peer costs more than its bytes, so it takes along all that is there. */
+        /* Each write to the peer costs more than its bytes do, so this queues all that is ready. */
         for (size_t credit = channel->credit; may_send(channel) && send_some(channel) &&
                                               credit - channel->credit == FRAME_MAX_PAYLOAD;)
             credit = channel->credit;
         return;
     }
-    /* An idle receiver hears only that its reader has gone. */
+    /* An idle receiver is woken only when its reader has gone. */
     if (events & (POLLERR | POLLHUP))
         reset(channel);
     size_t taken = pending->size ? deliver(channel, buffer_data(pending), pending->size) : 0;
@@ -192,7 +192,7 @@ static bool receive_data(struct link *link, const struct frame *frame, const cha
     if (frame->size == 0 || frame->size > channel->credit)
         return broken(link, "it sent %u bytes on a credit of %zu", frame->size, channel->credit);
     channel->credit -= frame->size;
-    /* The sender of a reply may not have been there to hear it the first time. */
+    /* The peer may not yet have opened its channel when the first FRAME_RESET arrived. */
     if (channel->was_reset && channel->is_socket)
         queue(link, FRAME_RESET, channel->operation, channel->stream, NULL, 0);
     if (!channel->was_reset) {
@@ -206,7 +206,7 @@ static bool receive_feedback(struct link *link, const struct frame *frame, const
 {
     struct channel *channel = find(link, frame->operation, frame->stream);
     if (!channel)
-        return true; /* it crossed our FRAME_END */
+        return true; /* the peer sent it before it saw our FRAME_END */
     if (!channel->sends)
         return broken(link, "it answered on a channel of its own");
     if (frame->type == FRAME_RESET) {
@@ -281,7 +281,8 @@ void link_flush(struct link *link)
     }
     if (link->out.size > 0 && !link->failed) {
         ssize_t size = write(link->watch.fd, buffer_data(&link->out), link->out.size);
-        /* A peer that has gone may have left its last words: reading finds the end. */
+        /* A failed write is dropped. The peer may have left frames to read, and read() finds the
+         * end. */
         if (size > 0 || errno != EAGAIN)
             buffer_consume(&link->out, size > 0 ? (size_t)size : link->out.size);
     }

@@ -34,8 +34,8 @@ struct link {
     bool (*handle)(void *owner, const struct frame *frame, const char *payload,
                    struct error *error);
     void *owner;
-    /* For good. `error` says why, with ERROR_GUEST if a rule was broken. An endpoint may set
-     * both. */
+    /* A link that has failed stays failed. `error` says why, with ERROR_GUEST if a rule was broken.
+     * An endpoint may set both. */
     bool failed;
     bool hung_up;
     struct error error;
@@ -68,7 +68,7 @@ bool link_has_channel(const struct link *link, uint32_t operation, unsigned stre
  * `fd`, and passes on a half-close. With -1, the connection ends at once. */
 void link_attach_socket(struct link *link, uint32_t operation, unsigned sending, int fd);
 
-/* Forgets a channel without a word to the peer, who must do the same. Returns its
+/* Forgets a channel without telling the peer, which must do the same. Returns its
  * descriptor, or -1. */
 int link_detach(struct link *link, uint32_t operation, unsigned stream);
 

@@ -22,7 +22,7 @@ enum monitor_fd {
     MONITOR_FD_COUNT,
 };
 
-/* The one ERROR_GUEST of the monitor's for which the guest need not have broken a rule. */
+/* This is the monitor's only ERROR_GUEST that does not prove that the guest broke a rule. */
 #define MONITOR_KERNEL_DIED "the guest's kernel died"
 
 #define MONITOR_MAX_CPUS 16

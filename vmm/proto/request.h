@@ -1,9 +1,9 @@
-/* What an execution is to run, as it is written to STREAM_REQUEST. The host writes it, and
- * the execution's first process reads it, already confined.
+/* A request says what an execution is to run, and travels on STREAM_REQUEST. The host writes it,
+ * and the execution's first process reads it, already confined.
  *
- * A request is a header, then its arguments and its variables, each ended by a NUL, then
- * its body. The first request names a program. If that is the cell runner, a second one
- * follows for it: guest/runner.py reads the same format. */
+ * A request is a header, then its arguments and its variables, each ended by a NUL, then its body.
+ * The first request names a program. If that is the cell runner, a second one follows for it:
+ * guest/runner.py reads the same format. */
 #pragma once
 
 #include "base/buffer.h"

@@ -14,8 +14,8 @@ struct rpc_stream {
     struct watch watch;
     struct buffer in, out;
     bool hung_up; /* all that the peer sent is in `in` */
-    json_t *head; /* of the message that was last taken, */
-    size_t taken; /* and its size */
+    json_t *head; /* of the message that was last taken */
+    size_t taken; /* the size of that message */
 };
 
 /* Valid until the next call on its stream, or the next round of the loop. */

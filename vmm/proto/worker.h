@@ -45,7 +45,7 @@ enum message_type {
     /* From the worker. */
     MESSAGE_CONFINED, /* the first; `missing_layers` */
     MESSAGE_FAILED,   /* the sandbox cannot go on: `code`, and the message as data */
-    MESSAGE_DONE,     /* the data is empty, or the guest's account of a failure */
+    MESSAGE_DONE,     /* the data is empty, or the guest's description of a failure */
     MESSAGE_EXITED,
     MESSAGE_PART,      /* `part`, and a piece of it as data */
     MESSAGE_PARTS_END, /* `cut_short`: some of the parts are missing */

@@ -19,8 +19,8 @@
 #define LOCK_POLL_MS 100
 #define ABANDONED_SECONDS 3600
 #define CHECK_SECONDS 3600
-/* A snapshot's time of modification. Any write moves it, so a file that was damaged is
- * noticed without being read. Its time of access is that of its last use. */
+/* Every snapshot gets this modification time. Any write changes it, which shows damage without
+ * reading the file. A snapshot's access time is the time of its last use. */
 #define SEALED 1000000000
 
 static int open_folder(struct error *error)
@@ -42,8 +42,8 @@ static int open_folder(struct error *error)
     return fd;
 }
 
-/* Reading an image at every start would take longer than booting it. A file's time of
- * change cannot be set back, so this tells its versions apart. */
+/* Reading an image at every start would take longer than booting it. A file's ctime cannot be set
+ * back, so its metadata is enough to tell its versions apart. */
 static void hash_file(struct digest *hash, int fd, const char *path)
 {
     struct stat status = {0};
@@ -131,7 +131,7 @@ bool cache_holds(const struct cache *cache, int fd)
 int cache_lock(const struct cache *cache, struct supervisor *supervisor, int64_t deadline,
                struct error *error)
 {
-    /* One byte of one file for each name, so that no lock file has to be removed. */
+    /* Each name locks its own byte of one shared file, so that no lock file has to be removed. */
     char digits[8] = "";
     memcpy(digits, cache->name, sizeof digits - 1);
     struct flock lock = {.l_type = F_WRLCK, .l_start = strtol(digits, NULL, 16), .l_len = 1};
@@ -154,9 +154,9 @@ static bool is_snapshot(const char *name)
     return digits == 2 * (size_t)KEY_BYTES && strcmp(name + digits, SUFFIX) == 0;
 }
 
-/* Of the first `size` bytes, a multiple of a page. Pages of zeros are left out, so that holes need
- * not be read, and so that it does not matter which of those pages are holes. A broker gives its
- * `supervisor`, to keep answering "mvbox ps" and signals meanwhile. */
+/* Hashes the first `size` bytes, a multiple of a page. Pages of zeros are left out, so that holes
+ * need not be read, and so that it does not matter which of those pages are holes. A broker gives
+ * its `supervisor`, to keep answering "mvbox ps" and signals meanwhile. */
 static bool compute_digest(struct supervisor *supervisor, int fd, uint64_t size,
                            uint8_t bytes[DIGEST_SIZE])
 {
@@ -237,7 +237,7 @@ unsigned cache_check_all(void)
 
 struct survey {
     uint64_t bytes;
-    char oldest[NAME_MAX + 1]; /* of the others */
+    char oldest[NAME_MAX + 1]; /* not counting the snapshot in use */
     struct timespec oldest_use;
 };
 

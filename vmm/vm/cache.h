@@ -1,5 +1,5 @@
-/* The folder of snapshots. A snapshot is named by all that it depends on, appears whole or
- * not at all, and is never written again. */
+/* The folder of snapshots. A snapshot's name is a hash of all that it depends on. It appears
+ * atomically, and is never written again. */
 #pragma once
 
 #include "base/file/staged.h"
@@ -7,7 +7,7 @@
 
 struct cache {
     int folder;
-    char name[48]; /* of this resources's snapshot */
+    char name[48]; /* of the snapshot for these resources */
     uint64_t limit;
     bool check_is_due; /* the snapshot that was found had not yet been used in this hour */
 };
@@ -35,7 +35,7 @@ bool cache_publish(const struct cache *cache, struct supervisor *supervisor, str
 /* Reads a snapshot. If its digest is wrong, takes it out of the cache and returns false. */
 bool cache_check(int fd);
 
-/* The same for all in the cache. Returns how many were damaged. */
+/* Checks every snapshot in the cache. Returns how many were damaged. */
 unsigned cache_check_all(void);
 
 void cache_close(struct cache *cache);

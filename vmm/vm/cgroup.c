@@ -35,8 +35,8 @@ static bool offers_controllers(int folder)
            strstr(list, "cpu ") && strstr(list, "memory");
 }
 
-/* Whether this is the top of what was handed to us: systemd marks that, and by hand it is
- * done with chown. Any other cgroup is its manager's to arrange. */
+/* Whether this cgroup is the top of a tree that was delegated to mvbox. systemd marks such a
+ * cgroup, and an administrator delegates one with chown. mvbox must not rearrange any other. */
 static bool is_delegated(int folder)
 {
     struct stat own, parent;
@@ -47,7 +47,7 @@ static bool is_delegated(int folder)
 }
 
 /* A cgroup cannot both hold a process and offer controllers. So if this process is alone
- * in one, as under "systemd-run -p Delegate=yes", it steps down into a leaf. */
+ * in one, as under "systemd-run -p Delegate=yes", it moves itself into a leaf. */
 static bool step_down(int folder)
 {
     char members[32], self[32];
@@ -64,7 +64,7 @@ static bool prepare(int folder)
                                   io_write_text(folder, "cgroup.subtree_control", "+cpu +memory"));
 }
 
-/* The cgroup to make ours in: this process's own, or the one above it. */
+/* Opens the parent for the sandbox's cgroup: this process's own cgroup, or the one above it. */
 static int find_parent(void)
 {
     char membership[PATH_MAX];
@@ -115,7 +115,7 @@ void cgroup_remove(const struct cgroup *cgroup)
 
 static bool set_limits(int folder, uint64_t cpus, uint64_t memory)
 {
-    /* Half a processor on top is for the monitor's own thread and for the worker. */
+    /* The extra half of a processor is for the monitor's own thread and for the worker. */
     return io_write_text(folder, "cpu.max", "%" PRIu64 " %d", cpus * PERIOD_US + PERIOD_US / 2,
                          PERIOD_US) &&
            io_write_text(folder, "memory.max", "%" PRIu64, memory);

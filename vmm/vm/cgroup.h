@@ -8,11 +8,10 @@ struct cgroup {
     int parent, folder; /* both -1 if none is delegated */
 };
 
-/* Finds where the cgroup is to be. That there is no such place is an error only if MVBOX_CGROUP
- * names one. */
+/* Finds where the cgroup is to be. Finding no place is an error only if MVBOX_CGROUP names one. */
 bool cgroup_locate(struct cgroup *cgroup, const char *id, struct error *error);
 
-/* Makes it, if it has a place, and sets `folder`. */
+/* Creates the cgroup, if it has a place, and sets `folder`. */
 bool cgroup_create(struct cgroup *cgroup, uint64_t cpus, uint64_t memory, struct error *error);
 
 /* These are for a process that was forked between those two calls. The first opens the folder. The
@@ -20,9 +19,9 @@ bool cgroup_create(struct cgroup *cgroup, uint64_t cpus, uint64_t memory, struct
 int cgroup_open(const struct cgroup *cgroup);
 void cgroup_remove(const struct cgroup *cgroup);
 
-/* For a process that starts brokers. None of them will be alone in a delegated cgroup, as it must
- * be to divide that, so this does it ahead of them. */
+/* Moves a process that will start brokers into a leaf of its delegated cgroup. Only a process that
+ * is alone in that cgroup can do so, and its brokers will not be. */
 void cgroup_make_room(void);
 
-/* Safe on a zeroed one. */
+/* Safe on a zeroed struct. */
 void cgroup_close(struct cgroup *cgroup);

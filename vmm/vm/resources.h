@@ -1,4 +1,5 @@
-/* What it takes to start a VM: its settings, checked against the host, and its open files. */
+/* The resources that a VM needs to start: its settings, checked against the host, and its open
+ * files. */
 #pragma once
 
 #include "config/settings.h"

@@ -14,7 +14,8 @@ struct call {
     struct call *next;
 };
 
-/* The rest of a call that is too large is dropped, so that its sender gets to hear why. */
+/* The rest of a call that is too large is dropped, so that its sender still gets a reply that says
+ * why. */
 static bool take(void *owner, const char *data, size_t size)
 {
     struct call *call = owner;

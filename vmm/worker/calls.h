@@ -10,8 +10,8 @@
 struct calls {
     struct link *link;
     size_t held;          /* bytes, of all the calls that are arriving */
-    size_t unanswered;    /* calls that the broker has, or is about to */
-    struct call *waiting; /* whole ones, the oldest first */
+    size_t unanswered;    /* calls that have begun and have no reply yet */
+    struct call *waiting; /* complete calls, the oldest first */
     struct {
         uint32_t operation; /* 0 if the slot is free */
         bool answered;

@@ -12,7 +12,7 @@ static const enum outcome outcomes[] = {
     [GATEWAY_UNREACHABLE] = OUTCOME_UNREACHABLE,
 };
 
-/* A gateway that has gone, the broker hears of by itself. */
+/* The worker does not report a gateway that has exited: the broker watches it too. */
 static void gateway_ready(void *owner, short events)
 {
     struct egress *egress = owner;
@@ -39,7 +39,8 @@ static void gateway_ready(void *owner, short events)
     *each = egress->dialling[--egress->count];
 }
 
-/* The gateway may be waiting for room to answer, so that is made while this waits. */
+/* Sends a request. While the socket is full this reads answers, because the gateway may itself be
+ * blocked on sending one. */
 static void ask(struct egress *egress, struct gateway_request *request, int fd)
 {
     while (watch_is_open(&egress->gateway) &&

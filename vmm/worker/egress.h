@@ -9,7 +9,7 @@ struct egress {
     struct dialling {
         uint32_t operation;
         int fd;
-    } dialling[GUEST_MAX_OPERATIONS]; /* those that the gateway has not yet made or refused */
+    } dialling[GUEST_MAX_OPERATIONS]; /* connections that await the gateway's answer */
     size_t count;
 };
 

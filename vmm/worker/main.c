@@ -1,5 +1,5 @@
 /* mvbox-worker: speaks to one guest for the broker, so that the broker never parses what a
- * guest sends. message.h says how it is started. */
+ * guest sends. proto/worker.h says how it is started. */
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -59,8 +59,9 @@ static void tree_closed(void *owner)
     worker->receiving = false;
 }
 
-/* The guest may have forgotten a channel that is still being emptied here, or not yet heard
- * that it is open; so the bound is loose. */
+/* Handles an operation that the guest begins. The limit on channels is loose, because the guest's
+ * count may lag: it may have closed a channel that is still draining here, or not yet know that one
+ * is open. */
 static bool begin_by_guest(struct worker *worker, const struct frame *frame, const char *payload,
                            struct error *error)
 {
@@ -98,7 +99,8 @@ static const struct relayed {
     RELAYED(LOOPBACK, port, "a port"),
 };
 
-/* The broker checks that an answer is to something that it asked. */
+/* Handles a frame from the guest. The broker checks that each answer matches one of its
+ * requests. */
 static bool on_frame(void *owner, const struct frame *frame, const char *payload,
                      struct error *error)
 {
@@ -242,8 +244,8 @@ static _Noreturn void serve(struct worker *worker)
         loop_once(&worker->loop, NEVER);
     }
 
-    /* The broker may end the worker as soon as it hears, so a torn file goes first. Why a
-     * stream was lost, it hears from the monitor. */
+    /* The broker may kill the worker as soon as it learns of a failure, so a half-written file is
+     * removed first. If the stream was lost, the monitor reports why. */
     link_wind_down(link);
     if (!link->hung_up)
         send_failure(&link->error);

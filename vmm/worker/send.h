@@ -1,4 +1,4 @@
-/* The worker's way to the broker. The fuzz targets put their own in its place. */
+/* Sends the worker's messages to the broker. Unit tests and fuzz targets link their own version. */
 #pragma once
 
 #include "proto/worker.h"

@@ -3,7 +3,7 @@
 #include "broker/run.h"
 
 #define KEPT_OUTPUT (4 * KIB)
-/* Far below what even an emulated guest manages. */
+/* The timeout assumes this rate, which is far below what even an emulated guest reaches. */
 #define LEAST_BYTES_PER_MS KIB
 
 bool changes_collect(struct sandbox *sandbox, int fd, struct error *error)

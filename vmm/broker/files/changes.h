@@ -1,7 +1,7 @@
-/* Takes what a build has changed in its root out of the sandbox. */
+/* Collects the changes that a build has made to its root file system. */
 #pragma once
 
 #include "broker/sandbox.h"
 
-/* Writes it to `fd` as a layer, which is as little to be trusted as the guest. */
+/* Writes the changes to `fd` as a layer. The guest makes that layer, so it is hostile input. */
 bool changes_collect(struct sandbox *sandbox, int fd, struct error *error);

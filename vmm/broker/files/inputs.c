@@ -130,7 +130,7 @@ bool inputs_put(const struct inputs *inputs, struct sandbox *sandbox, struct err
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno(error, "cannot create a pipe");
-    fcntl(ends[1], F_SETPIPE_SZ, (int)(2 * CHUNK)); /* which only saves trips */
+    fcntl(ends[1], F_SETPIPE_SZ, (int)(2 * CHUNK)); /* for speed only, so it may fail */
     struct put put = {sandbox, &inputs->tap, .deadline = sandbox_deadline(sandbox)};
     pack_begin(&put.pack, &(struct pack_options){inputs->sources, inputs->count, UINT64_MAX,
                                                  .keep_symlinks = true});

@@ -45,7 +45,7 @@ struct job_options {
     void *owner;
     json_t *request; /* a client's, as in proto/broker.h; borrowed; or NULL */
     uint64_t timeout_ms, max_output;
-    /* The job has its sandbox to itself, as under "mvbox run". It lasts until its process has
+    /* The job has its sandbox to itself, as under "mvbox run". It runs until its process has
      * exited, and is killed rather than interrupted. It has no events and findings of its own,
      * since those of the sandbox describe it. */
     bool one_shot;

@@ -29,7 +29,8 @@ static void note_path(json_t *named, const char *word, bool interpreted)
         json_object_set_new_nocheck(named, path, json_boolean(interpreted));
 }
 
-/* Each word is also split as a shell would, roughly, for the sake of "sh -c 'python3 job'". */
+/* Finds the paths that a command names. Each word is also split roughly as a shell would, to handle
+ * "sh -c 'python3 job'". */
 static json_t *find_paths(char *const *command)
 {
     json_t *named = must(json_object());
@@ -48,7 +49,8 @@ static json_t *find_paths(char *const *command)
     return named;
 }
 
-/* Of a file that the command names. Data must not be kept unasked, so that is not enough. */
+/* Whether a file that the command names is a script. Being named is not enough, because a data file
+ * must not be kept unless the user asks. */
 static bool is_script(const struct input_audit *input_audit, const char *path)
 {
     return json_is_true(json_object_get(input_audit->named, path)) ||
@@ -139,11 +141,11 @@ static bool end_entry(void *owner, const struct tree_entry *entry, const char *p
     return true;
 }
 
-static void see(void *owner, const char *data, size_t size)
+static void on_tree_data(void *owner, const char *data, size_t size)
 {
     struct input_audit *input_audit = owner;
     struct error error;
-    /* The tree is our own. One that cannot be read would leave inputs unrecorded. */
+    /* The broker made this tree, so it should parse. If not, inputs would go unrecorded. */
     if (!input_audit->record->chain.failure &&
         !unpack_write(&input_audit->unpack, data, size, &error))
         input_audit->record->chain.failure = EBADMSG;
@@ -156,7 +158,7 @@ struct tap input_audit_begin(struct input_audit *input_audit, struct record *rec
     *input_audit =
         (struct input_audit){record, .keep = keep, find_paths(command), must(json_array())};
     unpack_begin(&input_audit->unpack, UINT64_MAX, &sink, input_audit);
-    return (struct tap){see, input_audit};
+    return (struct tap){on_tree_data, input_audit};
 }
 
 void input_audit_add(struct input_audit *input_audit, const char *path, const char *data,

@@ -11,11 +11,11 @@
 #define COPY_LIMIT MIB
 
 struct input_audit {
-    struct record *record; /* NULL unless it has begun */
+    struct record *record; /* NULL before input_audit_begin() */
     struct unpack unpack;
     enum keep_inputs keep;
     json_t *named;  /* the paths in the command; true for one that is given to an interpreter */
-    json_t *copies; /* the listings of copies whose fate is open */
+    json_t *copies; /* the listings of copies that may yet be kept or removed */
     unsigned files, scripts;
 
     /* The current entry. */
@@ -25,7 +25,7 @@ struct input_audit {
     struct buffer start;
 };
 
-/* Returns the tap to show the tree to. `command` is NULL for a cell. */
+/* Returns the tap through which the tree must pass. `command` is NULL for a cell. */
 struct tap input_audit_begin(struct input_audit *input_audit, struct record *record,
                              char *const *command, enum keep_inputs keep);
 

@@ -3,5 +3,5 @@
 
 #include "base/json.h"
 
-/* A new string; the number itself, if it has no name here. */
+/* Returns a new string with the call's name, or with its number if the name is not known. */
 json_t *syscall_name(uint32_t number);
