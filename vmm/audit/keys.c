@@ -7,6 +7,7 @@
 #include <sys/random.h>
 
 #include "base/base64.h"
+#include "base/digest.h"
 #include "base/file/io.h"
 #include "base/file/staged.h"
 #include "base/text.h"
@@ -88,16 +89,24 @@ static bool create_key(struct key *key, int folder)
     return created;
 }
 
-/* The file holds both halves, so a changed bit in either shows as a mismatch: EBADMSG. */
+/* The file holds both halves, so a changed bit in either shows as a mismatch: EBADMSG. Deriving one
+ * half from the other takes as long as signing, so the same bytes are checked only once. */
 static bool read_key(struct key *key, int folder)
 {
-    uint8_t derived[ED25519_KEY_SIZE];
+    static uint8_t checked[DIGEST_SIZE];
+    uint8_t digest[DIGEST_SIZE], derived[ED25519_KEY_SIZE];
     autoclose int fd = openat(folder, SECRET_FILE, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || !io_read_all(fd, key, sizeof *key))
         return false;
+    digest_bytes_of(key, sizeof *key, digest);
+    if (memcmp(digest, checked, sizeof digest) == 0)
+        return true;
     ed25519_sha512_public_key(derived, key->secret);
     errno = EBADMSG;
-    return memcmp(derived, key->public, sizeof derived) == 0;
+    if (memcmp(derived, key->public, sizeof derived) != 0)
+        return false;
+    memcpy(checked, digest, sizeof digest);
+    return true;
 }
 
 bool key_load(struct key *key, const struct home *home, struct error *error)

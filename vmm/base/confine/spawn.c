@@ -1,18 +1,17 @@
 #include "base/confine/spawn.h"
 
 #include <fcntl.h>
-#include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/confine/privilege.h"
 #include "base/file/io.h"
+#include "base/x86/clone3.h"
 
 struct launch {
     const struct spawn *spawn;
@@ -72,27 +71,23 @@ static int child_main(void *argument)
     _exit(127);
 }
 
+/* Unless it has to be prepared, the child borrows this process's memory until it runs its program,
+ * which is faster than copying the page tables. */
 static pid_t start(struct launch *launch)
 {
     const struct spawn *spawn = launch->spawn;
-    int flags = launch->namespaces | (spawn->is_sibling ? CLONE_PARENT : 0);
-    long pid;
-    if (spawn->cgroup >= 0) {
-        /* Moving a process into a cgroup later would wait for an RCU grace period. */
-        struct clone_args arguments = {.flags = (uint64_t)flags | CLONE_INTO_CGROUP,
-                                       .exit_signal = spawn->is_sibling ? 0 : SIGCHLD,
-                                       .cgroup = (uint64_t)spawn->cgroup};
-        pid = syscall(SYS_clone3, &arguments, sizeof arguments);
-    } else if (spawn->prepare) {
-        pid = syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, 0);
-    } else {
-        _Alignas(16) char stack[16 * KIB];
-        return clone(child_main, stack + sizeof stack, flags | CLONE_VM | CLONE_VFORK | SIGCHLD,
-                     launch);
-    }
-    if (pid == 0)
-        child_main(launch);
-    return (pid_t)pid;
+    _Alignas(16) char stack[16 * KIB];
+    int flags = launch->namespaces | (spawn->is_sibling ? CLONE_PARENT : 0) |
+                (spawn->prepare ? 0 : CLONE_VM | CLONE_VFORK);
+    if (spawn->cgroup < 0)
+        return clone(child_main, stack + sizeof stack, flags | SIGCHLD, launch);
+    /* Moving a process into a cgroup later would wait for an RCU grace period. */
+    const struct clone_args arguments = {.flags = (uint64_t)flags | CLONE_INTO_CGROUP,
+                                         .exit_signal = spawn->is_sibling ? 0 : SIGCHLD,
+                                         .stack = (uintptr_t)stack,
+                                         .stack_size = sizeof stack,
+                                         .cgroup = (uint64_t)spawn->cgroup};
+    return clone3_call(&arguments, child_main, launch);
 }
 
 bool spawn_start(const struct spawn *spawn, struct child *child, struct error *error)
