@@ -11,7 +11,10 @@ MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc)) --no-print-director
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-CFLAGS ?= -O2 -g
+CFLAGS ?= $(OPTIMIZE) -g
+OPTIMIZE := -O2
+# Most of this code runs once in a process, so the less of it there is, the sooner a task starts.
+$(foreach folder,cli broker vm config audit,$(BUILD)/obj/vmm/$(folder)/%.o): OPTIMIZE := -Os
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DMVBOX_VERSION='"$(VERSION)"' -Ivmm -I. -isystem vmm/base/compat
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-missing-field-initializers

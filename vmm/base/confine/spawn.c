@@ -19,21 +19,25 @@ struct launch {
     int report; /* closed by execve(); an error is written to it otherwise */
 };
 
-/* Moves everything above the range first, so that no source is overwritten before its turn. */
+/* Returns a descriptor for the same file that none of the program's will replace. */
+static int move_aside(int fd, const struct spawn *spawn)
+{
+    return fd >= (int)spawn->fd_count ? fd : fcntl(fd, F_DUPFD_CLOEXEC, (int)spawn->fd_count);
+}
+
 static bool arrange_fds(const struct spawn *spawn, int *report)
 {
     int moved[SPAWN_MAX_FDS];
-    *report = fcntl(*report, F_DUPFD_CLOEXEC, SPAWN_MAX_FDS);
+    int null = move_aside(open("/dev/null", O_RDWR | O_CLOEXEC), spawn);
+    *report = move_aside(*report, spawn);
     if (*report < 0)
         return false;
-    autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (size_t i = 0; i < spawn->fd_count; i++) {
         int source = spawn->fds[i] < 0 && i <= STDERR_FILENO ? null : spawn->fds[i];
-        moved[i] = source < 0 ? -1 : fcntl(source, F_DUPFD_CLOEXEC, SPAWN_MAX_FDS);
+        moved[i] = source < 0 ? -1 : move_aside(source, spawn);
         if (moved[i] < 0 && (source >= 0 || i <= STDERR_FILENO))
             return false;
     }
-    close_fd(&null);
     if (close_range(0, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         return false;
     for (size_t i = 0; i < spawn->fd_count; i++)
