@@ -19,6 +19,8 @@
 #define SERVER_NAME "doctor.test"
 #define SERVER_REPLY "reached\n"
 
+/* The first task also pays for a new MVBOX_HOME: its key, and the digests of the kernel and the
+ * image. So it is one whose time is long anyway. */
 static const struct trial {
     const char *name, *purpose;
     const char *script; /* $1 is the server's name and port */
@@ -27,9 +29,9 @@ static const struct trial {
     const char *timeout;                 /* NULL for one that no host reaches */
     bool returns_file, needs_server;
 } trials[] = {
-    {"cold", "booted a kernel", "echo up", {"--cold"}, "cold", "exited", "up\n"},
     {"save", "made a snapshot", "echo up", {NULL}, "snapshot", "exited", "up\n"},
     {"restore", "restored that snapshot", "echo up", {NULL}, "snapshot", "exited", "up\n"},
+    {"cold", "booted a kernel", "echo up", {"--cold"}, "cold", "exited", "up\n"},
     {"cpus",
      "made one with two vCPUs, and used both",
      "taskset 1 echo a; taskset 2 echo b; nproc",
