@@ -16,8 +16,10 @@ OPTIMIZE := -O2
 # Most of this code runs once in a process, so the less of it there is, the sooner a task starts.
 $(foreach folder,cli broker vm config audit,$(BUILD)/obj/vmm/$(folder)/%.o): OPTIMIZE := -Os
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DMVBOX_VERSION='"$(VERSION)"' -Ivmm -I. -isystem vmm/base/compat
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
-	-Wmissing-prototypes -Wno-missing-field-initializers
+# A newer compiler's warning must not stop a user's build, but it does stop the tests.
+export WERROR ?= $(if $(filter test%,$(MAKECMDGOALS)),1)
+WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wformat=2 -Wvla \
+	-Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
 HARDENING := -fPIE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong \
 	-fstack-clash-protection -fcf-protection
 # Static: loading libraries would take longer than restoring a VM, and the monitor and the

@@ -89,3 +89,9 @@ def test_kernel_build_says_how_far_it_is(tmp_path):
            home=tmp_path, KERNEL_SOURCE=str(tmp_path / RELEASE), MVBOX_PROGRESS_SECONDS="1",
            KERNEL_SHA256=hashlib.sha256((tmp_path / RELEASE).read_bytes()).hexdigest())
     assert "kernel: 3 of about " in (tmp_path / "said").read_text()
+
+
+@pytest.mark.parametrize("goal, strict", [("programs", False), ("test", True)])
+def test_warnings_are_errors_only_in_tests(tmp_path, goal, strict):
+    shown = script("make", "-C", TOP, "--dry-run", f"BUILD={tmp_path}/build", goal, home=tmp_path)
+    assert "-Wall" in shown.stdout and ("-Werror" in shown.stdout) == strict

@@ -10,7 +10,7 @@ ASAN_WRAPPED := clone setrlimit landlock_confine seccomp_install swapcontext
 .PHONY: sanitized
 test-programs: sanitized
 sanitized:
-	$(Q)$(MAKE) BUILD=$(ASAN) CC=$(CLANG) HARDENING= CFLAGS="$(ASAN_FLAGS)" \
+	$(Q)$(MAKE) BUILD=$(ASAN) CC=$(CLANG) WERROR= HARDENING= CFLAGS="$(ASAN_FLAGS)" \
 		LINKING="$(ASAN_FLAGS) -no-pie $(ASAN_WRAPPED:%=-Wl,--wrap=%)" \
 		REPORTS_FOLDER=$(ASAN_REPORTS) $(HOST_PROGRAMS:$(BUILD)/%=$(ASAN)/%) $(ASAN)/faulty
 	$(Q)ln -sfn -t $(ASAN) $(addprefix ../,share guest guests e2e sdk)
