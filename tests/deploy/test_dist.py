@@ -138,8 +138,10 @@ def test_make_run_works_in_a_fresh_debian_13(tmp_path):
 def test_gcc_15_has_no_warning(tmp_path):
     compiler = conda_package("gcc_impl_linux-64=15") / "bin/x86_64-conda-linux-gnu-gcc"
     libraries = "/usr/lib/x86_64-linux-gnu"
+    # conda-forge's own specs add a run path, with which a static program cannot start.
+    (tmp_path / "specs").write_text(tool(compiler, "-dumpspecs"))
     make("programs", f"BUILD={tmp_path}", "WERROR=1",
          f"CC={compiler} --sysroot=/ -isystem /usr/include/x86_64-linux-gnu -B{libraries}",
-         f"LDFLAGS=-Wl,-rpath-link={libraries}")
+         f"LDFLAGS=-specs={tmp_path}/specs -Wl,-rpath-link={libraries}")
     assert "GCC: (conda-forge gcc 15" in tool("readelf", "-p.comment", tmp_path / "bin/mvbox")
     assert tool(tmp_path / "bin/mvbox", "--version").startswith("mvbox ")
