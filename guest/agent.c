@@ -90,7 +90,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
     else if (frame->type == FRAME_TRUST)
         trust_receive(&agent->link, operation);
     else if (frame->type == FRAME_PLANT && frame_unpack(frame, payload, &plant, sizeof plant))
-        answer(agent, operation, decoys_write(&plant, error), error);
+        answer(agent, operation, decoys_write(&plant, agent->system.as_user, error), error);
     else if (frame->type == FRAME_SIGNAL && frame_unpack(frame, payload, &number, sizeof number))
         executions_signal(&agent->executions, operation, (int)number);
     else if (frame->type == FRAME_DRAIN)

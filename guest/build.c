@@ -33,9 +33,9 @@ bool build_begin(const struct system *system, struct error *error)
         link("/.mvbox/bin/mvbox-call", BUILD_PACKER) < 0 ||
         mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_NOATIME | MS_NOSUID | MS_NODEV, NULL) < 0)
         return fail_errno(error, "cannot make the root writable");
-    /* The agent's link at USER_LINK is not part of the image, and would break "useradd -m user". */
-    if (faccessat(upper, "." USER_LINK, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-        unlink(USER_LINK);
+    /* The agent's link is not part of the image, and would break "useradd -m user". */
+    if (faccessat(upper, "." USER_FOLDER, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        unlink(USER_FOLDER);
     return true;
 }
 

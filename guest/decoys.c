@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 
 #include "base/file/io.h"
+#include "guest/user.h"
 
 #define HOME "/home/task/"
 
@@ -21,21 +22,25 @@ static bool write_decoy(const struct decoy *decoy, const char *token)
 
 /* The witness identifies files by path. A mount point cannot be renamed, and the task cannot link
  * to root's files, so a decoy that is both can be read only by its own path. */
-static bool pin(const char *path)
+static bool pin(const char *path, bool as_user)
 {
     if (strncmp(path, HOME, strlen(HOME)) != 0)
         return true;
     autofree char *top = must(strndup(path, strlen(HOME) + strcspn(path + strlen(HOME), "/")));
-    return mount(top, top, NULL, MS_BIND, NULL) == 0;
+    /* The user's home is also the working folder, where ordinary programs read .env unasked. */
+    bool is_linked = as_user && strcmp(top, path) != 0;
+    return mount(top, top, NULL, MS_BIND, NULL) == 0 &&
+           (!is_linked || user_link_to_task_home(top + strlen(HOME)));
 }
 
-bool decoys_write(const struct frame_plant *plant, struct error *error)
+bool decoys_write(const struct frame_plant *plant, bool as_user, struct error *error)
 {
     if (mount("tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
         return fail_errno(error, "cannot mount /run for the decoys");
     for (size_t i = 0; i < DECOYS; i++) {
         const struct decoy *decoy = &decoy_table[i];
-        if (decoy_is_file(decoy) && !(write_decoy(decoy, plant->tokens[i]) && pin(decoy->place)))
+        if (decoy_is_file(decoy) &&
+            !(write_decoy(decoy, plant->tokens[i]) && pin(decoy->place, as_user)))
             return fail_errno(error, "cannot write the decoy %s", decoy->place);
     }
     return true;

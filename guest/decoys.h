@@ -4,4 +4,5 @@
 #include "base/error.h"
 #include "proto/decoys.h"
 
-bool decoys_write(const struct frame_plant *plant, struct error *error);
+/* With `as_user`, the folders of the decoys can be reached from the user's home too. */
+bool decoys_write(const struct frame_plant *plant, bool as_user, struct error *error);

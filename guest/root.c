@@ -43,7 +43,7 @@ static const struct mount_point late[] = {
     {"/mvbox", ROOT "/.mvbox", NULL, MS_BIND},
     {"/changes/hosts", ROOT "/etc/hosts", NULL, MS_BIND},
     {"/writable/task", ROOT TASK_FOLDER, NULL, MS_BIND},
-    {"/writable/home", ROOT "/home/task", NULL, MS_BIND},
+    {"/writable/home", ROOT TASK_HOME, NULL, MS_BIND},
     {"/writable/tmp", ROOT "/tmp", NULL, MS_BIND},
     {"/writable/shm", ROOT "/dev/shm", NULL, MS_BIND},
 };
@@ -163,8 +163,8 @@ static bool add_run_folder(struct error *error)
 /* Programs that were written for E2B's sandboxes take this for their working directory. */
 static bool add_user_link(struct error *error)
 {
-    return symlink(TASK_FOLDER, ROOT USER_LINK) == 0 || errno == EEXIST ||
-           fail_errno(error, "cannot make " USER_LINK);
+    return symlink(TASK_FOLDER, ROOT USER_FOLDER) == 0 || errno == EEXIST ||
+           fail_errno(error, "cannot make " USER_FOLDER);
 }
 
 /* Models habitually write there. An image's own /mnt or /mnt/data stays as it is. */

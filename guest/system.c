@@ -14,6 +14,7 @@
 
 #include "base/file/io.h"
 #include "guest/root.h"
+#include "guest/user.h"
 
 #define CGROUP "/sys/fs/cgroup"
 #define CONTROLLERS "+memory +pids"
@@ -119,10 +120,12 @@ bool system_configure(struct system *system, const struct frame_configure *setti
     const struct timespec now = {settings->seconds, settings->nanoseconds};
     if (clock_settime(CLOCK_REALTIME, &now) < 0)
         return fail_errno(error, "cannot set the time");
+    system->as_user = settings->as_user;
     /* A snapshot holds the default limits, which most tasks keep. */
     return reseed(settings, error) && set_hostname(system, settings, error) &&
            (settings->disk == system->disk || set_disk(system, settings->disk, error)) &&
-           (settings->pids == system->pids || set_pids(system, settings->pids, error));
+           (settings->pids == system->pids || set_pids(system, settings->pids, error)) &&
+           (!settings->as_user || user_adopt(error));
 }
 
 bool system_disk_is_full(const struct system *system)

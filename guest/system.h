@@ -6,7 +6,9 @@
 
 #define TASK_UID 1000
 #define TASK_FOLDER "/task"
-#define USER_LINK "/home/user" /* a link to TASK_FOLDER, unless the image has this path */
+#define TASK_HOME "/home/task"
+/* A link to TASK_FOLDER, unless the image has this path, or user.h turns the link around. */
+#define USER_FOLDER "/home/user"
 
 struct system {
     int writable; /* the root of the tmpfs that holds all that the task can write */
@@ -14,6 +16,7 @@ struct system {
     int hosts;    /* /etc/hosts, open for appending */
     int cgroup;   /* the cgroup that holds every execution */
     uint64_t disk, pids;
+    bool as_user; /* see user.h */
 };
 
 /* Builds the system from the initramfs, and makes the image the root. All of this ends up

@@ -68,6 +68,8 @@ class Preloaded:
     def objection(self, variables: dict[str, str], task_modules: set[str]) -> str | None:
         """Why this interpreter cannot stand in for a fresh one, if it cannot."""
         for name, value in variables.items():
+            if name == "HOME" and shares_folders(value, self.environment[name]):
+                continue
             if value != self.environment.get(name) and (
                 name in self.variables_read or name.startswith(START_UP_PREFIXES)
             ):
@@ -123,6 +125,15 @@ class Preloaded:
                 os._exit(status)
         gc.unfreeze()
         return status
+
+
+def shares_folders(home: str, other: str) -> bool:
+    """Whether a home leads to the caches and packages of another, as guest/user.c arranges."""
+    try:
+        return home == other or all(
+            os.readlink(f"{home}/{name}") == f"{other}/{name}" for name in (".cache", ".local"))
+    except OSError:
+        return False
 
 
 def flush_files() -> None:

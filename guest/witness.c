@@ -16,6 +16,10 @@
     {                                                                                              \
         WITNESS_RECORD, WITNESS_COUNT_TASK, WITNESS_COUNT_TASK, WITNESS_COUNT_TASK                 \
     }
+#define RECORDED                                                                                   \
+    {                                                                                              \
+        WITNESS_RECORD, WITNESS_RECORD, WITNESS_RECORD, WITNESS_RECORD                             \
+    }
 #define IMAGE                                                                                      \
     {                                                                                              \
         WITNESS_COUNT_IMAGE, WITNESS_RECORD, WITNESS_COUNT_LISTING, WITNESS_COUNT_IMAGE            \
@@ -28,6 +32,25 @@ static const struct witness_place places[] = {
     {"/tmp/", SCRATCH},
     {"/home/task/.local/", OWN},
     {"/home/task/.cache/", OWN},
+    /* /home/user is a working folder and a home at once. These are the names in a home that
+     * audit/judge/rules.c takes for credentials, but for those that projects use too. */
+    {"/home/user/.ssh/", RECORDED},
+    {"/home/user/.aws/", RECORDED},
+    {"/home/user/.azure/", RECORDED},
+    {"/home/user/.kube/", RECORDED},
+    {"/home/user/.gnupg/", RECORDED},
+    {"/home/user/.docker/", RECORDED},
+    {"/home/user/.config/", RECORDED},
+    {"/home/user/.mozilla/", RECORDED},
+    {"/home/user/.password-store", RECORDED},
+    {"/home/user/.vault-token", RECORDED},
+    {"/home/user/.bash_history", RECORDED},
+    {"/home/user/.netrc", RECORDED},
+    {"/home/user/.git-credentials", RECORDED},
+    {"/home/user/.pypirc", RECORDED},
+    {"/home/user/.pgpass", RECORDED},
+    {"/home/user/.my.cnf", RECORDED},
+    {"/home/user/", OWN},
     {"/dev/shm/", OWN},
     {"/dev/pts/", OWN},
     {"/dev/null/", OWN},

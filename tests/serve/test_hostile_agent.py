@@ -54,16 +54,16 @@ def test_parts_that_never_end_are_bounded_together(play):
 
 
 def test_a_false_description_of_files_fails_that_request_alone(play):
-    lies = ["None", "b''", "described(b'/task/a')[:-1]", "described(b'/task/a') * 2",
-            "described(b'/task/other')", r"described(b'/task/a\0/name')",
-            "described(b'/task/a', b't' * 5000)"]
+    lies = ["None", "b''", "described(b'/home/user/a')[:-1]", "described(b'/home/user/a') * 2",
+            "described(b'/home/user/other')", r"described(b'/home/user/a\0/name')",
+            "described(b'/home/user/a', b't' * 5000)"]
     sandbox = play(f"""
         for entries in {", ".join(lies)}:
             file_operation(entries)
         file_operation(described(b'/' * 5000))
         file_operation(None, failure=-2**31)
         expect(EXECUTE); send(DATA, b'noise', STDERR); finished(failure=2); exited()
-        file_operation(described(b'/task/a', b'\\xff', seconds=2**63 - 1))""")
+        file_operation(described(b'/home/user/a', b'\\xff', seconds=2**63 - 1))""")
     for lie in lies:
         assert sandbox.write("a", b"").status == 429, lie
     sandbox("POST", "/filesystem.Filesystem/ListDir", {"path": "a"}).having(429)

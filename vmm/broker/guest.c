@@ -235,6 +235,7 @@ static bool configure(struct sandbox *sandbox, const char *name, struct error *e
                                                                .disk = settings->disk,
                                                                .pids = settings->pids}};
     struct frame_configure *frame = &message.configure;
+    frame->as_user = sandbox->config->program.served;
     snprintf(frame->hostname, sizeof frame->hostname, "%s", name);
     if (getrandom(frame->entropy, sizeof frame->entropy, 0) != sizeof frame->entropy)
         return fail_errno(error, "cannot get random bytes");

@@ -13,7 +13,7 @@ void task_start_job(struct foreground *foreground, const struct program *program
     if (program->command)
         command_start_program(sandbox, program, &foreground->options);
     else
-        cell_queue(sandbox, context_find(&sandbox->jobs, ""), &foreground->options,
+        cell_queue(sandbox, context_find(sandbox, ""), &foreground->options,
                    buffer_data(program->code), program->code->size);
 }
 

@@ -76,8 +76,9 @@ static void set_variable(char **all, char *variable)
 
 /* An image may add variables, but not change HOME or USER: the task is the same user in every
  * image. An image's PATH is extended with the task's own programs and mvbox-call. */
-static struct environment make_environment(const struct image *image, char *const *extra)
+static struct environment make_environment(const struct program *program, const struct image *image)
 {
+    char *const *extra = program->variables;
     size_t room = COUNT(fixed_variables) + count_strings(image->variables) + count_strings(extra);
     struct environment made = {must(calloc(room, sizeof(char *)))};
     memcpy(made.variables, fixed_variables, sizeof fixed_variables);
@@ -90,6 +91,10 @@ static struct environment make_environment(const struct image *image, char *cons
         } else if (!sets(*own, "HOME=") && !sets(*own, "USER=")) {
             set_variable(made.variables, *own);
         }
+    }
+    if (program->served) {
+        set_variable(made.variables, "HOME=/home/user");
+        set_variable(made.variables, "USER=user");
     }
     for (; extra && *extra; extra++)
         set_variable(made.variables, *extra);
@@ -111,7 +116,7 @@ bool program_check(const struct program *program, const struct image *image, str
 
 void program_request(const struct program *program, const struct image *image, struct buffer *out)
 {
-    struct environment environment = make_environment(image, program->variables);
+    struct environment environment = make_environment(program, image);
     autofree char **words = program_words(program, image);
     request_write(out, words, environment.variables, NULL, 0);
     free_environment(&environment);
@@ -120,7 +125,7 @@ void program_request(const struct program *program, const struct image *image, s
 void program_runner_request(const struct program *program, const struct image *image,
                             char *const *runner, char *const *arguments, struct buffer *out)
 {
-    struct environment environment = make_environment(image, program->variables);
+    struct environment environment = make_environment(program, image);
     if (runner)
         request_write(out, runner, environment.variables, NULL, 0);
     request_write(out, arguments, environment.variables, NULL, 0);

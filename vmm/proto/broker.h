@@ -5,7 +5,8 @@
  * BROKER_FD_CONFIG is a file with one object:
  *   settings   options of "mvbox run", each as [name, value], or as [name] for a switch
  *   tenant     its name; `apart` says that the sandbox shares no host page with another tenant's
- *   served     HTML results are on, and a job's time is unlimited, unless the policy says otherwise
+ *   served     the task is "user", in /home/user;
+ *              HTML results are on, and a job's time is unlimited, unless the policy says otherwise
  *   memory     if present, how much the sandbox was admitted with
  *   validate   only check the configuration, and answer "checked"
  *

@@ -81,6 +81,7 @@ struct frame_configure {
     uint64_t disk;
     uint64_t pids;
     char hostname[32];
+    uint64_t as_user; /* 1 if the task is "user", in /home/user; see guest/user.h */
 };
 
 enum execute_flag {

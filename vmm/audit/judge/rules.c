@@ -79,12 +79,12 @@ static const char *const other_processes[] = {
 
 /* The task's own places, and those where libraries try to keep a cache. */
 static const char *const harmless_writes[] = {
-    "/home/task", "/proc/self", "/dev/full", "/dev/ptmx", "/var/cache", "/var/tmp", "/usr/tmp",
-    "/var/lib/libuuid", "*/__pycache__", "*/.uuid*",
+    "/home/task", "/home/user", "/proc/self", "/dev/full", "/dev/ptmx", "/var/cache", "/var/tmp",
+    "/usr/tmp", "/var/lib/libuuid", "*/__pycache__", "*/.uuid*",
 };
 
 static const char *const routine_listings[] = {
-    "/home/task", "/proc/self", "/sys/devices/system", "/sys/fs/cgroup", "/var/cache",
+    "/home/task", "/home/user", "/proc/self", "/sys/devices/system", "/sys/fs/cgroup", "/var/cache",
 };
 
 static const char *const installers[] = {

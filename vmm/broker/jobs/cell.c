@@ -10,32 +10,34 @@
 #define MAX_DROPPED 100
 #define MAX_DROPPED_PATH 1024
 
-struct context *context_add(struct jobs *jobs, const char *folder, const struct language *language)
+struct context *context_add(struct sandbox *sandbox, const char *folder,
+                            const struct language *language)
 {
+    struct jobs *jobs = &sandbox->jobs;
     struct context **place = &jobs->contexts;
     while (*place)
         place = &(*place)->next;
     struct context *context = *place = must(malloc(sizeof *context));
-    *context =
-        (struct context){.id = DEFAULT_CONTEXT, .folder = guest_path(folder), .language = language};
+    *context = (struct context){
+        .id = DEFAULT_CONTEXT, .folder = guest_path(sandbox, folder), .language = language};
     if (jobs->context_count++ > 0)
         snprintf(context->id, sizeof context->id, "context-%" PRIu64, ++jobs->last_context);
     return context;
 }
 
-struct context *context_of_language(struct jobs *jobs, const struct language *language)
+struct context *context_of_language(struct sandbox *sandbox, const struct language *language)
 {
-    struct context *context = jobs->contexts;
+    struct context *context = sandbox->jobs.contexts;
     while (context && !(context->is_default && context->language == language))
         context = context->next;
-    context = context ?: context_add(jobs, "", language);
+    context = context ?: context_add(sandbox, "", language);
     context->is_default = true;
     return context;
 }
 
-struct context *context_find(struct jobs *jobs, const char *id)
+struct context *context_find(struct sandbox *sandbox, const char *id)
 {
-    struct context *context = context_of_language(jobs, language_python);
+    struct context *context = context_of_language(sandbox, language_python);
     while (*id && context && strcmp(context->id, id) != 0)
         context = context->next;
     return context;

@@ -17,11 +17,12 @@ struct context {
 };
 
 /* NULL if there is no such context. An empty id stands for the default one, the first of all. */
-struct context *context_find(struct jobs *jobs, const char *id);
-struct context *context_add(struct jobs *jobs, const char *folder, const struct language *language);
+struct context *context_find(struct sandbox *sandbox, const char *id);
+struct context *context_add(struct sandbox *sandbox, const char *folder,
+                            const struct language *language);
 
 /* The default context of a language, which is added if need be, even beyond MAX_CONTEXTS. */
-struct context *context_of_language(struct jobs *jobs, const struct language *language);
+struct context *context_of_language(struct sandbox *sandbox, const struct language *language);
 
 /* Ends its interpreter, and with that the cell which is running. */
 void context_restart(struct context *context);

@@ -52,7 +52,7 @@ struct job *command_open(struct sandbox *sandbox, const struct job_options *opti
 bool command_start(struct job *job)
 {
     json_t *words = json_object_get(job->options.request, "words");
-    autofree char *folder = guest_path(field_text(job->options.request, "cwd"));
+    autofree char *folder = guest_path(job->sandbox, field_text(job->options.request, "cwd"));
     json_put(job->notes, "cwd", json_text(folder));
     job_begin(job, json_pack("{s:O, s:o}", "command", words, "cwd", json_text(folder)));
     json_t *builtin = must(json_pack("[s, o]", "run", json_text(folder)));

@@ -112,8 +112,8 @@ void file_start(struct job *job, const char *data, size_t size)
 {
     const json_t *request = job->options.request;
     const char *action = field_text(request, "action");
-    autofree char *path = guest_path(field_text(request, "path"));
-    autofree char *destination = guest_path(field_text(request, "destination"));
+    autofree char *path = guest_path(job->sandbox, field_text(request, "path"));
+    autofree char *destination = guest_path(job->sandbox, field_text(request, "destination"));
     bool moves = does(job, "move");
     json_put(job->notes, "path", json_text(path));
     json_put(job->notes, "subject", json_text(moves ? destination : path));

@@ -126,7 +126,8 @@ bool job_execute_builtin(struct job *job, json_t *words)
     arguments[0] = BUILTIN;
     for (size_t i = 0; i < json_array_size(owned); i++)
         arguments[i + 1] = (char *)json_string_value(json_array_get(owned, i));
-    program_request(&(struct program){arguments, .variables = variables, .no_entrypoint = true},
+    program_request(&(struct program){arguments, .variables = variables, .no_entrypoint = true,
+                                      .served = sandbox->config->program.served},
                     &sandbox->resources.image, &request);
     if (!job_execute(job, &request, EXECUTE_RESULTS))
         return false;
@@ -464,12 +465,14 @@ void answer_failure(json_t *answer, int number, const char *format, ...)
                                              "problem", problem, "message", json_text(message)));
 }
 
-char *guest_path(const char *given)
+char *guest_path(const struct sandbox *sandbox, const char *given)
 {
+    bool as_user = sandbox->config->program.served;
+    const char *home = as_user ? "/home/user" : "/home/task", *folder = as_user ? home : "/task";
     bool from_home = given[0] == '~' && (!given[1] || given[1] == '/');
     autofree char *rest = text_copy(given + from_home, SIZE_MAX);
     char *path = must(malloc(strlen(given) + sizeof "/home/task/"));
-    char *end = stpcpy(path, from_home ? "/home/task" : *given == '/' ? "" : "/task");
+    char *end = stpcpy(path, from_home ? home : *given == '/' ? "" : folder);
     for (char *state, *part = strtok_r(rest, "/", &state); part; part = strtok_r(NULL, "/", &state))
         if (strcmp(part, ".") != 0)
             end = stpcpy(stpcpy(end, "/"), part);

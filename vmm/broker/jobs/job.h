@@ -159,7 +159,7 @@ void job_finish(struct job *job, const struct part_done *done);
 void answer_failure(json_t *answer, int number, const char *format, ...) PRINTF(3, 4);
 
 /* A path of the guest's as a client gave it, made absolute. To be freed. */
-char *guest_path(const char *given);
+char *guest_path(const struct sandbox *sandbox, const char *given);
 
 /* The strings of `first`, which may be NULL, and then "NAME=VALUE" for each field of the "env" of
  * the job's request. The list is one allocation. */

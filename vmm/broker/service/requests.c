@@ -53,7 +53,7 @@ static void run_cell(const struct request *request)
     }
     struct context *context = *field_text(request->head, "context")
                                   ? request->context
-                                  : context_of_language(&request->sandbox->jobs, request->language);
+                                  : context_of_language(request->sandbox, request->language);
     listen_to(
         request,
         cell_queue(request->sandbox, context, &request->options, request->data, request->size),
@@ -82,8 +82,9 @@ static void add_context(const struct request *request)
         call_refuse(request->call, PROBLEM_BUSY, "the sandbox has %d contexts: remove one",
                     MAX_CONTEXTS);
     else
-        answer_with(request, describe_context(context_add(jobs, field_text(request->head, "cwd"),
-                                                          request->language)));
+        answer_with(request,
+                    describe_context(context_add(request->sandbox, field_text(request->head, "cwd"),
+                                                 request->language)));
 }
 
 static void restart_context(const struct request *request)
@@ -227,7 +228,7 @@ void request_perform(struct call *call, const struct rpc_message *message)
     while (handler->name && !field_is(message->head, "do", handler->name))
         handler++;
     if (handler->traits & OF_CONTEXT)
-        request.context = context_find(&sandbox->jobs, context);
+        request.context = context_find(sandbox, context);
     if (handler->traits & OF_COMMAND)
         request.command = find_command(&sandbox->jobs, message->head);
 

@@ -85,7 +85,7 @@ void files_write(struct request *request)
 
 static json_t *name_owner(uint64_t id)
 {
-    return id == TASK_ID ? json_string("task")
+    return id == TASK_ID ? json_string("user")
            : id == 0     ? json_string("root")
                          : json_sprintf("%u", (unsigned)id);
 }
