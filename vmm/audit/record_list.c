@@ -29,7 +29,7 @@ static bool add_record(struct search *search, const char *id, struct error *erro
         return record_reader_fail(id, error);
     json_auto_t *summary = reader.folder < 0 ? NULL : record_reader_summarize(&reader, id);
     if (summary && timestamp_of(field_text(summary, "time")) >= search->since) {
-        record_reader_add_findings(&reader, summary);
+        record_reader_add_findings(&reader, summary, NULL);
         json_push(search->found, json_incref(summary));
     }
     return true;

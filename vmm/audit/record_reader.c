@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/fiber.h"
+
 /* How many lines a summary reads in search of the task.start event. */
 #define OPENING_LINES 8
+#define MAX_BY_SEVERITY 200
 
 bool record_reader_open(struct record_reader *reader, const struct home *home, const char *name)
 {
@@ -69,17 +72,32 @@ json_t *record_reader_summarize(const struct record_reader *reader, const char *
     return summary;
 }
 
-void record_reader_add_findings(const struct record_reader *reader, json_t *summary)
+static json_t *finding_of(const json_t *event)
+{
+    static const char *const keys[] = {"rule", "severity", "source", "detail", "events"};
+    json_t *finding = must(json_object());
+    for (size_t i = 0; i < COUNT(keys); i++)
+        json_object_set(finding, keys[i], json_object_get(event, keys[i]));
+    return finding;
+}
+
+void record_reader_add_findings(const struct record_reader *reader, json_t *summary,
+                                json_t *findings)
 {
     if (field_is(summary, "state", "sealed"))
         return;
     autolines struct lines lines = {reader->events, .filter = "\"finding\""};
-    while (!field_is(summary, "verdict", "violation") && lines_next(&lines)) {
+    size_t high = 0, medium = 0, hints = 0;
+    while ((findings || high == 0) && lines_next(&lines)) {
+        fiber_yield();
         if (!field_is(lines.event, "type", "finding"))
             continue;
-        if (field_is(lines.event, "severity", "high"))
-            json_put(summary, "verdict", json_string("violation"));
-        else if (field_is(lines.event, "severity", "medium"))
-            json_put(summary, "verdict", json_string("suspicious"));
+        size_t *count = field_is(lines.event, "severity", "high")     ? &high
+                        : field_is(lines.event, "severity", "medium") ? &medium
+                                                                      : &hints;
+        if (++*count <= MAX_BY_SEVERITY && findings)
+            json_push(findings, finding_of(lines.event));
     }
+    if (high > 0 || medium > 0)
+        json_put(summary, "verdict", json_string(high > 0 ? "violation" : "suspicious"));
 }

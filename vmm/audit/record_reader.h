@@ -28,5 +28,7 @@ bool record_reader_fail(const char *name, struct error *error);
 json_t *record_reader_summarize(const struct record_reader *reader, const char *id);
 
 /* A record with no seal has no verdict of its own. This reads all of such a record, and gives its
- * summary the verdict "violation" or "suspicious" if its findings so far call for that. */
-void record_reader_add_findings(const struct record_reader *reader, json_t *summary);
+ * summary the verdict "violation" or "suspicious" if its findings so far call for that. Unless
+ * `findings` is NULL, the first 200 of each severity are appended to it. It may pause a fiber. */
+void record_reader_add_findings(const struct record_reader *reader, json_t *summary,
+                                json_t *findings);

@@ -30,6 +30,8 @@ bool base64_decode(struct buffer *out, const char *text, size_t size)
         valid = base64_decode_update(&decoder, &piece, data + length, step, text + done);
         length += piece;
     }
+    /* The padding may be missing, but one letter alone is no byte. */
+    valid = valid && decoder.bits < 6;
     length = valid ? length : 0;
     data[length] = '\0';
     out->size += length;

@@ -167,7 +167,9 @@ static enum MHD_Result handle(void *owner, struct MHD_Connection *connection, co
         *context = request = begin(owner, connection, method, path);
         uint64_t declared = strtoull(request_header(request, "Content-Length"), NULL, 10);
         charge(request, declared);
-        bool waits = strcasecmp(request_header(request, "Expect"), "100-continue") == 0;
+        /* A client that streams its messages would otherwise take them for delivered. */
+        bool waits = strcasecmp(request_header(request, "Expect"), "100-continue") == 0 ||
+                     (request->protocol == PROTOCOL_CONNECT_STREAM && declared == 0);
         return request->status && (waits || (!request->tenant && declared > MAX_ANONYMOUS_BODY))
                    ? respond(request)
                    : MHD_YES;

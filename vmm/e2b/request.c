@@ -227,13 +227,17 @@ static void end_stream_early(struct request *request, enum problem problem, json
     if (request->protocol == PROTOCOL_CONNECT_STREAM) {
         stream_end(request, json_pack("{s:{s:s, s:O}}", "error", "code", problems[problem].code,
                                       "message", text));
-    } else if (request->protocol == PROTOCOL_LINES) {
+        return;
+    }
+    if (request->protocol == PROTOCOL_LINES)
         stream_put(request, json_pack("{s:s, s:s, s:O, s:s}", "type", "error", "name",
                                       "SandboxError", "value", text, "traceback", ""));
+    /* The SDKs take an error line for the cell's own. They raise the error of a killed sandbox only
+     * if the connection is cut. */
+    if (request->protocol == PROTOCOL_LINES && problem != PROBLEM_GONE)
         stream_end(request, json_pack("{s:s}", "type", "unexpected_end_of_execution"));
-    } else if (!request->finished) {
+    else if (!request->finished)
         request->finished = request->broken = true;
-    }
 }
 
 void reply_problem(struct request *request, enum problem problem, const char *format, ...)
@@ -271,7 +275,8 @@ void reply_problem(struct request *request, enum problem problem, const char *fo
 
 void reply_gone(struct request *request, enum problem problem, const char *id, const char *reason)
 {
-    reply_problem(request, problem, "the sandbox %s has ended, because %s", id, reason);
+    reply_problem(request, problem,
+                  "the sandbox %s " SANDBOX_NOT_FOUND ": it has ended, because %s", id, reason);
 }
 
 void reply_with_answer(struct request *request, const struct rpc_message *message)

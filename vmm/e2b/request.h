@@ -33,8 +33,9 @@ struct request {
 
     /* From the router. */
     request_handler *handle; /* NULL if it was refused */
+    const json_t *operation; /* its route in openapi.json, or NULL */
     enum protocol protocol;
-    char argument[MAX_ARGUMENT]; /* what stood for the * of its route */
+    char argument[MAX_ARGUMENT]; /* what stood for the {id} of its route */
     char key_hash[KEY_HASH_TEXT];
     struct tenant *tenant; /* NULL without a tenant's key or token */
     struct sandbox *sandbox;
@@ -102,6 +103,9 @@ void reply_header(struct request *request, const char *name, const char *value);
 /* Answers with an error. If a stream has begun, it ends with its protocol's form of an error. */
 void reply_problem(struct request *request, enum problem problem, const char *format, ...)
     PRINTF(3, 4);
+
+/* The SDKs tell a sandbox that is gone from one that cannot be reached by these words. */
+#define SANDBOX_NOT_FOUND "was not found"
 
 /* Says that the sandbox has ended, because of `reason`. */
 void reply_gone(struct request *request, enum problem problem, const char *id, const char *reason);

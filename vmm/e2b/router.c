@@ -5,11 +5,13 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "e2b/openapi.h"
 #include "e2b/record_quota.h"
 #include "e2b/routes/handlers.h"
 
 #define ENVD_PORT "49983"
 #define CODE_PORT "49999"
+#define ARGUMENT "{id}" /* stands for one segment of a path */
 #define MAX_JSON (16 * MIB)
 
 enum service {
@@ -32,18 +34,21 @@ static void sandbox_health(struct request *request)
 
 static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding): in reading order
     enum service service;
-    const char *method, *pattern; /* a * stands for one segment */
+    const char *method, *pattern; /* as in openapi.json, which must describe the route */
     request_handler *handle;
     bool takes_json;
 } routes[] = {
+    {SERVICE_API, "GET", "/health", metrics_health},
+    {SERVICE_API, "GET", "/metrics", metrics_export},
+    {SERVICE_API, "GET", "/openapi.json", openapi_export},
     {SERVICE_API, "POST", "/sandboxes", api_create, true},
     {SERVICE_API, "GET", "/sandboxes", api_list},
-    {SERVICE_API, "GET", "/sandboxes/*", api_describe},
-    {SERVICE_API, "DELETE", "/sandboxes/*", api_kill},
-    {SERVICE_API, "POST", "/sandboxes/*/connect", api_connect, true},
-    {SERVICE_API, "POST", "/sandboxes/*/timeout", api_set_timeout, true},
-    {SERVICE_API, "GET", "/sandboxes/*/verdict", records_verdict},
-    {SERVICE_API, "GET", "/sandboxes/*/events", records_events},
+    {SERVICE_API, "GET", "/sandboxes/{id}", api_describe},
+    {SERVICE_API, "DELETE", "/sandboxes/{id}", api_kill},
+    {SERVICE_API, "POST", "/sandboxes/{id}/connect", api_connect, true},
+    {SERVICE_API, "POST", "/sandboxes/{id}/timeout", api_set_timeout, true},
+    {SERVICE_API, "GET", "/sandboxes/{id}/verdict", records_verdict},
+    {SERVICE_API, "GET", "/sandboxes/{id}/events", records_events},
 
     {SERVICE_ENVD, "GET", "/health", sandbox_health},
     {SERVICE_ENVD, "GET", "/files", files_read},
@@ -64,8 +69,8 @@ static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding):
     {SERVICE_CODE, "POST", "/execute", code_execute, true},
     {SERVICE_CODE, "GET", "/contexts", code_list_contexts},
     {SERVICE_CODE, "POST", "/contexts", code_add_context, true},
-    {SERVICE_CODE, "DELETE", "/contexts/*", code_remove_context},
-    {SERVICE_CODE, "POST", "/contexts/*/restart", code_restart_context},
+    {SERVICE_CODE, "DELETE", "/contexts/{id}", code_remove_context},
+    {SERVICE_CODE, "POST", "/contexts/{id}/restart", code_restart_context},
 };
 
 static bool begins(const char *text, const char *prefix)
@@ -75,13 +80,14 @@ static bool begins(const char *text, const char *prefix)
 
 static bool matches(const char *pattern, const char *path, char argument[MAX_ARGUMENT])
 {
-    size_t fixed = strcspn(pattern, "*");
+    size_t fixed = strcspn(pattern, "{");
     if (!pattern[fixed] || strncmp(pattern, path, fixed) != 0)
         return strcmp(pattern, path) == 0;
     size_t size =
         strspn(path + fixed, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
     snprintf(argument, MAX_ARGUMENT, "%.*s", (int)size, path + fixed);
-    return size > 0 && size < MAX_ARGUMENT && strcmp(pattern + fixed + 1, path + fixed + size) == 0;
+    return size > 0 && size < MAX_ARGUMENT &&
+           strcmp(pattern + fixed + strlen(ARGUMENT), path + fixed + size) == 0;
 }
 
 static void admit(struct request *request, struct tenant *tenant)
@@ -186,32 +192,30 @@ void router_choose(struct request *request, const char *method, const char *path
     bool gets = strcmp(method, "GET") == 0;
     if (request->handle)
         return;
-    if (service == SERVICE_API && gets && strcmp(path, "/health") == 0) {
-        request->handle = metrics_health;
-        return;
-    }
     if (service == SERVICE_API && strcmp(path, "/files") == 0)
         reply_problem(
             request, PROBLEM_UNSUPPORTED,
             "URLs for uploads and downloads are not supported: use files.read and files.write");
-    if (service == SERVICE_API)
+    if (service == SERVICE_API && !(gets && strcmp(path, "/health") == 0))
         check_key(request, gets && strcmp(path, "/metrics") == 0);
-    if (service == SERVICE_API && gets && strcmp(path, "/metrics") == 0)
-        request->handle = metrics_export;
 
     const char *unversioned =
         service == SERVICE_API && begins(path, "/v2/") ? path + strlen("/v2") : path;
     for (const struct route *route = routes; !request->handle && route < routes + COUNT(routes);
          route++) {
         if (route->service == service && strcmp(route->method, method) == 0 &&
-            matches(route->pattern, unversioned, request->argument)) {
+            matches(route->pattern, unversioned, request->argument) &&
+            (request->operation = openapi_find(method, route->pattern))) {
             request->handle = route->handle;
             request->takes_json = route->takes_json;
         }
     }
     bool streams = request->handle == process_start || request->handle == process_connect;
     const char *encoding = request_header(request, "Content-Encoding");
-    if (!request->handle)
+    if (strcmp(path, "/process.Process/StreamInput") == 0)
+        reply_problem(request, PROBLEM_UNSUPPORTED,
+                      "streamInput is not supported by mvbox: use sendStdin");
+    else if (!request->handle)
         reply_problem(request, PROBLEM_UNSUPPORTED, "%.10s %.200s is not supported by mvbox",
                       method, path);
     else if (streams != (request->protocol == PROTOCOL_CONNECT_STREAM))
@@ -272,6 +276,8 @@ bool router_dispatch(struct request *request)
         check_rpc_user(request);
     if (!request->status && request->takes_json)
         parse_body(request);
+    if (!request->status && request->operation)
+        openapi_check(request);
     if (!request->status && !request->finished)
         request->handle(request);
     json_release(request->json);

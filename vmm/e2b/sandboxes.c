@@ -63,6 +63,7 @@ static void destroy(struct sandbox *sandbox)
 {
     client_close(&sandbox->client);
     json_decref(sandbox->listing);
+    json_decref(sandbox->idempotency);
     free(sandbox);
 }
 

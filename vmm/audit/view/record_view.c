@@ -38,7 +38,7 @@ bool record_view_read(struct record_view *view, const struct home *home, const c
     if (!record_reader_open(&view->reader, home, name))
         return fail_errno_as(error, ERROR_INPUT, "cannot read the record '%s'", name);
     view->summary = record_reader_summarize(&view->reader, name);
-    record_reader_add_findings(&view->reader, view->summary);
+    record_reader_add_findings(&view->reader, view->summary, NULL);
     view->began = timestamp_of(field_text(view->summary, "time"));
 
     autolines struct lines lines = {view->reader.events};

@@ -1,9 +1,11 @@
 /* The routes of E2B's API that create, list, prolong and kill sandboxes. */
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <microhttpd.h>
 #include <string.h>
 #include <time.h>
 
+#include "base/digest.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "base/units.h"
@@ -12,41 +14,17 @@
 #define DEFAULT_SECONDS 300
 #define PAGE_SIZE_MOST 100
 #define ALL_TRAFFIC "0.0.0.0/0"
+/* The SDKs put this in the names that getHost() gives, and E2B's own domain if there is none.
+ * RFC 6761 reserves .invalid for names that never resolve. */
+#define SANDBOX_DOMAIN "mvbox.invalid"
+#define MAX_IDEMPOTENCY_KEY 255
 /* What the code interpreter's SDKs ask for unless they are given a template. */
 #define INTERPRETER_TEMPLATE "code-interpreter-v1"
-
-static bool is_unset(const json_t *value)
-{
-    if (json_is_object(value) && json_object_size(value) == 1 && json_object_get(value, "enabled"))
-        value = json_object_get(value, "enabled");
-    return !value || json_is_null(value) || json_is_false(value) ||
-           (json_is_array(value) && !json_array_size(value)) ||
-           (json_is_object(value) && !json_object_size(value));
-}
-
-/* A field that mvbox does not know may ask for a restriction, so it is never ignored. */
-static void refuse_others(struct request *request, const json_t *object, const char *known)
-{
-    const char *key;
-    json_t *value;
-    json_object_foreach ((json_t *)object, key, value) {
-        char word[64];
-        snprintf(word, sizeof word, " %s ", key);
-        if (!is_unset(value) && (!strstr(known, word) || strchr(key, ' ')))
-            reply_problem(request, PROBLEM_UNSUPPORTED, "'%.50s' is not supported by mvbox", key);
-    }
-}
 
 /* The hosts that the request leaves open; NULL for all of the policy's. */
 static json_t *choose_hosts(struct request *request)
 {
     const json_t *network = json_object_get(request->json, "network");
-    const json_t *access = json_object_get(request->json, "allow_internet_access");
-    if ((!is_unset(network) && !json_is_object(network)) ||
-        (!is_unset(access) && !json_is_true(access)))
-        reply_problem(request, PROBLEM_INVALID,
-                      "'network' must be an object, and 'allow_internet_access' true or false");
-    refuse_others(request, network, " allowOut denyOut allowPublicTraffic ");
     json_t *allowed = take_words(request, network, "allowOut");
     const json_t *denied = take_words(request, network, "denyOut");
     for (size_t i = 0; i < json_array_size(denied); i++)
@@ -54,9 +32,11 @@ static json_t *choose_hosts(struct request *request)
             reply_problem(
                 request, PROBLEM_UNSUPPORTED,
                 "denyOut is not supported but for all traffic: list in allowOut what stays open");
+    if (json_is_false(json_object_get(request->json, "allow_internet_access")))
+        return json_array();
     if (json_array_size(allowed) > 0)
         return json_incref(allowed);
-    return json_is_false(access) || json_array_size(denied) > 0 ? json_array() : NULL;
+    return json_array_size(denied) > 0 ? json_array() : NULL;
 }
 
 /* Returns the number of the template's profile, or refuses the request. */
@@ -106,13 +86,13 @@ static json_t *describe_time(int64_t monotonic_ms)
 static json_t *describe(const struct sandbox *sandbox)
 {
     const json_t *info = sandbox->client.info;
-    json_t *all = must(
-        json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:I}", "sandboxID", sandbox_id(sandbox),
-                  "clientID", "mvbox", "envdVersion", ENVD_VERSION, "state", "running", "startedAt",
-                  describe_time(sandbox->started), "endAt", describe_time(sandbox->deadline),
-                  "cpuCount", (json_int_t)field_count(info, "cpus"), "memoryMB",
-                  (json_int_t)(field_count(info, "memory") / MIB), "diskSizeMB",
-                  (json_int_t)(field_count(info, "disk") / MIB)));
+    json_t *all = must(json_pack(
+        "{s:s, s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:I}", "sandboxID", sandbox_id(sandbox),
+        "domain", SANDBOX_DOMAIN, "clientID", "mvbox", "envdVersion", ENVD_VERSION, "state",
+        "running", "startedAt", describe_time(sandbox->started), "endAt",
+        describe_time(sandbox->deadline), "cpuCount", (json_int_t)field_count(info, "cpus"),
+        "memoryMB", (json_int_t)(field_count(info, "memory") / MIB), "diskSizeMB",
+        (json_int_t)(field_count(info, "disk") / MIB)));
     json_object_update(all, sandbox->listing);
     return all;
 }
@@ -152,18 +132,57 @@ static void write_choices(struct request *request, struct buffer *text)
     json_auto_t *choices = must(json_pack("{s:O*, s:O*, s:o*}", "env", variables, "metadata",
                                           metadata, "hosts", choose_hosts(request)));
     if (!request->finished)
-        json_append(text, choices, 0);
+        json_append(text, choices, JSON_SORT_KEYS);
+}
+
+/* Returns the Idempotency-Key and a digest of all that the request asks for, or NULL. */
+static json_t *take_idempotency(struct request *request, const char *key,
+                                const struct buffer *choices)
+{
+    size_t size = strlen(key);
+    if (size > MAX_IDEMPOTENCY_KEY || strspn(key, "abcdefghijklmnopqrstuvwxyz0123456789-") < size)
+        reply_problem(request, PROBLEM_INVALID,
+                      "an Idempotency-Key has up to %d lowercase letters, digits and hyphens",
+                      MAX_IDEMPOTENCY_KEY);
+    if (size == 0 || request->finished)
+        return NULL;
+    return must(json_pack("{s:s, s:o, s:O?, s:O?}", "key", key, "choices",
+                          digest_describe_bytes(buffer_data(choices), choices->size), "template",
+                          json_object_get(request->json, "templateID"), "timeout",
+                          json_object_get(request->json, "timeout")));
+}
+
+/* If a sandbox that is starting or running has the request's key, the request waits for that one,
+ * or is refused. */
+static bool join_earlier(struct request *request, const json_t *idempotency)
+{
+    struct sandbox *sandbox = request->server->sandboxes.newest;
+    while (sandbox && (sandbox->tenant != request->tenant || sandbox->client.state > CLIENT_READY ||
+                       !field_is(sandbox->idempotency, "key", field_text(idempotency, "key"))))
+        sandbox = sandbox->next;
+    if (sandbox && json_equal(sandbox->idempotency, idempotency)) {
+        request_hold(request, sandbox);
+        request->poll = await_start;
+    } else if (sandbox) {
+        reply_json(request, 409,
+                   json_pack("{s:i, s:s, s:s}", "code", 409, "error_code",
+                             "idempotency_request_mismatch", "message",
+                             "that Idempotency-Key came with another request: use a new key"));
+    }
+    return sandbox;
 }
 
 void api_create(struct request *request)
 {
     struct sandboxes *sandboxes = &request->server->sandboxes;
     const json_t *body = request->json;
-    refuse_others(request, body,
-                  " templateID timeout metadata envVars secure allow_internet_access network ");
+    autofree char *key = text_copy(request_header(request, "Idempotency-Key"), SIZE_MAX);
     /* This comes before the tenant's limits are read, since a reload can happen while it pauses. */
     autobuffer struct buffer choices = {0};
     write_choices(request, &choices);
+    json_auto_t *idempotency = take_idempotency(request, key, &choices);
+    if (idempotency && join_earlier(request, idempotency))
+        return;
     const char *template = take_text(request, body, "templateID");
     const json_t *profile = choose_profile(request, template);
     uint64_t lifetime_ms = take_timeout(request, 0);
@@ -183,9 +202,12 @@ void api_create(struct request *request)
         return;
     }
     json_t *metadata = take_pairs(request, body, "metadata");
+    json_t *access = json_object_get(body, "allow_internet_access");
     sandbox->lifetime_ms = lifetime_ms;
+    sandbox->idempotency = json_incref(idempotency);
     sandbox->listing =
-        must(json_pack("{s:s, s:s, s:o}", "templateID", template, "alias", template, "metadata",
+        must(json_pack("{s:s, s:s, s:O*, s:o}", "templateID", template, "alias", template,
+                       "allowInternetAccess", json_is_boolean(access) ? access : NULL, "metadata",
                        metadata ? json_incref(metadata) : json_object()));
     request_hold(request, sandbox);
     request->poll = await_start;
@@ -303,6 +325,12 @@ static bool parse_since(const char *text, int64_t *since)
     return !*text || timestamp_parse(plain, since);
 }
 
+static bool is_empty_or(struct request *request, const char *name, const char *pattern)
+{
+    const char *value = request_query(request, name);
+    return !*value || fnmatch(pattern, value, FNM_EXTMATCH) == 0;
+}
+
 void api_list(struct request *request)
 {
     const struct sandboxes *sandboxes = &request->server->sandboxes;
@@ -315,6 +343,12 @@ void api_list(struct request *request)
         !parse_since(request_query(request, "startedAfter"), &since)) {
         reply_problem(request, PROBLEM_INVALID,
                       "'limit' must be a number from 1, and 'startedAfter' a time in UTC");
+        return;
+    }
+    if (!is_empty_or(request, "order", "@(asc|desc)") ||
+        !is_empty_or(request, "state", "@(running|paused)?(,running|,paused)")) {
+        reply_problem(request, PROBLEM_INVALID,
+                      "'order' must be asc or desc, and 'state' running, paused or both");
         return;
     }
     autofree struct sandbox **found = must(calloc(sandboxes->count + 1, sizeof(struct sandbox *)));

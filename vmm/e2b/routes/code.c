@@ -86,6 +86,8 @@ void code_execute(struct request *request)
 {
     const json_t *body = request->json, *code = json_object_get(body, "code");
     check_language(request);
+    if (*take_text(request, body, "context_id") && *take_text(request, body, "language"))
+        reply_problem(request, PROBLEM_INVALID, "give 'context_id' or 'language', but not both");
     if (!json_is_string(code))
         reply_problem(request, PROBLEM_INVALID, "'code' must be a string");
     request->keepalive = send_keepalive;

@@ -1,4 +1,5 @@
 /* A sandbox's files: /files, and the service filesystem.Filesystem of E2B's envd. */
+#include <microhttpd.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -60,6 +61,16 @@ static void on_written(struct request *request, const struct rpc_message *messag
     write_next(request);
 }
 
+static enum MHD_Result refuse_metadata(void *request, enum MHD_ValueKind kind, const char *name,
+                                       const char *value)
+{
+    (void)kind;
+    (void)value;
+    if (strncasecmp(name, "X-Metadata-", strlen("X-Metadata-")) == 0)
+        reply_problem(request, PROBLEM_UNSUPPORTED, "a file's metadata is not supported by mvbox");
+    return MHD_YES;
+}
+
 void files_write(struct request *request)
 {
     const char *type = request_header(request, "Content-Type"),
@@ -67,6 +78,7 @@ void files_write(struct request *request)
     const struct buffer *body = &request->body;
     struct error error;
     check_user(request, request_query(request, "username"));
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, refuse_metadata, request);
     json_t *files = strncasecmp(type, "multipart/", strlen("multipart/")) == 0
                         ? multipart_split(type, buffer_data(body), body->size, &error)
                         : must(json_pack("[{s:I}]", "size", (json_int_t)body->size));

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/base64.h"
+#include "base/units.h"
 #include "e2b/routes/handlers.h"
 
 /* Takes over `fields`. */
@@ -73,7 +74,10 @@ void process_start(struct request *request)
                       "terminals are not supported by mvbox: use commands");
     if (!*program)
         reply_problem(request, PROBLEM_INVALID, "'process.cmd' must name a program");
-    uint64_t timeout = strtoull(request_header(request, "Connect-Timeout-Ms"), NULL, 10);
+    const char *limit = request_header(request, "Connect-Timeout-Ms");
+    uint64_t timeout = 0;
+    if (*limit && !units_parse_count(limit, &timeout))
+        reply_problem(request, PROBLEM_INVALID, "Connect-Timeout-Ms must be a whole number");
     request->tenant->counters[COUNTER_COMMANDS]++;
     request_call(request, on_command,
                  json_pack("{s:s, s:o, s:O*, s:s, s:O*, s:s, s:b, s:I}", "do", "command", "words",
@@ -126,9 +130,6 @@ void process_send_input(struct request *request)
     const json_t *input = json_object_get(request->json, "input"),
                  *text = json_object_get(input, "stdin");
     autobuffer struct buffer data = {0};
-    if (json_object_get(input, "pty"))
-        reply_problem(request, PROBLEM_UNSUPPORTED,
-                      "terminals are not supported by mvbox: use commands");
     if (!json_is_string(text) ||
         !base64_decode(&data, json_string_value(text), json_string_length(text)))
         reply_problem(request, PROBLEM_INVALID, "'input.stdin' must be base64");

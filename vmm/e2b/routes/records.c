@@ -74,7 +74,8 @@ static json_t *find_reason(const struct mapped_record *record)
 
 static void reply_unknown(struct request *request, enum problem problem, const char *id)
 {
-    reply_problem(request, problem, "there is no sandbox '%.50s'", id);
+    reply_problem(request, problem, "there is no sandbox '%.50s'%s", id,
+                  problem == PROBLEM_GONE ? ": its record " SANDBOX_NOT_FOUND " either" : "");
 }
 
 void records_explain(struct request *request, enum problem problem, const char *id)
@@ -95,13 +96,15 @@ static void reply_from_record(struct request *request)
         return;
     }
     json_auto_t *end = find_last(&record, "task.end");
-    json_t *findings = json_object_get(json_object_get(end, "result"), "findings");
+    json_t *sealed = json_object_get(json_object_get(end, "result"), "findings");
+    json_t *findings = sealed ? json_incref(sealed) : must(json_array());
+    record_reader_add_findings(&record.reader, record.summary, findings);
     const char *verdict = field_text(record.summary, "verdict");
     reply_json(request, 200,
                json_pack("{s:s, s:s, s:O?, s:o, s:s, s:o}", "id", request->argument, "state",
                          "ended", "status", json_object_get(record.summary, "status"), "reason",
                          find_reason(&record), "verdict", *verdict ? verdict : "incomplete",
-                         "findings", findings ? json_incref(findings) : json_array()));
+                         "findings", findings));
 }
 
 static void on_verdict(struct request *request, const struct rpc_message *message)
