@@ -15,13 +15,13 @@ test: test-deps
 	$(Q)tests/run $(BUILD)
 
 test-sdks:
-	$(Q)tests/check-needs node
+	$(Q)tests/check-needs micromamba
 	$(Q)$(MAKE) test-deps
 	$(Q)$(MAKE) all sdks
 	$(Q)tests/run --suite=sdks $(BUILD)
 
 test-all:
-	$(Q)tests/check-needs node micromamba
+	$(Q)tests/check-needs micromamba
 	$(Q)$(MAKE) test-deps
 	$(Q)$(MAKE) all test-programs sdks
 	$(Q)tests/run --suite=all $(BUILD)

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict'
 import { randomBytes } from 'node:crypto'
 import { after, test } from 'node:test'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { Sandbox } from '@e2b/code-interpreter'
 import * as e2b from 'e2b'
 
@@ -9,6 +10,8 @@ for (const name of ['E2B_API_URL', 'E2B_SANDBOX_URL']) {
   assert.equal(new URL(process.env[name]).hostname, '127.0.0.1')
 }
 
+const isNewest = 'SandboxNotRunningError' in e2b
+const Gone = isNewest ? e2b.SandboxNotRunningError : e2b.TimeoutError
 const patient = { timeoutMs: 1_200_000, requestTimeoutMs: 1_200_000 }
 const run = randomBytes(4).toString('hex')
 const python = await Sandbox.create({ ...patient, envs: { GREETING: 'hi' }, metadata: { run } })
@@ -86,7 +89,7 @@ display("first")
 plt.plot([1, 2]); plt.show()
 pd.DataFrame({"amount": [7]})`)
   assert.deepEqual(results.map((result) => result.isMainResult), [false, false, true])
-  assert.equal(results[0].text, "'first'")
+  assert.equal(results[0].text, 'first')
   assert.equal(Buffer.from(results[1].png, 'base64').toString('latin1', 1, 4), 'PNG')
   assert.match(results[2].html, /<table.*<td>7<\/td>/s)
   assert.match(text, /amount\n0 +7/)
@@ -113,7 +116,7 @@ test('threads can display at once', async () => {
   const { results } = await cell(`from concurrent.futures import ThreadPoolExecutor
 with ThreadPoolExecutor(4) as pool: pool.map(lambda letter: display(letter * 200_000), "abcd")`)
   const texts = results.map(({ text }) => text).sort()
-  assert.ok(texts.join() === [...'abcd'].map((letter) => `'${letter.repeat(200_000)}'`).join())
+  assert.ok(texts.join() === [...'abcd'].map((letter) => letter.repeat(200_000)).join())
 })
 
 test('each cell has its own findings', async () => {
@@ -131,7 +134,7 @@ test('contexts have their own variables and folders', async () => {
   const inside = (code) => cell(code, { context })
   assert.equal((await inside('import os; z = 1; os.getcwd(), "x" in dir()')).text, "('/tmp/other', False)")
   assert.equal((await cell('z')).error.name, 'NameError')
-  assert.deepEqual((await python.listCodeContexts()).map(({ cwd }) => cwd), ['/task', '/tmp/other'])
+  assert.deepEqual((await python.listCodeContexts()).map(({ cwd }) => cwd), ['/home/user', '/tmp/other'])
   await python.restartCodeContext(context)
   assert.equal((await inside('z')).error.name, 'NameError')
   const { error } = await inside('import os; os._exit(3)')
@@ -141,11 +144,18 @@ test('contexts have their own variables and folders', async () => {
   assert.equal((await cell('x')).text, '41')
 })
 
-test('cells, commands and files share /task, which is also /home/user', async () => {
-  await python.files.write('/home/user/mine.py', 'VALUE = 9')
+test('cells and contexts can be in bash', async () => {
+  assert.deepEqual((await cell('A=1; pwd', { language: 'bash' })).logs.stdout, ['/home/user\n'])
+  const context = await python.createCodeContext({ language: 'bash' })
+  assert.equal(context.language, 'bash')
+  assert.deepEqual((await cell('echo "[$A]"', { context })).logs.stdout, ['[]\n'])
+})
+
+test('cells, commands and files share /home/user, which is also /task', async () => {
+  await python.files.write('/task/mine.py', 'VALUE = 9')
   assert.equal((await cell('import mine; mine.VALUE')).text, '9')
   const { stdout } = await python.commands.run('echo $GREETING $PWD ${BASH_VERSION:+bash}; cat mine.py', patient)
-  assert.equal(stdout, 'hi /task bash\nVALUE = 9')
+  assert.equal(stdout, 'hi /home/user bash\nVALUE = 9')
 })
 
 test('a command has output, a status, variables and a folder', async () => {
@@ -191,10 +201,10 @@ test('a command that times out is killed', async () => {
 test('files are written and read exactly', async () => {
   const bytes = randomBytes(3_000_000)
   const written = await base.files.write('deep/er/é "q".bin', new Blob([bytes]))
-  assert.deepEqual([written.name, written.path], ['é "q".bin', '/task/deep/er/é "q".bin'])
+  assert.deepEqual([written.name, written.path], ['é "q".bin', '/home/user/deep/er/é "q".bin'])
   assert.ok(bytes.equals(await base.files.read(written.path, { format: 'bytes' })))
   const files = [{ path: 'a "b".txt', data: '--x\r\n' }, { path: '/tmp/empty', data: '' }]
-  assert.deepEqual((await base.files.write(files)).map(({ path }) => path), ['/task/a "b".txt', '/tmp/empty'])
+  assert.deepEqual((await base.files.write(files)).map(({ path }) => path), ['/home/user/a "b".txt', '/tmp/empty'])
   for (const { path, data } of files) assert.equal(await base.files.read(path), data)
   await base.files.write('zipped', new Blob(['z']).stream(), { gzip: true })
   assert.equal(await base.files.read('zipped', { gzip: true }), 'z')
@@ -207,7 +217,7 @@ test('files are listed, described, renamed and removed', async () => {
   assert.deepEqual(await list(), ['link dir', 'sub dir'])
   assert.deepEqual(await list({ depth: 5 }), ['link dir', 'sub dir', 'file file'])
   const info = await base.files.getInfo('top/sub/file')
-  assert.deepEqual([info.size, info.mode, info.permissions, info.owner], [4, 0o640, '-rw-r-----', 'task'])
+  assert.deepEqual([info.size, info.mode, info.permissions, info.owner], [4, 0o640, '-rw-r-----', 'user'])
   assert.ok(Math.abs(info.modifiedTime - Date.now()) < 600_000)
 
   assert.equal((await base.files.rename('top/sub/file', 'top/sub/new')).name, 'new')
@@ -235,12 +245,38 @@ test('all else is refused as not supported', async () => {
     () => base.pty.create({ cols: 80, rows: 24, onData() {} }),
     () => shell('id', { user: 'root' }),
     () => base.files.read('zipped', { user: 'root' }),
-    () => cell('1', { language: 'javascript' }),
+    () => cell('1', { language: 'java' }),
     () => python.createCodeContext({ language: 'r' }),
     () => e2b.Sandbox.create({ lifecycle: { onTimeout: 'pause' } }),
     () => e2b.Sandbox.create({ network: { denyOut: ['127.0.0.2'] } }),
   ]
   for (const attempt of attempts) await assert.rejects(attempt, /not supported/, String(attempt))
+})
+
+test('a host of the sandbox is no real one', async () => {
+  for (const sandbox of [base, await e2b.Sandbox.connect(base.sandboxId)]) {
+    assert.equal(sandbox.getHost(3000), `3000-${base.sandboxId}.mvbox.invalid`)
+  }
+})
+
+test('a repeated create gives the same sandbox', async () => {
+  const options = { ...patient, ...(isNewest ? { idempotencyKey: run } : { headers: { 'Idempotency-Key': run } }) }
+  const [first, second] = await Promise.all([e2b.Sandbox.create(options), e2b.Sandbox.create(options)])
+  assert.equal(first.sandboxId, second.sandboxId)
+  await assert.rejects(e2b.Sandbox.create({ ...options, envs: { A: 'b' } }), /came with another request/)
+  assert.ok(await second.kill())
+})
+
+test('input is not taken as a stream and then dropped', async () => {
+  const cat = await shell('cat', { background: true, stdin: true })
+  if (isNewest) {
+    const input = base.commands.streamInput(cat.pid)
+    const sendForever = async () => { for (;;) await input.send('x').then(() => sleep(200)) }
+    await assert.rejects(sendForever, /use sendStdin/)
+  }
+  await base.commands.sendStdin(cat.pid, new Uint8Array([0xc3, 0xa9]))
+  await base.commands.closeStdin(cat.pid)
+  assert.equal((await cat.wait()).stdout, 'é')
 })
 
 test('a wrong key is refused', async () => {
@@ -253,6 +289,14 @@ test('a killed sandbox is gone, and says why', async () => {
   assert.deepEqual([await base.isRunning(), await base.kill()], [false, false])
   await assert.rejects(sleeper.wait(), /its client killed it/)
   await assert.rejects(base.files.read('zipped'), /its client killed it/)
-  await assert.rejects(shell('true'), e2b.SandboxError)
+  await assert.rejects(shell('true'), Gone)
+  await assert.rejects(base.files.list('.'), Gone)
+  await assert.rejects(base.files.write('a', ''), Gone)
   await assert.rejects(e2b.Sandbox.connect(base.sandboxId), e2b.NotFoundError)
+})
+
+test('a cell whose sandbox is killed raises the error of a killed sandbox', async () => {
+  const endless = cell('print("begun"); import time; time.sleep(900)', { onStdout: () => { python.kill() } })
+  await assert.rejects(endless, { name: 'TimeoutError', message: /sandbox was killed while/ })
+  await assert.rejects(cell('1'), { name: 'TimeoutError', message: /its client killed it/ })
 })

@@ -4,6 +4,8 @@ import { execFileSync } from 'node:child_process'
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { after, test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
+import * as stateless from '@modelcontextprotocol/client'
+import { StdioClientTransport as StatelessTransport } from '@modelcontextprotocol/client/stdio'
 import { Client } from '@modelcontextprotocol/sdk/client/index.js'
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 
@@ -20,6 +22,7 @@ async function connect(...flags) {
   after(() => client.close())
   const call = async (name, input, signal) => {
     const result = await client.callTool({ name, arguments: input }, undefined, { timeout: 600_000, signal })
+    assert.equal(result.structuredContent.verdict, result._meta.mvbox.verdict)
     return { ...result, ...result._meta.mvbox, text: result.content.map(({ text }) => text ?? '').join('') }
   }
   return { client, call }
@@ -64,6 +67,36 @@ test('an exception and a failed command are errors', async () => {
   assert.match(cell.text, /1 \/ 0.*ZeroDivisionError/s)
   const command = await shell('pwd; cat; exit 3', { cwd: '/tmp', stdin: 'fed\n' })
   assert.deepEqual([command.text, command.isError], ['/tmp\nfed\nmvbox: the command exited with status 3.\n', true])
+})
+
+test('leaving a cell with the status 0 is no error', async () => {
+  const left = await python('import sys; print("done"); sys.exit(0)')
+  assert.deepEqual([left.text, left.isError], ['done\n', false])
+  assert.ok((await python('sys.exit(2)')).isError)
+})
+
+test('each form of a result reaches the model as text or as an image', async () => {
+  const show = (form, value) => python(`class Shown:
+    def _repr_${form}_(self): return ${value}
+Shown()`)
+  assert.equal((await show('latex', '"$x$"')).text, '$x$\n')
+  assert.equal((await show('json', '{"a": [1]}')).text, '{"a":[1]}\n')
+  assert.deepEqual((await show('jpeg', 'b"\\xff\\xd8\\xff"')).content, [{ type: 'image', mimeType: 'image/jpeg', data: '/9j/' }])
+  assert.match((await python('from IPython.display import SVG; SVG("<svg/>")')).text, /needs a browser/)
+  assert.match(client.getInstructions(), /Its image has: .*pandas/)
+})
+
+test('the newest client names its sandbox by a handle, and gets progress', async () => {
+  const modern = new stateless.Client({ name: 'test', version: '1' }, { versionNegotiation: { mode: { pin: '2026-07-28' } } })
+  await modern.connect(new StatelessTransport({ command: MVBOX, args: ['mcp', '--image', 'base', '--timeout', '5m'], env: process.env }))
+  after(() => modern.close())
+  await modern.listTools() // from now on, it checks results against their schemas
+  const use = async (name, input, more) => (await modern.callTool({ name, arguments: input }, { timeout: 600_000, ...more })).structuredContent
+  const { handle } = await use('create_sandbox', {})
+  const onprogress = () => use('write_file', { handle, path: 'go', content: '' }).catch(() => {})
+  const done = await use('run_command', { handle, command: 'until test -e go; do sleep 0.1; done; echo went' }, { onprogress })
+  assert.deepEqual([done.output, done.exit_code], ['went\n', 0])
+  assert.equal((await use('close_sandbox', { handle })).verdict, 'clean')
 })
 
 test('long output is cut, and says so', async () => {

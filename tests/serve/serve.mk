@@ -3,6 +3,6 @@
 .PHONY: sdks
 sdks: $(BUILD)/sdk/current/installed $(BUILD)/sdk/earlier/installed
 
-$(BUILD)/sdk/%/installed: tests/serve/sdk/%/package.json
+$(BUILD)/sdk/%/installed: tests/serve/sdk/%/package.json tests/serve/sdk/install
 	$(call step,NPM,$<)
 	$(Q)tests/serve/sdk/install $< $(@D)

@@ -10,7 +10,8 @@ from operating import tenant
 @pytest.fixture(scope="module")
 def ann(module_operator):
     decoys = module_operator.write("bob.yaml", {"decoys": True})
-    module_operator.serve({**tenant("ann", images=["base", "python"]),
+    analyze = module_operator.write("ann.yaml", {"intent": "analyze"})
+    module_operator.serve({**tenant("ann", policy=analyze, images=["base", "python"]),
                            **tenant("bob", policy=decoys)})
     return module_operator.client("ann")
 

@@ -87,7 +87,7 @@ class Script:
 
     def run(self, version, environment):
         """Returns what each test said, by its name. The file's imports find this version."""
-        command = ["node", "--test-reporter=tap", "--test-force-exit", "--input-type=module"]
+        command = ["./node", "--test-reporter=tap", "--test-force-exit", "--input-type=module"]
         done = subprocess.run(command, input=self.path.read_text(), cwd=BUILD / "sdk" / version,
                               env=environment, text=True, capture_output=True, timeout=2 * PATIENCE)
         reports = re.findall(r"^((?:not )?ok \d+ - (.*)\n(?: .*\n)*)", done.stdout, re.M)

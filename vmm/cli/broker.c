@@ -125,6 +125,7 @@ static bool validate(struct sandbox_config *config, struct supervisor *superviso
     bool sound = resources_open(&resources, supervisor, &config->settings, error) &&
                  inputs_check(&config->inputs, config->settings.disk, error) &&
                  (!config->record.alert || alerts_check(config->record.alert, error));
+    json_auto_t *description = json_string(sound ? resources.image.description : NULL);
     resources_close(&resources);
     if (!sound)
         return false;
@@ -132,6 +133,7 @@ static bool validate(struct sandbox_config *config, struct supervisor *superviso
     for (size_t i = 0; i < json_array_size(config->grants.secrets); i++)
         json_put(names, field_text(json_array_get(config->grants.secrets, i), "name"), json_true());
     json_put(message, "secrets", names);
+    json_object_set(message, "description", description);
     control_send(BROKER_FD_CONTROL, message, -1);
     return true;
 }

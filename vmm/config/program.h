@@ -9,7 +9,7 @@ struct program {
     const char *cell_name; /* this and `code` are set only for "mvbox run --code" */
     const struct buffer *code;
     bool html;
-    bool served;            /* its cells' results are as E2B's SDKs expect them */
+    bool served;            /* its user, its folder and its results are as E2B's SDKs expect */
     char *const *variables; /* "NAME=VALUE", ended by NULL; a later one overrides; may be NULL */
     bool no_entrypoint;     /* the command does not follow the image's entrypoint */
     bool builds;            /* the command is root, and may change the image; see changes.h */

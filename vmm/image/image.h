@@ -15,7 +15,8 @@
 struct image {
     int fd;
     uint64_t size;
-    json_t *settings; /* image.json, which the lists point into */
+    json_t *settings;        /* image.json, which the lists point into */
+    const char *description; /* what is installed, for a model to read; or NULL */
 
     /* Each list ends with NULL. An empty list may itself be NULL. */
     char **variables; /* "NAME=VALUE" */

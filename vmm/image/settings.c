@@ -7,6 +7,7 @@
 
 /* The lists are bounded because starting a task compares every variable with every other. */
 #define MAX_ITEMS 4096
+#define MAX_DESCRIPTION 2000
 
 #define bad_key(error, name, format, ...)                                                          \
     bad_image(error, "image.json of '%s' is wrong: " format, name, __VA_ARGS__)
@@ -54,10 +55,13 @@ bool settings_take(struct image *image, const char *name, struct error *error)
                          "the image '%s' has format %" PRIu64 ", and this mvbox reads format %d",
                          name, format, IMAGE_FORMAT);
     if (json_unpack_ex(image->settings, &problem, JSON_STRICT,
-                       "{s:o, s?o, s?o, s?o, s?{s:o, s?o, s?s}}", "format", &version, "env",
-                       &variables, "entrypoint", &entrypoint, "cmd", &command, "preload", "modules",
-                       &modules, "min_memory", &memory, "rehearsal", &image->rehearsal) < 0)
+                       "{s:o, s?s, s?o, s?o, s?o, s?{s:o, s?o, s?s}}", "format", &version,
+                       "description", &image->description, "env", &variables, "entrypoint",
+                       &entrypoint, "cmd", &command, "preload", "modules", &modules, "min_memory",
+                       &memory, "rehearsal", &image->rehearsal) < 0)
         return bad_key(error, name, "%s", problem.text);
+    if (image->description && strlen(image->description) > MAX_DESCRIPTION)
+        return bad_key(error, name, "\"description\" has more than %d bytes", MAX_DESCRIPTION);
     return take_count(&image->preload_memory, memory, "min_memory", name, error) &&
            take_list(&image->variables, variables, "env", name, error) &&
            check_variables(image->variables, name, error) &&

@@ -11,6 +11,7 @@
 #include "base/file/home.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "mcp/sandboxes.h"
 #include "mcp/tool_result.h"
 
 #define MAX_IMPORT (256 * MIB)
@@ -35,6 +36,29 @@ static json_int_t timeout_ms(const struct tool_call *call)
     return seconds > 0 ? MAX((json_int_t)(seconds * 1000), 1) : 0;
 }
 
+/* Any call to the broker is answered once the sandbox has started. */
+void begin_create(struct tool_call *call)
+{
+    if (sandboxes_create(call))
+        tool_call_forward(call, json_pack("{s:s}", "do", "commands"), NULL, 0);
+}
+
+void end_create(struct tool_call *call, const json_t *end)
+{
+    (void)end;
+    tool_result_note(call, "the sandbox's handle is %s. Its lifetime is %g s.",
+                     call->sandbox->handle, (double)call->mcp->settings->lifetime_ms / 1000);
+}
+
+void begin_close(struct tool_call *call)
+{
+    sandboxes_end(call->mcp, call->sandbox, "its client closed it");
+    const json_t *ending = call->sandbox->client.ending;
+    tool_result_note(call, "the sandbox has ended, with the verdict '%s'.",
+                     ending ? field_text(ending, "verdict") : "incomplete");
+    tool_result_send(call, ending);
+}
+
 void begin_python(struct tool_call *call)
 {
     tool_call_forward(call, json_pack("{s:s, s:I}", "do", "cell", "timeout_ms", timeout_ms(call)),
@@ -44,6 +68,9 @@ void begin_python(struct tool_call *call)
 void end_python(struct tool_call *call, const json_t *end)
 {
     call->failed = *field_text(end, "detail") || field_count(end, "exit_code");
+    if (call->has_unseen_result)
+        tool_result_note(call, "a result needs a browser, and cannot be shown here: print it, draw "
+                               "it with Matplotlib, or write it to a file.");
     if (*field_text(end, "detail"))
         tool_result_note(call, "the cell %s.", field_text(end, "detail"));
 }

@@ -51,23 +51,29 @@ void tool_result_add_image(struct tool_call *call, const char *type, json_t *dat
         call->images_left_out++;
 }
 
-static void add_text(json_t *content, const struct buffer *text)
+/* Some clients show a model only the structured content, so that has the text too, as `key`. */
+static void add_text(json_t *content, json_t *structured, const char *key,
+                     const struct buffer *text)
 {
-    if (text->size > 0)
-        json_push(content, json_pack("{s:s, s:o}", "type", "text", "text",
-                                     json_bytes(buffer_data(text), text->size)));
+    if (text->size == 0)
+        return;
+    json_t *string = json_bytes(buffer_data(text), text->size);
+    json_push(content, json_pack("{s:s, s:O}", "type", "text", "text", string));
+    json_put(structured, key, string);
 }
 
 /* The output and the values each get half of --max-text, and what the other does not need. */
-static bool add_excerpts(struct tool_call *call, json_t *content)
+static bool add_excerpts(struct tool_call *call, json_t *content, json_t *structured)
 {
+    for (size_t i = 0; i < COUNT(call->printed); i++)
+        plain_text_end(&call->printed[i], &call->output);
     const struct excerpt *excerpts[] = {&call->output, &call->values};
     size_t room = call->mcp->settings->max_text;
     bool cut = false;
     for (size_t i = 0; i < COUNT(excerpts); i++) {
         autobuffer struct buffer text = {0};
         cut |= excerpt_write(excerpts[i], room - MIN(excerpts[!i]->size, room / 2), &text);
-        add_text(content, &text);
+        add_text(content, structured, i ? "value" : "output", &text);
     }
     if (cut)
         tool_result_note(call,
@@ -109,18 +115,37 @@ static json_t *note_findings(struct tool_call *call, const json_t *end)
 
 void tool_result_send(struct tool_call *call, const json_t *end)
 {
+    const struct mcp_sandbox *sandbox = call->sandbox;
     json_t *content = must(json_array());
-    bool cut = add_excerpts(call, content);
+    json_t *structured =
+        must(json_pack("{s:s*}", "handle", sandbox && *sandbox->handle ? sandbox->handle : NULL));
+    bool cut = add_excerpts(call, content, structured);
     json_t *findings = note_findings(call, end);
     json_array_extend(content, call->images);
     if (json_array_size(content) == 0 && call->notes.size == 0)
         tool_result_note(call, "done, with no output.");
-    add_text(content, &call->notes);
-    json_t *info = json_pack(
-        "{s:O*, s:O*, s:O*, s:O*, s:O*, s:o, s:b}", "sandbox",
-        json_object_get(call->mcp->client.info, "id"), "job", json_object_get(end, "job"), "status",
-        json_object_get(end, "status"), "exit_code", json_object_get(end, "exit_code"), "verdict",
-        json_object_get(end, "verdict"), "findings", findings, "truncated", cut || call->truncated);
-    tool_call_respond(call, json_pack("{s:o, s:b, s:{s:o}}", "content", content, "isError",
-                                      call->failed, "_meta", "mvbox", info));
+    add_text(content, structured, "notes", &call->notes);
+    json_t *info = json_pack("{s:O*, s:O*, s:O*, s:O*, s:O*, s:o, s:b}", "sandbox",
+                             json_object_get(sandbox ? sandbox->client.info : NULL, "id"), "job",
+                             json_object_get(end, "job"), "status", json_object_get(end, "status"),
+                             "exit_code", json_object_get(end, "exit_code"), "verdict",
+                             json_object_get(end, "verdict"), "findings", findings, "truncated",
+                             cut || call->truncated);
+    json_object_update(structured, info);
+    tool_call_respond(call,
+                      json_pack("{s:o, s:o, s:b, s:{s:o}}", "content", content, "structuredContent",
+                                structured, "isError", call->failed, "_meta", "mvbox", info));
+}
+
+json_t *tool_result_schema(void)
+{
+    static const char *const fields[][2] = {
+        {"handle", "string"},  {"output", "string"},    {"value", "string"},  {"notes", "string"},
+        {"sandbox", "string"}, {"job", "integer"},      {"status", "string"}, {"verdict", "string"},
+        {"findings", "array"}, {"truncated", "boolean"}};
+    json_t *properties = must(json_pack("{s:{s:[s, s]}}", "exit_code", "type", "integer", "null"));
+    for (size_t i = 0; i < COUNT(fields); i++)
+        json_put(properties, fields[i][0], json_pack("{s:s}", "type", fields[i][1]));
+    return json_pack("{s:s, s:o, s:[s, s]}", "type", "object", "properties", properties, "required",
+                     "findings", "truncated");
 }

@@ -14,3 +14,6 @@ void tool_result_add_image(struct tool_call *call, const char *type, json_t *dat
 
 /* Ends the call. `end` is the broker's last message, or NULL. */
 void tool_result_send(struct tool_call *call, const json_t *end);
+
+/* The JSON Schema of every result's structuredContent. */
+json_t *tool_result_schema(void);

@@ -19,7 +19,8 @@
  * BROKER_FD_CONTROL carries packets, each the data of a message of proto/worker.h: an object
  * with a "type". If it closes, the sandbox ends.
  *   to the broker     call (with a stream socket), end {reason, timed_out}
- *   from the broker   checked {memory, cpus, disk, secrets: the names of their variables},
+ *   from the broker   checked {memory, cpus, disk, secrets: the names of their variables,
+ *                              description: that of the image},
  *                     ready {id, memory, cpus, disk}, record {bytes},
  *                     ended {reason, status, verdict, problem, bytes}
  *

@@ -1,20 +1,7 @@
 /* The code interpreter's routes: cells, as a stream of JSON lines, and contexts. */
-#include <string.h>
-
 #include "base/timestamp.h"
 #include "base/utf8.h"
 #include "e2b/routes/handlers.h"
-
-/* The refusal is a 404, because the SDKs hide the message of most other statuses. */
-static void check_language(struct request *request)
-{
-    const char *language = take_text(request, request->json, "language");
-    if (*language && strcasecmp(language, "python") != 0)
-        reply_problem(
-            request, PROBLEM_NOT_FOUND,
-            "the language '%.30s' is not supported: cells are Python; use commands for others",
-            language);
-}
 
 static void send_keepalive(struct request *request)
 {
@@ -85,7 +72,6 @@ static void on_cell(struct request *request, const struct rpc_message *message)
 void code_execute(struct request *request)
 {
     const json_t *body = request->json, *code = json_object_get(body, "code");
-    check_language(request);
     if (*take_text(request, body, "context_id") && *take_text(request, body, "language"))
         reply_problem(request, PROBLEM_INVALID, "give 'context_id' or 'language', but not both");
     if (!json_is_string(code))
@@ -93,7 +79,8 @@ void code_execute(struct request *request)
     request->keepalive = send_keepalive;
     request->tenant->counters[COUNTER_CELLS]++;
     request_call(request, on_cell,
-                 json_pack("{s:s, s:s, s:O*}", "do", "cell", "context",
+                 json_pack("{s:s, s:s, s:s, s:O*}", "do", "cell", "language",
+                           take_text(request, body, "language"), "context",
                            take_text(request, body, "context_id"), "env",
                            take_pairs(request, body, "env_vars")),
                  json_string_value(code), json_string_length(code));
@@ -106,9 +93,9 @@ void code_list_contexts(struct request *request)
 
 void code_add_context(struct request *request)
 {
-    check_language(request);
     request_call(request, reply_with_answer,
-                 json_pack("{s:s, s:s}", "do", "context.add", "cwd",
+                 json_pack("{s:s, s:s, s:s}", "do", "context.add", "language",
+                           take_text(request, request->json, "language"), "cwd",
                            take_text(request, request->json, "cwd")),
                  NULL, 0);
 }
