@@ -50,7 +50,8 @@ def test_the_description_has_exactly_the_routers_routes(sandbox):
     table = (TOP / "vmm/e2b/router.c").read_text().partition("routes[] = {")[2]
     routes = set(re.findall(r'"(GET|POST|PUT|DELETE)", "(.*?)"', table))
     for macro, service in ("PROCESS", "process.Process"), ("FILESYSTEM", "filesystem.Filesystem"):
-        routes |= {("POST", f"/{service}/{name}") for name in re.findall(macro + r'\("(\w+)', table)}
+        names = re.findall(macro + r'\("(\w+)', table)
+        routes |= {("POST", f"/{service}/{name}") for name in names}
     assert routes == set(OPERATIONS)
 
 

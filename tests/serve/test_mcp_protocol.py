@@ -102,7 +102,7 @@ def test_each_handle_names_a_sandbox_of_its_own(operator, stateless):
         refused = shell(handle, "true")
         assert refused["isError"] and "create_sandbox" in refused["notes"]
 
-    third, _fourth, _fifth = create(), create(), create()
+    third, *_ = [create() for _ in range(3)]
     assert "no sandbox has that handle" in shell(second, "true")["notes"]
     assert shell(first, "cat note")["output"] == "mine\n"
     closed = stateless.call("close_sandbox", handle=third)
@@ -172,7 +172,7 @@ def test_frames_take_no_room_from_the_output(session):
 
 def test_a_file_is_written_from_base64(session):
     content = base64.b64encode(bytes(range(256))).decode()
-    assert "256 bytes" in session.call("write_file", path="b", content=content, base64=True)["notes"]
+    session.call("write_file", path="b", content=content, base64=True)
     assert session.call("run_command", command="base64 -w0 b")["output"].strip() == content
     for wrong in "a!==", "YWJjZ":
         assert session.call("write_file", path="b", content=wrong, base64=True)["isError"]

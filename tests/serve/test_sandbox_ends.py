@@ -44,7 +44,8 @@ def test_no_internet_access_wins_over_allowed_hosts(operator, mocks):
         sandbox = operator.client("ann").create(allow_internet_access=access,
                                                 network={"allowOut": [host]})
         assert sandbox.run(f"wget -qO- {host}").stdout == body
-        assert sandbox.client("GET", f"/sandboxes/{sandbox.id}").json["allowInternetAccess"] is access
+        info = sandbox.client("GET", f"/sandboxes/{sandbox.id}").json
+        assert info["allowInternetAccess"] is access
     assert mocks[0].visits == 1
 
 
