@@ -92,7 +92,7 @@ sources = $(filter-out $(addsuffix /%,$(filter-out $(1),$(PROGRAM_FOLDERS))), \
 	$(wildcard $(1)/*.c $(1)/*/*.c))
 folders = $(patsubst %,$(BUILD)/obj/vmm/%.a,$(1))
 
-$(MVBOX): $(call folders,cli mcp client broker vm config audit image proto base)
+$(MVBOX): $(call folders,cli mcp client broker workspace vm config audit image proto base)
 $(MVBOX): LIBRARIES := -ljansson -lhogweed -lnettle -lgmp -lyaml -lidn2 -lunistring
 $(MONITOR): $(call folders,monitor base)
 $(MONITOR): LIBRARIES := -lfdt -lzstd

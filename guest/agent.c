@@ -84,7 +84,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
     else if (frame->type == FRAME_PUT)
         files_put(&agent->files, operation);
     else if (frame->type == FRAME_COLLECT && frame_unpack(frame, payload, &collect, sizeof collect))
-        files_collect(&agent->files, operation, collect.max_bytes);
+        files_collect(&agent->files, operation, &collect);
     else if (frame->type == FRAME_OUTCOME && frame_unpack(frame, payload, &outcome, sizeof outcome))
         network_on_outcome(&agent->network, operation, outcome);
     else if (frame->type == FRAME_TRUST)

@@ -20,6 +20,7 @@ struct input {
     mode_t mode;
     off_t size;
     struct timespec modified, changed;
+    uint32_t seen_by; /* the last collection that found something at its path */
 };
 
 static int compare_inputs(const void *a, const void *b)
@@ -48,13 +49,22 @@ static bool same_time(struct timespec a, struct timespec b)
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
+struct collect {
+    struct files *files;
+    uint32_t operation;
+    struct pack pack;
+    bool owes_deletions, failed;
+    struct error error;
+};
+
 static bool is_unchanged(void *owner, const char *path, const struct stat *status)
 {
-    struct files *files = owner;
-    struct input **found = tfind(&(struct input){path}, &files->inputs, compare_inputs);
+    struct collect *collect = owner;
+    struct input **found = tfind(&(struct input){path}, &collect->files->inputs, compare_inputs);
     if (!found)
         return false;
-    const struct input *input = *found;
+    struct input *input = *found;
+    input->seen_by = collect->operation;
     if (S_ISDIR(input->mode))
         return S_ISDIR(status->st_mode);
     return input->inode == status->st_ino && input->mode == status->st_mode &&
@@ -162,13 +172,14 @@ void files_put(struct files *files, uint32_t operation)
     link_attach(files->link, operation, STREAM_TREE, &endpoint, put);
 }
 
-struct collect {
-    struct files *files;
-    uint32_t operation;
-    struct pack pack;
-    bool failed;
-    struct error error;
-};
+static void add_if_deleted(const void *node, VISIT visit, void *owner)
+{
+    struct collect *collect = owner;
+    const struct input *input = *(const struct input *const *)node;
+    if ((visit == postorder || visit == leaf) && input->seen_by != collect->operation &&
+        !S_ISDIR(input->mode))
+        pack_add_deleted(&collect->pack, input->path);
+}
 
 static size_t collect_read(void *owner, char *data, size_t capacity)
 {
@@ -176,7 +187,11 @@ static size_t collect_read(void *owner, char *data, size_t capacity)
     size_t size = 0;
     collect->failed =
         collect->failed || !pack_read(&collect->pack, data, capacity, &size, &collect->error);
-    return size;
+    if (collect->failed || size == capacity || !collect->owes_deletions)
+        return size;
+    collect->owes_deletions = false;
+    twalk_r(collect->files->inputs, add_if_deleted, collect);
+    return size + collect_read(collect, data + size, capacity - size);
 }
 
 static void collect_closed(void *owner)
@@ -188,13 +203,14 @@ static void collect_closed(void *owner)
     free(collect);
 }
 
-void files_collect(struct files *files, uint32_t operation, uint64_t max_bytes)
+void files_collect(struct files *files, uint32_t operation, const struct frame_collect *request)
 {
     static const struct pack_source task = {TASK_FOLDER, ""};
     static const struct endpoint endpoint = {.read = collect_read, .closed = collect_closed};
     struct collect *collect = must(malloc(sizeof *collect));
-    *collect = (struct collect){files, operation};
+    *collect = (struct collect){files, operation, .owes_deletions = request->as_changes};
     pack_begin(&collect->pack,
-               &(struct pack_options){&task, 1, max_bytes, .skip = is_unchanged, .owner = files});
+               &(struct pack_options){&task, 1, request->max_bytes,
+                                      .keep_symlinks = request->as_changes, is_unchanged, collect});
     link_attach(files->link, operation, STREAM_TREE, &endpoint, collect);
 }

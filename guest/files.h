@@ -9,4 +9,4 @@ struct files {
 };
 
 void files_put(struct files *files, uint32_t operation);
-void files_collect(struct files *files, uint32_t operation, uint64_t max_bytes);
+void files_collect(struct files *files, uint32_t operation, const struct frame_collect *request);

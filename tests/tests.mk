@@ -77,7 +77,7 @@ $(BUILD)/guests/probe $(BUILD)/bench/init:
 STAND_INS := $(BUILD)/e2e/recorder $(BUILD)/e2e/intruder
 test-programs: $(STAND_INS)
 $(STAND_INS): $(BUILD)/%: $(BUILD)/obj/tests/%.o \
-	 $(call folders,broker vm config audit image proto base)
+	 $(call folders,broker workspace vm config audit image proto base)
 	$(call step,LINK,$@)
 	$(Q)$(CC) $(LINKING) -o $@ $^ -ljansson -lhogweed -lnettle -lgmp -lidn2 -lunistring
 

@@ -269,6 +269,21 @@ class Bench:
                 peaks = [self.supervisor_peak(contender.command) for contender in pair]
                 print(f"  the supervisor's peak resident memory: {peaks[0]} and {peaks[1]} KiB")
 
+    def workspace(self) -> None:
+        """MVBOX_BENCH_FILES is the size of the larger project."""
+        large, pair = int(os.environ.get("MVBOX_BENCH_FILES", 50_000)), []
+        for count in large // 10, large:
+            project = self.work / f"project-{count}"
+            for number in range(count):
+                (project / str(number // 100)).mkdir(parents=True, exist_ok=True)
+                (project / f"{number // 100}/{number}").write_text(f"{number}\n")
+            pair.append(Contender(f"a workspace of {count} files, three changed", self.mvbox(
+                "--workspace", project, "--json", "sh", "-c", "echo >0/0; rm 0/1; echo >new")))
+        race(pair, 3)
+        judge("ten times the files of a workspace, time", pair[1].median / pair[0].median, 11)
+        changes = json.loads(subprocess.check_output(pair[1].command))["changes"]
+        print("  the changes:", *(change["path"] for change in changes))
+
     def supervisor_peak(self, command: list[str]) -> int:
         """Of broker and worker together, sampled until the broker ends."""
         pid = spawn(command)
@@ -346,7 +361,7 @@ def main() -> None:
     build = Path(sys.argv[1]).resolve()
     sections = sys.argv[2:] or [
         "start", "python", "processor", "copying", "scaling", "crowd", "memory", "gateway", "tls",
-        "witness"]
+        "witness", "workspace"]
     adopt_orphans()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
         bench = Bench(build, Path(work))

@@ -32,7 +32,7 @@ static void attach(struct record *record, const json_t *line)
 {
     const char *name = field_text(line, "name"), *text = field_text(line, "text");
     record_attach(record, name, json_pack("{s:s, s:s}", "role", "code", "path", name), text,
-                  strlen(text));
+                  json_string_length(json_object_get(line, "text")));
 }
 
 int main(int count, char **words)

@@ -93,6 +93,7 @@ static void describe_contents(json_t *result, const struct sandbox *sandbox)
     json_put(result, "files", files);
     json_put(result, "dropped_files", json_incref(capture->dropped_files) ?: json_array());
     json_put(result, "refused_files", refused);
+    workspace_describe(sandbox, result);
 }
 
 static void describe_start(json_t *result, const struct sandbox *sandbox)

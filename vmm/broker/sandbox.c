@@ -160,6 +160,7 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
     sandbox->config = config;
     sandbox->began_us = now_us();
     if (!make_id(sandbox, error) || !inputs_check(&config->inputs, config->settings.disk, error) ||
+        !workspace_open(sandbox, error) ||
         !outputs_open(outputs, config->out, config->overwrite, error) ||
         (config->result_file && !outputs_reserve(outputs, config->result_file, error)) ||
         !resources_open(&sandbox->resources, supervisor, &config->settings, error) ||
@@ -185,7 +186,8 @@ bool sandbox_start(struct sandbox *sandbox, struct error *error)
 bool sandbox_collect(struct sandbox *sandbox, struct outputs *outputs, struct error *error)
 {
     const struct sandbox_config *config = sandbox->config;
-    if (config->stops && config->decoys && !outputs_inspect(outputs, sandbox, error))
+    if (!workspace_collect(sandbox, error) ||
+        (config->stops && config->decoys && !outputs_inspect(outputs, sandbox, error)))
         return false;
     if (sandbox->failed) {
         *error = sandbox->error;
@@ -261,6 +263,7 @@ void sandbox_free(struct sandbox *sandbox)
     jobs_free(&sandbox->jobs);
     capture_free(&sandbox->capture);
     outputs_close(&sandbox->outputs, !sandbox->started);
+    workspace_close(&sandbox->workspace);
     start_close(&sandbox->start);
     resources_close(&sandbox->resources);
     cgroup_close(&sandbox->cgroup);

@@ -11,6 +11,7 @@
 #include "broker/capture.h"
 #include "broker/egress.h"
 #include "broker/files/outputs.h"
+#include "broker/files/workspace.h"
 #include "broker/guest.h"
 #include "broker/helper/helper.h"
 #include "broker/jobs/job.h"
@@ -43,6 +44,7 @@ struct sandbox {
     int64_t began_us;
     struct resources resources;
     struct outputs outputs;
+    struct workspace workspace;
     struct cgroup cgroup;
     struct helper helper;
     struct registration registration;

@@ -94,6 +94,8 @@ static bool make_config(struct sandbox_config *config, const json_t *launch, con
         return misused(error,
                        "a server takes no %s: remove it, as clients send code and get results",
                        options.code_file ? "'code'" : "'json' or 'result'");
+    if (config->workspace.folder && has(launch, "served"))
+        return misused(error, "'workspace' cannot be used in a server's policy: use 'in'");
     if (config->out && has(launch, "served"))
         return misused(error, "'out' cannot be used in a server's policy: remove it, and read "
                               "files through the API");

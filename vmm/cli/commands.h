@@ -4,6 +4,8 @@
 #include "config/options.h"
 
 int command_doctor(struct options *options);
+int command_diff(struct options *options);
+int command_apply(struct options *options);
 int command_ps(struct options *options);
 int command_kill(struct options *options);
 int command_mcp(const struct command *command, char **words);

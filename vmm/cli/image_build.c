@@ -27,6 +27,8 @@ static bool make_config(struct build *build, struct error *error)
     if (options->code_file || options->json || config->result_file || config->out)
         return misused(error,
                        "a build takes no --code, --out, --json or --result: it gives an image");
+    if (config->workspace.folder)
+        return misused(error, "a build takes no --workspace: use --in");
     /* Without the "--", a mistyped NAME or option could become the start of the command. */
     char *const *command = config->program.command;
     if (!command || strcmp(command[-1], "--") != 0)

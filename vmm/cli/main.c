@@ -12,6 +12,11 @@ static const struct command commands[] = {
      .note =
          "The exit status is the program's, or: 121 guest fault, 122 output limit, 123 stopped,\n"
          "124 timeout, 125 error, 128+N signal N, 130 or 143 cancelled, 137 out of memory."},
+    {"diff", "ID", FOR_DIFF | FOR_JSON, command_diff,
+     "Show the changes that a task made to its --workspace", audit_note},
+    {"apply", "ID [PATH...]", FOR_APPLY, command_apply,
+     "Make those changes in the project, all of them or none",
+     "ID is as for 'mvbox diff'. Each PATH is a file or a folder, from the top of the workspace."},
     {"doctor", "", FOR_DOCTOR | FOR_JSON, command_doctor,
      "Check this host by running a VM, and say how to mend what is missing"},
     {"ps", "", FOR_TENANT_FILTER | FOR_JSON, command_ps, "List the running sandboxes"},

@@ -15,8 +15,10 @@ struct arguments {
     char **words;
 };
 
-static bool check_out(const struct sandbox_config *config, struct error *error)
+static bool check_files(const struct sandbox_config *config, struct error *error)
 {
+    if (config->workspace.folder)
+        return misused(error, "'mvbox mcp' takes no --workspace: use --in and --out");
     struct outputs outputs;
     bool usable = outputs_open(&outputs, config->out, config->overwrite, error);
     outputs_close(&outputs, true);
@@ -36,7 +38,7 @@ static json_t *load(void *context, json_t *profiles, struct error *error)
         return NULL;
     json_auto_t *launch = must(json_pack("{s:o}", "settings", settings));
     json_auto_t *checked =
-        check_out(&options.config, error) ? launcher_dry_run(launch, error) : NULL;
+        check_files(&options.config, error) ? launcher_dry_run(launch, error) : NULL;
     if (!checked)
         return NULL;
     json_push(profiles, json_pack("{s:O}", "config", launch));

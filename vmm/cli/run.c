@@ -113,6 +113,7 @@ void run_explain(const struct sandbox *sandbox, const struct sandbox_config *con
         if (sandbox->missing_layers & layers[i].layer & ~(LAYER_HARDWARE | LAYER_CGROUP))
             say("warning: ran without the protection '%s'; see 'mvbox doctor'", layers[i].name);
     explain_files(&sandbox->outputs);
+    workspace_explain(sandbox);
     explain_dropped_files(sandbox->capture.dropped_files);
     explain_limits(sandbox, config);
     /* As a shell does, which keeps quiet about a reader that has left. */

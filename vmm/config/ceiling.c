@@ -86,11 +86,11 @@ static bool is_same_name(const char *one, const char *other)
     return strncmp(one, other, strcspn(one, "=") + 1) == 0;
 }
 
-/* --in and --in-as both name inputs, so a policy's list for either one limits both. */
+/* All of these name inputs, so a policy that sets one of them limits the others too. */
 static bool is_sibling(const struct option *one, const struct option *other)
 {
-    return one != other && choice_index("in|in-as", one->name) >= 0 &&
-           choice_index("in|in-as", other->name) >= 0;
+    return one != other && choice_index("in|in-as|workspace", one->name) >= 0 &&
+           choice_index("in|in-as|workspace", other->name) >= 0;
 }
 
 static bool check_flag(const struct policy *policy, const struct setting *flag, struct error *error)

@@ -27,6 +27,15 @@ static json_t *names_of(char *const *variables)
     return names;
 }
 
+static json_t *describe_globs(json_t *globs)
+{
+    json_t *list = json_array(), *unused;
+    const char *glob;
+    json_object_foreach (globs, glob, unused)
+        json_push(list, json_text(glob));
+    return list;
+}
+
 static json_t *describe_sources(const struct inputs *inputs)
 {
     json_t *list = json_array();
@@ -83,6 +92,8 @@ json_t *config_describe_policy(const struct sandbox_config *config)
     json_put(policy, "builds_image", json_boolean(config->program.builds));
     json_put(policy, "env", names_of(config->program.variables));
     json_put(policy, "in", describe_sources(&config->inputs));
+    json_put(policy, "exclude", describe_globs(config->workspace.exclude));
+    json_put(policy, "include", describe_globs(config->workspace.include));
     json_put(policy, "intent", json_string(intent_name(&config->intent)));
     json_put(policy, "expect",
              config->intent.extras ? json_incref(config->intent.extras) : json_array());

@@ -30,6 +30,8 @@ enum option_group {
     FOR_IMPORT = BIT(13),
     FOR_BUILD = BIT(14),
     FOR_EXPORT = BIT(15),
+    FOR_DIFF = BIT(28),
+    FOR_APPLY = BIT(29),
     /* These set fields of struct config. */
     FOR_SERVE = BIT(16),
     FOR_SERVER_FILE = BIT(17),

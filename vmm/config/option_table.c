@@ -40,6 +40,12 @@ const struct option option_table[] = {
     {"in", "PATH", SANDBOX, parse_input, OWN(sources), "Copy a file or folder into /task", LIST},
     {"in-as", "NAME=PATH", SANDBOX, parse_named_input, OWN(sources),
      "Copy it into /task under another name", LIST},
+    {"workspace", "DIR", SANDBOX, parse_text, TASK(workspace.folder),
+     "Copy a project in as /task, and keep its changes for diff and apply"},
+    {"exclude", "GLOB", SANDBOX, parse_set, TASK(workspace.exclude),
+     "Leave these files of the workspace out", LIST, .ceiling = CEILING_ALL},
+    {"include", "GLOB", SANDBOX, parse_set, TASK(workspace.include),
+     "Send these although they are ignored, excluded or credentials", LIST, GRANT},
     {"out", "DIR", SANDBOX, parse_text, TASK(out),
      "Receive the files made or changed in /task, and figures"},
     {"overwrite", NULL, SANDBOX, parse_switch, TASK(overwrite),
@@ -142,6 +148,11 @@ const struct option option_table[] = {
      "16K", RANGE(KIB, 16 * MIB), .wanted = "a size from 1K to 16M"},
     {"lifetime", "TIME", FOR_MCP, parse_time, OWN(mcp.lifetime_ms),
      "Replace the sandbox with a new one after this time", "24h"},
+
+    /* mvbox diff and apply */
+    {"stat", NULL, FOR_DIFF, parse_switch, OWN(review.stat), "Only count the changed lines"},
+    {"trust", "PATH", FOR_APPLY, parse_set, OWN(review.trusted),
+     "Apply this file too, although it is held back", LIST},
 
     /* mvbox doctor */
     {"full", NULL, FOR_DOCTOR, parse_switch, OWN(full),

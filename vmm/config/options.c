@@ -25,6 +25,10 @@ static bool complete(struct options *options, struct error *error)
                        "the intent '%s' expects no network, but a host is allowed: use "
                        "--intent fetch, or drop --allow and --secret",
                        intent_name(&config->intent));
+    if (!config->workspace.folder &&
+        (settings_find(flags, "exclude") || settings_find(flags, "include")))
+        return misused(error,
+                       "--exclude and --include choose among a project's files: add --workspace");
     if (options->has_decoys)
         add_decoys(options);
     grants_add_variables(&config->grants, &options->variables);

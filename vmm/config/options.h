@@ -38,6 +38,11 @@ struct mcp_options {
     uint64_t max_text, lifetime_ms;
 };
 
+struct review_options {
+    json_t *trusted; /* NULL, or an object whose keys are paths */
+    bool stat;
+};
+
 struct options {
     const struct command *command;
     struct command_line line;
@@ -56,6 +61,7 @@ struct options {
     struct audit_options audit;
     struct image_options image;
     struct mcp_options mcp;
+    struct review_options review;
     const char *kernel_config;
     bool full;
 };

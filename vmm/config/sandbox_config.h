@@ -17,12 +17,21 @@ struct inputs {
     const struct pack_source *sources;
     size_t count;
     struct tap tap; /* sees the tree as it is sent */
+    /* If set, an entry for which it is true is left out, with all that is in it. */
+    bool (*omit)(void *owner, const struct walk *walk);
+    void *owner;
+};
+
+struct workspace_settings {
+    const char *folder;        /* or NULL */
+    json_t *exclude, *include; /* NULL, or objects whose keys are globs */
 };
 
 struct sandbox_config {
     struct settings settings;
     struct program program;
     struct inputs inputs;
+    struct workspace_settings workspace;
     struct grants grants;
     struct intent intent;
     const struct decoys *decoys; /* or NULL */

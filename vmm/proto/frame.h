@@ -107,6 +107,7 @@ struct frame_mark {
 
 struct frame_collect {
     uint64_t max_bytes;
+    uint64_t as_changes; /* for a workspace: links and deletions are sent too */
 };
 
 enum limit {

@@ -13,6 +13,7 @@
 #include "proto/frame.h"
 #include "proto/results.h"
 #include "proto/tree/autorun.h"
+#include "proto/tree/tree.h"
 
 enum worker_fd {
     WORKER_FD_BROKER = 3,
@@ -60,6 +61,10 @@ enum message_type {
     MESSAGE_LEAK,      /* `decoys`, a bit each; as data, a file's path, a NUL, and a URL */
     MESSAGE_LOOPBACK,  /* `port` */
     MESSAGE_MARK,      /* `mark` */
+    /* The changes to a workspace, which the worker passes on and does not write. */
+    MESSAGE_ENTRY,       /* `entry`, and its path as data */
+    MESSAGE_ENTRY_BYTES, /* the next piece of it as data */
+    MESSAGE_ENTRY_END,   /* `autorun` */
 };
 
 /* One entry of a PART_ENTRIES: `entry`, and its path and its link's target as strings. */
@@ -101,6 +106,7 @@ struct message {
         uint16_t port;
         struct frame_mark mark;
         struct autorun_cause autorun;
+        struct tree_entry entry;
         struct witness_report witness;
         struct frame_exited exited;
         struct part part;

@@ -158,6 +158,7 @@ static void collect(struct worker *worker, const struct message *message)
     worker->receiver.decoys = &worker->decoys;
     worker->receiver.reserved = worker->reserved;
     worker->receiver.dry_run = message->collect.dry_run;
+    worker->receiver.relays = message->collect.frame.as_changes;
     worker->receiver.out_path = worker->out_path;
     worker->receiver.autorun_policy = message->collect.autorun_policy;
     worker->receiving = true;

@@ -46,11 +46,17 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
     (void)error;
     inspection_begin(&receiver->inspection, receiver->decoys, false);
     inspection_feed(&receiver->inspection, path, entry->path_size);
-    receiver->inspection.is_markup = markup_is_rendered(path);
+    /* A project's pages are source code, which is read as a patch and not rendered. */
+    receiver->inspection.is_markup = !receiver->relays && markup_is_rendered(path);
     autorun_begin(&receiver->autorun, receiver->out_path ?: "", path);
-    receiver->refused = receiver->dry_run;
-    if (receiver->dry_run)
+    if (receiver->relays)
+        send_to_broker(&(struct message){MESSAGE_ENTRY, receiver->operation, .entry = *entry}, path,
+                       entry->path_size);
+    receiver->refused = receiver->dry_run || receiver->relays;
+    if (receiver->refused)
         return true;
+    if (entry->kind == TREE_DELETED)
+        return refuse(receiver, REFUSED_SPECIAL);
     if (entry->kind == TREE_REFUSED)
         return refuse(receiver, entry->refusal);
     if (entry->kind == TREE_SYMLINK)
@@ -83,6 +89,9 @@ static bool entry_bytes(void *owner, const char *data, size_t size, struct error
         send_to_broker(&(struct message){MESSAGE_PROGRESS, receiver->operation}, NULL, 0);
     inspection_feed(&receiver->inspection, data, size);
     autorun_feed(&receiver->autorun, data, size);
+    for (size_t at = 0; receiver->relays && at < size; at += MESSAGE_MAX_DATA)
+        send_to_broker(&(struct message){MESSAGE_ENTRY_BYTES, receiver->operation}, data + at,
+                       MIN(size - at, MESSAGE_MAX_DATA));
     if (receiver->refused)
         return true;
     digest_add(&receiver->hash, data, size);
@@ -110,7 +119,11 @@ static bool entry_end(void *owner, const struct tree_entry *entry, const char *p
     struct receiver *receiver = owner;
     (void)error;
     inspection_end(&receiver->inspection, path);
-    if (entry->kind == TREE_FOLDER)
+    if (receiver->relays)
+        send_to_broker(&(struct message){MESSAGE_ENTRY_END, receiver->operation,
+                                         .autorun = autorun_end(&receiver->autorun)},
+                       NULL, 0);
+    if (receiver->relays || entry->kind == TREE_FOLDER)
         return true;
     check_autorun(receiver);
     if (receiver->refused)

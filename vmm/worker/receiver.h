@@ -1,5 +1,6 @@
 /* Writes the tree that a guest returns beneath a folder: plain files and folders only,
- * following no link, each file named only once it is whole. Reports each file to the broker. */
+ * following no link, each file named only once it is whole. Reports each file to the broker.
+ * The changes to a workspace are inspected in the same way, and relayed to the broker whole. */
 #pragma once
 
 #include "base/digest.h"
@@ -19,6 +20,7 @@ struct receiver {
     const struct matcher *decoys;
     const char *reserved; /* a path that is refused, with all beneath it */
     bool dry_run;         /* inspect the files, and write none */
+    bool relays;          /* send each entry to the broker, and write none */
     const char *out_path; /* the folder's path on the host, which can make a name an autorun file */
     enum autorun_policy autorun_policy;
 

@@ -23,6 +23,7 @@ static const struct event_pattern {
     {"task.start", "start", TONE_PLAIN,
      "[{command:words}][the cell {cell}][a sandbox that runs jobs{lasting:flag}][, in the image "
      "{policy.image}]"},
+    {"task.input_withheld", "input", TONE_PLAIN, "the credentials in {path} were left out"},
     {"task.input", "input", TONE_PLAIN, "{path}[, {size:size}][, a link to {link}]"},
     {"task.output", "output", TONE_PLAIN, "{path}, {size:size}"},
     {"task.output_refused", "output", TONE_NOTABLE, "{path} was not returned: {reason:name}"},

@@ -5,6 +5,7 @@
 
 enum grant_kind {
     GRANT_READ_FILE,        /* read one file */
+    GRANT_WRITE_FILE,       /* read and write one file */
     GRANT_READ_FOLDER,      /* read and list what is beneath a folder */
     GRANT_RUN_FOLDER,       /* read and execute what is beneath a folder */
     GRANT_CREATE_FOLDER,    /* create, write and remove plain files and folders beneath one */

@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "workspace/credentials.h"
 
 #define CHUNK (256 * KIB)
+#define MAX_WARNINGS 10
 #define bad_input(error, ...) fail_as(error, ERROR_INPUT, __VA_ARGS__)
 
 struct tally {
-    uint64_t entries, bytes;
+    uint64_t entries, bytes, credentials;
 };
 
 static bool check_entry(const struct walk *walk, struct tally *tally, struct error *error)
@@ -36,12 +38,30 @@ static bool check_entry(const struct walk *walk, struct tally *tally, struct err
     return true;
 }
 
-static bool check_source(const struct pack_source *source, struct tally *tally, struct error *error)
+static bool has_credentials(const struct walk *walk)
+{
+    autobuffer struct buffer scrubbed = {0};
+    return credentials_in_file(walk) || credentials_scrub_git_file(walk, &scrubbed);
+}
+
+static bool check_source(const struct inputs *inputs, const struct pack_source *source,
+                         struct tally *tally, struct error *error)
 {
     struct walk walk;
     bool healthy = walk_begin(&walk, source->path, source->name, error), done = false;
-    while (healthy && !done)
-        healthy = check_entry(&walk, tally, error) && walk_next(&walk, &done, error);
+    for (; healthy && !done; healthy = healthy && walk_next(&walk, &done, error)) {
+        if (inputs->omit && inputs->omit(inputs->owner, &walk))
+            walk_prune(&walk);
+        else
+            healthy = check_entry(&walk, tally, error);
+        /* A workspace has credentials only where --include names them. */
+        if (!inputs->omit && tally->credentials < MAX_WARNINGS && has_credentials(&walk)) {
+            tally->credentials++;
+            say("warning: the input '%.200s' seems to hold credentials, which the task can read; "
+                "--workspace leaves such files out",
+                walk.path);
+        }
+    }
     walk_end(&walk);
     return healthy;
 }
@@ -67,7 +87,7 @@ bool inputs_check(const struct inputs *inputs, uint64_t disk, struct error *erro
 {
     struct tally tally = {0};
     for (size_t i = 0; i < inputs->count; i++)
-        if (!check_source(&inputs->sources[i], &tally, error))
+        if (!check_source(inputs, &inputs->sources[i], &tally, error))
             return false;
     if (tally.bytes > disk)
         return bad_input(error,
@@ -132,8 +152,9 @@ bool inputs_put(const struct inputs *inputs, struct sandbox *sandbox, struct err
         return fail_errno(error, "cannot create a pipe");
     fcntl(ends[1], F_SETPIPE_SZ, (int)(2 * CHUNK)); /* for speed only, so it may fail */
     struct put put = {sandbox, &inputs->tap, .deadline = sandbox_deadline(sandbox)};
-    pack_begin(&put.pack, &(struct pack_options){inputs->sources, inputs->count, UINT64_MAX,
-                                                 .keep_symlinks = true});
+    pack_begin(&put.pack,
+               &(struct pack_options){inputs->sources, inputs->count, UINT64_MAX,
+                                      .keep_symlinks = true, .owner = inputs->owner, inputs->omit});
     watch_open(&put.pipe, &sandbox->supervisor->loop, ends[1], POLLOUT, pipe_ready, &put);
 
     struct operation operation = {0};

@@ -10,16 +10,9 @@
 #include "base/file/io.h"
 #include "base/file/staged.h"
 #include "base/text.h"
+#include "broker/files/collection.h"
 #include "broker/sandbox.h"
 #include "proto/tree/beneath.h"
-#include "proto/tree/git_config.h"
-
-/* Each MiB and each file extends the guest's deadline by this much. The deadline is never more than
- * --start-timeout away, so a guest cannot save up time and then stall. */
-#define MS_PER_MIB 1000
-#define MS_PER_FILE 10
-#define MAX_PATH_BYTES (32 * MIB)
-#define MAX_AUTORUN_EVENTS 100 /* in each collection; the first has settled the verdict */
 
 static bool check_empty(const char *path, struct error *error)
 {
@@ -88,31 +81,21 @@ static struct returned_file *add(struct outputs *outputs, const char *path)
 }
 
 struct collect {
+    struct collection collection;
     struct outputs *outputs;
-    struct sandbox *sandbox;
     bool dry_run;
-    int64_t deadline;
-    uint64_t path_bytes, folders, autorun_files, mibs_left;
+    uint64_t folders, autorun_files;
     bool unwritten; /* `error` says why */
     struct error error;
 };
 
-static void extend(struct collect *collect, int64_t ms)
-{
-    collect->deadline = MIN(collect->deadline + ms, sandbox_deadline(collect->sandbox));
-}
-
 static bool on_autorun(struct collect *collect, const struct packet *packet)
 {
-    const char *reason = autorun_reason(packet->message.autorun.row);
-    const char *key = git_config_key_name(packet->message.autorun.git_key);
-    if (!reason || collect->autorun_files++ > TREE_MAX_ENTRIES)
+    if (!autorun_reason(packet->message.autorun.row) || collect->autorun_files++ > TREE_MAX_ENTRIES)
         return false;
     /* The collection that follows a dry run reports the same files. */
-    if (!collect->dry_run && collect->autorun_files <= MAX_AUTORUN_EVENTS)
-        sandbox_raise(collect->sandbox, SOURCE_HOST, "result.autorun",
-                      json_pack("{s:o, s:s, s:s?}", "path", json_text(packet->data), "reason",
-                                reason, "key", key));
+    if (!collect->dry_run)
+        collection_report_autorun(&collect->collection, packet->data, packet->message.autorun);
     return true;
 }
 
@@ -120,16 +103,12 @@ static bool on_message(void *owner, const struct packet *packet)
 {
     struct collect *collect = owner;
     const struct message *message = &packet->message;
-    if (message->type == MESSAGE_PROGRESS) {
-        extend(collect, MS_PER_MIB);
-        return collect->mibs_left-- > 0;
-    }
-    collect->path_bytes += packet->size;
-    if (!tree_path_is_valid(packet->data, packet->size) || collect->path_bytes > MAX_PATH_BYTES)
+    if (message->type == MESSAGE_PROGRESS)
+        return collection_take_progress(&collect->collection);
+    if (!collection_take_path(&collect->collection, packet))
         return false;
     if (message->type == MESSAGE_AUTORUN)
         return on_autorun(collect, packet);
-    extend(collect, MS_PER_FILE);
     if (message->type == MESSAGE_FOLDER) {
         buffer_append(&collect->outputs->folders, "", 1);
         buffer_append(&collect->outputs->folders, packet->data, packet->size);
@@ -197,20 +176,14 @@ static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool dry_r
     if (!outputs->path)
         return true;
     uint64_t max_bytes = sandbox->resources.settings.disk;
-    struct collect collect = {outputs, sandbox, dry_run, sandbox_deadline(sandbox),
-                              .mibs_left = max_bytes / MIB};
-    struct operation operation = {.on_message = on_message, .owner = &collect};
+    struct collect collect = {
+        {sandbox, {.on_message = on_message, .owner = &collect}}, outputs, dry_run};
     const struct message message = {
         MESSAGE_COLLECT,
         .collect = {{max_bytes}, dry_run, choose_autorun_policy(outputs, sandbox)}};
 
-    bool healthy = send_paths(outputs, sandbox, error) &&
-                   operation_begin(sandbox, &operation, message, NULL, 0, error);
-    while (healthy && !operation.done)
-        healthy = now_ms() < collect.deadline
-                      ? sandbox_step(sandbox, collect.deadline, error)
-                      : fail_as(error, ERROR_GUEST, "the guest did not return its files in time");
-    operation_end(sandbox, &operation);
+    bool healthy =
+        send_paths(outputs, sandbox, error) && collection_run(&collect.collection, message, error);
     sort(outputs);
     for (size_t i = 1; healthy && i < outputs->count; i++)
         if (compare_files(&outputs->files[i - 1], &outputs->files[i]) == 0) {
@@ -223,9 +196,7 @@ static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool dry_r
         *error = collect.error;
         return false;
     }
-    return healthy && (!*operation.failure ||
-                       fail_as(error, ERROR_GUEST, "the guest cannot return its files: %s",
-                               operation.failure));
+    return healthy;
 }
 
 bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct error *error)

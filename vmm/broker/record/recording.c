@@ -81,7 +81,8 @@ bool recording_put_inputs(struct sandbox *sandbox, struct error *error)
     struct inputs inputs = config->inputs;
     inputs.tap = input_audit_begin(&recording->input_audit, &recording->record,
                                    config->program.command, config->record.keep_inputs);
-    return inputs_put(&inputs, sandbox, error) && record_check(&recording->record, error);
+    return workspace_put(sandbox, &inputs.tap, error) && inputs_put(&inputs, sandbox, error) &&
+           record_check(&recording->record, error);
 }
 
 void recording_add_outputs(struct sandbox *sandbox, const struct outputs *outputs)
@@ -122,6 +123,7 @@ bool recording_end(struct sandbox *sandbox, struct error *error)
     input_audit_end(&recording->input_audit,
                     sandbox->config->record.keep_inputs == KEEP_ALWAYS || found);
     recording_add_outputs(sandbox, &sandbox->outputs);
+    workspace_store(sandbox);
     sandbox_raise(sandbox, SOURCE_HOST, "task.end", json_pack("{s:O}", "result", result));
     alerts_close(&recording->alerts);
 

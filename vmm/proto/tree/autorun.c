@@ -162,6 +162,14 @@ static void fold_path(struct buffer *folded, const char *path)
     }
 }
 
+char *autorun_fold(const char *path)
+{
+    autobuffer struct buffer folded = {0};
+    fold_path(&folded, path);
+    buffer_append(&folded, "/", 2);
+    return must(strdup(buffer_data(&folded)));
+}
+
 static bool row_matches(const struct row *row, const char *path)
 {
     bool is_folder = row->test == FOLDER || row->test == HOOK_FOLDER;

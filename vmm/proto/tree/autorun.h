@@ -43,5 +43,8 @@ struct autorun_cause autorun_end(struct autorun_check *check);
 /* Frees a check that will not be ended. Safe on one that is zeroed or has ended. */
 void autorun_discard(struct autorun_check *check);
 
+/* The path as the laxest file system sees it, with a slash at each end. To be freed. */
+char *autorun_fold(const char *path);
+
 /* Such as "a hook that git runs". NULL if no row has that number. */
 const char *autorun_reason(uint32_t row);

@@ -19,7 +19,7 @@ static int enter(struct beneath *beneath, int parent, const char *name, size_t s
 {
     const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     int fd = openat(parent, name, flags);
-    if (fd >= 0 || errno != ENOENT || mkdirat(parent, name, 0777) < 0)
+    if (fd >= 0 || errno != ENOENT || beneath->makes_none || mkdirat(parent, name, 0777) < 0)
         return fd;
     if (beneath->made)
         beneath->made(beneath->owner, beneath->path, size);
@@ -53,4 +53,11 @@ int beneath_parent(struct beneath *beneath, const char *path, const char **name)
     const char *slash = strrchr(path, '/');
     *name = slash ? slash + 1 : path;
     return beneath_folder(beneath, path, slash ? (size_t)(slash - path) : 0);
+}
+
+int beneath_open_parent(int root, const char *path, const char **name)
+{
+    struct beneath beneath = {root, .folder = -1, .makes_none = true};
+    int parent = beneath_parent(&beneath, path, name);
+    return parent == root ? fcntl(root, F_DUPFD_CLOEXEC, 0) : parent;
 }

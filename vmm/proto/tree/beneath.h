@@ -11,6 +11,7 @@ struct beneath {
     /* If set, it is called for each folder that is made, a parent before its children. */
     void (*made)(void *owner, const char *path, size_t size);
     void *owner;
+    bool makes_none; /* a missing folder is ENOENT */
 };
 
 void beneath_begin(struct beneath *beneath, int root);
@@ -21,5 +22,8 @@ int beneath_folder(struct beneath *beneath, const char *path, size_t size);
 
 /* The same for the folder that holds `path`. Sets *name to the last part of `path`. */
 int beneath_parent(struct beneath *beneath, const char *path, const char **name);
+
+/* The same, once: it makes no folder, and the caller closes the descriptor. */
+int beneath_open_parent(int root, const char *path, const char **name);
 
 void beneath_end(struct beneath *beneath);

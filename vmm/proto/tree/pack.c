@@ -46,13 +46,15 @@ static enum tree_kind classify(const struct pack *pack, struct tree_entry *entry
         return refuse(entry, REFUSED_TOO_MANY);
     if (S_ISDIR(status->st_mode))
         return pack->walk.cut_off ? refuse(entry, REFUSED_TOO_DEEP) : TREE_FOLDER;
-    if (S_ISLNK(status->st_mode))
-        return pack->options.keep_symlinks ? TREE_SYMLINK : refuse(entry, REFUSED_SYMLINK);
-    if (!S_ISREG(status->st_mode))
+    if (S_ISLNK(status->st_mode) && !pack->options.keep_symlinks)
+        return refuse(entry, REFUSED_SYMLINK);
+    if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode))
         return refuse(entry, REFUSED_SPECIAL);
     /* A sparse file is written out in full, so its length counts, and not its blocks. */
     if ((uint64_t)status->st_size > pack->options.max_bytes - pack->bytes)
         return refuse(entry, REFUSED_TOO_LARGE);
+    if (S_ISLNK(status->st_mode))
+        return TREE_SYMLINK;
     return status->st_mode & S_IXUSR ? TREE_PROGRAM : TREE_FILE;
 }
 
@@ -78,24 +80,44 @@ static bool begin_entry(struct pack *pack, struct error *error)
         if (pack->file < 0)
             return fail_errno_as(error, ERROR_INPUT, "cannot read '%s'", walk->path);
         entry.size = pack->file_left = (uint64_t)walk->status.st_size;
-        pack->bytes += entry.size;
     }
+    pack->bytes += entry.size;
     buffer_append(&pack->header, &entry, sizeof entry);
     buffer_append(&pack->header, walk->path, entry.path_size);
     buffer_append(&pack->header, target, (size_t)target_size);
     return true;
 }
 
-static bool next_entry(struct pack *pack, struct error *error)
+void pack_add_deleted(struct pack *pack, const char *path)
+{
+    struct tree_entry entry = {.path_size = (uint16_t)strlen(path), TREE_DELETED};
+    if (pack->entries > TREE_MAX_ENTRIES)
+        return;
+    if (pack->entries++ == TREE_MAX_ENTRIES)
+        entry.kind = (uint8_t)refuse(&entry, REFUSED_TOO_MANY);
+    buffer_append(&pack->header, &entry, sizeof entry);
+    buffer_append(&pack->header, path, entry.path_size);
+}
+
+static bool is_left_out(struct pack *pack)
 {
     const struct pack_options *options = &pack->options;
-    const struct walk *walk = &pack->walk;
+    struct walk *walk = &pack->walk;
+    if (!*walk->path)
+        return true;
+    if (options->omit && options->omit(options->owner, walk)) {
+        walk_prune(walk);
+        return true;
+    }
+    return options->skip && options->skip(options->owner, walk->path, &walk->status);
+}
+
+static bool next_entry(struct pack *pack, struct error *error)
+{
     do {
         if (!advance(pack, error))
             return false;
-    } while (!pack->finished &&
-             (!*walk->path ||
-              (options->skip && options->skip(options->owner, walk->path, &walk->status))));
+    } while (!pack->finished && is_left_out(pack));
     return pack->finished || begin_entry(pack, error);
 }
 

@@ -18,6 +18,8 @@ struct pack_options {
     /* If set, an entry for which it is true is left out. */
     bool (*skip)(void *owner, const char *path, const struct stat *status);
     void *owner;
+    /* The same, but a folder is left out with all that is in it. */
+    bool (*omit)(void *owner, const struct walk *walk);
 };
 
 struct pack {
@@ -36,5 +38,8 @@ void pack_begin(struct pack *pack, const struct pack_options *options);
 /* Puts the next bytes of the tree in `data`, and their number in *size: fewer than
  * `capacity` only at the end. */
 bool pack_read(struct pack *pack, char *data, size_t capacity, size_t *size, struct error *error);
+
+/* Adds a TREE_DELETED entry after the end, for pack_read() to give. */
+void pack_add_deleted(struct pack *pack, const char *path);
 
 void pack_end(struct pack *pack);

@@ -12,8 +12,9 @@ enum tree_kind {
     TREE_FILE,
     TREE_PROGRAM, /* a file with the run bit */
     TREE_FOLDER,
-    TREE_SYMLINK, /* its bytes are the target; it is sent only into the guest */
+    TREE_SYMLINK, /* its bytes are the target; --out refuses it */
     TREE_REFUSED, /* something that is not sent, and `refusal` says why */
+    TREE_DELETED, /* an input that is gone; only among the changes to a workspace */
     TREE_KINDS,
 };
 

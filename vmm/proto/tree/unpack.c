@@ -13,7 +13,8 @@ void unpack_begin(struct unpack *unpack, uint64_t max_bytes, const struct unpack
 static bool check_header(struct unpack *unpack, struct error *error)
 {
     const struct tree_entry *entry = &unpack->entry;
-    bool has_bytes = entry->kind != TREE_FOLDER && entry->kind != TREE_REFUSED;
+    bool has_bytes =
+        entry->kind == TREE_FILE || entry->kind == TREE_PROGRAM || entry->kind == TREE_SYMLINK;
     if (entry->kind >= TREE_KINDS || entry->refusal >= REFUSALS || (entry->size && !has_bytes))
         return broken(error, "a file is of no known kind");
     if (entry->path_size == 0 || entry->path_size > TREE_MAX_PATH)

@@ -34,4 +34,10 @@ bool walk_next(struct walk *walk, bool *done, struct error *error);
 /* Opens the current entry for reading; -1 with errno. */
 int walk_open(const struct walk *walk);
 
+/* Keeps the walk out of the current entry, if that is a folder. */
+static inline void walk_prune(struct walk *walk)
+{
+    walk->cut_off = true;
+}
+
 void walk_end(struct walk *walk);
