@@ -92,6 +92,7 @@ def test_a_job_that_runs_out_of_memory_and_a_violation_under_stop(operator):
     assert [sandbox.verdict()[key] for key in ("status", "verdict")] == ["stopped", "violation"]
 
 
+@pytest.mark.unsanitized
 def test_a_client_that_does_not_read_holds_up_only_its_own_job(module_operator, sandbox):
     before = module_operator.server.memory()
     other = sandbox.again()
