@@ -66,6 +66,13 @@ def test_broken_rule_is_a_guest_fault_with_its_cause(play, tmp_path, script, cau
     assert [path.name for path in (tmp_path / "box").rglob("*")] in ([], ["out"])
 
 
+def test_evidence_that_is_on_its_way_when_the_vm_dies_is_recorded(play, mvbox):
+    result = play("""start()
+raw(b"".join(FRAME.pack(2, 0, LOOPBACK, 0) + struct.pack("=H", port) for port in range(1, 41)))
+os._exit(1)""")
+    assert [event["port"] for event in mvbox.events(result, "loopback.connect")] == [*range(1, 41)]
+
+
 def test_path_that_is_sent_twice_is_a_guest_fault(play):
     result = play("finish(); entry(b'f', b'1'); entry(b'f', b'2'); send(END); send(DONE)",
                   "--overwrite")

@@ -98,7 +98,7 @@ static bool on_message(struct sandbox *sandbox, const struct packet *packet, str
         leak_scan_on_message(sandbox, packet);
         return true;
     case MESSAGE_CALL:
-        return tools_on_message(sandbox, packet, error);
+        return sandbox->failed || tools_on_message(sandbox, packet, error);
     default:
         return on_operation_message(&sandbox->guest, packet) ||
                fail_as(error, ERROR_GUEST, "the guest broke the protocol: it answered out of turn");
@@ -113,7 +113,7 @@ static void messages_ready(void *owner, short events)
     struct packet packet;
     struct error error;
     (void)events;
-    for (size_t i = 0; i < MAX_BURST && !sandbox->failed; i++) {
+    for (size_t i = 0; i < MAX_BURST && sandbox->guest.messages.events; i++) {
         bool received = message_receive(sandbox->guest.messages.fd, &packet, false);
         if (received ? !on_message(sandbox, &packet, &error)
                      : errno != EAGAIN && !fail(&error, "the worker ended unexpectedly"))
@@ -122,6 +122,15 @@ static void messages_ready(void *owner, short events)
             (packet.message.type != MESSAGE_WITNESS && packet.message.type != MESSAGE_PART))
             return;
     }
+}
+
+void guest_take_last_messages(struct sandbox *sandbox)
+{
+    const struct watch *messages = &sandbox->guest.messages;
+    for (size_t i = 0; i < MAX_BURST && watch_is_open(messages) && messages->events &&
+                       poll(&(struct pollfd){messages->fd, POLLIN, 0}, 1, 0) == 1;
+         i++)
+        messages_ready(sandbox, POLLIN);
 }
 
 static bool start_worker(struct sandbox *sandbox, int stream, struct error *error)

@@ -36,6 +36,10 @@ uint64_t guest_memory_cap(const struct sandbox *sandbox);
 bool guest_start(struct sandbox *sandbox, enum monitor_mode mode, int snapshot, const char *name,
                  struct error *error);
 
+/* After the VM has died, handles the messages that the worker has already sent. They may hold the
+ * evidence of what the task did last. */
+void guest_take_last_messages(struct sandbox *sandbox);
+
 /* Kills the processes, and waits only for the events that are still due. The guest can then be
  * started again. Safe if it has not been started. */
 void guest_stop(struct sandbox *sandbox);

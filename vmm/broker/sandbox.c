@@ -227,6 +227,8 @@ static void measure_usage(struct sandbox *sandbox)
 
 void sandbox_stop(struct sandbox *sandbox, const struct error *failure)
 {
+    if (sandbox->started && sandbox->guest.vm.failed)
+        guest_take_last_messages(sandbox);
     if (failure)
         attribute_failure(sandbox, failure);
     if (sandbox->started)
