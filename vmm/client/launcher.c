@@ -129,8 +129,7 @@ static _Noreturn void launcher_main(int socket, launcher_loader *load, void *con
         memcpy(&number, packet.data, sizeof number);
         autoclose int fd = number == LOAD ? handle_load(load, context, &reply)
                                           : handle_start(number, &packet, &reply);
-        for (size_t i = 0; i < packet.fd_count; i++)
-            close_fd(&packet.fds[i]);
+        packet_close_fds(&packet);
         message_send(socket, &(struct message){0}, &reply, sizeof reply, &fd, fd >= 0);
     }
     _exit(EXIT_SUCCESS);

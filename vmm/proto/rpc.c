@@ -129,9 +129,10 @@ json_t *control_receive(int socket, int *fd)
     if (!message_receive(socket, &packet, true))
         return NULL;
     if (packet.fd_count > 0) {
-        *fd = packet.fds[0];
+        *fd = take_fd(&packet.fds[0]);
         fcntl(*fd, F_SETFD, FD_CLOEXEC);
     }
+    packet_close_fds(&packet);
     errno = EBADMSG;
     return json_loadb(packet.data, packet.size, 0, NULL);
 }

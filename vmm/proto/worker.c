@@ -51,23 +51,32 @@ bool message_receive(int socket, struct packet *packet, bool takes_fds)
     struct iovec parts[] = {{&packet->message, sizeof packet->message},
                             {packet->data, MESSAGE_MAX_DATA}};
     union control control;
+    /* With the padding of CMSG_SPACE, the kernel would pass one descriptor more than fits. */
+    size_t room = takes_fds ? CMSG_LEN(sizeof packet->fds) : 0;
     struct msghdr header = {.msg_iov = parts,
                             .msg_iovlen = COUNT(parts),
                             .msg_control = takes_fds ? &control : NULL,
-                            .msg_controllen = takes_fds ? sizeof control : 0};
+                            .msg_controllen = room};
     ssize_t size = recvmsg(socket, &header, 0);
     if (size < 0)
         return false;
-    if ((size_t)size < sizeof packet->message || (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
-        errno = size == 0 ? EPIPE : EBADMSG;
-        return false;
-    }
-    packet->size = (size_t)size - sizeof packet->message;
-    packet->data[packet->size] = '\0';
     packet->fd_count = 0;
     if (takes_fds && header.msg_controllen > 0) {
         packet->fd_count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
         memcpy(packet->fds, control.space + CMSG_LEN(0), packet->fd_count * sizeof(int));
     }
+    if ((size_t)size < sizeof packet->message || (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
+        packet_close_fds(packet);
+        errno = size == 0 ? EPIPE : EBADMSG;
+        return false;
+    }
+    packet->size = (size_t)size - sizeof packet->message;
+    packet->data[packet->size] = '\0';
     return true;
+}
+
+void packet_close_fds(struct packet *packet)
+{
+    while (packet->fd_count > 0)
+        close_fd(&packet->fds[--packet->fd_count]);
 }

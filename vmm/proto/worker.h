@@ -151,3 +151,6 @@ bool message_send(int socket, const struct message *message, const void *data, s
 
 /* Unless it `takes_fds`, the kernel closes any that were sent. */
 bool message_receive(int socket, struct packet *packet, bool takes_fds);
+
+/* Closes the descriptors that came with a packet, except those that were taken from it. */
+void packet_close_fds(struct packet *packet);

@@ -227,8 +227,7 @@ static void request_ready(void *owner, short events)
                  fd_count);
     for (size_t i = 0; i < fd_count; i++)
         close_fd(&self->reply_fds[i]);
-    for (size_t i = 0; i < request->fd_count; i++)
-        close_fd(&request->fds[i]);
+    packet_close_fds(request);
     if (type == HELPER_MOVE_BROKER && reply->done)
         move_broker(self);
 }
