@@ -12,6 +12,8 @@
 /* How long a broker may take to end: more than the guest's last report, the gateway and the alerts
  * need together. */
 #define END_MS 30000
+/* More messages than a control socket can hold. */
+#define MAX_BURST 4096
 
 static void send_signal(const struct client *client, int number)
 {
@@ -47,12 +49,14 @@ static bool read_control(struct client *client)
     return message;
 }
 
-/* Reads all messages, so that the reason for an end is known before any call sees the hang-up. */
+/* Reads all messages, so that the reason for an end is known before any call sees the hang-up. The
+ * bound keeps a broker that never stops sending from holding up other tenants. */
 static void control_ready(void *owner, short events)
 {
     struct client *client = owner;
     (void)events;
-    while (watch_is_open(&client->control) && read_control(client))
+    for (size_t i = 0; i < MAX_BURST && watch_is_open(&client->control) && read_control(client);
+         i++)
         continue;
 }
 

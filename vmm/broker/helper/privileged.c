@@ -261,6 +261,8 @@ void privileged_main(struct sandbox *sandbox, int socket)
     prctl(PR_SET_DUMPABLE, 0);
     /* A signal to the broker's process group must leave the helper to clean up. */
     setsid();
+    /* A broker that reads no answers must not keep the helper from ending tools on time. */
+    io_set_nonblocking(socket);
     watch_open(&self.socket, &self.loop, socket, POLLIN, request_ready, &self);
     for (int64_t deadline = NEVER; watch_is_open(&self.socket) || self.programs.running;) {
         loop_once(&self.loop, deadline);
