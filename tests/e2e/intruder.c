@@ -57,6 +57,7 @@ int main(int count, char **words)
     report("read another's environment", open(environment, O_RDONLY));
     report("start a program", execl("/bin/true", "true", NULL));
     report("open a socket", socket(AF_UNIX, SOCK_STREAM, 0));
+    report("get a datagram socket", socketpair(AF_UNIX, SOCK_DGRAM, 0, (int[2]){0}));
     report("signal its helper", kill(helper, 0));
     report("trace its helper", ptrace(PTRACE_SEIZE, helper, 0, 0));
     report("become dumpable", prctl(PR_SET_DUMPABLE, 1));

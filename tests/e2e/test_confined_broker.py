@@ -20,7 +20,7 @@ def test_broker_that_is_taken_over_reaches_only_its_own_record(tmp_path):
                          "write the ledger", "read the key", "read another's environment"],
                         "EACCES"),
         **dict.fromkeys(["start a program", "open a socket", "signal its helper",
-                         "trace its helper", "become dumpable"], "EPERM"),
+                         "trace its helper", "become dumpable", "get a datagram socket"], "EPERM"),
         **dict.fromkeys(["have a tool of its choice run", "have an alert run",
                          "have a result file opened", "get a second record",
                          "have it sealed again"], "refused")}

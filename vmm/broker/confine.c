@@ -25,7 +25,11 @@ static const struct syscall_rule brokering[] = {
     {SYS_sendto, "commands to them, and answers to clients and 'mvbox ps'"},
     {SYS_close, "end a stream or a file"},
     {SYS_pipe2, "a job's streams"},
-    {SYS_socketpair, "the ending of a tool or an alert", ARGUMENT_IS(0, AF_UNIX)},
+    {SYS_socketpair, "the ending of a tool or an alert", ARGUMENT_IS(0, AF_UNIX),
+     SOCKET_TYPE_IS(SOCK_SEQPACKET)},
+    {SYS_accept4, "answer 'mvbox ps' and 'mvbox kill'"},
+    {SYS_getsockopt, "see which user runs them", ARGUMENT_IS(1, SOL_SOCKET),
+     AND_ARGUMENT_IS(2, SO_PEERCRED)},
     {SYS_shutdown, "ask the gateway for its last report"},
     {SYS_memfd_create, "pass a tool's request and its reply"},
     {SYS_pwrite64, "fill such a file"},
@@ -69,8 +73,7 @@ bool broker_confine(struct sandbox *sandbox, struct error *error)
     const struct grant grants[] = {
         {sandbox->recording.record.folder, GRANT_CREATE_FOLDER},
         {sandbox->outputs.path ? sandbox->outputs.folder : -1, GRANT_PRUNE_FOLDER},
-        {-1, GRANT_SIGNAL},           /* the filter says to whom */
-        {-1, GRANT_ABSTRACT_SOCKETS}, /* to answer "mvbox ps" */
+        {-1, GRANT_SIGNAL}, /* the filter says to whom */
     };
     bool applied;
     if (!landlock_confine(grants, COUNT(grants), &applied, error))

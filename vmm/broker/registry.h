@@ -1,6 +1,6 @@
-/* How "mvbox ps" and "mvbox kill" reach running sandboxes. Each listens on an abstract
- * socket, which disappears with its broker, so there is no list to go stale. A sandbox
- * answers only its own user and root. */
+/* How "mvbox ps" and "mvbox kill" reach running sandboxes. Each listens on abstract sockets, which
+ * disappear with its broker, so there is no list to go stale. A sandbox answers only its own user
+ * and root. */
 #pragma once
 
 #include "config/settings.h"
@@ -18,15 +18,24 @@ struct listing {
     uid_t uid;
 };
 
+enum registry_request {
+    REGISTRY_LIST,
+    REGISTRY_KILL,
+    REGISTRY_REQUESTS,
+};
+
 struct registration {
-    struct watch socket;
+    struct watch sockets[REGISTRY_REQUESTS];
     struct supervisor *supervisor;
     struct listing listing;
 };
 
-/* A request to end the sandbox acts as a SIGTERM would. Close `socket` to leave. */
+/* A request to end the sandbox acts as a SIGTERM would. */
 bool registry_join(struct registration *registration, struct supervisor *supervisor,
                    const struct listing *listing, struct error *error);
+
+/* Safe on a zeroed registration. */
+void registry_leave(struct registration *registration);
 
 /* Gets the sandboxes that answer, oldest first. The caller frees *listings. */
 bool registry_list(struct listing **listings, size_t *count, struct error *error);

@@ -239,7 +239,7 @@ void sandbox_stop(struct sandbox *sandbox, const struct error *failure)
     if (sandbox->started && sandbox->config->wants_result)
         measure_usage(sandbox);
     guest_stop(sandbox);
-    watch_close(&sandbox->registration.socket);
+    registry_leave(&sandbox->registration);
     if (sandbox->judge.events)
         judge_conclude(&sandbox->judge);
     if (sandbox->withheld) {

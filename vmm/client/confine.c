@@ -11,9 +11,6 @@
 #include "base/text.h"
 #include "client/environment.h"
 
-/* A pair of datagram sockets could send to any socket of the host by its name. */
-#define SOCKET_TYPE_IS(type) .second = {1, ~(uint32_t)(SOCK_CLOEXEC | SOCK_NONBLOCK), type}
-
 #ifndef SYS_map_shadow_stack
 #define SYS_map_shadow_stack 453
 #endif

@@ -34,7 +34,6 @@ static const uint64_t rights[] = {
                           LANDLOCK_ACCESS_FS_MAKE_SYM | RIGHT_TO_LINK | RIGHT_TO_TRUNCATE,
     [GRANT_PRUNE_FOLDER] = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG |
                            LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR,
-    [GRANT_ABSTRACT_SOCKETS] = 0,
     [GRANT_CONNECT] = 0,
     [GRANT_SIGNAL] = 0,
 };
@@ -42,7 +41,6 @@ static const uint64_t rights[] = {
 /* The kernel's LANDLOCK_RULE_NET_PORT and what goes with it, which older headers lack too. */
 #define RULE_PORT 2
 #define RIGHT_TO_CONNECT BIT(1)
-#define SCOPE_ABSTRACT_SOCKETS BIT(0)
 #define SCOPE_SIGNAL BIT(1)
 struct port_rule {
     uint64_t rights, port;
@@ -72,10 +70,8 @@ bool landlock_confine(const struct grant *grants, size_t count, bool *applied, s
 
     struct ruleset handled = forbidden[MIN((size_t)abi, COUNT(forbidden) - 1)];
     for (size_t i = 0; i < count; i++)
-        handled.scopes &=
-            ~(uint64_t)(grants[i].kind == GRANT_SIGNAL             ? SCOPE_SIGNAL
-                        : grants[i].kind == GRANT_ABSTRACT_SOCKETS ? SCOPE_ABSTRACT_SOCKETS
-                                                                   : 0);
+        if (grants[i].kind == GRANT_SIGNAL)
+            handled.scopes &= ~(uint64_t)SCOPE_SIGNAL;
     autoclose int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0)
         return fail_errno(error, "cannot create a Landlock ruleset");

@@ -4,16 +4,15 @@
 #include "base/error.h"
 
 enum grant_kind {
-    GRANT_READ_FILE,        /* read one file */
-    GRANT_WRITE_FILE,       /* read and write one file */
-    GRANT_READ_FOLDER,      /* read and list what is beneath a folder */
-    GRANT_RUN_FOLDER,       /* read and execute what is beneath a folder */
-    GRANT_CREATE_FOLDER,    /* create, write and remove plain files and folders beneath one */
-    GRANT_FILL_FOLDER,      /* the same, and make links of both kinds and truncate */
-    GRANT_PRUNE_FOLDER,     /* create and write plain files beneath one; remove files and folders */
-    GRANT_CONNECT,          /* connect to a TCP port; needs no descriptor */
-    GRANT_SIGNAL,           /* signal processes outside; needs no descriptor */
-    GRANT_ABSTRACT_SOCKETS, /* send to those of processes outside; needs no descriptor */
+    GRANT_READ_FILE,     /* read one file */
+    GRANT_WRITE_FILE,    /* read and write one file */
+    GRANT_READ_FOLDER,   /* read and list what is beneath a folder */
+    GRANT_RUN_FOLDER,    /* read and execute what is beneath a folder */
+    GRANT_CREATE_FOLDER, /* create, write and remove plain files and folders beneath one */
+    GRANT_FILL_FOLDER,   /* the same, and make links of both kinds and truncate */
+    GRANT_PRUNE_FOLDER,  /* create and write plain files beneath one; remove files and folders */
+    GRANT_CONNECT,       /* connect to a TCP port; needs no descriptor */
+    GRANT_SIGNAL,        /* signal processes outside; needs no descriptor */
 };
 
 struct grant {
