@@ -2,11 +2,14 @@
  * Stands for a broker that has been taken over. It gets a record and a helper and confines itself
  * as a real one does, but needs no VM. It then prints how each of its attempts has ended. */
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/text.h"
 #include "broker/confine.h"
@@ -49,6 +52,9 @@ int main(int count, char **words)
     }
 
     report("write its own record", openat(record.fds[0], "new", O_WRONLY | O_CREAT, 0600));
+    report("make a setuid file", openat(record.fds[0], "suid", O_WRONLY | O_CREAT, 04755));
+    report("reap its monitor", waitpid(sandbox.guest.vm.pid, NULL, WNOHANG));
+    report("wake a futex", syscall(SYS_futex, &(int){0}, FUTEX_WAKE_PRIVATE, 1));
     report("read another record", openat(home.records, words[1], O_RDONLY));
     report("write another record", openat(home.records, words[1], O_WRONLY | O_APPEND));
     report("remove another record", unlinkat(home.records, words[1], 0));

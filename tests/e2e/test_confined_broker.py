@@ -7,6 +7,7 @@ import pytest
 from harness import AS_USER, BUILD, children, memory_holds, output_of, status_of, tool
 
 WORKER_UIDS = 0x70000000
+CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_KILL = 1, 3, 5
 
 
 @pytest.mark.native
@@ -15,12 +16,13 @@ def test_broker_that_is_taken_over_reaches_only_its_own_record(tmp_path):
     tool(BUILD / "e2e/recorder", "other", "bob", env=environment, input=b"")
     lines = tool(BUILD / "e2e/intruder", "other/events.jsonl", env=environment).splitlines()
     assert dict(line.split(": ") for line in lines) == {
-        "write its own record": "done", "have its record sealed": "done",
+        "write its own record": "done", "have its record sealed": "done", "wake a futex": "done",
         **dict.fromkeys(["read another record", "write another record", "remove another record",
                          "write the ledger", "read the key", "read another's environment"],
                         "EACCES"),
         **dict.fromkeys(["start a program", "open a socket", "signal its helper",
-                         "trace its helper", "become dumpable", "get a datagram socket"], "EPERM"),
+                         "trace its helper", "become dumpable", "get a datagram socket",
+                         "make a setuid file", "reap its monitor"], "EPERM"),
         **dict.fromkeys(["have a tool of its choice run", "have an alert run",
                          "have a result file opened", "get a second record",
                          "have it sealed again"], "refused")}
@@ -33,6 +35,8 @@ def test_broker_is_filtered_and_holds_neither_the_key_nor_a_secret(mvbox):
     broker = mvbox.having(KEY=secret).idle("--memory", "64M", "--secret", "KEY@api.test").pid
     key = (Path(mvbox.environment["MVBOX_HOME"]) / "keys/secret").read_bytes()
     assert (status_of(broker)["Seccomp"], status_of(broker)["NoNewPrivs"]) == ("2", "1")
+    assert int(status_of(broker)["CapPrm"], 16) == (
+        1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_KILL)
     assert memory_holds(children(broker)["mvbox-gateway"], secret.encode())
     assert not memory_holds(broker, secret.encode()) and not memory_holds(broker, key[:32])
 

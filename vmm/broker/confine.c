@@ -1,10 +1,12 @@
 #include "broker/confine.h"
 
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "base/confine/landlock.h"
 #include "base/confine/privilege.h"
@@ -13,6 +15,9 @@
 
 /* TCGETS2, whose own definition needs a header that clashes with libc's. */
 #define TCGETS2_REQUEST _IOR('T', 0x2A, char[44])
+
+/* Under root, the sandbox's processes and the files in --out belong to other uids. */
+#define ROOTS_CAPABILITIES (BIT(CAP_KILL) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER))
 
 /* The commonest calls come first, since the filter is read in order. */
 static const struct syscall_rule brokering[] = {
@@ -52,10 +57,13 @@ static const struct syscall_rule brokering[] = {
     {SYS_clock_gettime, "the time, where the vDSO cannot give it"},
     {SYS_geteuid, "see whether 'mvbox ps' is run by the sandbox's user"},
     {SYS_rt_sigprocmask, "let signals end it again while it reports"},
+    {SYS_futex, "pthread_once() in a library, which aborts if this fails",
+     ARGUMENT_IS(1, FUTEX_WAKE_PRIVATE)},
     {SYS_restart_syscall, "go on after being stopped"},
     {SYS_exit_group, "end"},
     /* Landlock keeps these within the record and --out. */
-    {SYS_openat, "keep files in the record, and save figures", ARGUMENT_LACKS(2, O_TRUNC)},
+    {SYS_openat, "keep files in the record, and save figures", ARGUMENT_LACKS(2, O_TRUNC),
+     AND_ARGUMENT_LACKS(3, S_ISUID | S_ISGID)},
     {SYS_linkat, "name a figure that is whole"},
     {SYS_renameat, "the same, where there is no O_TMPFILE"},
     {SYS_unlinkat, "drop copies of inputs, and take back withheld files"},
@@ -67,8 +75,8 @@ bool broker_confine(struct sandbox *sandbox, struct error *error)
     if (program_is_open_ended(&sandbox->config->program) && sandbox->cgroup.folder >= 0 &&
         !helper_ask(sandbox, HELPER_MOVE_BROKER, &(struct helper_call){0}, error))
         return false;
-    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return fail_errno(error, "cannot confine the broker");
+    if (!privilege_drop_except(ROOTS_CAPABILITIES, error))
+        return false;
 
     const struct grant grants[] = {
         {sandbox->recording.record.folder, GRANT_CREATE_FOLDER},
@@ -84,7 +92,10 @@ bool broker_confine(struct sandbox *sandbox, struct error *error)
     const struct syscall_rule supervising[] = {
         {SYS_kill, "end the monitor", ARGUMENT_IS(0, guest->vm.pid)},
         {SYS_kill, "end the worker", ARGUMENT_IS(0, guest->worker)},
-        {SYS_wait4, "learn why the monitor has ended", ARGUMENT_IS(0, guest->vm.pid)},
+        /* If the monitor could be reaped, any later process might get the pid that is named above.
+         */
+        {SYS_waitid, "learn why the monitor has ended", ARGUMENT_IS(1, guest->vm.pid),
+         AND_ARGUMENT_IS(3, WEXITED | WNOWAIT)},
     };
     const struct syscall_table tables[] = {{brokering, COUNT(brokering)},
                                            {supervising, COUNT(supervising)}};

@@ -7,5 +7,5 @@ struct sandbox;
 
 /* From now on the broker can open files only in its own record and in --out, can start no program
  * and reach no network, can signal only its own sandbox's processes, and cannot be traced or
- * dumped. For all else it asks its helper. */
+ * dumped. Root's broker keeps only the capabilities for that. For all else it asks its helper. */
 bool broker_confine(struct sandbox *sandbox, struct error *error);

@@ -11,6 +11,9 @@
 #include "base/text.h"
 #include "client/environment.h"
 
+/* A root's front end can still read any user's files, as far as Landlock lets it. */
+#define READING_ANY_FILE (BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_DAC_OVERRIDE))
+
 #ifndef SYS_map_shadow_stack
 #define SYS_map_shadow_stack 453
 #endif
@@ -110,6 +113,7 @@ bool front_end_confine(enum front_end kind, const int *folders, size_t count, st
     environment_erase();
     /* Any other call fails as if the kernel lacked it. A library that the host has updated then
      * falls back to an older call, where killing the server would end every tenant's sandboxes. */
-    return privilege_drop_but_reading(error) && restrict_files(folders, count, error) &&
+    return privilege_drop_except(READING_ANY_FILE, error) &&
+           restrict_files(folders, count, error) &&
            seccomp_install(tables, COUNT(tables), SECCOMP_RET_ERRNO | ENOSYS, error);
 }

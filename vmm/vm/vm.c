@@ -97,9 +97,11 @@ static bool explain_exit(struct vm *vm, struct error *error)
     if (watch_is_open(&vm->console))
         console_ready(vm, POLLIN);
     /* The signal does not change the status of a process that is already ending. */
-    int status = 0;
+    siginfo_t end = {0};
     kill(vm->pid, SIGKILL);
-    waitpid(vm->pid, &status, 0);
+    /* The monitor is not reaped, so that no other process gets a pid that the broker may signal. */
+    waitid(P_PID, (id_t)vm->pid, &end, WEXITED | WNOWAIT);
+    int status = end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
     vm->pid = 0;
     return monitor_explain_status(status, error);
 }

@@ -1,7 +1,6 @@
 #include "base/confine/privilege.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -45,10 +44,10 @@ bool privilege_drop(struct error *error)
     return true;
 }
 
-bool privilege_drop_but_reading(struct error *error)
+bool privilege_drop_except(uint32_t capabilities, struct error *error)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {{0}};
     syscall(SYS_capget, &header, held);
-    return keep_only(held->effective & (BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_DAC_OVERRIDE)), error);
+    return keep_only(held->effective & capabilities, error);
 }

@@ -1,6 +1,8 @@
 /* Giving up privilege, and the names of the layers of protection that a host may lack. */
 #pragma once
 
+#include <linux/capability.h>
+
 #include "base/error.h"
 
 enum layer {
@@ -25,6 +27,6 @@ bool privilege_keep_for_exec(void);
  * of uid, which undoes the last of these. */
 bool privilege_drop(struct error *error);
 
-/* The same for a process that outlives its parent. If it is root, it can still read any user's
- * files, as far as Landlock lets it. */
-bool privilege_drop_but_reading(struct error *error);
+/* The same for a process that outlives its parent. If it is root, it keeps `capabilities`, which
+ * has a BIT() for each. */
+bool privilege_drop_except(uint32_t capabilities, struct error *error);

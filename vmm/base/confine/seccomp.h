@@ -27,6 +27,7 @@ struct syscall_rule { // NOLINT(clang-analyzer-optin.performance.Padding): in re
 #define ARGUMENT_IS(index, value) .argument = {index, UINT32_MAX, (uint32_t)(value)}
 #define AND_ARGUMENT_IS(index, value) .second = {index, UINT32_MAX, (uint32_t)(value)}
 #define ARGUMENT_LACKS(index, bits) .argument = {index, bits, 0}
+#define AND_ARGUMENT_LACKS(index, bits) .second = {index, bits, 0}
 
 /* For socketpair(). A pair of datagram sockets could send to any socket of the host by its name. */
 #define SOCKET_TYPE_IS(type) .second = {1, ~(uint32_t)(SOCK_CLOEXEC | SOCK_NONBLOCK), type}
