@@ -1,4 +1,4 @@
-/* Usage: intruder OTHER-RECORD
+/* Usage: intruder OTHER-RECORD SNAPSHOT
  * Stands for a broker that has been taken over. It gets a record and a helper and confines itself
  * as a real one does, but needs no VM. It then prints how each of its attempts has ended. */
 #include <fcntl.h>
@@ -36,9 +36,9 @@ int main(int count, char **words)
                                      .guest = {.vm.pid = INT32_MAX, .worker = INT32_MAX}};
     struct helper_call record = {0};
     struct home home;
-    struct error error = {.message = "usage: intruder OTHER-RECORD"};
+    struct error error = {.message = "usage: intruder OTHER-RECORD SNAPSHOT"};
     char environment[64];
-    if (count != 2 || !helper_start(&sandbox, &error) || !home_open(&home, true, &error) ||
+    if (count != 3 || !helper_start(&sandbox, &error) || !home_open(&home, true, &error) ||
         !helper_ask(&sandbox, HELPER_CREATE_RECORD, &record, &error)) {
         say("%s", error.message);
         return EXIT_FAILURE;
@@ -75,6 +75,8 @@ int main(int count, char **words)
     ask(&sandbox, "have a tool of its choice run", HELPER_RUN_TOOL, program);
     ask(&sandbox, "have an alert run", HELPER_RUN_ALERT, (struct helper_call){.fd_count = 2});
     ask(&sandbox, "have a result file opened", HELPER_OPEN_RESULT, (struct helper_call){0});
+    ask(&sandbox, "have a snapshot checked", HELPER_CHECK_SNAPSHOT,
+        (struct helper_call){.fds = {open(words[2], O_PATH)}, 1});
     ask(&sandbox, "get a second record", HELPER_CREATE_RECORD, (struct helper_call){0});
     ask(&sandbox, "have its record sealed", HELPER_SEAL_RECORD,
         (struct helper_call){&seal, sizeof seal});

@@ -1,4 +1,5 @@
 """The broker gives up what it does not need, and its helper does only what it was set up for."""
+import hashlib
 import os
 import subprocess
 from pathlib import Path
@@ -12,11 +13,16 @@ CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_KILL = 1, 3, 5
 
 @pytest.mark.native
 def test_broker_that_is_taken_over_reaches_only_its_own_record(tmp_path):
-    environment = {"MVBOX_HOME": str(tmp_path)}
+    environment = {"MVBOX_HOME": str(tmp_path), "MVBOX_CACHE": str(tmp_path)}
+    snapshot = tmp_path / f"{'0' * 32}.snapshot"
+    snapshot.write_bytes(hashlib.sha256().digest().ljust(4096, b"\0"))  # sound, with no page
     tool(BUILD / "e2e/recorder", "other", "bob", env=environment, input=b"")
-    lines = tool(BUILD / "e2e/intruder", "other/events.jsonl", env=environment).splitlines()
+    lines = tool(BUILD / "e2e/intruder", "other/events.jsonl", snapshot,
+                 env=environment).splitlines()
+    assert snapshot.exists()
     assert dict(line.split(": ") for line in lines) == {
         "write its own record": "done", "have its record sealed": "done", "wake a futex": "done",
+        "have a snapshot checked": "done",
         **dict.fromkeys(["read another record", "write another record", "remove another record",
                          "write the ledger", "read the key", "read another's environment"],
                         "EACCES"),
@@ -67,6 +73,15 @@ def test_roots_worker_has_its_own_uid_in_a_fresh_folder_and_the_files_end_as_roo
     assert task.communicate(b"\n") == (b"", b"")
     files = [tmp_path / "out", *(tmp_path / "out").rglob("*")]
     assert [(path.stat().st_uid, path.stat().st_gid) for path in files] == [(0, 0)] * 4
+
+
+@pytest.mark.root
+def test_files_end_as_roots_although_their_folder_was_moved(mvbox, tmp_path):
+    task = mvbox.start("--out", "out", "sh", "-c", "echo x >made; echo up; read line")
+    assert task.stdout.readline() == b"up\n"
+    (tmp_path / "out").rename(tmp_path / "moved")
+    assert (task.communicate(b"\n"), task.returncode) == ((b"", b""), 0)
+    assert (tmp_path / "moved/made").stat().st_uid == 0
 
 
 @pytest.mark.root

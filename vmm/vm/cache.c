@@ -125,7 +125,7 @@ bool cache_holds(const struct cache *cache, int fd)
 {
     struct stat named, open;
     return fstatat(cache->folder, cache->name, &named, 0) == 0 && fstat(fd, &open) == 0 &&
-           named.st_ino == open.st_ino;
+           named.st_dev == open.st_dev && named.st_ino == open.st_ino;
 }
 
 int cache_lock(const struct cache *cache, struct supervisor *supervisor, int64_t deadline,
@@ -203,8 +203,10 @@ static bool has_right_digest(int fd)
            compute_digest(NULL, fd, size - PAGE, found) && memcmp(kept, found, sizeof kept) == 0;
 }
 
-/* Removes the snapshot `damaged`; or with -1, each whose digest is wrong. Returns their number. */
-static unsigned remove_damaged(int damaged)
+/* Removes each snapshot whose digest is wrong, and returns their number. Unless `suspect` is -1,
+ * only that file is considered. It is opened and read again, because the descriptor may be a
+ * broker's trick: one with O_PATH names a sound snapshot and cannot be read. */
+static unsigned remove_damaged(int suspect)
 {
     struct error ignored;
     struct cache cache = {open_folder(&ignored)};
@@ -215,7 +217,7 @@ static unsigned remove_damaged(int damaged)
     json_object_foreach (names, name, unused) {
         autoclose int fd = is_snapshot(name) ? folder_read(cache.folder, name) : -1;
         snprintf(cache.name, sizeof cache.name, "%s", name);
-        if (fd >= 0 && (damaged >= 0 ? cache_holds(&cache, damaged) : !has_right_digest(fd)))
+        if (fd >= 0 && (suspect < 0 || cache_holds(&cache, suspect)) && !has_right_digest(fd))
             count += unlinkat(cache.folder, name, 0) == 0;
     }
     cache_close(&cache);

@@ -144,7 +144,10 @@ static bool reclaim_out(struct privileged *self, struct error *error)
     self->has_lent_out = false;
     bool healthy = fchown(out->folder, 0, (gid_t)-1) == 0 && fstat(out->folder, &folder) == 0;
     bool done = false;
-    for (healthy &= walk_begin(&walk, out->path, "", error); healthy && !done;)
+    /* The folder's own path may lead elsewhere by now. */
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", out->folder);
+    for (healthy &= walk_begin(&walk, path, "", error); healthy && !done;)
         healthy = (walk.status.st_uid != worker ||
                    fchownat(walk.parent, walk.name, 0, folder.st_gid, AT_SYMLINK_NOFOLLOW) == 0) &&
                   walk_next(&walk, &done, error);
