@@ -41,6 +41,7 @@ TEST(test_hooks_and_settings_are_known_by_name_at_any_depth)
                                         "a/.envrc",
                                         ".vscode/tasks.json",
                                         "a:b.code-workspace",
+                                        ".gitconfig.code-workspace",
                                         ".idea/a/b.xml",
                                         ".claude/settings.local.json",
                                         ".cursor/mcp.json",

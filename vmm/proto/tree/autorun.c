@@ -47,10 +47,6 @@ static const struct row {
               "lefthook*.json", ".lefthook*.*")},
     {"steps that git runs when a rebase continues", FILE_NAME,
      PATTERNS("rebase-merge/git-rebase-todo")},
-    {"settings that make git run a program", GIT_CONFIG,
-     PATTERNS("config", "config.worktree", "*.gitconfig", ".gitconfig.*")},
-    {"a pointer to another repository's hooks and settings", GIT_FILE, PATTERNS(".git")},
-    {"a pointer to another repository's hooks and settings", GIT_COMMONDIR, PATTERNS("commondir")},
     {"settings that name Mercurial's hooks", FILE_NAME, PATTERNS(".hg/hgrc", ".hgrc")},
 
     {"a script that direnv or mise runs on entering the folder", FILE_NAME,
@@ -96,6 +92,12 @@ static const struct row {
               ".gdbinit", ".lldbinit")},
     {"settings that make a package manager run a program at any command", FILE_NAME,
      PATTERNS(".cargo/config", ".cargo/config.toml", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs")},
+
+    /* The first row that matches decides, so those that may find a file harmless come last. */
+    {"settings that make git run a program", GIT_CONFIG,
+     PATTERNS("config", "config.worktree", "*.gitconfig", ".gitconfig.*")},
+    {"a pointer to another repository's hooks and settings", GIT_FILE, PATTERNS(".git")},
+    {"a pointer to another repository's hooks and settings", GIT_COMMONDIR, PATTERNS("commondir")},
 };
 
 /* The characters beyond ASCII that some file system takes for ASCII letters. */
