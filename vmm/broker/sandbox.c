@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "broker/confine.h"
 #include "broker/files/inputs.h"
+#include "broker/files/protected.h"
 
 /* Under root, monitor, worker and gateway each get a uid from a range that systemd and useradd
  * leave alone. It follows from the helper's pid, so no other sandbox has it. */
@@ -168,6 +169,7 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
         !recording_check(&config->record, error) || !sandbox_isolate(sandbox, error) ||
         !recording_begin(sandbox, error))
         return false;
+    protected_reserve(sandbox);
     open_judge(sandbox);
     return list_for_ps(sandbox, error);
 }

@@ -36,6 +36,7 @@ static bool complete(struct options *options, struct error *error)
     config->program.variables = (char **)buffer_data(&options->variables);
     config->inputs = (struct inputs){(const struct pack_source *)buffer_data(&options->sources),
                                      options->sources.size / sizeof(struct pack_source)};
+    config->policy_file = options->policy_file;
     config->wants_result = options->json || config->result_file;
     /* Output that is clipped takes no memory, so only a limit that someone has set stops it. */
     if (config->clip && config->wants_result && !settings_find(flags, "max-output") &&

@@ -37,6 +37,7 @@ struct sandbox_config {
     const struct decoys *decoys; /* or NULL */
     bool stops;                  /* at the first violation */
     struct record_settings record;
+    const char *policy_file; /* or NULL */
     const char *out;
     bool overwrite;
     const char *result_file; /* the caller writes it afterwards; or NULL */

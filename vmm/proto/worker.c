@@ -24,6 +24,18 @@ const char *strings_next(struct strings *strings)
     return text;
 }
 
+bool reserved_covers(const struct buffer *reserved, const char *path)
+{
+    for (struct strings tops = strings_of(buffer_data(reserved), reserved->size);
+         tops.next < tops.end;) {
+        const char *top = strings_next(&tops);
+        size_t size = strlen(top);
+        if (size == 0 || (strncasecmp(path, top, size) == 0 && (!path[size] || path[size] == '/')))
+            return true;
+    }
+    return false;
+}
+
 bool packet_send(int socket, struct iovec *parts, size_t count, const int *fds, size_t fd_count)
 {
     struct msghdr packet = {.msg_iov = parts, .msg_iovlen = count};

@@ -6,6 +6,7 @@
 
 #include <sys/uio.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "guest/kernel/abi.h"
 #include "proto/builtin.h"
@@ -34,8 +35,8 @@ enum message_type {
     MESSAGE_KILL,
     MESSAGE_PARK,
     MESSAGE_PUT,      /* with a descriptor from which to read the tree */
-    MESSAGE_RESERVE,  /* no frame; as data, a path that MESSAGE_COLLECT is to leave free */
-    MESSAGE_OUT_PATH, /* no frame; as data, the real path of the folder for returned files */
+    MESSAGE_RESERVE,  /* no frame; as data, one more path that MESSAGE_COLLECT is to leave free */
+    MESSAGE_OUT_PATH, /* no frame; as data, the real path of --out; forgets the reserved paths */
     MESSAGE_COLLECT,
     MESSAGE_TRUST, /* with a descriptor from which to read the certificates */
     MESSAGE_REPLY, /* to a MESSAGE_CALL, with a descriptor from which to read it */
@@ -143,6 +144,10 @@ static inline struct strings strings_of(const char *data, size_t size)
 
 /* Returns "" once they have run out. */
 const char *strings_next(struct strings *strings);
+
+/* Whether `path` is one of the strings in `reserved`, or lies beneath one. The empty string covers
+ * every path. Case is ignored, as some file systems do. */
+bool reserved_covers(const struct buffer *reserved, const char *path);
 
 /* Each returns false with errno; a peer that has gone is EPIPE. */
 bool packet_send(int socket, struct iovec *parts, size_t count, const int *fds, size_t fd_count);

@@ -23,17 +23,23 @@
  * reading the file. A snapshot's access time is the time of its last use. */
 #define SEALED 1000000000
 
-static int open_folder(struct error *error)
+void cache_find_folder(char path[PATH_MAX])
 {
     static const struct {
         const char *variable, *suffix;
     } places[] = {{"MVBOX_CACHE", ""}, {"XDG_CACHE_HOME", "/mvbox"}, {"HOME", "/.cache/mvbox"}};
-    char path[PATH_MAX] = "";
+    *path = '\0';
     for (size_t i = 0; i < COUNT(places) && !*path; i++) {
         const char *value = getenv(places[i].variable);
         if (value && *value)
-            snprintf(path, sizeof path, "%s%s", value, places[i].suffix);
+            snprintf(path, PATH_MAX, "%s%s", value, places[i].suffix);
     }
+}
+
+static int open_folder(struct error *error)
+{
+    char path[PATH_MAX];
+    cache_find_folder(path);
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 && errno == ENOENT && io_make_folders(path, 0700))
         fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -12,6 +12,9 @@ struct cache {
     bool check_is_due; /* the snapshot that was found had not yet been used in this hour */
 };
 
+/* Gives the folder's path, which is empty if the environment names none. */
+void cache_find_folder(char path[PATH_MAX]);
+
 /* Creates the folder if need be. `warm` chooses the snapshot with the image's preloads. */
 bool cache_open(struct cache *cache, const struct resources *resources, bool warm,
                 struct error *error);

@@ -20,7 +20,8 @@ struct worker {
     struct watch broker;
     struct link link;
     bool overwrite;
-    char *reserved, *out_path;
+    struct buffer reserved;
+    char *out_path;
     bool receiving;
     struct receiver receiver;
     struct egress egress;
@@ -156,7 +157,7 @@ static void collect(struct worker *worker, const struct message *message)
     receiver_begin(&worker->receiver, message->operation, WORKER_FD_OUT, worker->overwrite,
                    message->collect.frame.max_bytes);
     worker->receiver.decoys = &worker->decoys;
-    worker->receiver.reserved = worker->reserved;
+    worker->receiver.reserved = &worker->reserved;
     worker->receiver.dry_run = message->collect.dry_run;
     worker->receiver.relays = message->collect.frame.as_changes;
     worker->receiver.out_path = worker->out_path;
@@ -208,10 +209,10 @@ static void on_message(void *owner, short events)
         link_attach_fd(link, message->operation, STREAM_TREE, true, packet.fds[0]);
         break;
     case MESSAGE_RESERVE:
-        free(worker->reserved);
-        worker->reserved = must(strdup(packet.data));
+        buffer_append(&worker->reserved, packet.data, packet.size + 1);
         break;
     case MESSAGE_OUT_PATH:
+        buffer_free(&worker->reserved);
         free(worker->out_path);
         worker->out_path = must(strdup(packet.data));
         break;

@@ -64,7 +64,7 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
     /* Control characters in a name would act on the terminal or script that lists the folder. */
     if (text_has_controls(path, entry->path_size))
         return refuse(receiver, REFUSED_NAME);
-    if (receiver->reserved && text_is_within(path, receiver->reserved))
+    if (receiver->reserved && reserved_covers(receiver->reserved, path))
         return refuse(receiver, REFUSED_IN_THE_WAY);
     /* One path can imply many folders, so the limit on entries does not bound their number. */
     if (receiver->folders_made >= TREE_MAX_ENTRIES)

@@ -18,9 +18,9 @@ struct receiver {
     uint64_t folders_made, unreported_bytes;
     /* These may be set after receiver_begin(). */
     const struct matcher *decoys;
-    const char *reserved; /* a path that is refused, with all beneath it */
-    bool dry_run;         /* inspect the files, and write none */
-    bool relays;          /* send each entry to the broker, and write none */
+    const struct buffer *reserved; /* paths that are refused, with all beneath them; or NULL */
+    bool dry_run;                  /* inspect the files, and write none */
+    bool relays;                   /* send each entry to the broker, and write none */
     const char *out_path; /* the folder's path on the host, which can make a name an autorun file */
     enum autorun_policy autorun_policy;
 

@@ -87,7 +87,7 @@ const char *home_remedy(int number)
     }
 }
 
-static bool find_home(char path[PATH_MAX])
+bool home_find(char path[PATH_MAX])
 {
     static const struct {
         const char *variable, *suffix;
@@ -103,7 +103,7 @@ static bool find_home(char path[PATH_MAX])
 bool home_open(struct home *home, bool create, struct error *error)
 {
     home->folder = home->records = -1;
-    if (!find_home(home->path))
+    if (!home_find(home->path))
         return fail(error, "there is no place for records: set MVBOX_HOME to a folder");
     home->folder = open(home->path, FOLDER_FLAGS);
     if (home->folder < 0 && errno == ENOENT && create && io_make_folders(home->path, 0700))

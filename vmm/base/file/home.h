@@ -21,6 +21,9 @@ struct home {
 bool home_open(struct home *home, bool create, struct error *error);
 void home_close(struct home *home);
 
+/* Gives the path of the home, which need not exist. False if the environment names none. */
+bool home_find(char path[PATH_MAX]);
+
 /* What the user can do about this errno, when a file of the home has failed with it. */
 const char *home_remedy(int number);
 

@@ -52,6 +52,15 @@ static bool is_writable(const char *file, const char *folder)
     return !S_ISDIR(status.st_mode) && access(file, W_OK) == 0;
 }
 
+void outputs_reserve_path(struct outputs *outputs, const char *path)
+{
+    autofree char *out = realpath(outputs->path, NULL);
+    if (!out || !text_is_within(path, out))
+        return;
+    const char *inner = path + strlen(out) + (path[strlen(out)] == '/');
+    buffer_append(&outputs->reserved, inner, strlen(inner) + 1);
+}
+
 bool outputs_reserve(struct outputs *outputs, const char *file, struct error *error)
 {
     const char *name = basename(file);
@@ -59,13 +68,11 @@ bool outputs_reserve(struct outputs *outputs, const char *file, struct error *er
     if (!is_writable(file, folder))
         return fail_errno_as(error, ERROR_OUTPUT, "cannot write the --result file '%s'", file);
 
-    autofree char *out = outputs->path ? realpath(outputs->path, NULL) : NULL;
-    autofree char *real = out ? realpath(folder, NULL) : NULL;
-    if (!real || !text_is_within(real, out))
-        return true;
-    const char *inner = real + strlen(out) + (real[strlen(out)] == '/');
-    return asprintf(&outputs->reserved, "%s%s%s", inner, *inner ? "/" : "", name) >= 0 ||
-           fail_errno(error, "cannot keep a place for the --result file");
+    autofree char *real = outputs->path ? realpath(folder, NULL) : NULL;
+    char path[PATH_MAX];
+    if (real && snprintf(path, sizeof path, "%s/%s", real[1] ? real : "", name) < PATH_MAX)
+        outputs_reserve_path(outputs, path);
+    return true;
 }
 
 static struct returned_file *add(struct outputs *outputs, const char *path)
@@ -165,9 +172,11 @@ static bool send_paths(const struct outputs *outputs, struct sandbox *sandbox, s
     if (readlink(link, real, MESSAGE_MAX_DATA) < 0)
         return fail_errno_as(error, ERROR_OUTPUT, "cannot find the --out folder '%s'",
                              outputs->path);
-    return guest_send_text(sandbox, MESSAGE_OUT_PATH, real, error) &&
-           (!outputs->reserved ||
-            guest_send_text(sandbox, MESSAGE_RESERVE, outputs->reserved, error));
+    bool sent = guest_send_text(sandbox, MESSAGE_OUT_PATH, real, error);
+    for (struct strings paths = strings_of(buffer_data(&outputs->reserved), outputs->reserved.size);
+         sent && paths.next < paths.end;)
+        sent = guest_send_text(sandbox, MESSAGE_RESERVE, strings_next(&paths), error);
+    return sent;
 }
 
 static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool dry_run,
@@ -260,7 +269,7 @@ static bool save_figure(struct outputs *outputs, const char *name, const struct 
 static bool is_taken(const struct outputs *outputs, size_t count, char *name)
 {
     struct stat status;
-    return (outputs->reserved && strcmp(outputs->reserved, name) == 0) ||
+    return reserved_covers(&outputs->reserved, name) ||
            (count > 0 && bsearch(&(struct returned_file){name}, outputs->files, count,
                                  sizeof *outputs->files, compare_files)) ||
            (fstatat(outputs->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -289,7 +298,8 @@ bool outputs_save_figures(struct outputs *outputs, const struct capture *capture
 
 struct outputs outputs_borrow(const struct outputs *outputs)
 {
-    return (struct outputs){outputs->path, outputs->overwrite, outputs->folder};
+    return (struct outputs){outputs->path, outputs->overwrite, outputs->folder,
+                            .reserved = outputs->reserved};
 }
 
 void outputs_forget(struct outputs *outputs)
@@ -318,6 +328,6 @@ void outputs_close(struct outputs *outputs, bool unused)
         rmdir(outputs->path);
     close_fd(&outputs->folder);
     outputs_forget(outputs);
-    free(outputs->reserved);
+    buffer_free(&outputs->reserved);
     *outputs = (struct outputs){0};
 }

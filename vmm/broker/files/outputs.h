@@ -19,7 +19,7 @@ struct outputs {
     /* The folder was made for this collection, so none of the user's tools works in it yet. Leave
      * it false for a sandbox that saves its files more than once. */
     bool created;
-    char *reserved;              /* a path within the folder that the task cannot take, or NULL */
+    struct buffer reserved;      /* paths that the task cannot take; see reserved_covers() */
     struct returned_file *files; /* by path, once collected */
     size_t count, capacity;
     struct buffer folders; /* the folders that were made, parents first, each after a NUL */
@@ -31,6 +31,10 @@ bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, str
 /* Checks that the --result file can be written at the end. If it lies within the folder, keeps
  * its place: a task could otherwise put a folder there, and so suppress its own verdict. */
 bool outputs_reserve(struct outputs *outputs, const char *file, struct error *error);
+
+/* Refuses any returned file at or beneath `path`, whose folders must be resolved as by realpath().
+ * Does nothing if that lies outside the folder. */
+void outputs_reserve_path(struct outputs *outputs, const char *path);
 
 /* A dry run of outputs_collect(): the worker inspects the files, and writes none. */
 bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
