@@ -136,7 +136,7 @@ static bool on_message(void *owner, const struct packet *packet)
         mark_parts(process, &message->mark);
     } else if (message->type == MESSAGE_PARTS_END && !process->parts_ended) {
         process->parts_ended = true;
-        process->parts_cut_short = message->cut_short;
+        process->parts_cut_short |= message->cut_short;
     } else {
         return message->type == MESSAGE_PART && !process->parts_ended &&
                take_piece(process, packet);
