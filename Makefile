@@ -117,7 +117,8 @@ endef
 $(PROGRAMS):
 	$(link)
 
-$(SHARE)/initramfs.cpio.zst: initramfs/guest.list scripts/build-initramfs $(AGENT) $(wildcard guest/*.py)
+$(SHARE)/initramfs.cpio.zst: initramfs/guest.list scripts/build-initramfs $(AGENT) \
+		$(wildcard guest/*.py guest/runner.* guest/mvbox_cells/*.py)
 	$(call step,PACK,$@)
 	$(Q)scripts/build-initramfs $< $(BUILD) >$(BUILD)/guest/initramfs.cpio
 	$(Q)zstd -q -19 -f --no-check -c $(BUILD)/guest/initramfs.cpio >$@

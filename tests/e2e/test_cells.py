@@ -1,11 +1,18 @@
 """--code behaves as a notebook cell, on the python image."""
 import base64
 import shutil
+import zipfile
 
 import pytest
 from harness import EXAMPLE, output_of
 
 PNG = b"\x89PNG\r\n\x1a\n"
+WITHOUT_IPYTHON = ["--in", "sitecustomize.py", "--env", "PYTHONPATH=/task"]
+
+
+@pytest.fixture(autouse=True)
+def module_that_hides_ipython(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['IPython'] = None")
 
 
 @pytest.mark.both
@@ -89,22 +96,24 @@ def test_syntax_error_names_its_line(mvbox):
     assert 'File "cell.py", line 2' in result["stderr"] and "runner" not in result["stderr"]
 
 
-def test_magics_of_a_notebook_work_and_their_look_alikes_are_left_alone(mvbox):
+@pytest.mark.parametrize("flags, printed", [
+    ([], "it's a b\n/task/a b\nenv: GREETING=hi there\n"), (WITHOUT_IPYTHON, "it's a b\n")])
+def test_magics_of_a_notebook_work_and_their_look_alikes_are_left_alone(mvbox, flags, printed):
     result = mvbox.cell("""
         %matplotlib inline
         folder = "a b"
         !mkdir "{folder}"; echo "it's" \\
-            $folder $HOME {other}; false
+            $folder; false
         %cd "$folder"
         %env GREETING=hi there
         for number in 1, 2:
-            lines = !echo {number} $GREETING; pwd
+            lines = !echo {number} $(printenv GREETING); pwd
         text = '''
         !kept'''
         (lines, text, 7
         % 4)
-        """)
-    assert output_of(result) == "it's a b /home/task {other}\n"
+        """, *flags)
+    assert (output_of(result), result["stderr"]) == (printed, "")
     assert result["results"] == [{"text": "(['2 hi there', '/task/a b'], '\\n!kept', 3)"}]
 
 
@@ -112,8 +121,8 @@ def test_magics_of_a_notebook_work_and_their_look_alikes_are_left_alone(mvbox):
     ("%%bash\necho $((6 * 7))\nexit 3", "42\n", "exit status 3"),
     ("!echo a \\\n b\n1 / 0", "a b\n", "line 3, in <module>\n    1 / 0"),
     ("!true\n%timeit 1", "", "there is no %timeit here, only ! %pip")])
-def test_cell_with_magics_fails_with_its_own_lines(mvbox, code, output, error):
-    result = mvbox.cell(code)
+def test_cell_with_magics_fails_with_its_own_lines_without_ipython(mvbox, code, output, error):
+    result = mvbox.cell(code, *WITHOUT_IPYTHON)
     assert (result["exit_code"], result["stdout"]) == (1, output) and error in result["stderr"]
 
 
@@ -172,3 +181,98 @@ def test_image_has_the_data_stack_and_no_compiler_or_setuid_file(mvbox):
         """)
     assert output_of(result).splitlines() == [
         "['Sheet'] 6.0", "True", "['bash', 'curl', 'git', 'pip']"]
+
+
+def test_indented_cell_runs_without_ipython_and_keeps_its_line_numbers(mvbox):
+    code = b"\n    # a\n    import sys\n    if 'IPython' not in sys.modules:\n        1 / 0\n  "
+    result = mvbox.result("--image", "python", "--code", "-", input=code)
+    exception = result["exception"]
+    assert (exception["name"], exception["value"]) == ("ZeroDivisionError", "division by zero")
+    assert "line 5" in exception["traceback"] and "line 5" in result["stderr"]
+
+
+def test_package_can_be_imported_by_the_cell_that_installs_it(mvbox, tmp_path):
+    with zipfile.ZipFile(tmp_path / "x-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("x.py", "VALUE = 42")
+        wheel.writestr("x-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: x\nVersion: 1\n")
+        wheel.writestr("x-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("x-1.dist-info/RECORD", "")
+    result = mvbox.cell("%%time\n!pip install -q --no-index ./x-*.whl\nimport x\nx.VALUE",
+                        "--in", "x-1-py3-none-any.whl")
+    assert "Wall time: " in output_of(result)
+    assert (result["results"], result["exception"]) == ([{"text": "42"}], None)
+
+
+RICH = """
+    import pandas, PIL.Image
+
+    class Rich:
+        __repr__ = lambda _: "rich"
+        _repr_svg_ = lambda _: "<svg/>"
+        _repr_markdown_ = lambda _: "![](https://a.example/)"
+        _repr_latex_ = lambda _: "$x$"
+        _repr_json_ = lambda _: {"a": [1.5, None]}
+        _repr_javascript_ = lambda _: "1"
+        _repr_mimebundle_ = lambda *_, **__: {"text/csv": "a,b"}
+
+    display(Rich(), pandas.DataFrame({"a": [1]}).style)
+    PIL.Image.new("RGB", (2, 2)).show()
+    """
+
+
+@pytest.mark.parametrize("first_line", ["", "    import IPython"])
+def test_results_have_every_form_and_active_ones_only_on_request(mvbox, first_line):
+    passive = {"text": "rich", "latex": "$x$", "json": {"a": [1.5, None]}}
+    result = mvbox.cell(first_line + RICH, "--intent", "analyze")
+    rich, styled, picture = result["results"]
+    assert (rich, styled, result["verdict"]) == (passive, {"text": "   a\n0  1"}, "clean")
+    assert base64.b64decode(picture["png"]).startswith(PNG) and picture["jpeg"].startswith("/9j/")
+
+    result = mvbox.cell(first_line + RICH, "--html")
+    assert result["results"][0] == {
+        **passive, "svg": "<svg/>", "markdown": "![](https://a.example/)", "javascript": "1",
+        "extra": {"text/csv": "a,b"}}
+    assert "<table" in result["results"][1]["html"]
+    assert [finding["rule"] for finding in result["findings"]] == ["result.remote_url"]
+
+
+def test_host_drops_active_forms_that_a_cell_writes_by_itself(mvbox):
+    result = mvbox.cell("""
+        import os, struct
+        for kind in 0, 2, 12, 13, 15, 17, 21:
+            data = b"%PDF-" if kind == 15 else b"{}"
+            os.write(4, struct.pack("2I", kind, len(data)) + data)
+        """)
+    assert result["results"] == [{"text": "{}"}]
+
+
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_outputs_are_in_the_order_in_which_the_cell_made_them(mvbox, cpus):
+    result = mvbox.cell("for n in range(40):\n    print(n)\n    display(n)\nprint('end')\n'last'",
+                        "--cpus", cpus, *(["--memory", "256M", "--cold"] if cpus > 1 else []))
+    expected = [output for n in range(40) for output in [
+        {"type": "stdout", "text": f"{n}\n"}, {"type": "result", "text": str(n), "index": n}]]
+    assert result["outputs"] == [*expected, {"type": "stdout", "text": "end\n"},
+                                 {"type": "result", "text": "'last'", "index": 40}]
+
+
+def test_clip_keeps_the_ends_of_each_stream_and_lets_the_task_go_on(mvbox):
+    result = mvbox.cell("""
+        import sys
+        print("short", file=sys.stderr)
+        print("é" * 500)
+        display(1)
+        print("é" * 500, "end")
+        sys.exit(0)
+        """, "--clip", 22)
+    head, tail = "ééééé\n[... 1985 bytes clipped ...]\n", "ééé end\n"
+    assert (output_of(result), result["stderr"]) == (head + tail, "short\n")
+    assert [output["text"] for output in result["outputs"]] == [head, "short\n", "1", tail]
+    assert (result["truncated"], result["exception"]) == (True, None)
+
+
+def test_files_that_no_out_receives_are_named(mvbox):
+    code = b"import os\nos.mkdir('d'); open('/mnt/data/d/a.csv', 'w').close()"
+    done = mvbox("run", "--in", "sitecustomize.py", "--code", "-", input=code)
+    assert done.stderr == b"mvbox: 'd/a.csv' was dropped: give --out DIR to receive it\n"
+    assert mvbox("run", "--out", "out", "--code", "-", input=code).stderr == b""

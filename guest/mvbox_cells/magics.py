@@ -1,4 +1,5 @@
-"""The commonest of the lines that notebooks take and Python does not, such as "!ls" and "%pip".
+"""For an image without IPython: the commonest of the lines that notebooks take and Python does not,
+such as "!ls" and "%pip".
 
 Only a line at which Python's parser has failed is translated, so strings and operators are safe.
 """
