@@ -1,5 +1,6 @@
 """Every test gets an mvbox and an empty working directory. MVBOX_ACCEL says how VMs run."""
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -48,3 +49,11 @@ def public_prefix():
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         os.chmod(folder, 0o755)
         yield install(Path(folder))
+
+
+@pytest.fixture(scope="session")
+def fake_prefix(tmp_path_factory):
+    """An installation whose monitor is fake_monitor.py."""
+    prefix = install(tmp_path_factory.mktemp("fake"))
+    shutil.copy(Path(__file__).with_name("fake_monitor.py"), prefix / "libexec/mvbox/mvbox-vmm")
+    return prefix

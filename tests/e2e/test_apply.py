@@ -3,9 +3,10 @@ import itertools
 import os
 import shutil
 import signal
+import subprocess
 
 import pytest
-from harness import shown_on_a_terminal
+from harness import PATIENCE, shown_on_a_terminal, wait_until
 from projects import contents, git, write_files
 from records import Home
 
@@ -121,6 +122,20 @@ def test_fault_at_any_step_leaves_all_or_nothing(review, calls, fault):
         assert contents(review.project) == (after if calls == "unlinkat" else before), step
         review.reset(BEFORE)
     assert step > 2 and contents(review.project) == after
+
+
+def test_guardian_outlives_a_kill_of_the_whole_process_group(review):
+    before = review.prepare(BEFORE, AFTER)
+    words = review.mvbox.having(wrapper=[
+        "strace", "-o", "/dev/null", "-e", f"trace={RENAMES}",
+        "-e", f"inject={RENAMES}:signal=STOP:when=9"]).words("apply", "task")
+    process = subprocess.Popen(words, env=review.mvbox.environment, stdout=subprocess.PIPE,
+                               start_new_session=True)
+    review.mvbox.started.append(process)
+    wait_until((review.project / "file").is_dir)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate(timeout=PATIENCE)
+    assert contents(review.project) == before
 
 
 def kill_with_guardian(review, step):

@@ -1,25 +1,15 @@
 """A fake agent on a socket pair breaks the protocol, against the real worker and broker."""
 import os
-import shutil
-from pathlib import Path
 
 import pytest
-from harness import install
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    prefix = install(tmp_path_factory.mktemp("fake"))
-    shutil.copy(Path(__file__).with_name("fake_monitor.py"), prefix / "libexec/mvbox/mvbox-vmm")
-    return prefix
 
 
 @pytest.fixture
-def play(mvbox, prefix, tmp_path):
+def play(mvbox, fake_prefix, tmp_path):
     def play(script, *arguments):
         (tmp_path / "script").write_text(script)
-        return mvbox.having(prefix).result("--cold", "--kernel", "script", "--out", "box/out",
-                                           "--disk", "1M", *arguments, "true")
+        return mvbox.having(fake_prefix).result("--cold", "--kernel", "script", "--out", "box/out",
+                                                "--disk", "1M", *arguments, "true")
 
     return play
 

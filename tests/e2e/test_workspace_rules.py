@@ -1,10 +1,9 @@
 """What a workspace sends, keeps and holds back. A fake agent returns the changes."""
 import base64
-import shutil
 from pathlib import Path
 
 import pytest
-from harness import install, rules_of
+from harness import rules_of
 from projects import git, make_project, write_files
 
 PROLOGUE = """
@@ -14,19 +13,12 @@ send(END, channel=1); send(END, channel=2); send(EXITED, bytes(3)); expect(COLLE
 """
 
 
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    prefix = install(tmp_path_factory.mktemp("fake"))
-    shutil.copy(Path(__file__).with_name("fake_monitor.py"), prefix / "libexec/mvbox/mvbox-vmm")
-    return prefix
-
-
 @pytest.fixture
-def play(mvbox, prefix, tmp_path):
+def play(mvbox, fake_prefix, tmp_path):
     def play(script, *arguments, folder="project"):
         (tmp_path / "script").write_text(f"{PROLOGUE}{script}\nsend(END); send(DONE)")
-        return mvbox.having(prefix).result("--cold", "--kernel", "script", "--workspace", folder,
-                                           *arguments, "true")
+        return mvbox.having(fake_prefix).result("--cold", "--kernel", "script", "--workspace",
+                                                folder, *arguments, "true")
 
     return play
 
