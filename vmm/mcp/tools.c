@@ -40,7 +40,7 @@ enum effect {
     EFFECT_RUNS,     /* it does whatever the code does, within the policy */
 };
 
-struct tool {
+struct tool { // NOLINT(clang-analyzer-optin.performance.Padding): in reading order
     const char *name, *title;
     enum effect effect;
     const char *description;
