@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/file/io.h"
 #include "guest/file_operations.h"
+#include "guest/launch.h"
 #include "proto/frame.h"
 
 void builtin_send(enum part_kind kind, const void *data, size_t size)
@@ -19,11 +20,13 @@ void builtin_send(enum part_kind kind, const void *data, size_t size)
     io_write_all(STREAM_RESULTS, buffer_data(&part), part.size);
 }
 
-static _Noreturn void execute(char **words, int report)
+static _Noreturn void execute(char **words, bool as_shell, int report)
 {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    if (as_shell)
+        launch_execute(words, false);
     execvp(words[0], words);
     /* Clients ask for bash, whatever the image has. */
     if (errno == ENOENT && strcmp(words[0], "/bin/bash") == 0) {
@@ -35,7 +38,7 @@ static _Noreturn void execute(char **words, int report)
 }
 
 /* Returns the child's pid once its exec has succeeded, or -1 with errno. */
-static pid_t start(char **words)
+static pid_t start(char **words, bool as_shell)
 {
     int ends[2], failure;
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -43,7 +46,7 @@ static pid_t start(char **words)
     autoclose int outcome = ends[0];
     pid_t pid = fork();
     if (pid == 0)
-        execute(words, ends[1]);
+        execute(words, as_shell, ends[1]);
     close_fd(&ends[1]);
     if (pid < 0 || !io_read_all(outcome, &failure, sizeof failure))
         return pid;
@@ -53,14 +56,14 @@ static pid_t start(char **words)
 
 /* An execution ends with its first process, so this process lives as long as any descendant does.
  * It blocks all signals, because those sent to the group are meant for the descendants. */
-static bool run(char **operands)
+static bool supervise(char **operands, bool as_shell)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     if (chdir(operands[0]) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return false;
-    int32_t command = start(operands + 1);
+    int32_t command = start(operands + 1, as_shell);
     if (command < 0)
         return false;
     builtin_send(PART_STARTED, &command, sizeof command);
@@ -78,12 +81,23 @@ static bool run(char **operands)
     _exit(EXIT_SUCCESS);
 }
 
+static bool run(char **operands)
+{
+    return supervise(operands, false);
+}
+
+static bool exec(char **operands)
+{
+    return supervise(operands, true);
+}
+
 static const struct {
     const char *verb;
     bool (*perform)(char **operands);
 } builtins[] = {
-    {"run", run},          {"read", file_read}, {"write", file_write},   {"stat", file_stat},
-    {"mkdir", file_mkdir}, {"list", file_list}, {"remove", file_remove}, {"move", file_move},
+    {"run", run},        {"exec", exec},          {"pack", file_pack}, {"unpack", file_unpack},
+    {"read", file_read}, {"write", file_write},   {"stat", file_stat}, {"mkdir", file_mkdir},
+    {"list", file_list}, {"remove", file_remove}, {"move", file_move},
 };
 
 void builtin_main(char **words)

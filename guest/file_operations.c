@@ -12,7 +12,9 @@
 #include "base/file/io.h"
 #include "base/text.h"
 #include "guest/builtin.h"
+#include "guest/files.h"
 #include "proto/builtin.h"
+#include "proto/tree/pack.h"
 
 /* Opening a named pipe must not block a builtin. */
 #define OPEN (O_NONBLOCK | O_NOCTTY)
@@ -195,4 +197,38 @@ bool file_move(char **operands)
     return errno == EXDEV && access(dirname(source), W_OK) == 0 &&
            copy_tree(operands[0], operands) && remove_tree(operands[0], NULL) &&
            file_stat(operands + 1);
+}
+
+static bool complain(const struct error *error)
+{
+    dprintf(STDERR_FILENO, "%s", error->message);
+    errno = EIO;
+    return false;
+}
+
+bool file_pack(char **operands)
+{
+    static char data[64 * KIB];
+    const struct pack_source source = {operands[0], operands[1]};
+    __attribute__((cleanup(pack_end))) struct pack pack;
+    struct error error;
+    pack_begin(&pack, &(struct pack_options){&source, 1, strtoull(operands[2], NULL, 10)});
+    for (size_t size = sizeof data; size == sizeof data;) {
+        if (!pack_read(&pack, data, sizeof data, &size, &error))
+            return complain(&error);
+        if (!io_write_all(STDOUT_FILENO, data, size))
+            return false;
+    }
+    return true;
+}
+
+bool file_unpack(char **operands)
+{
+    struct error error;
+    int folder = access(operands[0], F_OK) == 0 || io_make_folders(operands[0], 0777)
+                     ? open(operands[0], O_PATH | O_DIRECTORY)
+                     : -1;
+    return (folder >= 0 ? files_unpack(STDIN_FILENO, folder, &error)
+                        : fail_errno(&error, "cannot use the folder '%s'", operands[0])) ||
+           complain(&error);
 }

@@ -73,7 +73,7 @@ static bool is_unchanged(void *owner, const char *path, const struct stat *statu
 }
 
 struct put {
-    struct files *files;
+    struct files *files; /* NULL for files that are no inputs, and replace what is in their way */
     uint32_t operation;
     struct unpack unpack;
     struct beneath beneath;
@@ -90,6 +90,8 @@ static bool put_begin(void *owner, const struct tree_entry *entry, const char *p
     struct put *put = owner;
     put->folder = beneath_parent(&put->beneath, path, &put->name);
     bool made = put->folder >= 0;
+    if (made && !put->files && entry->kind != TREE_FOLDER && entry->kind != TREE_REFUSED)
+        made = unlinkat(put->folder, put->name, 0) == 0 || errno == ENOENT;
     if (made && entry->kind == TREE_FOLDER) {
         made = mkdirat(put->folder, put->name, 0755) == 0 || errno == EEXIST;
     } else if (made && (entry->kind == TREE_FILE || entry->kind == TREE_PROGRAM)) {
@@ -114,7 +116,8 @@ static bool put_end(void *owner, const struct tree_entry *entry, const char *pat
 {
     struct put *put = owner;
     close_fd(&put->file);
-    if (entry->kind == TREE_REFUSED)
+    /* A folder that was there before may not be the task's. */
+    if (entry->kind == TREE_REFUSED || (entry->kind == TREE_FOLDER && !put->files))
         return true;
     if (entry->kind == TREE_SYMLINK) {
         buffer_append(&put->target, "", 1);
@@ -127,8 +130,40 @@ static bool put_end(void *owner, const struct tree_entry *entry, const char *pat
     if (utimensat(put->folder, put->name, times, AT_SYMLINK_NOFOLLOW) < 0 ||
         fstatat(put->folder, put->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return fail_errno(error, "cannot set the time of '%s'", path);
-    remember(put->files, path, &status);
+    if (put->files)
+        remember(put->files, path, &status);
     return true;
+}
+
+static struct put *put_open(struct files *files, uint32_t operation, int folder)
+{
+    static const struct unpack_sink sink = {put_begin, put_bytes, put_end};
+    struct put *put = must(malloc(sizeof *put));
+    *put = (struct put){files, operation, .file = -1};
+    unpack_begin(&put->unpack, UINT64_MAX, &sink, put);
+    beneath_begin(&put->beneath, folder);
+    return put;
+}
+
+static void put_free(struct put *put)
+{
+    close_fd(&put->file);
+    close_fd(&put->beneath.root);
+    beneath_end(&put->beneath);
+    buffer_free(&put->target);
+    free(put);
+}
+
+bool files_unpack(int tree, int folder, struct error *error)
+{
+    static char data[64 * KIB];
+    struct put *put = put_open(NULL, 0, folder);
+    bool healthy = true;
+    for (ssize_t size; healthy && (size = read(tree, data, sizeof data)) > 0;)
+        healthy = unpack_write(&put->unpack, data, (size_t)size, error);
+    healthy = healthy && unpack_end(&put->unpack, error);
+    put_free(put);
+    return healthy;
 }
 
 static void act_as(uid_t uid)
@@ -154,21 +189,14 @@ static void put_closed(void *owner)
     bool done = !put->failed && unpack_end(&put->unpack, &put->error);
     link_send(put->files->link, FRAME_DONE, put->operation, put->error.message,
               done ? 0 : strlen(put->error.message));
-    close_fd(&put->file);
-    close_fd(&put->beneath.root);
-    beneath_end(&put->beneath);
-    buffer_free(&put->target);
-    free(put);
+    put_free(put);
 }
 
 void files_put(struct files *files, uint32_t operation)
 {
-    static const struct unpack_sink sink = {put_begin, put_bytes, put_end};
     static const struct endpoint endpoint = {.write = put_write, .closed = put_closed};
-    struct put *put = must(malloc(sizeof *put));
-    *put = (struct put){files, operation, .file = -1};
-    unpack_begin(&put->unpack, UINT64_MAX, &sink, put);
-    beneath_begin(&put->beneath, open(TASK_FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    struct put *put =
+        put_open(files, operation, open(TASK_FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC));
     link_attach(files->link, operation, STREAM_TREE, &endpoint, put);
 }
 

@@ -10,3 +10,7 @@ struct files {
 
 void files_put(struct files *files, uint32_t operation);
 void files_collect(struct files *files, uint32_t operation, const struct frame_collect *request);
+
+/* For a builtin: reads `tree` to its end, and writes its files beneath `folder`, which it closes.
+ */
+bool files_unpack(int tree, int folder, struct error *error);

@@ -47,6 +47,19 @@ static bool is_cell(void)
     return poll(&results, 1, 0) == 1 && !(results.revents & POLLERR);
 }
 
+void launch_execute(char **words, bool cell)
+{
+    execvp(words[0], words);
+    bool missing = errno == ENOENT || errno == ENOTDIR;
+    if (missing && cell)
+        dprintf(STDERR_FILENO, "mvbox: %s needs %s, which this image does not have\n",
+                strcmp(words[0], "python3") == 0 ? "--code" : "the cell", words[0]);
+    else
+        dprintf(STDERR_FILENO, "mvbox: %s: %s\n", words[0],
+                missing ? "command not found" : strerror(errno));
+    _exit(missing ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
 void launch_main(const int streams[STREAM_COUNT], bool as_root)
 {
     struct request request;
@@ -62,14 +75,14 @@ void launch_main(const int streams[STREAM_COUNT], bool as_root)
     environ = request.variables;
     if (cell && strcmp(request.arguments[0], BUILTIN) == 0)
         builtin_main(request.arguments + 1);
-    execvp(request.arguments[0], request.arguments);
-    bool missing = errno == ENOENT || errno == ENOTDIR;
-    if (missing && cell)
-        dprintf(STDERR_FILENO, "mvbox: %s needs %s, which this image does not have\n",
-                strcmp(request.arguments[0], "python3") == 0 ? "--code" : "the cell",
-                request.arguments[0]);
-    else
-        dprintf(STDERR_FILENO, "mvbox: %s: %s\n", request.arguments[0],
-                missing ? "command not found" : strerror(errno));
-    _exit(missing ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+    char **words = request.arguments;
+    if (strcmp(words[0], REQUEST_IN_FOLDER) == 0 && words[1] && words[2]) {
+        if (chdir(words[1]) < 0) {
+            dprintf(STDERR_FILENO, "mvbox: cannot enter the --workdir '%s': %s\n", words[1],
+                    strerror(errno));
+            _exit(EXIT_FAILED);
+        }
+        words += 2;
+    }
+    launch_execute(words, cell);
 }

@@ -9,3 +9,7 @@
  * to STREAM_RESULTS, the descriptor of its filter's listener, waits for a request, and executes
  * that. */
 _Noreturn void launch_main(const int streams[STREAM_COUNT], bool as_root);
+
+/* Executes a program, or the runner of a `cell`. If it cannot, it says why and exits as a shell
+ * would. */
+_Noreturn void launch_execute(char **words, bool cell);

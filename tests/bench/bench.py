@@ -138,6 +138,20 @@ class Bench:
         judge("true from the snapshot / QEMU microvm", warm.median / qemu.median, 1 / 20)
         judge("true with --cold / QEMU microvm", cold.median / qemu.median, 0.6)
 
+    def exec(self) -> None:
+        """This process must not adopt the sandbox's broker, or each sample would wait for it."""
+        run = Contender("mvbox run true", self.mvbox("true"))
+        program = run.command[0]
+        adopt_orphans(False)
+        name = subprocess.check_output([program, "start", "--image", "base"], text=True).strip()
+        adopt_orphans()
+        job = Contender("mvbox exec true", [program, "exec", name, "true"])
+        try:
+            race([run, job], 11)
+        finally:
+            subprocess.run([program, "kill", name], check=True)
+        judge("exec of true / run of true", job.median / run.median, 0.5)
+
     def python(self) -> None:
         task = self.root("python") / "task"
         for folder in task, self.work:
@@ -360,8 +374,8 @@ def main() -> None:
         sys.exit(__doc__)
     build = Path(sys.argv[1]).resolve()
     sections = sys.argv[2:] or [
-        "start", "python", "processor", "copying", "scaling", "crowd", "memory", "gateway", "tls",
-        "witness", "workspace"]
+        "start", "exec", "python", "processor", "copying", "scaling", "crowd", "memory", "gateway",
+        "tls", "witness", "workspace"]
     adopt_orphans()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
         bench = Bench(build, Path(work))

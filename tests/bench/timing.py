@@ -34,9 +34,9 @@ class Contender:
         )
 
 
-def adopt_orphans() -> None:
+def adopt_orphans(adopts: bool = True) -> None:
     """So that what a command leaves running can be waited for."""
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, int(adopts))
 
 
 def spawn(command: list[str], stdin: int | None = None, stdout: int | None = None) -> int:

@@ -64,6 +64,17 @@ void capture_add_result(struct capture *capture, struct cell_result *result)
     memset(result->forms, 0, sizeof result->forms);
 }
 
+void capture_format_values(const struct capture *capture, struct buffer *text)
+{
+    for (size_t i = 0; i < capture->result_count; i++) {
+        const struct buffer *value = &capture->results[i].forms[FORM_TEXT];
+        if (capture->results[i].is_figure)
+            continue;
+        buffer_append(text, buffer_data(value), value->size);
+        buffer_append(text, "\n", 1);
+    }
+}
+
 void capture_drop_results(struct capture *capture)
 {
     while (capture->result_count > 0)

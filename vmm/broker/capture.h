@@ -35,6 +35,9 @@ size_t capture_locate(const struct capture *capture, unsigned stream, uint64_t p
 /* Takes the buffers of `result`. */
 void capture_add_result(struct capture *capture, struct cell_result *result);
 
+/* Appends a cell's values, each on a line, as they are printed after its output. */
+void capture_format_values(const struct capture *capture, struct buffer *text);
+
 /* Drops all that a cell has sent but its output. */
 void capture_drop_results(struct capture *capture);
 void capture_free(struct capture *capture);

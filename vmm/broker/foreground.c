@@ -15,7 +15,10 @@
 
 static struct job *job_of(const struct foreground *foreground)
 {
-    return foreground->sandbox->jobs.list;
+    struct job *job = foreground->sandbox->jobs.list;
+    while (job && job->options.owner != foreground)
+        job = job->next;
+    return job;
 }
 
 static void input_ready(void *owner, short events)
@@ -45,14 +48,15 @@ static void withhold_output(struct foreground_output *output)
     buffer_free(&output->queue);
 }
 
-/* If the reader has gone, the job's pipe is closed too, and so its writer gets SIGPIPE. */
+/* If the reader has gone, the job's pipe is closed too, and so its writer gets SIGPIPE. The
+ * pipe of an interpreter that has further cells to run stays open. */
 static void close_output(struct foreground_output *output)
 {
     const struct job *job = job_of(output->foreground);
     output->failure = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
     buffer_free(&output->queue);
     watch_release(&output->sink);
-    if (job)
+    if (job && job->process && (job->options.one_shot || !job->kind->interruptible))
         watch_close(&job->process->outputs[output - output->foreground->outputs].pipe);
 }
 
@@ -100,13 +104,19 @@ static void on_output(struct job *job, unsigned stream, const char *data, size_t
 static bool is_behind(const struct job *job, unsigned stream)
 {
     const struct foreground *foreground = job->options.owner;
-    bool is_over = job->process->exited || job->sandbox->failed;
+    bool is_over = job->process->exited || job->sandbox->failed ||
+                   (!job->options.one_shot && job->process->marked > 0);
     return foreground->outputs[stream - STREAM_STDOUT].queue.size >= (is_over ? REMAINDER : 1);
 }
 
 static void on_result(struct job *job, struct cell_result *result)
 {
     const struct foreground *foreground = job->options.owner;
+    /* A mark counts from the start of the process, which may have run other cells before. */
+    for (size_t i = 0; !job->options.one_shot && i < COUNT(foreground->outputs); i++)
+        result->mark.written[i] -=
+            MIN(result->mark.written[i],
+                job->process->outputs[i].position - job->streams[STREAM_STDOUT + i].size);
     capture_add_result(foreground->capture, result);
 }
 
@@ -115,6 +125,21 @@ static void on_exception(struct job *job, json_t *exception)
     const struct foreground *foreground = job->options.owner;
     if (!foreground->capture->exception)
         foreground->capture->exception = json_incref(exception);
+    /* A one-shot cell has printed its traceback itself. */
+    const char *traceback = field_text(exception, "traceback");
+    if (!job->options.one_shot)
+        on_output(job, STREAM_STDERR, traceback, strlen(traceback));
+}
+
+static void on_start(struct job *job)
+{
+    (void)job;
+}
+
+static size_t count_unsent(const void *owner)
+{
+    const struct foreground *foreground = owner;
+    return foreground->outputs[0].queue.size + foreground->outputs[1].queue.size;
 }
 
 static void on_end(struct job *job, json_t *answer)
@@ -122,8 +147,10 @@ static void on_end(struct job *job, json_t *answer)
     struct foreground *foreground = job->options.owner;
     struct capture *capture = foreground->capture;
     watch_release(&foreground->input);
+    foreground->answer = json_incref(answer);
+    capture->exit = job->exit;
     if (job->process) {
-        capture->exit = job->process->exit;
+        capture->exit = job->options.one_shot ? job->process->exit : job->exit;
         capture->results_cut_short = job->process->parts_cut_short;
     }
     memcpy(capture->streams, job->streams, sizeof job->streams);
@@ -152,7 +179,9 @@ void foreground_open(struct foreground *foreground, struct sandbox *sandbox,
                      struct foreground_streams streams, struct capture *capture,
                      uint64_t copy_limit)
 {
-    static const struct job_listener listener = {.on_output = on_output,
+    static const struct job_listener listener = {.on_start = on_start,
+                                                 .count_unsent = count_unsent,
+                                                 .on_output = on_output,
                                                  .on_result = on_result,
                                                  .on_exception = on_exception,
                                                  .on_end = on_end,
@@ -185,19 +214,25 @@ static void salvage_output(struct sandbox *sandbox, const struct process *proces
     processes_advance(sandbox);
 }
 
+struct job *foreground_pace(struct foreground *foreground)
+{
+    struct job *job = job_of(foreground);
+    const struct process *process = job ? job->process : NULL;
+    bool takes_input = process && watch_is_open(&process->input.pipe) &&
+                       !process->input.queue.size && !process->exited;
+    foreground->input.events = takes_input ? POLLIN : 0;
+    return job;
+}
+
 bool foreground_wait(struct foreground *foreground, struct error *error)
 {
     struct sandbox *sandbox = foreground->sandbox;
     bool healthy = true;
     while (healthy) {
         int64_t deadline = jobs_advance(sandbox);
-        const struct job *job = job_of(foreground);
+        const struct job *job = foreground_pace(foreground);
         if (!job || job->runner_is_ready)
             break;
-        const struct process_input *input = &job->process->input;
-        bool takes_input =
-            watch_is_open(&input->pipe) && !input->queue.size && !job->process->exited;
-        foreground->input.events = takes_input ? POLLIN : 0;
         healthy = jobs_wait(sandbox, deadline, error);
     }
     foreground->input.events = 0;
@@ -230,17 +265,23 @@ bool foreground_flush(struct foreground *foreground, bool patient, struct error 
     }
     if (out->queue.size || err->queue.size)
         foreground->capture->truncated = true;
+    return healthy && foreground_check(foreground, error);
+}
+
+bool foreground_check(const struct foreground *foreground, struct error *error)
+{
+    const struct foreground_output *out = &foreground->outputs[0], *err = &foreground->outputs[1];
     errno = out->failure ? out->failure : err->failure;
-    return healthy &&
-           (!errno || fail_errno_as(error, ERROR_OUTPUT, "cannot write the task's %s",
-                                    out->failure ? "standard output" : "standard error"));
+    return !errno || fail_errno_as(error, ERROR_OUTPUT, "cannot write the task's %s",
+                                   out->failure ? "standard output" : "standard error");
 }
 
 void foreground_close(struct foreground *foreground)
 {
-    if (foreground->sandbox)
+    if (foreground->sandbox && foreground->options.one_shot)
         jobs_abandon(foreground->sandbox, false);
     watch_release(&foreground->input);
+    json_decref(foreground->answer);
     for (size_t i = 0; i < COUNT(foreground->outputs); i++) {
         watch_release(&foreground->outputs[i].sink);
         buffer_free(&foreground->outputs[i].queue);

@@ -1,4 +1,4 @@
-/* Connects a one-shot job to descriptors of the broker's own, such as its standard streams. It
+/* Connects a job to descriptors: the broker's own standard streams, or those of a client. It
  * moves their bytes in bounded memory, and never blocks the loop. */
 #pragma once
 
@@ -30,6 +30,7 @@ struct foreground {
 
     /* Once the job has ended. */
     enum status status;
+    json_t *answer; /* as its listener got it; NULL if the sandbox ended first */
     bool was_refused;
     struct error refusal;
 };
@@ -39,6 +40,10 @@ struct foreground {
 void foreground_open(struct foreground *foreground, struct sandbox *sandbox,
                      struct foreground_streams streams, struct capture *capture,
                      uint64_t copy_limit);
+
+/* Decides whether the loop's next round reads the input. Returns the job; NULL once it has ended.
+ */
+struct job *foreground_pace(struct foreground *foreground);
 
 /* Waits until the sandbox's one job has ended, or is a cell runner that has preloaded its modules.
  * On success, and as far as possible on failure, all of an ended job's output has left the VM. */
@@ -50,6 +55,9 @@ void foreground_withhold(struct foreground *foreground);
 /* Writes what a slow reader has not yet taken; the VM is not needed for that. Unless `patient`,
  * gives up on a reader that takes nothing for some seconds. */
 bool foreground_flush(struct foreground *foreground, bool patient, struct error *error);
+
+/* Fails if an output could not be written, unless its reader had gone. */
+bool foreground_check(const struct foreground *foreground, struct error *error);
 
 /* Whether foreground_flush() has given up on that output's reader. */
 static inline bool foreground_is_stuck(const struct foreground *foreground, unsigned stream)

@@ -6,22 +6,31 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "base/buffer.h"
+#include "proto/worker.h"
+
 #define PREFIX "mvbox/sandbox/"
 #define LISTENING " 00010000 " /* the flags of a listening socket in /proc/net/unix */
 #define ANSWER_MS 2000
+#define FIND_MS 30000 /* for the one sandbox that the user has named */
 #define END_MS 10000
 
 /* Each request has its own address, so the broker never has to wait for a caller's bytes. */
-static const char *const prefixes[REGISTRY_REQUESTS] = {
-    [REGISTRY_LIST] = PREFIX, [REGISTRY_KILL] = "mvbox/kill/"};
+static const char *const prefixes[REGISTRY_REQUESTS] = {[REGISTRY_LIST] = PREFIX,
+                                                        [REGISTRY_KILL] = "mvbox/kill/",
+                                                        [REGISTRY_NAME] = "mvbox/name/",
+                                                        [REGISTRY_CALL] = "mvbox/call/"};
 
 /* Binds or connects a new socket. It is no datagram socket, with which a confined broker could
  * still send to any socket of the host by its name. */
 static int open_socket(const char *id, enum registry_request request, bool listens)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s%.*s",
-                          prefixes[request], ID_LENGTH, id);
+    char user[16] = ""; /* each has names of their own */
+    if (request == REGISTRY_NAME)
+        snprintf(user, sizeof user, "%u/", geteuid());
+    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s%s%.*s",
+                          prefixes[request], user, MAX_SANDBOX_NAME + 1, id);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
     const struct sockaddr *name = (const struct sockaddr *)&address;
     autoclose int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -61,16 +70,70 @@ static void kill_ready(void *owner, short events)
         registration->supervisor->cancelled_by = SIGTERM;
 }
 
+static void name_ready(void *owner, short events)
+{
+    (void)events;
+    answer(owner, REGISTRY_NAME);
+}
+
+/* A connection of the owner's, until its one message has come. */
+struct caller {
+    struct watch watch;
+    const struct registration *registration;
+};
+
+static void caller_ready(void *owner, short events)
+{
+    struct caller *caller = owner;
+    const struct registration *registration = caller->registration;
+    struct packet packet;
+    (void)events;
+    if (message_receive(caller->watch.fd, &packet, true) && packet.fd_count > 0) {
+        for (; packet.fd_count > CALL_MAX_FDS; packet.fd_count--)
+            close(packet.fds[packet.fd_count - 1]);
+        registration->on_call(registration->owner, packet.fds, packet.fd_count);
+    }
+    watch_close(&caller->watch);
+    free(caller);
+}
+
+static void call_ready(void *owner, short events)
+{
+    struct registration *registration = owner;
+    autoclose int fd =
+        accept4(registration->sockets[REGISTRY_CALL].fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    struct ucred peer;
+    (void)events;
+    if (fd < 0 || !identify_peer(fd, &peer) || peer.uid != geteuid())
+        return;
+    struct caller *caller = must(malloc(sizeof *caller));
+    caller->registration = registration;
+    watch_open(&caller->watch, &registration->supervisor->loop, take_fd(&fd), POLLIN, caller_ready,
+               caller);
+}
+
 bool registry_join(struct registration *registration, struct supervisor *supervisor,
                    const struct listing *listing, struct error *error)
 {
-    *registration = (struct registration){.supervisor = supervisor, .listing = *listing};
+    static void (*const ready[REGISTRY_REQUESTS])(void *owner,
+                                                  short events) = {[REGISTRY_LIST] = list_ready,
+                                                                   [REGISTRY_KILL] = kill_ready,
+                                                                   [REGISTRY_NAME] = name_ready,
+                                                                   [REGISTRY_CALL] = call_ready};
+    registration->supervisor = supervisor;
+    registration->listing = *listing;
     for (enum registry_request request = 0; request < REGISTRY_REQUESTS; request++) {
-        int fd = open_socket(listing->id, request, true);
+        const char *key = request == REGISTRY_NAME ? listing->name : listing->id;
+        if (!*key || (request == REGISTRY_CALL && !registration->on_call))
+            continue;
+        int fd = open_socket(key, request, true);
+        if (fd < 0 && errno == EADDRINUSE && request == REGISTRY_NAME)
+            return misused(error, "the name '%s' is taken: stop that sandbox, or choose another",
+                           key);
         if (fd < 0)
             return fail_errno(error, "cannot list the sandbox for 'mvbox ps'");
-        watch_open(&registration->sockets[request], &supervisor->loop, fd, POLLIN,
-                   request == REGISTRY_KILL ? kill_ready : list_ready, registration);
+        watch_open(&registration->sockets[request], &supervisor->loop, fd, POLLIN, ready[request],
+                   registration);
     }
     return true;
 }
@@ -81,17 +144,26 @@ void registry_leave(struct registration *registration)
         watch_close(&registration->sockets[i]);
 }
 
-static bool ask(const char *id, enum registry_request request, struct listing *listing)
+#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
+
+/* `key` is an id, or for REGISTRY_NAME a name. */
+static bool ask(const char *key, enum registry_request request, int patience_ms,
+                struct listing *listing)
 {
-    autoclose int fd = open_socket(id, request, false);
+    autoclose int fd = open_socket(key, request, false);
     struct ucred broker;
     if (fd < 0 || !identify_peer(fd, &broker) || (geteuid() != 0 && broker.uid != geteuid()) ||
-        poll(&(struct pollfd){fd, POLLIN, 0}, 1, ANSWER_MS) < 1 ||
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, patience_ms) < 1 ||
         recv(fd, listing, sizeof *listing, MSG_TRUNC) != sizeof *listing)
         return false;
-    snprintf(listing->id, sizeof listing->id, "%s", id);
-    listing->image[sizeof listing->image - 1] = listing->command[sizeof listing->command - 1] = 0;
-    listing->tenant[MAX_TENANT] = 0;
+    if (request != REGISTRY_NAME)
+        snprintf(listing->id, sizeof listing->id, "%s", key);
+    TERMINATE(listing->id);
+    TERMINATE(listing->image);
+    TERMINATE(listing->command);
+    TERMINATE(listing->tenant);
+    TERMINATE(listing->name);
+    TERMINATE(listing->verdict);
     listing->pid = broker.pid;
     listing->uid = broker.uid;
     return true;
@@ -103,34 +175,78 @@ static int compare_ages(const void *a, const void *b)
     return (first->started > second->started) - (first->started < second->started);
 }
 
-bool registry_list(struct listing **listings, size_t *count, struct error *error)
+/* Appends the listing of each sandbox that answers, and whose id begins with `start`. */
+static bool list_matching(const char *start, int patience_ms, struct buffer *listings,
+                          struct error *error)
 {
     FILE *sockets = fopen("/proc/net/unix", "re");
     if (!sockets)
         return fail_errno(error, "cannot read /proc/net/unix");
-    *listings = must(malloc(sizeof **listings));
-    *count = 0;
+    struct listing listing;
     for (char line[512], id[ID_LENGTH + 1]; fgets(line, sizeof line, sockets);) {
         const char *name = strstr(line, " @" PREFIX);
         if (name && strstr(line, LISTENING) && sscanf(name, " @" PREFIX "%16[0-9a-f]", id) == 1 &&
-            ask(id, REGISTRY_LIST, &(*listings)[*count]))
-            *listings = must(reallocarray(*listings, ++*count + 1, sizeof **listings));
+            strncmp(id, start, strlen(start)) == 0 && ask(id, REGISTRY_LIST, patience_ms, &listing))
+            buffer_append(listings, &listing, sizeof listing);
     }
     fclose(sockets);
-    qsort(*listings, *count, sizeof **listings, compare_ages);
     return true;
 }
 
-bool registry_kill(const char *id, struct error *error)
+bool registry_list(struct listing **listings, size_t *count, struct error *error)
+{
+    struct buffer all = {0};
+    buffer_reserve(&all, sizeof **listings);
+    bool listed = list_matching("", ANSWER_MS, &all, error);
+    *listings = (struct listing *)all.memory;
+    *count = all.size / sizeof **listings;
+    qsort(*listings, *count, sizeof **listings, compare_ages);
+    return listed;
+}
+
+bool registry_find(const char *selector, struct listing *listing, struct error *error)
+{
+    autobuffer struct buffer matches = {0};
+    if ((ask(selector, REGISTRY_NAME, FIND_MS, listing) && listing->uid == geteuid()) ||
+        (strlen(selector) == ID_LENGTH && ask(selector, REGISTRY_LIST, FIND_MS, listing)))
+        return true;
+    if (*selector && strlen(selector) < ID_LENGTH &&
+        !list_matching(selector, FIND_MS, &matches, error))
+        return false;
+    if (matches.size > sizeof *listing)
+        return misused(error, "several ids begin with '%s': give more of it", selector);
+    memcpy(listing, buffer_data(&matches), matches.size);
+    return matches.size > 0 ||
+           misused(error,
+                   "no sandbox of yours has the id or name '%s': 'mvbox ps' lists those that run",
+                   selector);
+}
+
+bool registry_call(const struct listing *listing, const int *fds, size_t count, struct error *error)
+{
+    autoclose int fd = open_socket(listing->id, REGISTRY_CALL, false);
+    struct ucred broker;
+    if (fd < 0 && errno == ECONNREFUSED)
+        return misused(error, "the sandbox %s has ended, or is not one of 'mvbox start'",
+                       listing->id);
+    /* Not even root hands its streams to a process of another user's. */
+    if (fd >= 0 && (!identify_peer(fd, &broker) || broker.uid != geteuid()))
+        return misused(error, "the sandbox %s is another user's: only they can use it",
+                       listing->id);
+    return (fd >= 0 && message_send(fd, &(struct message){0}, NULL, 0, fds, count)) ||
+           fail_errno(error, "cannot reach the sandbox %s", listing->id);
+}
+
+bool registry_kill(const char *selector, struct error *error)
 {
     struct listing listing;
-    if (strlen(id) != ID_LENGTH || !ask(id, REGISTRY_KILL, &listing))
-        return fail_as(error, ERROR_USAGE,
-                       "no sandbox of yours has the id '%s': 'mvbox ps' lists those that run", id);
+    if (!registry_find(selector, &listing, error))
+        return false;
+    ask(listing.id, REGISTRY_KILL, FIND_MS, &(struct listing){0});
     for (int64_t deadline = now_ms() + END_MS; now_ms() < deadline; usleep(10000)) {
-        autoclose int fd = open_socket(id, REGISTRY_LIST, false);
+        autoclose int fd = open_socket(listing.id, REGISTRY_LIST, false);
         if (fd < 0 && errno == ECONNREFUSED)
             return true;
     }
-    return fail(error, "the sandbox %s was asked to end, and has not", id);
+    return fail(error, "the sandbox %s was asked to end, and has not", listing.id);
 }

@@ -1,12 +1,14 @@
-/* How "mvbox ps" and "mvbox kill" reach running sandboxes. Each listens on abstract sockets, which
+/* How the commands of mvbox reach running sandboxes. Each listens on abstract sockets, which
  * disappear with its broker, so there is no list to go stale. A sandbox answers only its own user
- * and root. */
+ * and root, and takes calls from its own user alone. Anyone can connect to such a socket, or bind
+ * one, so each side asks the kernel who the other is. */
 #pragma once
 
 #include "config/settings.h"
 #include "vm/supervisor.h"
 
 #define ID_LENGTH 16
+#define CALL_MAX_FDS 4 /* its rpc stream, and those that its request needs */
 
 struct listing {
     char id[ID_LENGTH + 1];
@@ -16,11 +18,16 @@ struct listing {
     int64_t started; /* in seconds since 1970 */
     pid_t pid;       /* the broker's pid and uid, as the kernel reports them */
     uid_t uid;
+    char name[MAX_SANDBOX_NAME + 1];
+    char verdict[16]; /* so far; empty for a task of "mvbox run" */
+    uint64_t disk;
 };
 
 enum registry_request {
     REGISTRY_LIST,
     REGISTRY_KILL,
+    REGISTRY_NAME, /* as REGISTRY_LIST, under the sandbox's name */
+    REGISTRY_CALL, /* the caller sends one message, with the call's descriptors */
     REGISTRY_REQUESTS,
 };
 
@@ -28,9 +35,12 @@ struct registration {
     struct watch sockets[REGISTRY_REQUESTS];
     struct supervisor *supervisor;
     struct listing listing;
+    /* Takes over the descriptors of a call. Set it before joining, or leave it NULL. */
+    void (*on_call)(void *owner, const int *fds, size_t count);
+    void *owner;
 };
 
-/* A request to end the sandbox acts as a SIGTERM would. */
+/* A request to end the sandbox acts as a SIGTERM would. Fails if the listing's name is taken. */
 bool registry_join(struct registration *registration, struct supervisor *supervisor,
                    const struct listing *listing, struct error *error);
 
@@ -41,4 +51,11 @@ void registry_leave(struct registration *registration);
 bool registry_list(struct listing **listings, size_t *count, struct error *error);
 
 /* Asks a sandbox to end, and waits until it has. */
-bool registry_kill(const char *id, struct error *error);
+bool registry_kill(const char *selector, struct error *error);
+
+/* Finds a sandbox by its name, its id or the beginning of that. */
+bool registry_find(const char *selector, struct listing *listing, struct error *error);
+
+/* Hands the descriptors of a call to a sandbox that was found. */
+bool registry_call(const struct listing *listing, const int *fds, size_t count,
+                   struct error *error);

@@ -6,17 +6,17 @@
 
 #define SCHEMA 1
 
-static void describe_ending(json_t *result, const struct sandbox *sandbox)
+static void describe_ending(json_t *result, const struct job_outcome *outcome)
 {
-    const struct frame_exited *exit = &sandbox->capture.exit;
-    const struct error *error = &sandbox->ending.error;
-    enum status status = sandbox->ending.status;
+    const struct frame_exited *exit = &outcome->capture->exit;
+    const struct error *error = &outcome->ending->error;
+    enum status status = outcome->ending->status;
     bool signaled = status == STATUS_SIGNALED || status == STATUS_OUT_OF_MEMORY;
     json_put(result, "status", json_string(status_name(status)));
     json_put(result, "exit_code", status == STATUS_EXITED ? json_integer(exit->code) : json_null());
     json_put(result, "signal", signaled && exit->signal ? json_integer(exit->signal) : json_null());
     json_put(result, "error",
-             sandbox->ending.has_error && status != STATUS_CANCELLED && status != STATUS_STOPPED
+             outcome->ending->has_error && status != STATUS_CANCELLED && status != STATUS_STOPPED
                  ? json_pack("{s:s, s:o, s:b}", "code", error_name(error->code), "message",
                              json_text(error->message), "retryable", error->code == ERROR_BUSY)
                  : json_null());
@@ -71,11 +71,11 @@ static json_t *describe_outputs(const struct capture *capture, const json_t *res
     return list;
 }
 
-static void describe_contents(json_t *result, const struct sandbox *sandbox)
+static void describe_contents(json_t *result, const struct job_outcome *outcome)
 {
-    const struct capture *capture = &sandbox->capture;
-    const struct outputs *outputs = &sandbox->outputs;
-    const struct buffer *log = &sandbox->ending.kernel_log;
+    const struct capture *capture = outcome->capture;
+    const struct outputs *outputs = outcome->outputs;
+    const struct buffer *log = &outcome->ending->kernel_log;
     if (log->size > 0)
         json_put(result, "kernel_log", json_bytes(buffer_data(log), log->size));
     describe_stream(result, "stdout", "stdout_base64", &capture->copies[0]);
@@ -93,24 +93,25 @@ static void describe_contents(json_t *result, const struct sandbox *sandbox)
     json_put(result, "files", files);
     json_put(result, "dropped_files", json_incref(capture->dropped_files) ?: json_array());
     json_put(result, "refused_files", refused);
-    workspace_describe(sandbox, result);
+    workspace_describe(outcome->sandbox, result);
 }
 
-static void describe_start(json_t *result, const struct sandbox *sandbox)
+static void describe_start(json_t *result, const struct job_outcome *outcome)
 {
-    json_t *fresh_reason = sandbox->capture.fresh_reason;
-    const char *accel = sandbox->resources.settings.accel == ACCEL_KVM ? "kvm" : "emulated";
-    const char *start = sandbox->start.from_snapshot ? "snapshot" : "cold";
-    const char *interpreter = sandbox->start.warm && !fresh_reason ? "warm" : "fresh";
-    json_put(result, "accel", sandbox->ending.start_us ? json_string(accel) : json_null());
-    json_put(result, "start", sandbox->started ? json_string(start) : json_null());
+    json_t *fresh_reason = outcome->capture->fresh_reason;
+    const char *accel =
+        outcome->sandbox->resources.settings.accel == ACCEL_KVM ? "kvm" : "emulated";
+    const char *start = outcome->sandbox->start.from_snapshot ? "snapshot" : "cold";
+    const char *interpreter = outcome->sandbox->start.warm && !fresh_reason ? "warm" : "fresh";
+    json_put(result, "accel", outcome->sandbox->ending.start_us ? json_string(accel) : json_null());
+    json_put(result, "start", outcome->sandbox->started ? json_string(start) : json_null());
     json_put(result, "interpreter",
-             sandbox->capture.is_cell ? json_string(interpreter) : json_null());
+             outcome->capture->is_cell ? json_string(interpreter) : json_null());
     json_put(result, "interpreter_reason", fresh_reason ? json_incref(fresh_reason) : json_null());
 
     json_t *missing = json_array();
     for (size_t i = 0; i < LAYER_COUNT; i++)
-        if (sandbox->missing_layers & layers[i].layer)
+        if (outcome->sandbox->missing_layers & layers[i].layer)
             json_push(missing, json_string(layers[i].name));
     json_put(result, "missing_layers", missing);
 }
@@ -120,18 +121,18 @@ static json_int_t to_ms(uint64_t microseconds)
     return (json_int_t)((microseconds + 500) / 1000);
 }
 
-static json_t *describe(const struct sandbox *sandbox, bool with_contents)
+static json_t *describe(const struct job_outcome *outcome, bool with_contents)
 {
-    const struct ending *ending = &sandbox->ending;
+    const struct ending *ending = outcome->ending;
     const struct monitor_usage *usage = &ending->usage;
-    json_t *result = must(json_object()), *findings = findings_list(sandbox);
+    json_t *result = must(json_object()), *findings = outcome_findings(outcome);
     json_put(result, "schema", json_integer(SCHEMA));
-    json_put(result, "id", *sandbox->id ? json_string(sandbox->id) : json_null());
-    describe_ending(result, sandbox);
+    json_put(result, "id", *outcome->sandbox->id ? json_string(outcome->sandbox->id) : json_null());
+    describe_ending(result, outcome);
     if (with_contents)
-        describe_contents(result, sandbox);
-    json_put(result, "truncated", json_boolean(sandbox->capture.truncated));
-    describe_start(result, sandbox);
+        describe_contents(result, outcome);
+    json_put(result, "truncated", json_boolean(outcome->capture->truncated));
+    describe_start(result, outcome);
     json_put(result, "timings_ms",
              json_pack("{s:I, s:I, s:I}", "start", to_ms((uint64_t)ending->start_us), "run",
                        to_ms((uint64_t)ending->run_us), "total",
@@ -145,12 +146,19 @@ static json_t *describe(const struct sandbox *sandbox, bool with_contents)
     return result;
 }
 
+json_t *result_describe_outcome(const struct job_outcome *outcome)
+{
+    return describe(outcome, true);
+}
+
 json_t *result_describe(const struct sandbox *sandbox)
 {
-    return describe(sandbox, true);
+    const struct job_outcome outcome = outcome_of(sandbox);
+    return describe(&outcome, true);
 }
 
 json_t *result_summarize(const struct sandbox *sandbox)
 {
-    return describe(sandbox, false);
+    const struct job_outcome outcome = outcome_of(sandbox);
+    return describe(&outcome, false);
 }

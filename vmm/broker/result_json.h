@@ -1,8 +1,11 @@
 /* The result object, which docs/result.md describes. */
 #pragma once
 
-#include "broker/sandbox.h"
+#include "broker/outcome.h"
 
+json_t *result_describe_outcome(const struct job_outcome *outcome);
+
+/* The same for the sandbox as a whole. */
 json_t *result_describe(const struct sandbox *sandbox);
 
 /* The same without anything that the task has chosen: its output, results, files and kernel log. */

@@ -5,6 +5,7 @@
 #include "broker/files/changes.h"
 #include "broker/jobs/cell.h"
 #include "broker/jobs/command.h"
+#include "broker/outcome.h"
 
 void task_start_job(struct foreground *foreground, const struct program *program)
 {
@@ -77,27 +78,8 @@ void task_run(struct task *task, struct supervisor *supervisor, const struct san
 
 int task_exit_status(const struct task *task)
 {
-    const struct frame_exited *exit = &task->sandbox.capture.exit;
-    switch (task->sandbox.ending.status) {
-    case STATUS_EXITED:
-        return exit->code;
-    case STATUS_SIGNALED:
-        return 128 + exit->signal;
-    case STATUS_OUT_OF_MEMORY:
-        return 137;
-    case STATUS_TIMEOUT:
-        return 124;
-    case STATUS_OUTPUT_LIMIT:
-        return 122;
-    case STATUS_STOPPED:
-        return 123;
-    case STATUS_GUEST_FAULT:
-        return 121;
-    case STATUS_CANCELLED:
-        return task->sandbox.ending.cancelled_by == SIGINT ? 130 : 143;
-    default:
-        return EXIT_ERROR;
-    }
+    const struct job_outcome outcome = outcome_of(&task->sandbox);
+    return outcome_exit_status(&outcome);
 }
 
 void task_free(struct task *task)

@@ -109,9 +109,11 @@ static bool list_for_ps(struct sandbox *sandbox, struct error *error)
     const struct program *program = &config->program;
     struct listing listing = {.cpus = (uint32_t)config->settings.cpus,
                               .memory = config->settings.memory,
-                              .started = time(NULL)};
+                              .started = time(NULL),
+                              .disk = config->settings.disk};
     memcpy(listing.id, sandbox->id, sizeof listing.id);
     snprintf(listing.image, sizeof listing.image, "%s", config->settings.image);
+    snprintf(listing.name, sizeof listing.name, "%s", config->name ?: "");
     const char *tenant = config->record.tags.tenant;
     snprintf(listing.tenant, sizeof listing.tenant, "%s", tenant ? tenant : "");
     char *const cell[] = {program->code ? "--code" : "(lasting)", (char *)program->cell_name, NULL};
@@ -169,6 +171,7 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
         !recording_check(&config->record, error) || !sandbox_isolate(sandbox, error) ||
         !recording_begin(sandbox, error))
         return false;
+    sandbox->jobs.folder = program_folder(config->program.workdir);
     protected_reserve(sandbox);
     open_judge(sandbox);
     return list_for_ps(sandbox, error);

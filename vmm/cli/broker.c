@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "base/text.h"
 #include "broker/files/inputs.h"
@@ -165,9 +164,6 @@ int command_broker(struct options *no_options)
         say("'mvbox broker' is started by 'mvbox serve' and 'mvbox mcp'; try their --help");
         return EXIT_ERROR;
     }
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     if (!make_config(&config, launch, request, &error)) {
         service_decline(&error, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL);

@@ -8,12 +8,16 @@ int command_diff(struct options *options);
 int command_apply(struct options *options);
 int command_ps(struct options *options);
 int command_kill(struct options *options);
+int command_start_sandbox(struct options *options);
+int command_cp(struct options *options);
+int command_stop(struct options *options);
 int command_mcp(const struct command *command, char **words);
 int command_broker(struct options *options);
 
-/* These parse their own words: run reports bad usage in its result object, and serve is another
- * program. */
+/* These parse their own words: run and exec report bad usage in a result object, and serve is
+ * another program. */
 int command_run(const struct command *command, char **words);
+int command_exec(const struct command *command, char **words);
 int command_serve(const struct command *command, char **words);
 
 extern const struct command audit_commands[], image_commands[];

@@ -52,7 +52,7 @@ static bool run(struct build *build, struct task *task, const struct sandbox_con
     const struct foreground_streams streams = {config->program.builds ? STDIN_FILENO : -1,
                                                {STDERR_FILENO, STDERR_FILENO}};
     task_run(task, &work->supervisor, config, streams, build->changes);
-    run_explain(&task->sandbox, config);
+    run_explain(&task->sandbox);
     work->status = task_exit_status(task);
     return work->status == 0 || fail(error, "no image was made: %s", failure);
 }

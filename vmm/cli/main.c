@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "cli/commands.h"
 
+#define SANDBOX_NOTE "SANDBOX is a --name, an id, or the beginning of one."
+
 static const struct command commands[] = {
     {"run", "", FOR_RUN | FOR_SANDBOX, .run_unparsed = command_run,
      .summary = "Run a program or a Python cell in a microVM of its own",
@@ -12,6 +14,19 @@ static const struct command commands[] = {
      .note =
          "The exit status is the program's, or: 121 guest fault, 122 output limit, 123 stopped,\n"
          "124 timeout, 125 error, 128+N signal N, 130 or 143 cancelled, 137 out of memory."},
+    {"start", "", FOR_START | FOR_SANDBOX, command_start_sandbox,
+     "Start a sandbox for many commands, and print its id",
+     "--timeout and --max-output hold for each job. --code, --json and --result cannot be used."},
+    {"exec", "SANDBOX", FOR_EXEC, .run_unparsed = command_exec,
+     .summary = "Run a program or a Python cell in a started sandbox",
+     .program = "(-- COMMAND [ARG...] | --code FILE)",
+     .note = SANDBOX_NOTE " The exit statuses are those of 'mvbox run'."},
+    {"cp", "SOURCE DESTINATION", FOR_COPY | FOR_JSON, command_cp,
+     "Copy a file or folder into a started sandbox, or out of it",
+     "One of the two is SANDBOX:PATH, where a relative PATH begins in /task. The exit status is 1\n"
+     "if a file was refused."},
+    {"stop", "SANDBOX", FOR_JSON, command_stop,
+     "Collect a started sandbox's --out, end it, and print its verdict", SANDBOX_NOTE},
     {"diff", "ID", FOR_DIFF | FOR_JSON, command_diff,
      "Show the changes that a task made to its --workspace", audit_note},
     {"apply", "ID [PATH...]", FOR_APPLY, command_apply,
@@ -21,8 +36,8 @@ static const struct command commands[] = {
      "Check this host by running a VM, and say how to mend what is missing"},
     {"ps", "", FOR_TENANT_FILTER | FOR_JSON, command_ps, "List the running sandboxes"},
     {"kill", "[SANDBOX...]", FOR_TENANT_FILTER, command_kill, "End running sandboxes",
-     "SANDBOX is an id that 'mvbox ps' lists. With --tenant alone, all of that tenant's are "
-     "ended."},
+     SANDBOX_NOTE "\nWith --tenant alone, all of that tenant's are "
+                  "ended."},
     {"image", .summary = "Import, build, export and remove root images", image_note,
      .subcommands = image_commands},
     {"serve", .summary = "Offer sandboxes over HTTP, to the SDKs of E2B",

@@ -10,12 +10,14 @@
 
 static json_t *describe(const struct listing *listing)
 {
-    return json_pack("{s:s, s:i, s:I, s:I, s:o, s:I, s:I, s:o, s:o?}", "id", listing->id, "pid",
-                     listing->pid, "uid", (json_int_t)listing->uid, "started",
+    return json_pack("{s:s, s:i, s:I, s:I, s:o, s:I, s:I, s:o, s:o?, s:o?, s:o?}", "id",
+                     listing->id, "pid", listing->pid, "uid", (json_int_t)listing->uid, "started",
                      (json_int_t)listing->started, "image", json_text(listing->image), "cpus",
                      (json_int_t)listing->cpus, "memory_bytes", (json_int_t)listing->memory,
                      "command", json_text(listing->command), "tenant",
-                     *listing->tenant ? json_text(listing->tenant) : NULL);
+                     *listing->tenant ? json_text(listing->tenant) : NULL, "name",
+                     *listing->name ? json_text(listing->name) : NULL, "verdict",
+                     *listing->verdict ? json_text(listing->verdict) : NULL);
 }
 
 static void print_row(const struct listing *listing)
@@ -24,12 +26,15 @@ static void print_row(const struct listing *listing)
     autobuffer struct buffer command = {0};
     autobuffer struct buffer tenant = {0};
     text_escape(&tenant, *listing->tenant ? listing->tenant : "-", MAX(strlen(listing->tenant), 1));
+    autobuffer struct buffer name = {0};
+    text_escape(&name, *listing->name ? listing->name : "-", MAX(strlen(listing->name), 1));
     text_escape(&image, listing->image, strlen(listing->image));
     text_escape(&command, listing->command, strlen(listing->command));
     uint64_t age = (uint64_t)time(NULL) - (uint64_t)listing->started;
-    printf("%-16s %8d %6" PRIu64 "s  %-10.*s %4u %9s  %-10.*s %.*s\n", listing->id, listing->pid,
-           age, (int)tenant.size, buffer_data(&tenant), listing->cpus, SIZE_TEXT(listing->memory),
-           (int)image.size, buffer_data(&image), (int)command.size, buffer_data(&command));
+    printf("%-16s %8d %6" PRIu64 "s  %-10.*s %4u %9s  %-10.*s %-12.*s %.*s\n", listing->id,
+           listing->pid, age, (int)tenant.size, buffer_data(&tenant), listing->cpus,
+           SIZE_TEXT(listing->memory), (int)image.size, buffer_data(&image), (int)name.size,
+           buffer_data(&name), (int)command.size, buffer_data(&command));
 }
 
 /* Lists the running sandboxes that pass the filter. The caller frees *listings. */
@@ -60,8 +65,8 @@ int command_ps(struct options *options)
             json_push(all, describe(&listings[i]));
         return json_write_line(STDOUT_FILENO, all) ? EXIT_SUCCESS : EXIT_ERROR;
     }
-    printf("%-16s %8s %7s  %-10s %4s %9s  %-10s %s\n", "ID", "PID", "AGE", "TENANT", "CPUS",
-           "MEMORY", "IMAGE", "COMMAND");
+    printf("%-16s %8s %7s  %-10s %4s %9s  %-10s %-12s %s\n", "ID", "PID", "AGE", "TENANT", "CPUS",
+           "MEMORY", "IMAGE", "NAME", "COMMAND");
     for (size_t i = 0; i < count; i++)
         print_row(&listings[i]);
     return EXIT_SUCCESS;

@@ -2,21 +2,16 @@
 #include "cli/run.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <signal.h>
 #include <string.h>
 
 #include "base/file/io.h"
 #include "base/text.h"
+#include "broker/explain.h"
 #include "broker/result_json.h"
 #include "cli/commands.h"
-#include "cli/verdict.h"
 #include "proto/request.h"
-#include "vm/layers.h"
 
-#define MAX_REFUSALS_SHOWN 10
-
-static bool read_cell(struct options *options, struct buffer *code, struct error *error)
+bool run_read_program(struct options *options, struct buffer *code, struct error *error)
 {
     struct program *program = &options->config.program;
     const char *path = options->code_file;
@@ -52,79 +47,19 @@ static bool write_result_file(const char *path, struct sandbox *sandbox, struct 
 
 static bool print_values(const struct capture *capture, struct error *error)
 {
-    for (size_t i = 0; i < capture->result_count; i++) {
-        const struct buffer *text = &capture->results[i].forms[FORM_TEXT];
-        if (!capture->results[i].is_figure &&
-            (!io_write_all(STDOUT_FILENO, buffer_data(text), text->size) ||
-             !io_write_all(STDOUT_FILENO, "\n", 1)))
-            return errno == EPIPE ||
-                   fail_errno_as(error, ERROR_OUTPUT, "cannot write the cell's value");
-    }
-    return true;
+    autobuffer struct buffer text = {0};
+    capture_format_values(capture, &text);
+    return io_write_all(STDOUT_FILENO, buffer_data(&text), text.size) || errno == EPIPE ||
+           fail_errno_as(error, ERROR_OUTPUT, "cannot write the cell's value");
 }
 
-static void explain_files(const struct outputs *outputs)
+void run_explain(const struct sandbox *sandbox)
 {
-    size_t refused = 0;
-    for (size_t i = 0; i < outputs->count; i++) {
-        const struct returned_file *file = &outputs->files[i];
-        if (file->refused && refused++ < MAX_REFUSALS_SHOWN)
-            say("'%.200s' was not returned: %s", file->path, refusal_text(file->refusal));
-    }
-    if (refused > MAX_REFUSALS_SHOWN)
-        say("%zu more files were not returned; --json lists them", refused - MAX_REFUSALS_SHOWN);
-}
-
-static void explain_dropped_files(const json_t *paths)
-{
-    size_t count = json_array_size(paths);
-    for (size_t i = 0; i < MIN(count, MAX_REFUSALS_SHOWN); i++)
-        say("'%.200s' was dropped: give --out DIR to receive it",
-            json_string_value(json_array_get(paths, i)));
-    if (count > MAX_REFUSALS_SHOWN)
-        say("more files were dropped");
-}
-
-static void explain_limits(const struct sandbox *sandbox, const struct sandbox_config *config)
-{
-    const struct settings *settings = &config->settings;
-    unsigned limits = sandbox->capture.exit.limits;
-    if (limits & LIMIT_PIDS)
-        say("the task reached its limit of %" PRIu64 " processes (--pids)", settings->pids);
-    if (limits & LIMIT_DISK)
-        say("the task filled its %s of writable space (--disk)", SIZE_TEXT(settings->disk));
-    if (sandbox->capture.results_cut_short)
-        say("some of the cell's results were lost: it ended while writing them, or they are over "
-            "%s",
-            SIZE_TEXT(RESULTS_MAX_BYTES));
-    if (sandbox->ending.status == STATUS_OUT_OF_MEMORY)
-        say("the task ran out of its %s of memory (--memory)", SIZE_TEXT(settings->memory));
-    else if (sandbox->ending.status == STATUS_TIMEOUT)
-        say("the task timed out after %g s (--timeout)", (double)config->timeout_ms / 1000);
-    else if (sandbox->ending.status == STATUS_OUTPUT_LIMIT)
-        say("the task was stopped after %s of output (--max-output)",
-            SIZE_TEXT(config->max_output));
-}
-
-void run_explain(const struct sandbox *sandbox, const struct sandbox_config *config)
-{
-    /* The user has chosen emulation, and most hosts delegate no cgroup. */
-    for (size_t i = 0; sandbox->started && i < LAYER_COUNT; i++)
-        if (sandbox->missing_layers & layers[i].layer & ~(LAYER_HARDWARE | LAYER_CGROUP))
-            say("warning: ran without the protection '%s'; see 'mvbox doctor'", layers[i].name);
-    explain_files(&sandbox->outputs);
-    workspace_explain(sandbox);
-    explain_dropped_files(sandbox->capture.dropped_files);
-    explain_limits(sandbox, config);
-    /* As a shell does, which keeps quiet about a reader that has left. */
-    int signal = sandbox->capture.exit.signal;
-    if (sandbox->ending.status == STATUS_SIGNALED && signal != SIGPIPE)
-        say("the task died of signal %d (%s)", signal, strsignal(signal));
+    const struct job_outcome outcome = outcome_of(sandbox);
+    json_auto_t *lines = explain_outcome(&outcome, isatty(STDERR_FILENO));
     if (sandbox->ending.status != STATUS_CANCELLED)
         vm_show_log(buffer_data(&sandbox->ending.kernel_log), sandbox->ending.kernel_log.size);
-    if (sandbox->ending.has_error && sandbox->ending.status != STATUS_STOPPED)
-        say("%s", sandbox->ending.error.message);
-    verdict_explain(sandbox, config);
+    explain_show(lines);
 }
 
 static void report(struct task *task, const struct options *options)
@@ -146,7 +81,7 @@ static void report(struct task *task, const struct options *options)
         say("%s", error.message);
     }
     if (!options->json && poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 1000) == 1)
-        run_explain(sandbox, &options->config);
+        run_explain(sandbox);
 }
 
 int command_run(const struct command *command, char **words)
@@ -166,7 +101,8 @@ int command_run(const struct command *command, char **words)
     const struct foreground_streams streams = {
         STDIN_FILENO, {options.json ? -1 : STDOUT_FILENO, options.json ? -1 : STDERR_FILENO}};
 
-    if (valid && read_cell(&options, &code, &error) && supervisor_open(&supervisor, &error)) {
+    if (valid && run_read_program(&options, &code, &error) &&
+        supervisor_open(&supervisor, &error)) {
         task_run(&task, &supervisor, config, streams, -1);
         supervisor_close(&supervisor);
     } else {

@@ -51,7 +51,7 @@ static json_t *plain_value(const struct option *option, const void *field)
     option_parser *parse = option->parse;
     if (parse == parse_switch)
         return json_boolean(*(const bool *)field);
-    if (parse == parse_text)
+    if (parse == parse_text || parse == parse_workdir)
         return *(char *const *)field ? json_text(*(char *const *)field) : json_null();
     if (parse == parse_choice) {
         const char *choice = option->choices;

@@ -30,6 +30,9 @@ enum option_group {
     FOR_IMPORT = BIT(13),
     FOR_BUILD = BIT(14),
     FOR_EXPORT = BIT(15),
+    FOR_START = BIT(19),
+    FOR_EXEC = BIT(20),
+    FOR_COPY = BIT(21),
     FOR_DIFF = BIT(28),
     FOR_APPLY = BIT(29),
     /* These set fields of struct config. */

@@ -31,12 +31,14 @@
 
 const struct option option_table[] = {
     /* A sandbox: what it runs, and its files. */
-    {"code", "FILE", SANDBOX, parse_text, OWN(code_file),
+    {"code", "FILE", SANDBOX | FOR_EXEC, parse_text, OWN(code_file),
      "Run Python as a notebook cell; - reads standard input"},
     {"image", "IMAGE", SANDBOX, parse_text, VM(image),
      "The root image: base, python, an imported one, or a path", "python"},
     {"no-entrypoint", NULL, SANDBOX, parse_switch, TASK(program.no_entrypoint),
      "Run COMMAND itself, and not after the image's entrypoint"},
+    {"workdir", "DIR|image", SANDBOX | FOR_EXEC, parse_workdir, TASK(program.workdir),
+     "The guest's folder to start in, or 'image' for the image's own (default: /task)"},
     {"in", "PATH", SANDBOX, parse_input, OWN(sources), "Copy a file or folder into /task", LIST},
     {"in-as", "NAME=PATH", SANDBOX, parse_named_input, OWN(sources),
      "Copy it into /task under another name", LIST},
@@ -52,9 +54,9 @@ const struct option option_table[] = {
      "Allow an --out folder that is not empty"},
     {"html", NULL, SANDBOX, parse_switch, TASK(program.html),
      "Include HTML results, which can make a browser call out"},
-    {"env", "NAME=VALUE", SANDBOX, parse_variable, OWN(variables),
+    {"env", "NAME=VALUE", SANDBOX | FOR_EXEC, parse_variable, OWN(variables),
      "Add a variable to the fixed environment", PAIRS, .ceiling = CEILING_PAIRS},
-    {"env-file", "FILE", SANDBOX, parse_variable_file, OWN(variables),
+    {"env-file", "FILE", SANDBOX | FOR_EXEC, parse_variable_file, OWN(variables),
      "Add the variables of a .env file", LIST},
 
     /* Its limits. */
@@ -136,10 +138,18 @@ const struct option option_table[] = {
     {"policy", "FILE", FOR_SANDBOX, parse_text, OWN(policy_file),
      "Read these options from YAML or JSON; flags can only narrow them",
      .repetition = REPEAT_REFUSED},
-    {"json", NULL, SANDBOX, parse_switch, OWN(json),
+    {"json", NULL, SANDBOX | FOR_EXEC, parse_switch, OWN(json),
      "Print the result object in place of the streams"},
     {"result", "FILE", SANDBOX, parse_text, TASK(result_file),
      "Write the result object to a file, beside the streams", .is_unlisted = true},
+
+    /* mvbox start, exec and cp */
+    {"name", "NAME", FOR_START, parse_sandbox_name, TASK(name), "A name to use in place of its id"},
+    {"lifetime", "TIME", FOR_START, parse_time, TASK(lifetime_ms),
+     "Stop the sandbox after this time", "1h"},
+    {"timeout", "TIME", FOR_EXEC, parse_time, TASK(timeout_ms),
+     "The time for this job (default: the sandbox's --timeout)"},
+    {"overwrite", NULL, FOR_COPY, parse_switch, TASK(overwrite), "Replace files of this host"},
 
     /* mvbox mcp */
     {"import-from", "DIR", FOR_MCP, parse_set, OWN(mcp.folders),

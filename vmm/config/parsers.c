@@ -1,6 +1,8 @@
 #include "config/parsers.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -111,6 +113,25 @@ static void add_source(struct buffer *sources, const char *path, const char *nam
 
 /* A path that ends in "." or ".." has no name of its own, so, as with cp, its contents are
  * copied. */
+bool parse_workdir(void *field, const struct setting *setting, struct error *error)
+{
+    json_auto_t *text = json_string(setting->value);
+    return text && json_string_length(text) < PATH_MAX / 2
+               ? parse_text(field, setting, error)
+               : setting_refuse(setting, error, "a folder of the guest, in UTF-8, or 'image'");
+}
+
+bool parse_sandbox_name(void *field, const struct setting *setting, struct error *error)
+{
+    const char *name = setting->value;
+    return fnmatch("[a-zA-Z0-9]*([a-zA-Z0-9_.-])", name, FNM_EXTMATCH) == 0 &&
+                   strlen(name) <= MAX_SANDBOX_NAME
+               ? parse_text(field, setting, error)
+               : setting_refuse(setting, error,
+                                "at most %d letters, digits and _.-, with a letter or digit first",
+                                MAX_SANDBOX_NAME);
+}
+
 bool parse_input(void *field, const struct setting *setting, struct error *error)
 {
     const char *path = setting->value;

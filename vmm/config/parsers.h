@@ -13,7 +13,8 @@ option_parser parse_size;      /* uint64_t; takes "unlimited" if the row's bound
 option_parser parse_time;      /* uint64_t, in milliseconds */
 option_parser parse_timestamp; /* int64_t, as in base/timestamp.h */
 
-option_parser parse_input, parse_named_input;      /* a buffer of struct pack_source */
+option_parser parse_workdir, parse_sandbox_name, parse_input,
+    parse_named_input;                             /* a buffer of struct pack_source */
 option_parser parse_variable, parse_variable_file; /* a buffer of char * */
 option_parser parse_allow, parse_resolve, parse_ca_file, parse_secret, parse_tool,
     parse_proxy;                            /* struct grants */

@@ -108,17 +108,25 @@ char **program_words(const struct program *program, const struct image *image)
     return join(image->entrypoint, *program->command ? program->command : image->command);
 }
 
+const char *program_folder(const char *workdir)
+{
+    return workdir && strcmp(workdir, "image") == 0 ? IMAGE_WORKDIR : workdir ?: "";
+}
+
 bool program_check(const struct program *program, const struct image *image, struct error *error)
 {
     autofree char **words = program->command ? program_words(program, image) : NULL;
     return !words || *words || misused(error, "nothing to run: give -- COMMAND, or --code FILE");
 }
 
-void program_request(const struct program *program, const struct image *image, struct buffer *out)
+void program_request(const struct program *program, const struct image *image, const char *folder,
+                     struct buffer *out)
 {
     struct environment environment = make_environment(program, image);
     autofree char **words = program_words(program, image);
-    request_write(out, words, environment.variables, NULL, 0);
+    autofree char **all =
+        join(folder ? (char *[]){REQUEST_IN_FOLDER, (char *)folder, NULL} : NULL, words);
+    request_write(out, all, environment.variables, NULL, 0);
     free_environment(&environment);
 }
 

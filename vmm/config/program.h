@@ -8,6 +8,7 @@ struct program {
     char *const *command;  /* ended by NULL; empty for the image's own; NULL for cells */
     const char *cell_name; /* this and `code` are set only for "mvbox run --code" */
     const struct buffer *code;
+    const char *workdir; /* a folder, "image", or NULL for /task */
     bool html;
     bool served;            /* its user, its folder and its results are as E2B's SDKs expect */
     char *const *variables; /* "NAME=VALUE", ended by NULL; a later one overrides; may be NULL */
@@ -21,14 +22,19 @@ static inline bool program_is_open_ended(const struct program *program)
     return !program->command && !program->code;
 }
 
+/* The guest's folder that a --workdir stands for. It is empty for NULL. */
+const char *program_folder(const char *workdir);
+
 /* Fails if neither the program nor the image names something to run. */
 bool program_check(const struct program *program, const struct image *image, struct error *error);
 
 /* Returns the whole argument list of a command. The caller frees the list, but not its strings. */
 char **program_words(const struct program *program, const struct image *image);
 
-/* Appends the request for a program that has a command. */
-void program_request(const struct program *program, const struct image *image, struct buffer *out);
+/* Appends the request for a program that has a command. It starts in `folder`, or with NULL in
+ * /task. */
+void program_request(const struct program *program, const struct image *image, const char *folder,
+                     struct buffer *out);
 
 /* A language of cells. */
 struct language {

@@ -41,6 +41,11 @@ struct sandbox_config {
     const char *out;
     bool overwrite;
     const char *result_file; /* the caller writes it afterwards; or NULL */
+    /* Of "mvbox start", whose sandbox takes calls from its owner; otherwise zero. */
+    const char *name;
+    uint64_t lifetime_ms;
+    bool timeout_is_ceiling; /* someone has set it, so no job may ask for more */
+
     uint64_t timeout_ms, max_output;
     uint64_t clip;     /* how much of each output a result keeps; 0 for all */
     bool wants_result; /* keep a copy of the output, and measure the usage */

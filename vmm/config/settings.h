@@ -4,6 +4,7 @@
 #include "base/util.h"
 
 #define DEFAULT_PIDS 256
+#define MAX_SANDBOX_NAME 63
 #define MAX_TENANT 64 /* characters of a name */
 
 enum accel {

@@ -8,6 +8,7 @@
 #define IMAGE_FORMAT 1
 #define IMAGE_ROOT "root.erofs"
 #define IMAGE_SETTINGS "image.json"
+#define IMAGE_WORKDIR "/.workdir" /* in its root: a link to its WorkingDir, if it has one */
 #define IMAGE_MAX_SETTINGS MIB
 
 #define bad_image(error, ...) fail_as(error, ERROR_IMAGE, __VA_ARGS__)

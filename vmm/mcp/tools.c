@@ -75,7 +75,7 @@ static const struct tool tools[] = {
      "with & goes on running.",
      begin_command, end_command,
      {{"command", TYPE_WORD, true, "A command for bash, or for sh in an image without it."},
-      {"cwd", TYPE_WORD, false, "Its working directory; /task unless given."},
+      {"cwd", TYPE_WORD, false, "Its working directory, if not the sandbox's own."},
       {"stdin", TYPE_TEXT, false, "Its standard input."}, TIMEOUT}},
     {"write_file", "Write a file", EFFECT_REPLACES,
      "Writes a file in the sandbox, and makes its folders.", begin_write, end_write,

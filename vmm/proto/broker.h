@@ -21,7 +21,7 @@
  *   to the broker     call (with a stream socket), end {reason, timed_out}
  *   from the broker   checked {memory, cpus, disk, secrets: the names of their variables,
  *                              description: that of the image},
- *                     ready {id, memory, cpus, disk}, record {bytes},
+ *                     ready {id, memory, cpus, disk, emulated, lines}, record {bytes},
  *                     ended {reason, status, verdict, problem, bytes}
  *
  * A call is an rpc stream (rpc.h) of its own, so it has its own flow control, and cannot get
@@ -37,6 +37,16 @@
  *
  * A language is "python", the default, "bash" or "javascript" (also "js"). A cell that names no
  * context runs in its language's own. A result has the forms of proto/results.h.
+ *
+ * The broker of "mvbox start" closes its control socket after "ready". Its owner's calls come
+ * through the registry (broker/registry.h), with descriptors. These four are for the owner alone:
+ *   exec {words, cwd, env, timeout_ms}, or + code    with stdin, and perhaps stdout and stderr
+ *   upload {path}                                    with a pipe that has a tree
+ *   download {path, name, missing_layers}            with a pipe for the tree, and a worker's
+ * socket stop Each takes "result", which asks for the result object, and "person", if one reads its
+ * stderr. A further message {signal} cancels the job. The answer is "end" {exit_status, lines,
+ * result, refused}, and its bytes are a cell's values, or the files of a download that are to be
+ * withdrawn.
  *
  * The last message is "end", with the answer's fields; or "refused" {problem, message}. Of a job,
  * "end" has job, status, exit_code, signal, detail, verdict and findings; of a cell also its count.

@@ -3,6 +3,9 @@
  * has the arguments BUILTIN, a verb and its operands. Paths are absolute. Each ends with PART_DONE.
  *
  *   run FOLDER PROGRAM ARG...   PART_STARTED; what the program leaves running lives on
+ *   exec FOLDER PROGRAM ARG...  the same, but a program that cannot run exits as in a shell
+ *   pack PATH NAME BYTES        a tree of at most so many bytes, on stdout; any complaint on stderr
+ *   unpack FOLDER               takes a tree from stdin, and replaces what is in its way
  *   read PATH                   its entry, and then its bytes on stdout
  *   write PATH                  takes its bytes from stdin, and makes its folders; its entry
  *   stat PATH, mkdir PATH       its entry

@@ -10,6 +10,9 @@
 
 #define REQUEST_MAX_SIZE (16 * MIB)
 
+/* As the first argument: the second is a folder to enter, and the program follows that. */
+#define REQUEST_IN_FOLDER "/.mvbox/cd"
+
 struct request_header {
     uint32_t argument_count, variable_count;
     uint32_t strings_size, body_size;

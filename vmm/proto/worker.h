@@ -93,6 +93,7 @@ struct message {
         struct {
             uint32_t uid, gid; /* to run as; 0 keeps those that it has */
             uint32_t has_out, overwrite;
+            uint32_t downloads; /* see worker/download.h */
         } start;
         struct frame_configure configure;
         struct frame_execute execute;

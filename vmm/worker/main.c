@@ -7,6 +7,7 @@
 #include "proto/link.h"
 #include "worker/calls.h"
 #include "worker/confine.h"
+#include "worker/download.h"
 #include "worker/egress.h"
 #include "worker/parts.h"
 #include "worker/receiver.h"
@@ -276,5 +277,11 @@ int main(void)
     }
     send_to_broker(&confined, NULL, 0);
     worker.overwrite = start.message.start.overwrite;
-    serve(&worker);
+    if (!start.message.start.downloads)
+        serve(&worker);
+    if (download_receive(&start, &error))
+        send_to_broker(&(struct message){MESSAGE_DONE}, NULL, 0);
+    else
+        send_failure(&error);
+    _exit(EXIT_SUCCESS);
 }

@@ -43,7 +43,9 @@ static bool entry_begin(void *owner, const struct tree_entry *entry, const char 
                         struct error *error)
 {
     struct receiver *receiver = owner;
-    (void)error;
+    if (receiver->only && !text_is_within(path, receiver->only))
+        return fail_as(error, ERROR_GUEST, "the guest sent '%.200s', which was not asked for",
+                       path);
     inspection_begin(&receiver->inspection, receiver->decoys, false);
     inspection_feed(&receiver->inspection, path, entry->path_size);
     /* A project's pages are source code, which is read as a patch and not rendered. */

@@ -19,6 +19,7 @@ struct receiver {
     /* These may be set after receiver_begin(). */
     const struct matcher *decoys;
     const struct buffer *reserved; /* paths that are refused, with all beneath them; or NULL */
+    const char *only;              /* a path outside which the tree may have nothing */
     bool dry_run;                  /* inspect the files, and write none */
     bool relays;                   /* send each entry to the broker, and write none */
     const char *out_path; /* the folder's path on the host, which can make a name an autorun file */

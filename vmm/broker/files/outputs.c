@@ -87,15 +87,6 @@ static struct returned_file *add(struct outputs *outputs, const char *path)
     return file;
 }
 
-struct collect {
-    struct collection collection;
-    struct outputs *outputs;
-    bool dry_run;
-    uint64_t folders, autorun_files;
-    bool unwritten; /* `error` says why */
-    struct error error;
-};
-
 static bool on_autorun(struct collect *collect, const struct packet *packet)
 {
     if (!autorun_reason(packet->message.autorun.row) || collect->autorun_files++ > TREE_MAX_ENTRIES)
@@ -106,7 +97,7 @@ static bool on_autorun(struct collect *collect, const struct packet *packet)
     return true;
 }
 
-static bool on_message(void *owner, const struct packet *packet)
+bool collect_on_message(void *owner, const struct packet *packet)
 {
     struct collect *collect = owner;
     const struct message *message = &packet->message;
@@ -124,7 +115,8 @@ static bool on_message(void *owner, const struct packet *packet)
 
     if (message->type == MESSAGE_UNWRITTEN) {
         error_set(&collect->error, ERROR_OUTPUT, (int)message->code,
-                  "cannot write '%s' in the --out folder", packet->data);
+                  "cannot write '%s' in the %s folder", packet->data,
+                  collect->outputs->path ? "--out" : "destination's");
         return collect->unwritten = true;
     }
 
@@ -164,6 +156,19 @@ static enum autorun_policy choose_autorun_policy(const struct outputs *outputs,
     return outputs->created ? AUTORUN_WRITE_WITHIN : AUTORUN_WRITE_NONE;
 }
 
+struct message collect_begin(struct collect *collect, struct outputs *outputs,
+                             struct sandbox *sandbox, bool dry_run, uint64_t max_bytes)
+{
+    *collect = (struct collect){{sandbox,
+                                 {.on_message = collect_on_message, .owner = collect},
+                                 .mibs_left = max_bytes / MIB},
+                                outputs,
+                                dry_run};
+    return (struct message){
+        MESSAGE_COLLECT,
+        .collect = {{max_bytes}, dry_run, choose_autorun_policy(outputs, sandbox)}};
+}
+
 static bool send_paths(const struct outputs *outputs, struct sandbox *sandbox, struct error *error)
 {
     /* The descriptor has the right path even if the folder has been moved since it was opened. */
@@ -184,12 +189,9 @@ static bool receive(struct outputs *outputs, struct sandbox *sandbox, bool dry_r
 {
     if (!outputs->path)
         return true;
-    uint64_t max_bytes = sandbox->resources.settings.disk;
-    struct collect collect = {
-        {sandbox, {.on_message = on_message, .owner = &collect}}, outputs, dry_run};
-    const struct message message = {
-        MESSAGE_COLLECT,
-        .collect = {{max_bytes}, dry_run, choose_autorun_policy(outputs, sandbox)}};
+    struct collect collect;
+    const struct message message =
+        collect_begin(&collect, outputs, sandbox, dry_run, sandbox->resources.settings.disk);
 
     bool healthy =
         send_paths(outputs, sandbox, error) && collection_run(&collect.collection, message, error);
@@ -246,6 +248,23 @@ void outputs_withdraw(struct outputs *outputs)
     }
     buffer_free(&outputs->folders);
     beneath_end(&beneath);
+}
+
+/* Each file's path ends with a NUL. A further NUL begins the folders. */
+void outputs_pack(const struct outputs *outputs, struct buffer *data)
+{
+    for (size_t i = 0; i < outputs->count; i++)
+        if (!outputs->files[i].refused)
+            buffer_append(data, outputs->files[i].path, strlen(outputs->files[i].path) + 1);
+    buffer_append(data, buffer_data(&outputs->folders), outputs->folders.size);
+}
+
+void outputs_unpack(struct outputs *outputs, const char *data, size_t size)
+{
+    const char *end = data + size;
+    for (; data < end && *data; data += strlen(data) + 1)
+        add(outputs, data);
+    buffer_append(&outputs->folders, data, (size_t)(end - data));
 }
 
 static bool save_figure(struct outputs *outputs, const char *name, const struct buffer *png,

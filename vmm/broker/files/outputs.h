@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/capture.h"
+#include "broker/files/collection.h"
 #include "proto/tree/tree.h"
 
 struct returned_file {
@@ -42,6 +43,27 @@ bool outputs_inspect(struct outputs *outputs, struct sandbox *sandbox, struct er
 /* Has the worker receive what the task made or changed in /task. After an ERROR_OUTPUT the
  * sandbox can still be used. */
 bool outputs_collect(struct outputs *outputs, struct sandbox *sandbox, struct error *error);
+
+/* One collection by a worker, as the broker follows it. */
+struct collect {
+    struct collection collection;
+    struct outputs *outputs;
+    bool dry_run;
+    uint64_t folders, autorun_files;
+    bool unwritten; /* `error` says why */
+    struct error error;
+};
+
+/* Returns the message that has the worker begin. */
+struct message collect_begin(struct collect *collect, struct outputs *outputs,
+                             struct sandbox *sandbox, bool dry_run, uint64_t max_bytes);
+
+/* Takes a worker's message about a file. `owner` is the collect. False if it makes no sense. */
+bool collect_on_message(void *owner, const struct packet *packet);
+
+/* Pass what outputs_withdraw() needs to know to the process that holds the folder. */
+void outputs_pack(const struct outputs *outputs, struct buffer *data);
+void outputs_unpack(struct outputs *outputs, const char *data, size_t size);
 
 /* Removes the files that were received and the folders that were made, and forgets them. */
 void outputs_withdraw(struct outputs *outputs);

@@ -1,4 +1,5 @@
 #include "broker/files/workspace.h"
+#include "broker/explain.h"
 
 #include <string.h>
 
@@ -58,14 +59,14 @@ bool workspace_put(struct sandbox *sandbox, const struct tap *tap, struct error 
            inputs_put(&inputs, sandbox, error) && tracker_check(&workspace->tracker, error);
 }
 
-struct collect {
+struct workspace_collect {
     struct collection collection;
     struct workspace *workspace;
     bool in_entry, has_too_many;
     uint64_t entries, entry_left, bytes_left;
 };
 
-static bool on_entry(struct collect *collect, const struct packet *packet)
+static bool on_entry(struct workspace_collect *collect, const struct packet *packet)
 {
     struct workspace *workspace = collect->workspace;
     const struct tree_entry *entry = &packet->message.entry;
@@ -87,7 +88,7 @@ static bool on_entry(struct collect *collect, const struct packet *packet)
 
 static bool on_message(void *owner, const struct packet *packet)
 {
-    struct collect *collect = owner;
+    struct workspace_collect *collect = owner;
     struct tracker *tracker = &collect->workspace->tracker;
     const struct message *message = &packet->message;
     if (message->type == MESSAGE_PROGRESS)
@@ -117,9 +118,9 @@ bool workspace_collect(struct sandbox *sandbox, struct error *error)
     workspace->left_behind = must(json_object());
 
     uint64_t max_bytes = sandbox->resources.settings.disk;
-    struct collect collect = {{sandbox, {.on_message = on_message, .owner = &collect}},
-                              workspace,
-                              .bytes_left = max_bytes};
+    struct workspace_collect collect = {{sandbox, {.on_message = on_message, .owner = &collect}},
+                                        workspace,
+                                        .bytes_left = max_bytes};
     const struct message message = {MESSAGE_COLLECT,
                                     .collect.frame = {max_bytes, .as_changes = true}};
     if (!guest_send_text(sandbox, MESSAGE_OUT_PATH, workspace->selection.folder, error) ||
@@ -172,7 +173,7 @@ void workspace_describe(const struct sandbox *sandbox, json_t *result)
                       (char *)path, true, (enum refusal)json_integer_value(refusal)}));
 }
 
-void workspace_explain(const struct sandbox *sandbox)
+void workspace_explain(const struct sandbox *sandbox, json_t *lines)
 {
     const struct workspace *workspace = &sandbox->workspace;
     const struct changeset *set = find_changes(sandbox);
@@ -181,24 +182,27 @@ void workspace_explain(const struct sandbox *sandbox)
     size_t count = 0;
     json_object_foreach (workspace->selection.withheld, path, value)
         if (count++ < MAX_SHOWN)
-            say("the credentials in '%.200s' were left out; --include sends them", path);
+            explain_add(lines, "the credentials in '%.200s' were left out; --include sends them",
+                        path);
     if (count > MAX_SHOWN)
-        say("so were those in %zu more files; --json lists them", count - MAX_SHOWN);
+        explain_add(lines, "so were those in %zu more files; --json lists them", count - MAX_SHOWN);
     if (!set)
         return;
     count = 0;
     json_object_foreach (workspace->left_behind, path, value)
         if (count++ < MAX_SHOWN)
-            say("'%.200s' was not returned: %s", path,
-                refusal_text((enum refusal)json_integer_value(value)));
+            explain_add(lines, "'%.200s' was not returned: %s", path,
+                        refusal_text((enum refusal)json_integer_value(value)));
     if (workspace->selection.ignore.failed)
-        say("warning: git stopped answering, so ignored files may be among the changes");
+        explain_add(lines,
+                    "warning: git stopped answering, so ignored files may be among the changes");
     if (workspace->tracker.has_commits)
-        say("the task's commits and branches are not kept, only the files as it left them");
+        explain_add(lines,
+                    "the task's commits and branches are not kept, only the files as it left them");
     count = changeset_count(set);
     if (count > 0)
-        say("%zu file%s changed: see 'mvbox diff %s', and then 'mvbox apply %s'", count,
-            count == 1 ? "" : "s", sandbox->id, sandbox->id);
+        explain_add(lines, "%zu file%s changed: see 'mvbox diff %s', and then 'mvbox apply %s'",
+                    count, count == 1 ? "" : "s", sandbox->id, sandbox->id);
 }
 
 void workspace_close(struct workspace *workspace)

@@ -28,7 +28,7 @@ void workspace_store(struct sandbox *sandbox);
 /* Adds "changes" and "withheld_inputs" to a result object, with or without a workspace. */
 void workspace_describe(const struct sandbox *sandbox, json_t *result);
 
-/* Says on standard error what was left out, and what has changed. */
-void workspace_explain(const struct sandbox *sandbox);
+/* Adds lines that say what was left out, and what has changed. */
+void workspace_explain(const struct sandbox *sandbox, json_t *lines);
 
 void workspace_close(struct workspace *workspace);

@@ -19,7 +19,7 @@ struct context *context_add(struct sandbox *sandbox, const char *folder,
         place = &(*place)->next;
     struct context *context = *place = must(malloc(sizeof *context));
     *context = (struct context){
-        .id = DEFAULT_CONTEXT, .folder = guest_path(sandbox, folder), .language = language};
+        .id = DEFAULT_CONTEXT, .folder = guest_path(sandbox, *folder ? folder : jobs->folder ?: ""), .language = language};
     if (jobs->context_count++ > 0)
         snprintf(context->id, sizeof context->id, "context-%" PRIu64, ++jobs->last_context);
     return context;

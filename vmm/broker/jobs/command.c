@@ -13,7 +13,9 @@ void command_start_program(struct sandbox *sandbox, const struct program *progra
     static const struct job_kind kind = {"command", "its output"};
     struct job *job = job_open(sandbox, &kind, options);
     autobuffer struct buffer request = {0};
-    program_request(program, &sandbox->resources.image, &request);
+    const struct image *image = &sandbox->resources.image;
+    autofree char *folder = guest_path(sandbox, program_folder(program->workdir));
+    program_request(program, image, program->workdir ? folder : NULL, &request);
     job_begin(job, json_object());
     job_execute(job, &request, program->builds ? EXECUTE_BUILD : 0);
 }
@@ -52,10 +54,12 @@ struct job *command_open(struct sandbox *sandbox, const struct job_options *opti
 bool command_start(struct job *job)
 {
     json_t *words = json_object_get(job->options.request, "words");
-    autofree char *folder = guest_path(job->sandbox, field_text(job->options.request, "cwd"));
+    const char *asked = field_text(job->options.request, "cwd");
+    bool is_exec = field_is(job->options.request, "do", "exec");
+    autofree char *folder = guest_path(job->sandbox, *asked ? asked : job->sandbox->jobs.folder);
     json_put(job->notes, "cwd", json_text(folder));
     job_begin(job, json_pack("{s:O, s:o}", "command", words, "cwd", json_text(folder)));
-    json_t *builtin = must(json_pack("[s, o]", "run", json_text(folder)));
+    json_t *builtin = must(json_pack("[s, o]", is_exec ? "exec" : "run", json_text(folder)));
     json_array_extend(builtin, words);
     return job_execute_builtin(job, builtin);
 }

@@ -97,15 +97,59 @@ static void on_finish(struct job *job, const struct part_done *done, json_t *ans
                       json_sprintf("the %s %s", action, json_string_value(detail))));
 }
 
+uint64_t file_max_transfer(const struct sandbox *sandbox)
+{
+    return MAX(sandbox->resources.settings.disk, sandbox->resources.image.size);
+}
+
+static struct job *open_transfer(struct sandbox *sandbox, const struct job_kind *kind,
+                                 const struct job_options *options)
+{
+    struct job *job = job_open(sandbox, kind, options);
+    job->options.timeout_ms = sandbox->resources.settings.start_timeout_ms;
+    job->options.max_output = file_max_transfer(sandbox);
+    return job;
+}
+
 struct job *file_open(struct sandbox *sandbox, const struct job_options *options)
 {
     static const struct job_kind kind = {"file", "a file that was read", .is_transfer = true,
                                          .on_part = on_part, .on_finish = on_finish};
-    const struct resources *resources = &sandbox->resources;
-    struct job *job = job_open(sandbox, &kind, options);
-    job->options.timeout_ms = resources->settings.start_timeout_ms;
-    job->options.max_output = MAX(resources->settings.disk, resources->image.size);
+    return open_transfer(sandbox, &kind, options);
+}
+
+static void on_tree_finish(struct job *job, const struct part_done *done, json_t *answer)
+{
+    if (done && !done->failure && !job->stopped)
+        return;
+    answer_failure(answer, done && done->failure ? done->failure : EINTR, "cannot copy '%.500s'",
+                   field_text(job->options.request, "path"));
+    if (*field_text(answer, "detail"))
+        json_put(answer, "message", json_sprintf("the copy %s", field_text(answer, "detail")));
+}
+
+struct job *file_open_tree(struct sandbox *sandbox, const struct job_options *options)
+{
+    static const struct job_kind kind = {"file", "a file that was copied out", .is_transfer = true,
+                                         .on_finish = on_tree_finish};
+    struct job *job = open_transfer(sandbox, &kind, options);
+    job->options.max_output += (TREE_MAX_ENTRIES + 1) * (sizeof(struct tree_entry) + TREE_MAX_PATH);
     return job;
+}
+
+void file_start_tree(struct job *job, const char *action)
+{
+    const char *name = field_text(job->options.request, "name");
+    autofree char *path = guest_path(job->sandbox, field_text(job->options.request, "path"));
+    job_begin(job, json_pack("{s:s, s:s}", "action", action, "path", path));
+    if (strcmp(action, "unpack") == 0)
+        job->input_tap = input_audit_add_tree(&job->sandbox->recording.input_audit, path);
+    /* Only a folder has contents to copy, and the slash makes that an error for anything else. */
+    if (!job_execute_builtin(job,
+                             json_pack("[s, s+, s, o]", action, path, *name ? "" : "/", name,
+                                       json_sprintf("%" PRIu64, file_max_transfer(job->sandbox)))))
+        return;
+    job_announce(job);
 }
 
 void file_start(struct job *job, const char *data, size_t size)

@@ -128,7 +128,7 @@ bool job_execute_builtin(struct job *job, json_t *words)
         arguments[i + 1] = (char *)json_string_value(json_array_get(owned, i));
     program_request(&(struct program){arguments, .variables = variables, .no_entrypoint = true,
                                       .served = sandbox->config->program.served},
-                    &sandbox->resources.image, &request);
+                    &sandbox->resources.image, NULL, &request);
     if (!job_execute(job, &request, EXECUTE_RESULTS))
         return false;
     job->process->held = true;
@@ -141,24 +141,34 @@ void job_announce(struct job *job)
     job->options.listener->on_start(job);
 }
 
-void job_write_input(struct job *job, const char *data, size_t size)
+static void copy_input(struct job *job, const char *data, size_t size)
 {
     struct attachment *copy = &job->input_copy;
-    autobuffer struct buffer bytes = {0};
-    struct error error;
     char name[RECORD_MAX_NAME + 1];
-    if (size == 0)
-        return;
     snprintf(name, sizeof name, "stdin-%" PRIu64, job->number);
     if (!copy->record)
         attachment_begin(copy, &job->sandbox->recording.record,
                          job->options.one_shot ? "stdin" : name);
     attachment_add(copy, data, MIN(size, COPY_LIMIT - copy->digest.size));
+}
+
+void job_write_input(struct job *job, const char *data, size_t size)
+{
+    autobuffer struct buffer bytes = {0};
+    struct error error;
+    if (size == 0)
+        return;
+    if (job->input_tap.see)
+        tap_show(&job->input_tap, data, size);
+    else
+        copy_input(job, data, size);
     digest_add(&job->streams[STREAM_STDIN], data, size);
-    if (!record_check(copy->record, &error)) {
+    if (!record_check(&job->sandbox->recording.record, &error)) {
         sandbox_fail(job->sandbox, &error);
         return;
     }
+    if (job->kind->is_transfer && !job->stopped)
+        renew_deadline(job);
     buffer_append(&bytes, data, size);
     process_write(&job->process->input, &bytes);
 }
@@ -317,6 +327,7 @@ void job_finish(struct job *job, const struct part_done *done)
     struct frame_exited exit = job->process ? job->process->exit : (struct frame_exited){0};
     if (done)
         exit = (struct frame_exited){(uint8_t)done->code, (uint8_t)(done->signal & 0x7f)};
+    job->exit = exit;
     enum status status = job_status(job, &exit);
     json_t *answer = describe(job, status);
     json_object_update_new(answer,

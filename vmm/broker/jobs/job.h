@@ -3,6 +3,7 @@
 #pragma once
 
 #include "audit/record.h"
+#include "base/tap.h"
 #include "broker/jobs/process.h"
 #include "config/program.h"
 #include "proto/broker.h"
@@ -55,7 +56,7 @@ struct job_kind {
     const char *name;
     const char *output_name; /* what a finding calls its stdout */
     bool interruptible;      /* it is stopped by SIGINT, and killed only if that fails */
-    bool is_transfer;        /* its time starts anew whenever it has output */
+    bool is_transfer;        /* its time starts anew whenever it has input or output */
     /* Gets each whole part but PART_DONE. May be NULL. */
     void (*on_part)(struct job *job, const struct part *part, const char *data);
     /* May add to the job's answer, or turn that into a refusal. `done` is NULL if the process
@@ -80,6 +81,8 @@ struct job {
     bool is_draining; /* its process has exited, and the deadline is now for its output */
     struct digest streams[STREAM_STDERR + 1];
     struct attachment input_copy;
+    struct tap input_tap;     /* if set, it records the input, in place of that copy */
+    struct frame_exited exit; /* once it has finished */
     uint64_t part_bytes, part_count;
     json_t *findings;
     json_t *notes; /* whatever its kind keeps for its end */
@@ -98,6 +101,7 @@ struct jobs {
     struct job *list; /* oldest first */
     struct process *processes;
     struct context *contexts;
+    const char *folder; /* where a job starts unless it names a folder; NULL or empty for /task */
     size_t count, process_count, context_count;
     uint64_t last_number, last_context;
     bool runner_is_parked; /* the snapshot's warm interpreter has not been taken yet */

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MAX_SCRIPTS 16
@@ -80,9 +81,9 @@ static bool begin_entry(void *owner, const struct tree_entry *entry, const char 
     (void)error;
     digest_begin(&input_audit->digest);
     buffer_consume(&input_audit->start, input_audit->start.size);
-    input_audit->keeps_start =
-        entry->kind == TREE_SYMLINK ||
-        (input_audit->scripts < MAX_SCRIPTS && json_object_get(input_audit->named, path));
+    input_audit->keeps_start = entry->kind == TREE_SYMLINK ||
+                               (input_audit->scripts < MAX_SCRIPTS &&
+                                (input_audit->folder || json_object_get(input_audit->named, path)));
     if (is_file(entry) && input_audit->keep != KEEP_NEVER) {
         char name[RECORD_MAX_NAME + 1];
         name_copy(name, "input", ++input_audit->files, path);
@@ -130,7 +131,10 @@ static bool end_entry(void *owner, const struct tree_entry *entry, const char *p
                       struct error *error)
 {
     struct input_audit *input_audit = owner;
+    autofree char *full = NULL;
     (void)error;
+    if (input_audit->folder)
+        path = must(asprintf(&full, "%s/%s", input_audit->folder, path) < 0 ? NULL : full);
     if (is_file(entry))
         end_file(input_audit, entry, path);
     else if (entry->kind == TREE_SYMLINK)
@@ -151,10 +155,11 @@ static void on_tree_data(void *owner, const char *data, size_t size)
         input_audit->record->chain.failure = EBADMSG;
 }
 
+static const struct unpack_sink sink = {begin_entry, take_bytes, end_entry};
+
 struct tap input_audit_begin(struct input_audit *input_audit, struct record *record,
                              char *const *command, enum keep_inputs keep)
 {
-    static const struct unpack_sink sink = {begin_entry, take_bytes, end_entry};
     *input_audit =
         (struct input_audit){record, .keep = keep, find_paths(command), must(json_array())};
     unpack_begin(&input_audit->unpack, UINT64_MAX, &sink, input_audit);
@@ -171,12 +176,28 @@ void input_audit_add(struct input_audit *input_audit, const char *path, const ch
     end_file(input_audit, &entry, path);
 }
 
+/* A tree that was cut off may have left one. */
+static void drop_partial_copy(struct input_audit *input_audit)
+{
+    if (input_audit->copy.record)
+        record_drop(input_audit->record, attachment_end(&input_audit->copy, json_object()));
+}
+
+struct tap input_audit_add_tree(struct input_audit *input_audit, const char *folder)
+{
+    drop_partial_copy(input_audit);
+    free(input_audit->folder);
+    input_audit->folder = must(strdup(folder[1] ? folder : ""));
+    unpack_begin(&input_audit->unpack, UINT64_MAX, &sink, input_audit);
+    return (struct tap){on_tree_data, input_audit};
+}
+
 void input_audit_end(struct input_audit *input_audit, bool keep_copies)
 {
     if (!input_audit->record)
         return;
-    if (input_audit->copy.record)
-        record_drop(input_audit->record, attachment_end(&input_audit->copy, json_object()));
+    drop_partial_copy(input_audit);
+    free(input_audit->folder);
     size_t index;
     json_t *listing;
     json_array_foreach (input_audit->copies, index, listing)

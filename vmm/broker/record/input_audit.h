@@ -17,6 +17,7 @@ struct input_audit {
     json_t *named;  /* the paths in the command; true for one that is given to an interpreter */
     json_t *copies; /* the listings of copies that may yet be kept or removed */
     unsigned files, scripts;
+    char *folder; /* where a later tree goes; NULL for the first */
 
     /* The current entry. */
     struct digest digest;
@@ -32,6 +33,9 @@ struct tap input_audit_begin(struct input_audit *input_audit, struct record *rec
 /* Records a file that is written later, as if it had come in the tree. */
 void input_audit_add(struct input_audit *input_audit, const char *path, const char *data,
                      size_t size);
+
+/* Returns the tap for a further tree, which goes into `folder`. Any earlier one is over by then. */
+struct tap input_audit_add_tree(struct input_audit *input_audit, const char *folder);
 
 /* Keeps the copies that were made, or removes them. Safe on a zeroed input_audit. */
 void input_audit_end(struct input_audit *input_audit, bool keep_copies);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "broker/jobs/cell.h"
+#include "broker/service/exec.h"
 #include "broker/service/requests.h"
 
 #define EACH_LISTENER(call, job)                                                                   \
@@ -92,7 +93,7 @@ static void on_end(struct job *job, json_t *answer)
 
 static size_t count_unsent(const void *owner)
 {
-    size_t bytes = 0;
+    size_t bytes = execs_count_held(owner);
     for (const struct call *call = ((const struct calls *)owner)->list; call; call = call->next)
         bytes += call->stream.out.size;
     return bytes;
@@ -114,16 +115,25 @@ struct job_options call_job_options(const struct call *call, json_t *request)
                                 config->max_output};
 }
 
-void calls_add(struct calls *calls, int fd)
+void calls_add(void *owner, const int *fds, size_t count)
 {
+    struct calls *calls = owner;
     struct call **place = &calls->list;
     while (*place)
         place = &(*place)->next;
     struct call *call = *place = must(malloc(sizeof *call));
     *call = (struct call){.calls = calls, .accept_at = NEVER};
+    for (size_t i = 0; i < COUNT(call->fds); i++)
+        call->fds[i] = i + 1 < count ? fds[i + 1] : -1;
     calls->count++;
-    rpc_open(&call->stream, &calls->sandbox->supervisor->loop, fd);
+    rpc_open(&call->stream, &calls->sandbox->supervisor->loop, fds[0]);
     call->stream.watch.ready(&call->stream, POLLIN); /* the request is there already */
+}
+
+static void close_descriptors(struct call *call)
+{
+    for (size_t i = 0; i < COUNT(call->fds); i++)
+        close_fd(&call->fds[i]);
 }
 
 void calls_take_requests(struct calls *calls)
@@ -135,13 +145,18 @@ void calls_take_requests(struct calls *calls)
         call->asked = true;
         request_perform(call, &request);
         rpc_forget(&call->stream);
-        buffer_free(&call->stream.in);
+        if (!call->exec) /* whose cancellation may have come already */
+            buffer_free(&call->stream.in);
+        close_descriptors(call);
     }
 }
 
 static void close_call(struct call *call)
 {
     struct job *job = call->owns_job ? call->job : NULL;
+    if (call->exec)
+        call->exec->call = NULL;
+    close_descriptors(call);
     call->calls->count--;
     rpc_close(&call->stream);
     free(call);
@@ -161,7 +176,7 @@ int64_t calls_flush(struct calls *calls)
         if (call->stream.hung_up || (call->answered && call->stream.out.size == 0)) {
             *place = call->next;
             /* A job that is stopped has a new deadline, or has made room for another. */
-            next = call->job ? 0 : next;
+            next = call->job || call->exec ? 0 : next;
             close_call(call);
         } else {
             next = call->answered ? next : MIN(next, call->accept_at);

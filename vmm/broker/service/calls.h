@@ -10,9 +10,12 @@ struct call {
     struct calls *calls;
     struct rpc_stream stream;
     bool asked, answered;
-    int64_t accept_at; /* when to say that it is being worked on, or NEVER */
-    struct job *job;   /* that it listens to, or NULL */
-    bool owns_job;     /* the job stops if this call's client goes */
+    int64_t accept_at;         /* when to say that it is being worked on, or NEVER */
+    struct job *job;           /* that it listens to, or NULL */
+    struct exec *exec;         /* that it waits for, or NULL */
+    int fds[CALL_MAX_FDS - 1]; /* that came with it, or -1 */
+    bool stops, for_person;    /* it has asked to stop the sandbox, and waits for that */
+    bool owns_job;             /* the job stops if this call's client goes */
 };
 
 /* Set `sandbox`, and zero the rest. */
@@ -20,10 +23,12 @@ struct calls {
     struct sandbox *sandbox;
     struct call *list;
     size_t count;
+    struct exec *execs; /* oldest first */
+    bool is_stopping;
 };
 
-/* Takes over `fd`, a client's stream. */
-void calls_add(struct calls *calls, int fd);
+/* Takes over `fds`: a client's stream, and those that came with it. `owner` is the calls. */
+void calls_add(void *owner, const int *fds, size_t count);
 
 /* Acts on the requests that have arrived. */
 void calls_take_requests(struct calls *calls);

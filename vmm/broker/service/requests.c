@@ -6,6 +6,7 @@
 #include "broker/jobs/cell.h"
 #include "broker/jobs/command.h"
 #include "broker/jobs/file.h"
+#include "broker/service/copy.h"
 
 #define MAX_CALLS 256
 #define MAX_JOBS 256
@@ -43,14 +44,19 @@ static void answer_with(const struct request *request, json_t *answer)
     call_answer(request->call, json_pack("{s:o*}", "answer", answer));
 }
 
-static void run_cell(const struct request *request)
+static bool check_code_size(const struct request *request)
 {
-    if (request->size > BROKER_MAX_CODE) {
+    if (request->size > BROKER_MAX_CODE)
         call_refuse(request->call, PROBLEM_TOO_LARGE,
                     "the cell has more than %s of code: pass data as a file",
                     SIZE_TEXT(BROKER_MAX_CODE));
+    return request->size <= BROKER_MAX_CODE;
+}
+
+static void run_cell(const struct request *request)
+{
+    if (!check_code_size(request))
         return;
-    }
     struct context *context = *field_text(request->head, "context")
                                   ? request->context
                                   : context_of_language(request->sandbox, request->language);
@@ -171,6 +177,28 @@ static void save_files(const struct request *request)
     file_save(listen_to(request, file_open(request->sandbox, &request->options), false));
 }
 
+static void run_exec(const struct request *request)
+{
+    if (check_code_size(request))
+        exec_start(request->call, request->head, request->data, request->size);
+}
+
+static void upload(const struct request *request)
+{
+    upload_open(request->call, request->head);
+}
+
+static void download(const struct request *request)
+{
+    download_start(request->call, request->head);
+}
+
+static void stop_sandbox(const struct request *request)
+{
+    request->call->stops = request->call->calls->is_stopping = true;
+    request->call->for_person = has(request, "person");
+}
+
 static void give_verdict(const struct request *request)
 {
     json_t *findings = findings_list(request->sandbox);
@@ -183,6 +211,7 @@ enum trait {
     OF_COMMAND = BIT(1), /* the running command with its "tag" or "pid" */
     IS_JOB = BIT(2),
     WHEN_FULL = BIT(3), /* it takes little room, or makes some */
+    OF_OWNER = BIT(4),  /* only a sandbox of "mvbox start" takes it */
 };
 
 static const struct handler {
@@ -202,6 +231,10 @@ static const struct handler {
     {"commands", list_commands},
     {"file", operate_on_file, IS_JOB},
     {"save", save_files, IS_JOB},
+    {"exec", run_exec, OF_OWNER | IS_JOB},
+    {"upload", upload, OF_OWNER | IS_JOB},
+    {"download", download, OF_OWNER | IS_JOB},
+    {"stop", stop_sandbox, OF_OWNER | WHEN_FULL},
     {"verdict", give_verdict, WHEN_FULL},
     {NULL},
 };
@@ -234,7 +267,7 @@ void request_perform(struct call *call, const struct rpc_message *message)
 
     if (call->calls->count > MAX_CALLS)
         call_refuse(call, PROBLEM_BUSY, "the sandbox has %d requests open", MAX_CALLS);
-    else if (!handler->name)
+    else if (!handler->name || (handler->traits & OF_OWNER && !sandbox->config->lifetime_ms))
         call_refuse(call, PROBLEM_INTERNAL,
                     "mvbox was replaced while the server ran: restart that");
     else if (!(handler->traits & WHEN_FULL) && calls_are_backlogged(call->calls))

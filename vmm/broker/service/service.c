@@ -1,12 +1,15 @@
 #include "broker/service/service.h"
 
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "broker/service/calls.h"
+#include "broker/explain.h"
+#include "broker/service/exec.h"
 
 #define LAST_REPORT_MS 5000
 #define LAST_ANSWERS_MS 1000
+#define LAST_RESULT_MS 30000 /* the result object of "mvbox stop" may list many files */
 #define REPORT_STEP (16 * KIB)
 
 struct service {
@@ -30,12 +33,26 @@ static void control_ready(void *owner, short events)
     json_auto_t *message = control_receive(service->control.fd, &fd);
     (void)events;
     if (fd >= 0) {
-        calls_add(&service->calls, fd);
+        calls_add(&service->calls, &fd, 1);
     } else if (message || errno == EPIPE || errno == ECONNRESET) {
         service->end_request =
             message ? json_incref(message) : json_pack("{s:s}", "reason", "its server has gone");
         service->control.events = 0;
     }
+}
+
+/* A sandbox of "mvbox start" has a front end only until it is ready. */
+static bool has_owner(const struct service *service)
+{
+    return service->sandbox.config->lifetime_ms > 0;
+}
+
+/* Takes over `message`. False if it should be sent again later. */
+static bool send_control(const struct service *service, json_t *message)
+{
+    json_auto_t *owned = message;
+    return !watch_is_open(&service->control) ||
+           control_send(service->control.fd, json_incref(owned), -1);
 }
 
 static void on_event(void *owner, json_t *event)
@@ -50,9 +67,10 @@ static void report_verdict(struct service *service)
         return;
     json_auto_t *findings = findings_list(&service->sandbox);
     const char *verdict = judge_verdict(findings);
+    struct listing *listing = &service->sandbox.registration.listing;
+    snprintf(listing->verdict, sizeof listing->verdict, "%s", verdict);
     if (strcmp(verdict, service->verdict) == 0 ||
-        control_send(service->control.fd,
-                     json_pack("{s:s, s:s}", "type", "verdict", "verdict", verdict), -1)) {
+        send_control(service, json_pack("{s:s, s:s}", "type", "verdict", "verdict", verdict))) {
         service->verdict = verdict;
         service->has_new_findings = false;
     }
@@ -70,8 +88,8 @@ static void report_record_size(struct service *service)
     uint64_t bytes =
         sandbox->recording.kept_bytes + align_up((uint64_t)events.st_size, RECORD_UNIT);
     if ((!service->record_bytes || bytes >= service->record_bytes + REPORT_STEP) &&
-        control_send(service->control.fd,
-                     json_pack("{s:s, s:I}", "type", "record", "bytes", (json_int_t)bytes), -1))
+        send_control(service,
+                     json_pack("{s:s, s:I}", "type", "record", "bytes", (json_int_t)bytes)))
         service->record_bytes = bytes;
 }
 
@@ -82,28 +100,47 @@ json_t *service_describe(const char *type, const struct settings *settings)
                           (json_int_t)settings->disk));
 }
 
+static void request_end(struct service *service, const char *reason, bool timed_out)
+{
+    if (!service->end_request)
+        service->end_request = json_pack("{s:s, s:b}", "reason", reason, "timed_out", timed_out);
+}
+
 /* Returns false if the sandbox has failed, and true once it has been asked to end. */
 static bool serve(struct service *service, struct error *error)
 {
     struct sandbox *sandbox = &service->sandbox;
     json_t *ready = service_describe("ready", &sandbox->config->settings);
     json_put(ready, "id", json_string(sandbox->id));
-    control_send(service->control.fd, ready, -1);
+    const struct job_outcome outcome = outcome_of(sandbox);
+    json_put(ready, "lines", has_owner(service) ? explain_outcome(&outcome, false) : json_array());
+    json_put(ready, "emulated", json_boolean(sandbox->resources.settings.accel == ACCEL_EMULATED));
+    if (!send_control(service, ready) && has_owner(service))
+        request_end(service, "'mvbox start' was interrupted", false);
+    if (has_owner(service))
+        watch_close(&service->control);
+    int64_t expiry = has_owner(service) ? now_ms() + (int64_t)sandbox->config->lifetime_ms : NEVER;
+    service->has_new_findings = true; /* so that "mvbox ps" has a first verdict */
 
     bool healthy = true;
     for (service->control.events = POLLIN; healthy;) {
         calls_take_requests(&service->calls);
         int64_t for_jobs = jobs_advance(sandbox);
+        int64_t for_execs = execs_advance(&service->calls);
         report_verdict(service);
         report_record_size(service);
         int64_t for_calls = calls_flush(&service->calls);
+        if (service->calls.is_stopping)
+            request_end(service, "it was stopped by 'mvbox stop'", false);
+        if (now_ms() >= expiry)
+            request_end(service, "its --lifetime is over", true);
         if (service->end_request)
             break;
-        healthy = jobs_wait(sandbox, MIN(for_jobs, for_calls), error);
+        healthy = jobs_wait(sandbox, MIN(MIN(for_jobs, for_execs), MIN(for_calls, expiry)), error);
     }
     service->control.events = 0;
     /* A front end that dies takes its brokers along by a signal. */
-    if (!healthy && error->code == ERROR_CANCELLED && !service->end_request)
+    if (!healthy && error->code == ERROR_CANCELLED && !service->end_request && !has_owner(service))
         control_ready(service, POLLIN);
     return healthy || error->code == ERROR_CANCELLED;
 }
@@ -143,13 +180,25 @@ static void explain(struct service *service, const struct error *error)
                                       : "it was ended by 'mvbox kill', or by a signal");
 }
 
+/* As at the end of "mvbox run". A sandbox that is killed returns nothing. */
+static bool collect(struct service *service, struct error *error)
+{
+    struct sandbox *sandbox = &service->sandbox;
+    if (!has_owner(service) || !service->end_request)
+        return true;
+    /* The gateway's last reports may hold a violation, which must come before any file does. */
+    if (sandbox->config->stops)
+        egress_close(&sandbox->egress);
+    return sandbox_collect(sandbox, &sandbox->outputs, error);
+}
+
 static bool run_jobs(struct service *service, struct error *error)
 {
     struct sandbox *sandbox = &service->sandbox;
     int64_t began = now_us();
     /* A job may be over before mvbox's own kernel has had anything to report. */
     sandbox->witness.has_reported |= !sandbox->config->settings.kernel;
-    bool healthy = serve(service, error);
+    bool healthy = serve(service, error) && collect(service, error);
     bool reported = await_last_report(sandbox);
     if (healthy && sandbox->failed)
         *error = sandbox->error;
@@ -158,9 +207,12 @@ static bool run_jobs(struct service *service, struct error *error)
         witness_sum_up(sandbox, false);
 
     bool timed_out = json_is_true(json_object_get(service->end_request, "timed_out"));
-    sandbox->ending.status = timed_out ? STATUS_TIMEOUT : STATUS_CANCELLED;
+    sandbox->ending.status = timed_out                    ? STATUS_TIMEOUT
+                             : service->calls.is_stopping ? STATUS_EXITED
+                                                          : STATUS_CANCELLED;
     sandbox->ending.run_us = now_us() - began;
     jobs_abandon(sandbox, reported);
+    execs_drain(&service->calls);
     if (!healthy && error->code == ERROR_GUEST)
         start_check_snapshot(sandbox, error);
     explain(service, healthy ? NULL : error);
@@ -196,15 +248,19 @@ static void report_end(struct service *service)
                            json_pack("{s:s, s:s, s:I}", "status", status_name(ending->status),
                                      "verdict", judge_verdict(findings), "bytes",
                                      (json_int_t)sandbox->recording.sealed_size));
-    control_send(service->control.fd, message, -1);
+    send_control(service, message);
 
+    const struct job_outcome outcome = outcome_of(sandbox);
+    execs_abandon(&service->calls, service->reason);
     for (struct call *call = service->calls.list; call; call = call->next)
-        if (!call->answered)
+        if (call->stops)
+            call_answer(call, exec_describe(&outcome, true, call->for_person));
+        else if (!call->answered)
             call_answer(call, json_pack("{s:s, s:i, s:o, s:s, s:o}", "type", "refused", "problem",
                                         PROBLEM_GONE, "message", json_text(service->reason),
                                         "verdict", judge_verdict(findings), "findings",
                                         findings ? json_incref(findings) : json_array()));
-    int64_t deadline = now_ms() + LAST_ANSWERS_MS;
+    int64_t deadline = now_ms() + (has_owner(service) ? LAST_RESULT_MS : LAST_ANSWERS_MS);
     for (calls_flush(&service->calls); service->calls.list && now_ms() < deadline;
          calls_flush(&service->calls))
         loop_once(&sandbox->supervisor->loop, deadline);
@@ -217,6 +273,11 @@ void service_run(struct supervisor *supervisor, const struct sandbox_config *con
                                      .verdict = "clean"};
     struct sandbox *sandbox = &service.sandbox;
     struct error error;
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    sandbox->registration.on_call = config->lifetime_ms ? calls_add : NULL;
+    sandbox->registration.owner = &service.calls;
     watch_open(&service.control, &supervisor->loop, BROKER_FD_CONTROL, 0, control_ready, &service);
     events_listen(&sandbox->events, &service.finding_listener);
     bool healthy = sandbox_open(sandbox, supervisor, config, &error) &&

@@ -92,8 +92,16 @@ bool adapt_root(struct rootfs *rootfs, struct error *error)
     return add_user_entry(rootfs, 0, error) && add_user_entry(rootfs, 1, error);
 }
 
-/* A task starts in /task, so a word that names a file of the image's WorkingDir gets its full
- * path. A program's bare name is left to PATH. */
+bool adapt_workdir(struct rootfs *rootfs, const json_t *config, struct error *error)
+{
+    const char *folder = field_text(config, "WorkingDir");
+    const struct addition link = {&IMAGE_WORKDIR[1], S_IFLNK, .target = folder};
+    int unused;
+    return !*folder || rootfs_add(rootfs, &link, &unused, error);
+}
+
+/* A task starts in /task by default, so a word that names a file of the image's WorkingDir gets its
+ * full path. A program's bare name is left to PATH. */
 static json_t *qualify_path(struct rootfs *rootfs, json_t *word, const char *folder,
                             bool is_program)
 {

@@ -22,7 +22,8 @@ static bool import_container(const struct source *source, struct job *job, struc
         !manifest_apply(source, &rootfs, &config, error))
         return false;
     json_auto_t *settings = adapt_settings(&rootfs, config);
-    return finish_settings(job, settings, error) && finish_root(&rootfs, error);
+    return finish_settings(job, settings, error) && adapt_workdir(&rootfs, config, error) &&
+           finish_root(&rootfs, error);
 }
 
 /* "tar -cf root.tar rootfs" puts everything beneath one folder. That is a valid root, but no
