@@ -140,16 +140,16 @@ def test_a_broker_gets_only_the_variables_of_its_own_tenant(operator):
 
     def extra_variables(name):
         broker = operator.broker_of(operator.client(name).create())
-        variables = Path(f"/proc/{broker}/environ").read_text().split("\0")[:-1]
+        variables = filter(None, Path(f"/proc/{broker}/environ").read_text().split("\0"))
         return set(variables) ^ {"=".join(pair) for pair in operator.environment.items()}
 
     tenants = {**tenant("ann", policy=policy("ANN")), **tenant("bob", variables=["HOOK", "UNSET"])}
     operator.start("--config", operator.configure(tenants), "--image", "base", "--variable", "OWN",
                    MVBOX_API_KEY=key_of("default"), ANN="a", ANNEX="x", HOOK="h", OWN="o")
     assert [extra_variables(name) for name in ("ann", "bob", "default")] == [
-        {"ANN=a"}, {"HOOK=h"}, {"OWN=o"}]
+        {"ANN="}, {"HOOK=h"}, {"OWN=o"}]  # a broker erases the values of its secrets
     operator.reload(tenant("ann", policy=policy("ANNEX")))
-    assert extra_variables("ann") == {"ANNEX=x"}
+    assert extra_variables("ann") == {"ANNEX="}
 
 
 def test_a_template_is_one_of_the_tenants_own_images(operator):
