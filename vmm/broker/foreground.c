@@ -282,6 +282,7 @@ void foreground_close(struct foreground *foreground)
         jobs_abandon(foreground->sandbox, false);
     watch_release(&foreground->input);
     json_decref(foreground->answer);
+    foreground->answer = NULL;
     for (size_t i = 0; i < COUNT(foreground->outputs); i++) {
         watch_release(&foreground->outputs[i].sink);
         buffer_free(&foreground->outputs[i].queue);
