@@ -72,5 +72,5 @@ class Finder:
 def adapt(display: Display) -> None:
     sys.meta_path.insert(0, Finder(display))
     for name, adapter in ADAPTERS.items():
-        if name in sys.modules:
+        if sys.modules.get(name):
             adapter(sys.modules[name], display)
