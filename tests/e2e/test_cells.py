@@ -7,7 +7,7 @@ import pytest
 from harness import EXAMPLE, output_of
 
 PNG = b"\x89PNG\r\n\x1a\n"
-WITHOUT_IPYTHON = ["--in", "sitecustomize.py", "--env", "PYTHONPATH=/task"]
+WITHOUT_IPYTHON = ["--in", "sitecustomize.py", "--env", "PYTHONPATH=/task", "--cold"]
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from harness import conda_package, output_of
-from makers import (Layout, contents_of, copy_in, entry, imported, libraries_of, settings_of,
-                    store_of, tar, tool)
+from makers import (Layout, contents_of, copy_in, copy_node, entry, imported, libraries_of,
+                    settings_of, store_of, tar, tool)
 from servers import PUBLIC, Authority, HttpServer, Network
 
 # Building a snapshot would take longer than the one boot that it saves.
@@ -15,14 +15,8 @@ APP = ["--image", "app", "--cold", "--memory", "256M", "--timeout", "5m", "--sta
 
 
 def test_node_runs_with_the_images_variables_entrypoint_and_command(mvbox, tmp_path):
-    node, root = Path(shutil.which("node")).resolve(), tmp_path / "root"
-    copy_in(root, *libraries_of(node))
-    (root / "opt/node").mkdir(parents=True)
-    shutil.copy(node, root / "opt/node/node")
-    # Debian's Node keeps a few of its own modules in files.
-    for part in "acorn", "acorn-walk", "cjs-module-lexer", "undici":
-        if Path("/usr/share/nodejs", part).exists():
-            shutil.copytree(Path("/usr/share/nodejs", part), root / "usr/share/nodejs" / part)
+    root = tmp_path / "root"
+    copy_node(root, "opt/node")
     (root / "main.js").write_text("""
         const {PATH, HOME, MODE, LEVEL} = process.env, user = require("os").userInfo().username;
         console.log(JSON.stringify({PATH, HOME, MODE, LEVEL, user, folder: process.cwd()}))""")

@@ -1,11 +1,9 @@
 """The cells of a served sandbox: their results as E2B's SDKs take them, and their languages."""
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 from e2b_client import CODE_PORT
-from makers import copy_in, libraries_of
+from makers import copy_node
 from operating import tenant
 
 
@@ -70,13 +68,8 @@ def test_bash_cells_share_one_shell(sandbox):
 
 
 def test_javascript_cells_share_one_node(operator):
-    node, root = Path(shutil.which("node")).resolve(), operator.folder / "root"
-    copy_in(root, *libraries_of(node))
-    (root / "bin").mkdir(exist_ok=True)
-    shutil.copy(node, root / "bin/node")
-    for part in "acorn", "acorn-walk", "cjs-module-lexer", "undici":
-        if Path("/usr/share/nodejs", part).exists():
-            shutil.copytree(Path("/usr/share/nodejs", part), root / "usr/share/nodejs" / part)
+    root = operator.folder / "root"
+    copy_node(root, "bin")
     operator.mvbox("image", "import", root, "node")
     operator.serve(tenant("ann", images=["node"]))
     sandbox = operator.client("ann").create("node")

@@ -168,3 +168,15 @@ def extracted(mvbox, name="app"):
 def files_in(root):
     return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*")
             if path.is_file() and not path.is_symlink()}
+
+
+def copy_node(root, folder):
+    """Puts this host's Node into `folder` of a root."""
+    node = Path(shutil.which("node")).resolve()
+    copy_in(root, *libraries_of(node))
+    (root / folder).mkdir(parents=True, exist_ok=True)
+    shutil.copy(node, root / folder / "node")
+    # Debian's Node keeps a few of its own modules in files.
+    for part in "acorn", "acorn-walk", "cjs-module-lexer", "undici":
+        if Path("/usr/share/nodejs", part).exists():
+            shutil.copytree(Path("/usr/share/nodejs", part), root / "usr/share/nodejs" / part)
