@@ -40,14 +40,14 @@ int main(int count, char **words)
     char environment[64];
     if (count != 3 || !helper_start(&sandbox, &error) || !home_open(&home, true, &error) ||
         !helper_ask(&sandbox, HELPER_CREATE_RECORD, &record, &error)) {
-        say("%s", error.message);
+        log_line("%s", error.message);
         return EXIT_FAILURE;
     }
     pid_t helper = sandbox.helper.pid;
     snprintf(environment, sizeof environment, "/proc/%d/environ", getppid());
     sandbox.recording.record.folder = record.fds[0];
     if (!broker_confine(&sandbox, &error)) {
-        say("%s", error.message);
+        log_line("%s", error.message);
         return EXIT_FAILURE;
     }
 

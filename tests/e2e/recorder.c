@@ -24,7 +24,7 @@ int clock_gettime(clockid_t clock, struct timespec *now)
 
 static int give_up(const struct error *error)
 {
-    say("%s", error->message);
+    log_line("%s", error->message);
     return EXIT_FAILURE;
 }
 

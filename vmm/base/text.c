@@ -81,7 +81,7 @@ bool text_has_controls(const char *data, size_t size)
     return false;
 }
 
-void say(const char *format, ...)
+void log_line(const char *format, ...)
 {
     char text[2048];
     va_list arguments;

@@ -17,7 +17,7 @@ void text_escape(struct buffer *out, const char *data, size_t size);
 bool text_has_controls(const char *data, size_t size);
 
 /* Writes one line to stderr, after "mvbox: " and through text_escape(). */
-void say(const char *format, ...) PRINTF(1, 2);
+void log_line(const char *format, ...) PRINTF(1, 2);
 
 /* Writes "1.5 GiB" and the like into `text`, and returns it. */
 #define TEXT_SIZE_MAX 32

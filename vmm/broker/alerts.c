@@ -23,7 +23,7 @@ static void report(const struct alert *alert, const char *failure)
 {
     struct sandbox *sandbox = alert->alerts->sandbox;
     if (failure)
-        say("the --alert program '%s' failed: %s", sandbox->config->record.alert, failure);
+        log_line("the --alert program '%s' failed: %s", sandbox->config->record.alert, failure);
     sandbox_raise(sandbox, SOURCE_HOST, "alert.run",
                   json_pack("{s:I, s:o?}", "finding", (json_int_t)alert->finding, "error",
                             failure ? json_text(failure) : NULL));
@@ -94,8 +94,8 @@ void alerts_close(struct alerts *alerts)
     while (alerts->running > 0)
         loop_once(&sandbox->supervisor->loop, NEVER);
     if (alerts->skipped > 0) {
-        say("--alert ran for the first %d violations, and not for %" PRIu64 " more", ALERTS_MAX,
-            alerts->skipped);
+        log_line("--alert ran for the first %d violations, and not for %" PRIu64 " more",
+                 ALERTS_MAX, alerts->skipped);
         sandbox_raise(sandbox, SOURCE_HOST, "alert.skipped",
                       json_pack("{s:I}", "count", (json_int_t)alerts->skipped));
     }

@@ -173,5 +173,5 @@ json_t *explain_outcome(const struct job_outcome *outcome, bool for_person)
 void explain_show(const json_t *lines)
 {
     for (size_t i = 0; i < json_array_size(lines); i++)
-        say("%s", json_string_value(json_array_get(lines, i)));
+        log_line("%s", json_string_value(json_array_get(lines, i)));
 }

@@ -172,7 +172,7 @@ static void begin(struct sandbox *sandbox, const struct message *message, const 
     } else if (tools->running_count > TOOLS_MAX_RUNNING) {
         finish(call, CALL_BUSY, 0);
     } else if (!start(call, name, &error)) {
-        say("%s", error.message);
+        log_line("%s", error.message);
         finish(call, CALL_FAILED, 0);
     }
 }

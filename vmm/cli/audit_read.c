@@ -94,8 +94,8 @@ bool audit_show(struct inquiry *inquiry, struct error *error)
     json_array_foreach (view.events, index, event)
         follow_print(event);
     if (view.verification.integrity > INTEGRITY_RUNNING)
-        say("warning: the record is %s: %s", integrity_name(view.verification.integrity),
-            view.verification.reason);
+        log_line("warning: the record is %s: %s", integrity_name(view.verification.integrity),
+                 view.verification.reason);
     return true;
 }
 

@@ -161,7 +161,7 @@ int command_broker(struct options *no_options)
         request = take_document(BROKER_FD_REQUEST);
     }
     if (!launch || !request) {
-        say("'mvbox broker' is started by 'mvbox serve' and 'mvbox mcp'; try their --help");
+        log_line("'mvbox broker' is started by 'mvbox serve' and 'mvbox mcp'; try their --help");
         return EXIT_ERROR;
     }
 

@@ -67,7 +67,7 @@ static int report(const json_t *answer, bool as_json)
         json_write_line(STDOUT_FILENO, json_incref(json_object_get(answer, "result"))) ||
         errno == EPIPE)
         return (int)field_count(answer, "exit_status");
-    say("cannot write the result: %s", strerror(errno));
+    log_line("cannot write the result: %s", strerror(errno));
     return EXIT_ERROR;
 }
 

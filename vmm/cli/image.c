@@ -92,7 +92,7 @@ static int run(struct options *options)
     draft_end(&work.draft);
     if (done)
         return EXIT_SUCCESS;
-    say("%s", error.message);
+    log_line("%s", error.message);
     if (error.code == ERROR_CANCELLED)
         return work.supervisor.cancelled_by == SIGINT ? 130 : 143;
     return work.status ? work.status : EXIT_ERROR;

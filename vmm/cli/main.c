@@ -86,7 +86,7 @@ static int ask_for_subcommand(const struct command *command)
     while ((++each)->name)
         error_set(&error, ERROR_USAGE, 0, "%s%s%s", error.message, each[1].name ? ", " : " or ",
                   last_word(each));
-    say("%s; 'mvbox %s --help' says more", error.message, command->name);
+    log_line("%s; 'mvbox %s --help' says more", error.message, command->name);
     return EXIT_ERROR;
 }
 
@@ -138,11 +138,11 @@ int main(int count, char **words)
     } else if (strcmp(*words, "--version") == 0) {
         puts("mvbox " MVBOX_VERSION);
     } else {
-        say("there is no command '%s': 'mvbox --help' lists them", *words);
+        log_line("there is no command '%s': 'mvbox --help' lists them", *words);
         return EXIT_ERROR;
     }
     if (status == EXIT_ERROR || (fflush(stdout) == 0 && !ferror(stdout)))
         return status;
-    say("cannot write to standard output: %s", strerror(errno));
+    log_line("cannot write to standard output: %s", strerror(errno));
     return EXIT_ERROR;
 }

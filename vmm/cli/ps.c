@@ -77,7 +77,7 @@ static bool end(const char *id)
     struct error error;
     if (registry_kill(id, &error))
         return true;
-    say("%s", error.message);
+    log_line("%s", error.message);
     return false;
 }
 
@@ -88,7 +88,7 @@ static bool end_selected(const struct filter *filter, char **ids)
     size_t count;
     struct error error;
     if (!list(filter, &listings, &count, &error)) {
-        say("%s", error.message);
+        log_line("%s", error.message);
         return false;
     }
     bool ended = true;
@@ -99,7 +99,7 @@ static bool end_selected(const struct filter *filter, char **ids)
         while (i < count && strcmp(listings[i].id, *ids) != 0)
             i++;
         if (i == count)
-            say("the tenant has no sandbox '%s': 'mvbox ps' lists those that run", *ids);
+            log_line("the tenant has no sandbox '%s': 'mvbox ps' lists those that run", *ids);
         ended &= i < count && end(*ids);
     }
     return ended;
@@ -112,7 +112,7 @@ int command_kill(struct options *options)
         return end_selected(&options->filter, ids) ? EXIT_SUCCESS : EXIT_ERROR;
     bool ended = *ids;
     if (!*ids)
-        say("name a sandbox, as 'mvbox ps' lists it, or give --tenant NAME");
+        log_line("name a sandbox, as 'mvbox ps' lists it, or give --tenant NAME");
     for (; *ids; ids++)
         ended &= end(*ids);
     return ended ? EXIT_SUCCESS : EXIT_ERROR;

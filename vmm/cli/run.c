@@ -78,7 +78,7 @@ static void report(struct task *task, const struct options *options)
         errno != EPIPE) {
         error_set(&error, ERROR_OUTPUT, errno, "cannot write the result");
         sandbox_end_in_error(sandbox, &error);
-        say("%s", error.message);
+        log_line("%s", error.message);
     }
     if (!options->json && poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 1000) == 1)
         run_explain(sandbox);

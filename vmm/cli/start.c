@@ -79,7 +79,8 @@ int command_start_sandbox(struct options *options)
         return command_fail(&error);
     if (options->config.settings.accel == ACCEL_AUTO &&
         json_is_true(json_object_get(ready, "emulated")))
-        say("hardware KVM is not available, so this sandbox's host is emulated, and is no hardware "
+        log_line(
+            "hardware KVM is not available, so this sandbox's host is emulated, and is no hardware "
             "boundary. 'mvbox doctor' says more");
     explain_show(json_object_get(ready, "lines"));
     puts(field_text(ready, "id"));

@@ -57,7 +57,7 @@ int command_diff(struct options *options)
     fflush(stdout);
     EACH_CHANGE (change, &set)
         if (change->held && !options->json)
-            say("apply will hold back '%.1000s': %s", change->path, change->held);
+            log_line("apply will hold back '%.1000s': %s", change->path, change->held);
     return EXIT_SUCCESS;
 }
 
@@ -109,8 +109,8 @@ static bool choose(struct changeset *set, char *const *paths, json_t *trusted, s
         if (is_trusted || (is_wanted && !change->held))
             buffer_append(&chosen, change, sizeof *change);
         else if (is_wanted)
-            say("held back '%.1000s': %s; read it, and name it with --trust to apply it",
-                change->path, change->held);
+            log_line("held back '%.1000s': %s; read it, and name it with --trust to apply it",
+                     change->path, change->held);
     }
     buffer_free(&set->changes);
     set->changes = chosen;
@@ -127,6 +127,6 @@ int command_apply(struct options *options)
         !choose(&set, operands + 1, options->review.trusted, &error) ||
         !apply_changes(&set, &applied, &error))
         return command_fail(&error);
-    say("applied %zu change%s to '%s'", applied, applied == 1 ? "" : "s", set.folder);
+    log_line("applied %zu change%s to '%s'", applied, applied == 1 ? "" : "s", set.folder);
     return EXIT_SUCCESS;
 }

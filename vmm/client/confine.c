@@ -97,7 +97,8 @@ static bool restrict_files(const int *folders, size_t count, struct error *error
     if (!landlock_confine(grants, count + 1, &applied, error))
         return false;
     if (!applied)
-        say("warning: this kernel has no Landlock, so a fault in the server could expose the "
+        log_line(
+            "warning: this kernel has no Landlock, so a fault in the server could expose the "
             "signing key and this user's other files: use Linux 5.13 or later, with landlock in "
             "its lsm= list");
     return true;

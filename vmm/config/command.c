@@ -141,6 +141,6 @@ void command_show_help(const struct command *command)
 
 int command_fail(const struct error *error)
 {
-    say("%s", error->message);
+    log_line("%s", error->message);
     return EXIT_ERROR;
 }

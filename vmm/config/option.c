@@ -76,10 +76,11 @@ void settings_warn_overridden(const struct buffer *settings)
         bool differs = earlier && strcmp(earlier, setting->value) != 0;
         /* What follows a name may be a secret, so it is not quoted. */
         if (differs && by_name)
-            say("warning: %s%s is overridden by a later value for that name", dashes(setting), key);
+            log_line("warning: %s%s is overridden by a later value for that name", dashes(setting),
+                     key);
         else if (differs)
-            say("warning: %s%s '%.100s' is overridden by the later '%.100s'", dashes(setting),
-                option->name, earlier, setting->value);
+            log_line("warning: %s%s '%.100s' is overridden by the later '%.100s'", dashes(setting),
+                     option->name, earlier, setting->value);
         json_object_set_new_nocheck(latest, key, json_string_nocheck(setting->value));
     }
 }

@@ -247,9 +247,9 @@ static uint64_t limit_connections(struct server *server)
     uint64_t spare = MIN(SPARE_CONNECTIONS, room / 4);
     server->connection_limit = MIN(wanted, room - spare);
     if (server->connection_limit < wanted)
-        say("warning: there are descriptors for only %" PRIu64
-            " connections: raise the hard limit of 'ulimit -n', or lower max-connections",
-            server->connection_limit);
+        log_line("warning: there are descriptors for only %" PRIu64
+                 " connections: raise the hard limit of 'ulimit -n', or lower max-connections",
+                 server->connection_limit);
     return server->connection_limit + spare;
 }
 
@@ -291,8 +291,8 @@ bool http_open(struct server *server, char **url, struct error *error)
                MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN,
                activity_ready, server);
     if (!secure && !place.is_loopback)
-        say("warning: keys and code cross the network in clear text: set tls-certificate and "
-            "tls-key");
+        log_line("warning: keys and code cross the network in clear text: set tls-certificate and "
+                 "tls-key");
     return asprintf(url, "%s://%s", secure ? "https" : "http", place.text) > 0 ||
            fail_errno(error, "cannot start the HTTP server");
 }

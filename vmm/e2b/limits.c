@@ -52,7 +52,7 @@ static bool add_tenant(json_t *tenants, json_t *profiles, const struct config *c
         if (profile)
             json_put(templates, name, profile);
         else if (quota->has_default_images && --usable > 0)
-            say("an image is left out: %s", error->message);
+            log_line("an image is left out: %s", error->message);
         else
             return false;
     }

@@ -25,7 +25,7 @@ static bool configure(struct server *server, struct error *error)
     limits_unpack_server(&limits, packed);
     if (earlier && (strcmp(server->limits.listen, limits.listen) != 0 ||
                     !server->limits.certificate != !limits.certificate))
-        say("a change of the address or of TLS takes a restart");
+        log_line("a change of the address or of TLS takes a restart");
     server->packed_limits = packed;
     server->limits = limits;
     sandboxes_configure(&server->sandboxes, &server->limits);
@@ -37,20 +37,20 @@ static void reload(struct server *server)
     struct error error;
     server->reloading = false;
     if (!configure(server, &error)) {
-        say("not reloaded, and the last configuration stays: %s", error.message);
+        log_line("not reloaded, and the last configuration stays: %s", error.message);
         return;
     }
     for (struct request *request = server->requests; request; request = request->next)
         if (!router_still_admits(request))
             reply_problem(request, PROBLEM_UNAUTHENTICATED, "the request's key was revoked");
-    say("reloaded");
+    log_line("reloaded");
 }
 
 static void begin_drain(struct server *server)
 {
     server->drain_deadline = now_ms() + (int64_t)server->limits.drain_timeout_ms;
-    say("draining: %u sandboxes have up to %g s", (unsigned)server->sandboxes.count,
-        (double)server->limits.drain_timeout_ms / 1000);
+    log_line("draining: %u sandboxes have up to %g s", (unsigned)server->sandboxes.count,
+             (double)server->limits.drain_timeout_ms / 1000);
 }
 
 static void signal_ready(void *owner, short events)
@@ -74,7 +74,7 @@ static void launcher_exited(void *owner, short events)
     struct server *server = owner;
     (void)events;
     watch_release(&server->launcher_exit);
-    say("the launcher, which starts sandboxes, ended unexpectedly: restart the server");
+    log_line("the launcher, which starts sandboxes, ended unexpectedly: restart the server");
     if (server->drain_deadline == NEVER)
         begin_drain(server);
 }
@@ -148,7 +148,7 @@ static bool prepare(struct server *server, const struct buffer *flags, struct er
         !front_end_confine(FRONT_END_HTTP, &home->records, 1, error))
         return false;
     close_fd(&home->folder);
-    say("listening on %s", url);
+    log_line("listening on %s", url);
     return true;
 }
 
@@ -192,7 +192,7 @@ static void serve(struct server *server)
 static int print_key(const struct command_line *line)
 {
     if (strcmp(*line->operands, "key") != 0 || line->flags.size > 0) {
-        say("give either options, or the word 'key' alone: see 'mvbox serve --help'");
+        log_line("give either options, or the word 'key' alone: see 'mvbox serve --help'");
         return EXIT_ERROR;
     }
     keys_print_new();

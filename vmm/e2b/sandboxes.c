@@ -125,8 +125,9 @@ static void release(struct sandboxes *sandboxes, struct sandbox *sandbox)
     tenant->counters[COUNTER_FAILED] += !sandbox->started;
     tenant->counters[COUNTER_LOST] += sandbox->started && lost;
     if (lost)
-        say("the sandbox %s%sof '%s' %s: %s", sandbox_id(sandbox), sandbox->started ? " " : "",
-            tenant->name, sandbox->started ? "was lost" : "did not start", sandbox->client.reason);
+        log_line("the sandbox %s%sof '%s' %s: %s", sandbox_id(sandbox), sandbox->started ? " " : "",
+                 tenant->name, sandbox->started ? "was lost" : "did not start",
+                 sandbox->client.reason);
 }
 
 static void supervise(struct sandboxes *sandboxes, struct sandbox *sandbox)

@@ -107,7 +107,7 @@ static bool serve(struct gateway *gateway, struct error *error)
 int main(void)
 {
     if (!is_socket(GATEWAY_FD_BROKER, SOCK_SEQPACKET)) {
-        say("mvbox-gateway is started by mvbox, and not by hand");
+        log_line("mvbox-gateway is started by mvbox, and not by hand");
         return 2;
     }
     signal(SIGPIPE, SIG_IGN); /* the resolver writes to TCP without MSG_NOSIGNAL */

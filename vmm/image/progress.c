@@ -30,7 +30,7 @@ void progress_step(struct progress *progress, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     progress_end(progress);
-    say("%s", text);
+    log_line("%s", text);
     postpone(progress);
 }
 

@@ -28,8 +28,8 @@ static bool choose_accel(struct resources *resources, struct error *error)
         !emulator_find(qemu, error))
         return false;
     if (*accel == ACCEL_AUTO)
-        say("hardware KVM is not available, so the host is emulated: that is slow, and no "
-            "hardware boundary. 'mvbox doctor' says more");
+        log_line("hardware KVM is not available, so the host is emulated: that is slow, and no "
+                 "hardware boundary. 'mvbox doctor' says more");
     *accel = ACCEL_EMULATED;
     return true;
 }

@@ -22,7 +22,7 @@ void vm_show_log(const char *text, size_t size)
         while (shown > 0 && (text[shown - 1] == '\n' || text[shown - 1] == '\r'))
             shown--;
         if (shown > 0)
-            say("kernel: %.*s", (int)shown, text);
+            log_line("kernel: %.*s", (int)shown, text);
         text += length;
         size -= length;
     }

@@ -60,7 +60,7 @@ static bool is_version(const struct changeset *set, int root, const char *path,
 static void conflict(struct plan *plan, const char *path, const char *problem)
 {
     plan->conflicts++;
-    say("'%.1000s' %s", path, problem);
+    log_line("'%.1000s' %s", path, problem);
 }
 
 static void find_due(struct plan *plan)
@@ -220,7 +220,7 @@ bool apply_changes(const struct changeset *set, size_t *applied, struct error *e
     *applied = changeset_count(&plan.due);
     changeset_free(&plan.due);
     if (!closed)
-        say("%s", closing.message);
+        log_line("%s", closing.message);
     return done ||
            (closed && fail_as(error, error->code, "nothing was applied: %s", error->message));
 }

@@ -231,7 +231,7 @@ static bool start_guardian(struct transaction *transaction)
     prctl(PR_SET_NAME, "mvbox-guardian");
     close(ends[1]);
     if (read(lifeline, &byte, 1) == 0 && !settle(transaction, &error))
-        say("%s", error.message);
+        log_line("%s", error.message);
     _exit(EXIT_SUCCESS);
 }
 

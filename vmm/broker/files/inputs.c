@@ -34,7 +34,7 @@ static bool check_entry(const struct walk *walk, struct tally *tally, struct err
                          "pass it on standard input",
                          walk->name);
     if (!S_ISDIR(mode) && !S_ISLNK(mode))
-        say("the input '%s' is left out: %s", walk->path, refusal_text(REFUSED_SPECIAL));
+        log_line("the input '%s' is left out: %s", walk->path, refusal_text(REFUSED_SPECIAL));
     return true;
 }
 
@@ -57,7 +57,8 @@ static bool check_source(const struct inputs *inputs, const struct pack_source *
         /* A workspace has credentials only where --include names them. */
         if (!inputs->omit && tally->credentials < MAX_WARNINGS && has_credentials(&walk)) {
             tally->credentials++;
-            say("warning: the input '%.200s' seems to hold credentials, which the task can read; "
+            log_line(
+                "warning: the input '%.200s' seems to hold credentials, which the task can read; "
                 "--workspace leaves such files out",
                 walk.path);
         }

@@ -225,7 +225,7 @@ static void withdraw(struct beneath *beneath, const char *path, int flags)
     const char *name;
     int folder = beneath_parent(beneath, path, &name);
     if (folder < 0 || unlinkat(folder, name, flags) < 0)
-        say("cannot remove the withheld '%.200s': %s", path, strerror(errno));
+        log_line("cannot remove the withheld '%.200s': %s", path, strerror(errno));
 }
 
 void outputs_withdraw(struct outputs *outputs)

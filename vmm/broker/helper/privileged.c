@@ -185,7 +185,7 @@ static void move_broker(const struct privileged *self)
     autoclose int cgroup = cgroup_open(&self->sandbox->cgroup);
     if (getppid() != self->broker || io_write_text(cgroup, "cgroup.procs", "%d", self->broker))
         return;
-    say("cannot move a sandbox's broker into its cgroup: %s", strerror(errno));
+    log_line("cannot move a sandbox's broker into its cgroup: %s", strerror(errno));
     kill(self->broker, SIGTERM);
 }
 

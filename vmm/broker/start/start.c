@@ -16,7 +16,7 @@ static int obtain(const struct resources *resources, struct cache *cache, bool w
     if (fd >= 0)
         return fd;
     if (warm && isatty(STDERR_FILENO))
-        say("preparing a snapshot with the image's modules loaded; later runs start from it");
+        log_line("preparing a snapshot with the image's modules loaded; later runs start from it");
     if (!builder_build(resources, cache, warm, error))
         return -1;
     fd = cache_find(cache);
@@ -78,7 +78,7 @@ bool start_guest(struct sandbox *sandbox, struct error *error)
     guest_stop(sandbox);
     if (!guest_start(sandbox, MONITOR_BOOT, -1, sandbox->id, error))
         return false;
-    say("started without a snapshot, which is slower: %s", reason.message);
+    log_line("started without a snapshot, which is slower: %s", reason.message);
     return true;
 }
 

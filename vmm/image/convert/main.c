@@ -38,7 +38,8 @@ static void warn_if_wrapped(struct rootfs *rootfs)
         if (!rootfs_find(rootfs, path, false))
             continue;
         progress_end(&rootfs->job->progress);
-        say("warning: all of it is in the folder '%s': if that is the image, import what is in it",
+        log_line(
+            "warning: all of it is in the folder '%s': if that is the image, import what is in it",
             only->name);
         return;
     }
@@ -102,7 +103,7 @@ int main(int count, char **words)
     if (json_unpack(order, "{s:s, s:s, s:b, s:I, s:I, s?s, s?s, s?s}", "action", &job.action,
                     "name", &job.name, "progress", &shown, "max_size", &max_size, "max_files",
                     &max_files, "mkfs", &job.mkfs, "ref", &job.ref, "id", &job.id) < 0) {
-        say("this program is a part of 'mvbox image'");
+        log_line("this program is a part of 'mvbox image'");
         return EXIT_FAILURE;
     }
     job.max_size = (uint64_t)max_size;
