@@ -55,12 +55,10 @@ programs: $(PROGRAMS) $(ARCHIVES)
 deps:
 	$(Q)scripts/install-packages build
 
-# A single cold run is over sooner than the making of a snapshot. Its imports are then part of the
-# task, and under emulation they take about a minute.
 run: deps
 	$(Q)$(MAKE) $(IMAGES) $(SHARE)/vmlinux host-for-run
 	cd docs/example && ../../$(MVBOX) run --accel auto --in orders.csv --out ../../out --overwrite \
-		--cold --timeout 15m --code honest.py
+		--code honest.py
 	$(Q)ls -l out
 
 $(BUILD)/obj/%.o: %.c Makefile
