@@ -79,3 +79,14 @@ def test_violation_that_stops_takes_the_files_back(mvbox, tmp_path):
                          ).returncode == 0
         assert mvbox("cp", f"{box.id}:repo", ".").returncode == 123
     assert os.listdir(tmp_path) == []
+
+
+def test_overwrite_spares_the_sandboxs_own_tool(mvbox, tmp_path):
+    tool = tmp_path / "tool"
+    tool.write_text("#!/bin/sh\n")
+    tool.chmod(0o755)
+    with started(mvbox, "--memory", "64M", "--tool", "tool=./tool") as box:
+        box.exec("sh", "-c", "echo replaced | tee tool other")
+        done = mvbox("cp", "--overwrite", "--json", f"{box.id}:/task/.", ".")
+    assert json.loads(done.stdout)["refused_files"] == [{"path": "tool", "reason": "in_the_way"}]
+    assert (tool.read_text(), (tmp_path / "other").read_text()) == ("#!/bin/sh\n", "replaced\n")

@@ -172,7 +172,9 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
         !recording_begin(sandbox, error))
         return false;
     sandbox->jobs.folder = program_folder(config->program.workdir);
-    protected_reserve(sandbox);
+    protected_find(sandbox);
+    protected_reserve(
+        outputs, strings_of(buffer_data(&sandbox->protected_paths), sandbox->protected_paths.size));
     open_judge(sandbox);
     return list_for_ps(sandbox, error);
 }
@@ -271,6 +273,7 @@ void sandbox_free(struct sandbox *sandbox)
     capture_free(&sandbox->capture);
     outputs_close(&sandbox->outputs, !sandbox->started);
     workspace_close(&sandbox->workspace);
+    buffer_free(&sandbox->protected_paths);
     start_close(&sandbox->start);
     resources_close(&sandbox->resources);
     cgroup_close(&sandbox->cgroup);

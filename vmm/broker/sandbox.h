@@ -44,6 +44,7 @@ struct sandbox {
     int64_t began_us;
     struct resources resources;
     struct outputs outputs;
+    struct buffer protected_paths; /* strings; see files/protected.h */
     struct workspace workspace;
     struct cgroup cgroup;
     struct helper helper;

@@ -22,7 +22,8 @@ bool remote_request(struct remote *remote, json_t *request, const struct buffer 
         return misused(error, "a command, variable or path for a sandbox must be UTF-8 text");
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return fail_errno(error, "cannot create a socket pair");
-    autoclose int theirs = all[0] = ends[1];
+    autoclose int theirs = ends[1];
+    all[0] = theirs;
     for (size_t i = 0; i < fd_count; i++)
         all[i + 1] = fds[i];
     json_put(request, "person", json_boolean(isatty(STDERR_FILENO)));

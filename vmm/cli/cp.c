@@ -5,10 +5,12 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/base64.h"
 #include "base/confine/spawn.h"
 #include "base/file/io.h"
 #include "base/text.h"
 #include "broker/files/inputs.h"
+#include "broker/files/protected.h"
 #include "cli/call.h"
 #include "cli/commands.h"
 #include "vm/layers.h"
@@ -105,6 +107,11 @@ static bool upload(struct remote *remote, const char *path, const char *destinat
     return remote_await(remote, error);
 }
 
+static bool send_path(int socket, enum message_type type, const char *path)
+{
+    return message_send(socket, &(struct message){type}, path, strlen(path), NULL, 0);
+}
+
 /* Starts a worker that can write only beneath the folder of `outputs`, and reads a tree from
  * `tree`. It gets the second of `sockets`, which is closed here. */
 static bool start_worker(struct remote *remote, const struct outputs *outputs, const char *name,
@@ -135,9 +142,26 @@ static bool start_worker(struct remote *remote, const struct outputs *outputs, c
     if (reply.message.type != MESSAGE_CONFINED)
         return fail(error, "%.300s", reply.data);
     *missing = reply.message.missing_layers | (geteuid() == 0 && !owner.st_uid ? LAYER_UID : 0);
-    return message_send(sockets[0], &(struct message){MESSAGE_OUT_PATH}, real, strlen(real), NULL,
-                        0) ||
-           fail_errno(error, "cannot write to the copy's worker");
+    bool sent = send_path(sockets[0], MESSAGE_OUT_PATH, real);
+    for (struct strings paths = strings_of(buffer_data(&outputs->reserved), outputs->reserved.size);
+         sent && paths.next < paths.end;)
+        sent = send_path(sockets[0], MESSAGE_RESERVE, strings_next(&paths));
+    return sent || fail_errno(error, "cannot write to the copy's worker");
+}
+
+/* Only the broker knows which tools and which policy its sandbox has. */
+static bool reserve_protected(struct remote *remote, struct outputs *outputs, struct error *error)
+{
+    autobuffer struct buffer paths = {0};
+    if (!remote_request(remote, json_pack("{s:s}", "do", "protected"), NULL, NULL, 0, error) ||
+        !remote_await(remote, error))
+        return false;
+    const char *text = field_text(remote->answer.head, "answer");
+    if (!base64_decode(&paths, text, strlen(text)))
+        return fail(error, "the sandbox's broker has sent a malformed answer");
+    buffer_append(&paths, "", 1);
+    protected_reserve(outputs, strings_of(buffer_data(&paths), paths.size - 1));
+    return true;
 }
 
 static bool receive_tree(struct remote *remote, json_t *request, struct outputs *outputs,
@@ -176,7 +200,8 @@ static bool download(struct remote *remote, const char *path, const char *destin
     struct outputs outputs;
     bool copied = outputs_open(&outputs, *target.folder ? target.folder : ".", true, error);
     outputs.overwrite = options->config.overwrite;
-    copied = copied && receive_tree(remote, request, &outputs, error);
+    copied = copied && (!outputs.overwrite || reserve_protected(remote, &outputs, error)) &&
+             receive_tree(remote, request, &outputs, error);
     outputs_close(&outputs, !copied || field_count(remote->answer.head, "exit_status") != 0);
     return copied;
 }

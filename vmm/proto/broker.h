@@ -34,6 +34,8 @@
  *   save                                               returns what changed in /task to --out
  *   contexts, context.add {cwd, language}, context.remove {context}, context.restart {context},
  *   verdict
+ *   protected                                        answers the strings of files/protected.h, in
+ * base64
  *
  * A language is "python", the default, "bash" or "javascript" (also "js"). A cell that names no
  * context runs in its language's own. A result has the forms of proto/results.h.

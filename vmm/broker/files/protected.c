@@ -5,8 +5,13 @@
 #include "base/confine/spawn.h"
 #include "vm/cache.h"
 
-/* Reserves where `path` leads, and each symbolic link on the way there. It need not exist. */
-static void protect(struct outputs *outputs, const char *path)
+static void add(struct buffer *paths, const char *path)
+{
+    buffer_append(paths, path, strlen(path) + 1);
+}
+
+/* Adds where `path` leads, and each symbolic link on the way there. It need not exist. */
+static void protect(struct buffer *paths, const char *path)
 {
     if (!path || !*path)
         return;
@@ -17,34 +22,40 @@ static void protect(struct outputs *outputs, const char *path)
         char entry[PATH_MAX];
         snprintf(entry, sizeof entry, "%s/%s", reached[1] ? reached : "", name);
         if (readlink(entry, &(char){0}, 1) >= 0)
-            outputs_reserve_path(outputs, entry);
+            add(paths, entry);
         free(reached);
         reached = realpath(entry, NULL) ?: must(strdup(entry));
     }
     if (reached)
-        outputs_reserve_path(outputs, reached);
+        add(paths, reached);
 }
 
-void protected_reserve(struct sandbox *sandbox)
+void protected_find(struct sandbox *sandbox)
 {
     static const char *const own[] = {"bin/mvbox", "libexec/mvbox", "share/mvbox"};
     const struct sandbox_config *config = sandbox->config;
-    struct outputs *outputs = &sandbox->outputs;
-    if (!outputs->path || !outputs->overwrite)
+    struct buffer *paths = &sandbox->protected_paths;
+    if (!sandbox->outputs.overwrite && !program_is_open_ended(&config->program))
         return;
 
     const char *name;
     json_t *tool;
     json_object_foreach (config->grants.tools, name, tool)
-        protect(outputs, json_string_value(tool));
+        protect(paths, json_string_value(tool));
     char path[PATH_MAX];
     if (config->record.alert && spawn_find(config->record.alert, path))
-        protect(outputs, path);
-    protect(outputs, config->policy_file);
+        protect(paths, path);
+    protect(paths, config->policy_file);
     for (size_t i = 0; i < COUNT(own); i++)
-        protect(outputs, supervisor_path(sandbox->supervisor, own[i], path));
+        protect(paths, supervisor_path(sandbox->supervisor, own[i], path));
     if (home_find(path))
-        protect(outputs, path);
+        protect(paths, path);
     cache_find_folder(path);
-    protect(outputs, path);
+    protect(paths, path);
+}
+
+void protected_reserve(struct outputs *outputs, struct strings paths)
+{
+    while (outputs->path && outputs->overwrite && paths.next < paths.end)
+        outputs_reserve_path(outputs, strings_next(&paths));
 }

@@ -4,6 +4,9 @@
 
 #include "broker/sandbox.h"
 
-/* Reserves the tools, the alert, the policy, mvbox's own programs, MVBOX_HOME and MVBOX_CACHE in
- * the sandbox's outputs, as far as they lie within that folder. */
-void protected_reserve(struct sandbox *sandbox);
+/* Fills the sandbox's `protected_paths`, if it can ever overwrite a file: the real paths of the
+ * tools, the alert, the policy, mvbox's own programs, MVBOX_HOME and MVBOX_CACHE. */
+void protected_find(struct sandbox *sandbox);
+
+/* Reserves those of the paths that lie within the folder, if files in that may be overwritten. */
+void protected_reserve(struct outputs *outputs, struct strings paths);

@@ -199,6 +199,12 @@ static void stop_sandbox(const struct request *request)
     request->call->for_person = has(request, "person");
 }
 
+static void list_protected_paths(const struct request *request)
+{
+    const struct buffer *paths = &request->sandbox->protected_paths;
+    answer_with(request, json_base64(buffer_data(paths), paths->size));
+}
+
 static void give_verdict(const struct request *request)
 {
     json_t *findings = findings_list(request->sandbox);
@@ -235,6 +241,7 @@ static const struct handler {
     {"upload", upload, OF_OWNER | IS_JOB},
     {"download", download, OF_OWNER | IS_JOB},
     {"stop", stop_sandbox, OF_OWNER | WHEN_FULL},
+    {"protected", list_protected_paths},
     {"verdict", give_verdict, WHEN_FULL},
     {NULL},
 };
