@@ -76,7 +76,7 @@ static bool on_report(struct vm *vm, const struct monitor_report *report, struct
     case MONITOR_FAILED:
         return on_failure(report, error);
     default:
-        return fail_as(error, ERROR_GUEST, "the monitor sent a report of an unknown kind");
+        return fail_as(error, ERROR_GUEST, "the monitor sent a report of no known kind");
     }
 }
 
