@@ -94,7 +94,9 @@ class AsyncSandbox:
         return await perform_async(operations.read_verdict(self.id))
 
     async def stop(self) -> Result:
-        result = self.result or await perform_async(operations.stop(self.id))
+        if self.result:
+            return self.result
+        result: Result = await perform_async(operations.stop(self.id))
         self.result = result
         return result
 
