@@ -206,7 +206,9 @@ test('files are written and read exactly', async () => {
   const files = [{ path: 'a "b".txt', data: '--x\r\n' }, { path: '/tmp/empty', data: '' }]
   assert.deepEqual((await base.files.write(files)).map(({ path }) => path), ['/home/user/a "b".txt', '/tmp/empty'])
   for (const { path, data } of files) assert.equal(await base.files.read(path), data)
-  await base.files.write('zipped', new Blob(['z']).stream(), { gzip: true })
+  const stream = new Blob(['z']).stream()
+  if (isNewest) await assert.rejects(base.files.write('zipped', stream), /requires envd/)
+  await base.files.write('zipped', isNewest ? 'z' : stream, { gzip: true })
   assert.equal(await base.files.read('zipped', { gzip: true }), 'z')
 })
 
@@ -289,7 +291,7 @@ test('a killed sandbox is gone, and says why', async () => {
   assert.deepEqual([await base.isRunning(), await base.kill()], [false, false])
   await assert.rejects(sleeper.wait(), /its client killed it/)
   await assert.rejects(base.files.read('zipped'), /its client killed it/)
-  await assert.rejects(shell('true'), Gone)
+  await assert.rejects(shell('true'), isNewest ? Gone : e2b.SandboxNotFoundError)
   await assert.rejects(base.files.list('.'), Gone)
   await assert.rejects(base.files.write('a', ''), Gone)
   await assert.rejects(e2b.Sandbox.connect(base.sandboxId), e2b.NotFoundError)
