@@ -220,7 +220,8 @@ RICH = """
     """
 
 
-@pytest.mark.parametrize("first_line", ["", "    import IPython"])
+@pytest.mark.parametrize("first_line", [
+    "", pytest.param("    import IPython", marks=pytest.mark.extended)])
 def test_results_have_every_form_and_active_ones_only_on_request(mvbox, first_line):
     passive = {"text": "rich", "latex": "$x$", "json": {"a": [1.5, None]}}
     result = mvbox.cell(first_line + RICH, "--intent", "analyze")

@@ -1,4 +1,5 @@
 """The python image has what models use unasked, and ordinary use of it raises no finding."""
+import pytest
 from harness import output_of
 
 SCIENCE = """
@@ -68,6 +69,7 @@ LABELS = """
     """
 
 
+@pytest.mark.extended
 def test_ordinary_use_of_the_libraries_is_clean(mvbox):
     result = mvbox.cell(SCIENCE + DOCUMENTS, "--intent", "analyze", "--html", "--timeout", "10m")
     assert output_of(result).splitlines() == [

@@ -84,7 +84,7 @@ def test_time_is_right_and_each_run_has_its_own_entropy_and_name(mvbox):
     assert seen[0] != seen[1]
 
 
-@pytest.mark.parametrize("cpus", [2, 16])
+@pytest.mark.parametrize("cpus", [2, pytest.param(16, marks=pytest.mark.extended)])
 def test_every_vcpu_runs_and_sleeps_after_a_restore(mvbox, cpus):
     script = """
         for cpu in $(seq 0 $(($(nproc) - 1))); do
@@ -95,7 +95,7 @@ def test_every_vcpu_runs_and_sleeps_after_a_restore(mvbox, cpus):
     assert result["start"] == "snapshot" and result["timings_ms"]["run"] >= 1000
 
 
-@pytest.mark.parametrize("mib", [64, 3100, 16384])
+@pytest.mark.parametrize("mib", [64, 3100, pytest.param(16384, marks=pytest.mark.extended)])
 def test_memory_is_right_on_both_sides_of_the_hole(mvbox, mib):
     script = """
         awk '/MemTotal/ {print $2}' /proc/meminfo

@@ -49,6 +49,7 @@ def test_streams_are_live(mvbox):
     assert task.communicate() == (b"", b"") and task.returncode == 0
 
 
+@pytest.mark.extended
 def test_a_million_tiny_writes_all_arrive(mvbox):
     done = mvbox.run("--timeout", "9m", "dd", "if=/dev/zero", "bs=1", "count=1000000",
                      "status=none")

@@ -106,6 +106,7 @@ def test_limits_of_the_task_apply_to_the_warm_interpreter(mvbox):
     assert result["limits_reached"] == ["pids", "disk"] and "No space left" in result["stderr"]
 
 
+@pytest.mark.extended
 def test_timers_are_right_after_a_restore_with_several_vcpus(mvbox):
     result = mvbox.cell("""
         import os, signal, time

@@ -29,8 +29,12 @@ static void stop(struct task *task)
 }
 
 /* The last line of a traceback names the exception. */
-static bool explain_preload(const struct capture *capture, struct error *error)
+static bool explain_preload(const struct foreground *foreground, struct error *error)
 {
+    const struct capture *capture = foreground->capture;
+    if (foreground->status == STATUS_TIMEOUT)
+        return fail_as(error, ERROR_IMAGE,
+                       "preloading the image's modules took too long: raise --start-timeout");
     const char *text = buffer_data(&capture->copies[1]);
     size_t end = capture->copies[1].size;
     while (end > 0 && text[end - 1] == '\n')
@@ -50,7 +54,7 @@ static bool preload(struct task *task, int64_t deadline, struct error *error)
     if (!foreground_wait(&task->foreground, error))
         return false;
     return sandbox->jobs.list ? process_park(sandbox->jobs.list->process, deadline, error)
-                              : explain_preload(&sandbox->capture, error);
+                              : explain_preload(&task->foreground, error);
 }
 
 static bool settle(struct sandbox *sandbox, struct error *error)
