@@ -56,8 +56,9 @@ ESCAPES = ["\1" * 100_000] * 10
 LOADS = [
     Load("bodies of 15 MiB", 12, lambda _: post("/process.Process/SendInput", {
         "input": {"stdin": base64.b64encode(bytes(45 * MIB // 4)).decode()}})),
-    Load("bodies of 99,000 values", 64, lambda _: post(
-        "/process.Process/List", {str(number): 0.5 for number in range(99_000)})),
+    Load("bodies of 99,000 values", 64, lambda _: post("/process.Process/Start", {
+        "process": {"cmd": "x", "envs": {f"V{number}": "" for number in range(99_000)}}},
+        kind="application/connect+json")),
     Load("commands with 2 MB to escape", 12, lambda _: post("/process.Process/Start", {
         "process": {"cmd": "x", "args": ESCAPES, "envs": dict(zip("abcdefghij", ESCAPES))}},
         kind="application/connect+json")),
