@@ -50,8 +50,9 @@ void rpc_forget(struct rpc_stream *stream)
 void rpc_flush(struct rpc_stream *stream)
 {
     struct buffer *out = &stream->out;
-    ssize_t size =
-        out->size ? send(stream->watch.fd, buffer_data(out), out->size, MSG_NOSIGNAL) : 0;
+    /* One call goes on for as long as a fast peer reads, and would keep the loop waiting. */
+    size_t piece = MIN(out->size, MIB);
+    ssize_t size = piece ? send(stream->watch.fd, buffer_data(out), piece, MSG_NOSIGNAL) : 0;
     if (size >= 0 || errno != EAGAIN)
         buffer_consume(out, size >= 0 ? (size_t)size : out->size);
     if (out->size == 0 && out->capacity > 4 * RPC_FULL)
