@@ -19,7 +19,7 @@
 /* Under root, the sandbox's processes and the files in --out belong to other uids. */
 #define ROOTS_CAPABILITIES (BIT(CAP_KILL) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER))
 
-/* The commonest calls come first, since the filter is read in order. */
+/* All that a broker does once its VM has started. */
 static const struct syscall_rule brokering[] = {
     {SYS_poll, "wait for the sandbox's processes, the streams and the clients"},
     {SYS_read, "the streams"},
