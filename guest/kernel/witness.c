@@ -4,6 +4,7 @@
  * raw system call or a second thread that rewrites the name changes nothing. It decides nothing. */
 #include "witness.h"
 
+#include <linux/capability.h>
 #include <linux/cgroup.h>
 #include <linux/fs.h>
 #include <linux/mount.h>
@@ -291,10 +292,18 @@ static __poll_t witness_poll(struct file *file, poll_table *table)
     return READ_ONCE(queued) ? EPOLLIN : 0;
 }
 
+/* The file's mode would not keep out a task that is root. */
+static int witness_open(struct inode *inode, struct file *file)
+{
+    return capable(CAP_SYS_ADMIN) ? 0 : -EACCES;
+}
+
 static int __init witness_init(void)
 {
-    static const struct proc_ops operations = {
-        .proc_read = witness_read, .proc_write = witness_write, .proc_poll = witness_poll};
+    static const struct proc_ops operations = {.proc_open = witness_open,
+                                               .proc_read = witness_read,
+                                               .proc_write = witness_write,
+                                               .proc_poll = witness_poll};
 
     return proc_create("witness", 0600, NULL, &operations) ? 0 : -ENOMEM;
 }
