@@ -95,7 +95,7 @@ $(MVBOX): LIBRARIES := -ljansson -lhogweed -lnettle -lgmp -lyaml -lidn2 -lunistr
 $(MONITOR): $(call folders,monitor base)
 $(MONITOR): LIBRARIES := -lfdt -lzstd
 $(WORKER): $(call folders,worker proto base)
-$(WORKER): LIBRARIES := -ljansson -lnettle
+$(WORKER): LIBRARIES := -ljansson -lnettle -lunistring
 $(AGENT): $(call objects,guest/*.c) $(call folders,proto base)
 $(EMULATED_INIT): $(call folders,vm/emulated proto base)
 $(QEMU_OPTIONS): $(call folders,vm/qemu-options vm)

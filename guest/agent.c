@@ -68,6 +68,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
     struct frame_execute execute;
     struct frame_collect collect;
     struct frame_plant plant;
+    struct terminal_size size;
     uint32_t outcome, number;
 
     if (frame->type == FRAME_CONFIGURE && !agent->booted)
@@ -76,7 +77,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
              frame_unpack(frame, payload, &configure, sizeof configure))
         answer(agent, operation, system_configure(&agent->system, &configure, error), error);
     else if (frame->type == FRAME_EXECUTE && frame_unpack(frame, payload, &execute, sizeof execute))
-        return executions_start(&agent->executions, operation, execute.flags, error);
+        return executions_start(&agent->executions, operation, &execute, error);
     else if (frame->type == FRAME_KILL)
         executions_kill(&agent->executions, operation);
     else if (frame->type == FRAME_PARK)
@@ -93,6 +94,8 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
         answer(agent, operation, decoys_write(&plant, agent->system.as_user, error), error);
     else if (frame->type == FRAME_SIGNAL && frame_unpack(frame, payload, &number, sizeof number))
         executions_signal(&agent->executions, operation, (int)number);
+    else if (frame->type == FRAME_RESIZE && frame_unpack(frame, payload, &size, sizeof size))
+        executions_resize(&agent->executions, operation, &size);
     else if (frame->type == FRAME_DRAIN)
         drain(agent, operation);
     else

@@ -10,6 +10,7 @@
 #include "base/file/io.h"
 #include "guest/file_operations.h"
 #include "guest/launch.h"
+#include "guest/terminal.h"
 #include "proto/frame.h"
 
 void builtin_send(enum part_kind kind, const void *data, size_t size)
@@ -25,6 +26,7 @@ static _Noreturn void execute(char **words, bool as_shell, int report)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    terminal_take_control();
     if (as_shell)
         launch_execute(words, false);
     execvp(words[0], words);

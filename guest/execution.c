@@ -13,6 +13,7 @@
 #include "base/file/io.h"
 #include "guest/build.h"
 #include "guest/launch.h"
+#include "guest/terminal.h"
 
 struct execution {
     struct execution *next;
@@ -21,6 +22,7 @@ struct execution {
     int streams[STREAM_COUNT]; /* the agent's ends, while the link does not have them */
     pid_t pid;                 /* of the first process; 0 once it has ended */
     int status;
+    struct terminal terminal;
     char name[CGROUP_NAME_SIZE]; /* of its cgroup */
 };
 
@@ -33,6 +35,7 @@ static void destroy(struct executions *all, struct execution *execution)
     memcpy(all->stale_cgroup, execution->name, sizeof execution->name);
     for (unsigned i = 0; i < STREAM_COUNT; i++)
         close_fd(&execution->streams[i]);
+    terminal_close(&execution->terminal);
     close_fd(&execution->cgroup);
     free(execution);
 }
@@ -48,14 +51,25 @@ static bool make_cgroup(struct executions *all, struct execution *execution, str
            fail_errno(error, "cannot make a cgroup for the task");
 }
 
+/* Opens the agent's end of a stream, and the task's. */
+static bool open_stream(const struct terminal *terminal, unsigned stream, int *ours, int *theirs)
+{
+    int ends[2];
+    if (terminal->master >= 0 && stream <= STREAM_STDOUT) {
+        *ours = fcntl(terminal->master, F_DUPFD_CLOEXEC, 0);
+        *theirs = fcntl(terminal->slave, F_DUPFD_CLOEXEC, 0);
+    } else if (pipe2(ends, O_CLOEXEC) == 0) {
+        *ours = ends[stream_is_input(stream)];
+        *theirs = ends[!stream_is_input(stream)];
+    }
+    return *ours >= 0 && *theirs >= 0;
+}
+
 static bool make_streams(struct execution *execution, int theirs[STREAM_COUNT], struct error *error)
 {
     for (unsigned i = 0; i < STREAM_COUNT; i++) {
-        int ends[2];
-        if (pipe2(ends, O_CLOEXEC) < 0)
+        if (!open_stream(&execution->terminal, i, &execution->streams[i], &theirs[i]))
             return fail_errno(error, "cannot make a pipe for the task");
-        execution->streams[i] = ends[stream_is_input(i)];
-        theirs[i] = ends[!stream_is_input(i)];
         /* Only its owner can open a pipe again, as /dev/stdout. */
         if (fchown(theirs[i], TASK_UID, TASK_UID) < 0)
             return fail_errno(error, "cannot give a pipe to the task");
@@ -99,13 +113,14 @@ static bool await_launcher(struct executions *all, const struct execution *execu
     return true;
 }
 
-bool executions_prepare(struct executions *all, struct error *error)
+/* Makes the standby, which has a terminal if `size` has rows. */
+static bool prepare(struct executions *all, const struct terminal_size *size, struct error *error)
 {
-    if (all->standby)
-        return true;
     struct execution *execution = must(malloc(sizeof *execution));
-    *execution = (struct execution){.cgroup = -1, .streams = {-1, -1, -1, -1, -1}};
-    if (!make_cgroup(all, execution, error) || !fork_launcher(execution, all->building, error) ||
+    *execution =
+        (struct execution){.cgroup = -1, .streams = {-1, -1, -1, -1, -1}, .terminal = {-1, -1}};
+    if ((size->rows && !terminal_open(&execution->terminal, size, error)) ||
+        !make_cgroup(all, execution, error) || !fork_launcher(execution, all->building, error) ||
         !await_launcher(all, execution, error)) {
         destroy(all, execution);
         return false;
@@ -114,19 +129,50 @@ bool executions_prepare(struct executions *all, struct error *error)
     return true;
 }
 
-/* The standby has already dropped root, so it is discarded. It exits when its streams close. */
-static bool begin_building(struct executions *all, struct error *error)
+bool executions_prepare(struct executions *all, struct error *error)
+{
+    return all->standby || prepare(all, &(struct terminal_size){0}, error);
+}
+
+/* It exits when its streams close. */
+static void discard_standby(struct executions *all)
 {
     if (all->standby)
         destroy(all, all->standby);
     all->standby = NULL;
+}
+
+static bool begin_building(struct executions *all, struct error *error)
+{
+    discard_standby(all); /* which has already dropped root */
     all->building = true;
     return build_begin(all->system, error);
+}
+
+static struct execution **find(struct executions *all, uint32_t operation)
+{
+    struct execution **place = &all->running;
+    while (*place && (*place)->operation != operation)
+        place = &(*place)->next;
+    return place;
+}
+
+/* What the command has left running must not keep its terminal's output open. */
+static void hang_up(const struct executions *all, struct execution *execution)
+{
+    if (execution->terminal.master < 0)
+        return;
+    terminal_close(&execution->terminal);
+    link_drain(all->link, execution->operation, STREAM_STDOUT);
+    link_reset(all->link, execution->operation, STREAM_STDIN);
 }
 
 static void mark(void *owner, uint32_t operation)
 {
     struct executions *all = owner;
+    struct execution *execution = *find(all, operation);
+    if (execution && execution->terminal.master >= 0 && terminal_leader(&execution->terminal) < 0)
+        hang_up(all, execution);
     const struct frame_mark frame = {{link_position(all->link, operation, STREAM_STDOUT),
                                       link_position(all->link, operation, STREAM_STDERR)}};
     network_drain(all->network);
@@ -147,14 +193,17 @@ static bool refuse(struct executions *all, uint32_t operation)
     return true;
 }
 
-bool executions_start(struct executions *all, uint32_t operation, uint32_t flags,
+bool executions_start(struct executions *all, uint32_t operation, const struct frame_execute *frame,
                       struct error *error)
 {
+    uint32_t flags = frame->flags;
+    if (frame->terminal.rows)
+        discard_standby(all); /* which has pipes */
     if (flags & EXECUTE_BUILD && !all->building && !begin_building(all, error))
         return false;
     struct execution **source = flags & EXECUTE_PARKED ? &all->parked : &all->standby;
     bool has_results = flags & EXECUTE_RESULTS;
-    if (source == &all->standby && !executions_prepare(all, error))
+    if (source == &all->standby && !all->standby && !prepare(all, &frame->terminal, error))
         return has_results && refuse(all, operation);
     struct execution *execution = *source;
     if (!execution)
@@ -173,14 +222,6 @@ bool executions_start(struct executions *all, uint32_t operation, uint32_t flags
     if (has_results)
         link_follow(all->link, operation, STREAM_RESULTS, mark, all);
     return true;
-}
-
-static struct execution **find(struct executions *all, uint32_t operation)
-{
-    struct execution **place = &all->running;
-    while (*place && (*place)->operation != operation)
-        place = &(*place)->next;
-    return place;
 }
 
 bool executions_park(struct executions *all, uint32_t operation, struct error *error)
@@ -209,8 +250,19 @@ void executions_kill(struct executions *all, uint32_t operation)
 void executions_signal(struct executions *all, uint32_t operation, int number)
 {
     const struct execution *execution = *find(all, operation);
-    if (execution && execution->pid > 0)
-        kill(-execution->pid, number);
+    if (!execution)
+        return;
+    /* A command with a terminal has left the group of the builtin that started it. */
+    pid_t leader = terminal_leader(&execution->terminal);
+    if (leader > 0 || execution->pid > 0)
+        kill(leader > 0 ? -leader : -execution->pid, number);
+}
+
+void executions_resize(struct executions *all, uint32_t operation, const struct terminal_size *size)
+{
+    const struct execution *execution = *find(all, operation);
+    if (execution)
+        terminal_resize(&execution->terminal, size);
 }
 
 static void report(const struct executions *all, const struct execution *execution)
@@ -265,6 +317,7 @@ void executions_reap(struct executions *all)
     for (struct execution **place = &all->running, *execution; (execution = *place);) {
         if (execution->pid == 0 &&
             (childless || !io_read_counter(execution->cgroup, "cgroup.events", "populated "))) {
+            hang_up(all, execution);
             report(all, execution);
             *place = execution->next;
             destroy(all, execution);

@@ -27,11 +27,13 @@ struct executions {
 /* Makes sure that there is a standby. */
 bool executions_prepare(struct executions *all, struct error *error);
 
-bool executions_start(struct executions *all, uint32_t operation, uint32_t flags,
+bool executions_start(struct executions *all, uint32_t operation, const struct frame_execute *frame,
                       struct error *error);
 bool executions_park(struct executions *all, uint32_t operation, struct error *error);
 void executions_kill(struct executions *all, uint32_t operation);
 void executions_signal(struct executions *all, uint32_t operation, int number);
+void executions_resize(struct executions *all, uint32_t operation,
+                       const struct terminal_size *size);
 
 /* Reaps the processes that have ended, and reports each execution that has no process left. */
 void executions_reap(struct executions *all);

@@ -9,6 +9,7 @@
 #include "guest/builtin.h"
 #include "guest/confine.h"
 #include "guest/system.h"
+#include "guest/terminal.h"
 #include "proto/builtin.h"
 #include "proto/request.h"
 
@@ -37,6 +38,9 @@ static bool prepare(const int streams[STREAM_COUNT], bool as_root, struct reques
         return false;
     if (chdir(TASK_FOLDER) < 0 || write(STREAM_RESULTS, &(char){(char)listener}, 1) != 1)
         return fail_errno(error, "cannot enter " TASK_FOLDER);
+    /* The agent has read any complaint from the pipe for errors, which a terminal now replaces. */
+    if (isatty(STDIN_FILENO))
+        dup2(STDIN_FILENO, STDERR_FILENO);
     return request_read(STREAM_REQUEST, request) || fail_errno(error, "cannot read the command");
 }
 
@@ -84,5 +88,6 @@ void launch_main(const int streams[STREAM_COUNT], bool as_root)
         }
         words += 2;
     }
+    terminal_take_control();
     launch_execute(words, cell);
 }

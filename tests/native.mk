@@ -12,7 +12,7 @@ NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 	vmm/client/confine.c vmm/client/environment.c \
 	vmm/e2b/multipart.c vmm/mcp/excerpt.c \
 	tests/unit/support/*.c
-NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lfdt -lidn2 -larchive -lz
+NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lfdt -lidn2 -lunistring -larchive -lz
 
 CLANG ?= clang
 # Not position-independent: the sanitisers of LLVM 14 cannot start in some of the layouts

@@ -244,7 +244,6 @@ test('all else is refused as not supported', async () => {
     () => base.getMetrics(),
     () => base.createSnapshot(),
     () => base.files.watchDir('/task', () => {}),
-    () => base.pty.create({ cols: 80, rows: 24, onData() {} }),
     () => shell('id', { user: 'root' }),
     () => base.files.read('zipped', { user: 'root' }),
     () => cell('1', { language: 'java' }),

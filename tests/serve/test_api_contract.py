@@ -83,7 +83,7 @@ def test_every_described_route_is_served_and_refuses_what_is_not_described(sandb
     ("POST", "/process.Process/Start", {"body": {"process": {"cmd": "a"}, "stdin": "no"}}, 400),
     ("POST", "/process.Process/Start",
      {"body": {"process": {"cmd": "a"}}, "Connect-Timeout-Ms": "soon"}, 400),
-    ("POST", "/process.Process/SendInput", {"body": {"input": {"pty": "YQ=="}}}, 501),
+    ("POST", "/process.Process/SendInput", {"body": {"input": {"pty": "a!=="}}}, 400),
     ("POST", "/process.Process/SendInput", {"body": {"input": {"stdin": "a!=="}}}, 400),
     ("POST", "/process.Process/SendInput", {"body": {"input": {"stdin": "YWJjZ"}}}, 400),
     ("POST", "/process.Process/CloseStdin", {"body": {"process": 7}}, 400),

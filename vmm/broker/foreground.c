@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -10,6 +11,7 @@
 #define READ_SIZE (64 * KIB)
 #define PATIENCE_MS 5000
 #define SALVAGE_MS 1000
+#define CTRL_D "\004"
 /* More than can be on its way when a program ends: its pipe, the link's window, our pipe. */
 #define REMAINDER (4 * MIB)
 
@@ -31,6 +33,9 @@ static void input_ready(void *owner, short events)
     if (size > 0) {
         job_write_input(job, data, (size_t)size);
     } else if (size == 0 || errno != EAGAIN) {
+        /* A terminal has no end but this key. After an unfinished line it takes two. */
+        if (job_has_terminal(job))
+            job_write_input(job, CTRL_D CTRL_D, 2);
         process_close_input(&job->process->input);
         watch_release(&foreground->input);
     }
@@ -49,14 +54,16 @@ static void withhold_output(struct foreground_output *output)
 }
 
 /* If the reader has gone, the job's pipe is closed too, and so its writer gets SIGPIPE. The
- * pipe of an interpreter that has further cells to run stays open. */
+ * pipe of an interpreter that has further cells to run stays open. A terminal hangs up. */
 static void close_output(struct foreground_output *output)
 {
     const struct job *job = job_of(output->foreground);
     output->failure = errno == EPIPE || errno == ECONNRESET ? 0 : errno;
     buffer_free(&output->queue);
     watch_release(&output->sink);
-    if (job && job->process && (job->options.one_shot || !job->kind->interruptible))
+    if (job && job->process && job_has_terminal(job))
+        process_signal(job->process, SIGHUP);
+    else if (job && job->process && (job->options.one_shot || !job->kind->interruptible))
         watch_close(&job->process->outputs[output - output->foreground->outputs].pipe);
 }
 
@@ -175,6 +182,14 @@ static size_t safe_piece(int fd)
     return never_waits ? SIZE_MAX : PIPE_BUF;
 }
 
+static void on_resize(void *owner)
+{
+    const struct foreground *foreground = owner;
+    const struct job *job = job_of(foreground);
+    if (job && job->process)
+        process_resize(job->process, foreground->terminal->size);
+}
+
 void foreground_open(struct foreground *foreground, struct sandbox *sandbox,
                      struct foreground_streams streams, struct capture *capture,
                      uint64_t copy_limit)
@@ -189,6 +204,11 @@ void foreground_open(struct foreground *foreground, struct sandbox *sandbox,
     struct loop *loop = &sandbox->supervisor->loop;
     *foreground = (struct foreground){
         sandbox, capture, copy_limit, {&listener, foreground, NULL, UNLIMITED, UNLIMITED, true}};
+    if (streams.terminal) {
+        foreground->terminal = streams.terminal;
+        foreground->options.terminal = streams.terminal->size;
+        terminal_begin(streams.terminal, on_resize, foreground);
+    }
     if (streams.input >= 0)
         watch_open(&foreground->input, loop, streams.input, 0, input_ready, foreground);
     for (size_t i = 0; i < COUNT(foreground->outputs); i++) {
@@ -245,6 +265,14 @@ bool foreground_wait(struct foreground *foreground, struct error *error)
     return healthy && !sandbox->failed && !foreground->was_refused;
 }
 
+void foreground_mute(struct foreground *foreground)
+{
+    for (size_t i = 0; i < COUNT(foreground->outputs); i++) {
+        watch_release(&foreground->outputs[i].sink);
+        buffer_free(&foreground->outputs[i].queue);
+    }
+}
+
 void foreground_withhold(struct foreground *foreground)
 {
     if (!foreground->sandbox)
@@ -283,8 +311,5 @@ void foreground_close(struct foreground *foreground)
     watch_release(&foreground->input);
     json_decref(foreground->answer);
     foreground->answer = NULL;
-    for (size_t i = 0; i < COUNT(foreground->outputs); i++) {
-        watch_release(&foreground->outputs[i].sink);
-        buffer_free(&foreground->outputs[i].queue);
-    }
+    foreground_mute(foreground);
 }

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "broker/capture.h"
+#include "broker/terminal.h"
 
 /* All are borrowed. With -1, the input stays open and empty, and an output is not passed on. */
 struct foreground_streams {
     int input, outputs[2];
+    struct terminal *terminal; /* the user's, for the job of "mvbox run --tty"; or NULL */
 };
 
 #define NO_STREAMS ((struct foreground_streams){-1, {-1, -1}})
@@ -25,6 +27,7 @@ struct foreground {
     struct capture *capture;
     uint64_t copy_limit;
     struct job_options options; /* with which to start the job */
+    struct terminal *terminal;
     struct watch input;
     struct foreground_output outputs[2];
 
@@ -48,6 +51,9 @@ struct job *foreground_pace(struct foreground *foreground);
 /* Waits until the sandbox's one job has ended, or is a cell runner that has preloaded its modules.
  * On success, and as far as possible on failure, all of an ended job's output has left the VM. */
 bool foreground_wait(struct foreground *foreground, struct error *error);
+
+/* Passes no more output on, and drops what no reader has got. */
+void foreground_mute(struct foreground *foreground);
 
 /* Drops the results, and all output that no reader has got. */
 void foreground_withhold(struct foreground *foreground);

@@ -18,6 +18,8 @@ struct relay {
     struct buffer queue;
 };
 
+static struct terminal terminal;
+
 static void relay_ready(void *owner, short events)
 {
     struct relay *relay = owner;
@@ -73,11 +75,41 @@ static bool check_program(const struct program *program, struct error *error)
                           "'mvbox start', or use %%cd");
 }
 
+static json_t *describe_size(void)
+{
+    return json_pack("{s:i, s:i}", "rows", terminal.size.rows, "columns", terminal.size.columns);
+}
+
+static void on_resize(void *owner)
+{
+    struct remote *remote = owner;
+    rpc_send(&remote->stream, json_pack("{s:o}", "terminal", describe_size()), NULL, 0);
+}
+
+/* Takes over `request`, which may be NULL. */
+static bool call(struct remote *remote, const struct options *options, json_t *request, int input,
+                 struct error *error)
+{
+    const struct program *program = &options->config.program;
+    if (program->terminal && request) {
+        json_put(request, "terminal", describe_size());
+        terminal_begin(&terminal, on_resize, remote);
+    }
+    bool answered =
+        remote_request(remote, request, program->code, (int[]){input, STDOUT_FILENO, STDERR_FILENO},
+                       options->json ? 1 : 3, error) &&
+        remote_await(remote, error);
+    terminal_close(&terminal);
+    return answered;
+}
+
 static bool run_job(struct remote *remote, const struct options *options, struct error *error)
 {
     static struct relay relay;
     struct loop *loop = &remote->supervisor.loop;
     const struct buffer *code = options->config.program.code;
+    if (options->config.program.terminal && !terminal_open(&terminal, loop, !options->json, error))
+        return false;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return fail_errno(error, "cannot create a pipe");
@@ -85,25 +117,18 @@ static bool run_job(struct remote *remote, const struct options *options, struct
     watch_open(&relay.pipe, loop, ends[1], 0, relay_ready, &relay);
     /* The cells of a sandbox share an interpreter, which has no standard input. */
     watch_open(&relay.input, loop, STDIN_FILENO, code ? 0 : POLLIN, relay_ready, &relay);
-    return remote_request(remote, make_request(options), code,
-                          (int[]){theirs, STDOUT_FILENO, STDERR_FILENO}, options->json ? 1 : 3,
-                          error) &&
-           remote_await(remote, error);
+    return call(remote, options, make_request(options), theirs, error);
 }
 
 int command_exec(const struct command *command, char **words)
 {
     static struct options options;
     static struct remote remote;
-    static struct buffer code;
     struct error error;
-    bool valid = options_parse(&options, command, words, &error);
-    if (options.help) {
-        command_show_help(command);
+    bool valid = run_parse(&options, command, words, &error);
+    if (options.help)
         return EXIT_SUCCESS;
-    }
-    if (!valid || !run_read_program(&options, &code, &error) ||
-        !check_program(&options.config.program, &error) ||
+    if (!valid || !check_program(&options.config.program, &error) ||
         !remote_open(&remote, options.line.operands[0], &error) ||
         !run_job(&remote, &options, &error))
         return remote_fail(&remote, &error, options.json);

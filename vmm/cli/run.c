@@ -11,8 +11,9 @@
 #include "cli/commands.h"
 #include "proto/request.h"
 
-bool run_read_program(struct options *options, struct buffer *code, struct error *error)
+static bool read_program(struct options *options, struct error *error)
 {
+    static struct buffer code;
     struct program *program = &options->config.program;
     const char *path = options->code_file;
     static char *const of_the_image[] = {NULL};
@@ -23,14 +24,25 @@ bool run_read_program(struct options *options, struct buffer *code, struct error
                        program->command[0]);
     if (!path)
         return true;
+    if (program->terminal)
+        return misused(error, "a cell has no terminal: drop --tty, or give -- python3");
 
     bool from_input = strcmp(path, "-") == 0;
     autoclose int fd = from_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || !buffer_read_file(code, fd, REQUEST_MAX_SIZE))
+    if (fd < 0 || !buffer_read_file(&code, fd, REQUEST_MAX_SIZE))
         return fail_errno_as(error, ERROR_INPUT, "cannot read the --code file '%s'", path);
-    program->code = code;
+    program->code = &code;
     program->cell_name = from_input ? "cell.py" : basename(path);
     return true;
+}
+
+bool run_parse(struct options *options, const struct command *command, char **words,
+               struct error *error)
+{
+    bool valid = options_parse(options, command, words, error);
+    if (options->help)
+        command_show_help(command);
+    return valid && !options->help && read_program(options, error);
 }
 
 /* A broker that has a helper may be confined, and then cannot open the file itself. */
@@ -89,21 +101,22 @@ int command_run(const struct command *command, char **words)
     static struct options options;
     static struct supervisor supervisor;
     static struct task task;
-    static struct buffer code;
+    static struct terminal terminal;
     struct error error;
 
-    bool valid = options_parse(&options, command, words, &error);
-    if (options.help) {
-        command_show_help(command);
+    bool valid = run_parse(&options, command, words, &error);
+    if (options.help)
         return EXIT_SUCCESS;
-    }
     struct sandbox_config *config = &options.config;
     const struct foreground_streams streams = {
-        STDIN_FILENO, {options.json ? -1 : STDOUT_FILENO, options.json ? -1 : STDERR_FILENO}};
+        STDIN_FILENO,
+        {options.json ? -1 : STDOUT_FILENO, options.json ? -1 : STDERR_FILENO},
+        config->program.terminal ? &terminal : NULL};
 
-    if (valid && run_read_program(&options, &code, &error) &&
-        supervisor_open(&supervisor, &error)) {
+    if (valid && supervisor_open(&supervisor, &error) &&
+        (!streams.terminal || terminal_open(&terminal, &supervisor.loop, !options.json, &error))) {
         task_run(&task, &supervisor, config, streams, -1);
+        terminal_close(&terminal);
         supervisor_close(&supervisor);
     } else {
         sandbox_end_in_error(&task.sandbox, &error);

@@ -4,8 +4,10 @@
 #include "broker/run.h"
 #include "config/options.h"
 
-/* Completes the options' program: reads the --code file into `code`, if one is named. */
-bool run_read_program(struct options *options, struct buffer *code, struct error *error);
+/* Parses the words of "mvbox run" or "mvbox exec", and completes their program, which may mean
+ * reading the --code file. With --help, it shows that and returns false. */
+bool run_parse(struct options *options, const struct command *command, char **words,
+               struct error *error);
 
 /* Says on standard error what the result object says in its fields. */
 void run_explain(const struct sandbox *sandbox);

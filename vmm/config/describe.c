@@ -15,7 +15,8 @@ json_t *config_describe_program(const struct program *program, const struct imag
     autofree char **command = program_words(program, image);
     for (char *const *word = command; *word; word++)
         json_push(words, json_text(*word));
-    return must(json_pack("{s:o}", "command", words));
+    return must(json_pack("{s:o, s:o*}", "command", words, "terminal",
+                          program->terminal ? json_true() : NULL));
 }
 
 /* The names of "NAME=VALUE" strings. */

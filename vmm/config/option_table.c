@@ -39,6 +39,8 @@ const struct option option_table[] = {
      "Run COMMAND itself, and not after the image's entrypoint"},
     {"workdir", "DIR|image", SANDBOX | FOR_EXEC, parse_workdir, TASK(program.workdir),
      "The guest's folder to start in, or 'image' for the image's own (default: /task)"},
+    {"tty", NULL, FOR_RUN | FOR_EXEC | FOR_POLICY, parse_switch, TASK(program.terminal),
+     "Give COMMAND a terminal; --timeout is then 24h by default", .letter = 't'},
     {"in", "PATH", SANDBOX, parse_input, OWN(sources), "Copy a file or folder into /task", LIST},
     {"in-as", "NAME=PATH", SANDBOX, parse_named_input, OWN(sources),
      "Copy it into /task under another name", LIST},

@@ -29,6 +29,11 @@ static bool complete(struct options *options, struct error *error)
         (settings_find(flags, "exclude") || settings_find(flags, "include")))
         return misused(error,
                        "--exclude and --include choose among a project's files: add --workspace");
+    if (config->program.terminal && !(options->command && options->command->groups & FOR_RUN))
+        return misused(error, "'tty' holds only for 'mvbox run': remove it from the policy");
+    if (config->program.terminal && !settings_find(flags, "timeout") &&
+        !settings_find(&options->policy.settings, "timeout"))
+        config->timeout_ms = TERMINAL_TIMEOUT_MS;
     if (options->has_decoys)
         add_decoys(options);
     grants_add_variables(&config->grants, &options->variables);

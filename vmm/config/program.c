@@ -79,7 +79,8 @@ static void set_variable(char **all, char *variable)
 static struct environment make_environment(const struct program *program, const struct image *image)
 {
     char *const *extra = program->variables;
-    size_t room = COUNT(fixed_variables) + count_strings(image->variables) + count_strings(extra);
+    size_t room =
+        COUNT(fixed_variables) + count_strings(image->variables) + count_strings(extra) + 1;
     struct environment made = {must(calloc(room, sizeof(char *)))};
     memcpy(made.variables, fixed_variables, sizeof fixed_variables);
     for (char **own = image->variables; own && *own; own++) {
@@ -96,6 +97,9 @@ static struct environment make_environment(const struct program *program, const 
         set_variable(made.variables, "HOME=/home/user");
         set_variable(made.variables, "USER=user");
     }
+    /* The worker's filter decides what the terminal can do, whichever one the user has. */
+    if (program->terminal)
+        set_variable(made.variables, "TERM=xterm-256color");
     for (; extra && *extra; extra++)
         set_variable(made.variables, *extra);
     return made;

@@ -10,6 +10,7 @@ struct program {
     const struct buffer *code;
     const char *workdir; /* a folder, "image", or NULL for /task */
     bool html;
+    bool terminal;          /* the command's standard streams are one */
     bool served;            /* its user, its folder and its results are as E2B's SDKs expect */
     char *const *variables; /* "NAME=VALUE", ended by NULL; a later one overrides; may be NULL */
     bool no_entrypoint;     /* the command does not follow the image's entrypoint */

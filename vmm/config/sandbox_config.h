@@ -12,6 +12,7 @@
 #include "proto/tree/pack.h"
 
 #define DEFAULT_MAX_OUTPUT (64 * MIB)
+#define TERMINAL_TIMEOUT_MS (24 * 3600 * UINT64_C(1000)) /* the default under --tty */
 
 struct inputs {
     const struct pack_source *sources;

@@ -63,6 +63,7 @@ static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding):
     {PROCESS("List"), process_list, true},
     {PROCESS("SendInput"), process_send_input, true},
     {PROCESS("CloseStdin"), process_close_input, true},
+    {PROCESS("Update"), process_update, true},
     {PROCESS("SendSignal"), process_send_signal, true},
 
     {SERVICE_CODE, "GET", "/health", sandbox_health},

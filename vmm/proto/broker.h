@@ -27,9 +27,10 @@
  * A call is an rpc stream (rpc.h) of its own, so it has its own flow control, and cannot get
  * another's answer. It begins with one message, whose "do" is one of these:
  *   cell {context or language, env, timeout_ms} + code accepted, stdout, stderr, result, exception
- *   command {words, cwd, env, tag, stdin, timeout_ms, attended}, attach {pid or tag}
- *                                                      started {pid}, stdout, stderr
- *   input {pid or tag, close} + bytes, signal {pid or tag, signal}, commands
+ *   command {words, cwd, env, tag, stdin, timeout_ms, attended, terminal}, attach {pid or tag}
+ *                                                      started {pid}; stdout and stderr, or pty
+ *   input {pid or tag, close, pty} + bytes, signal {pid or tag, signal}, commands
+ *   resize {pid or tag, terminal}                      a terminal is {rows, columns}
  *   file {action, path, destination, depth} + bytes    for "read": opened, stdout
  *   save                                               returns what changed in /task to --out
  *   contexts, context.add {cwd, language}, context.remove {context}, context.restart {context},
@@ -44,11 +45,13 @@
  * through the registry (broker/registry.h), with descriptors. These four are for the owner alone:
  *   exec {words, cwd, env, timeout_ms}, or + code    with stdin, and perhaps stdout and stderr
  *   upload {path}                                    with a pipe that has a tree
- *   download {path, name, missing_layers}            with a pipe for the tree, and a worker's
- * socket stop Each takes "result", which asks for the result object, and "person", if one reads its
- * stderr. A further message {signal} cancels the job. The answer is "end" {exit_status, lines,
- * result, refused}, and its bytes are a cell's values, or the files of a download that are to be
- * withdrawn.
+ *   download {path, name, missing_layers}            with a pipe for the tree, and a socket
+ *   stop
+ *
+ * Each takes "result", which asks for the result object, and "person", if one reads its stderr. A
+ * further message {signal} cancels the job, and {terminal} resizes that of an exec which has one.
+ * The answer is "end" {exit_status, lines, result, refused}, and its bytes are a cell's values, or
+ * the files of a download that are to be withdrawn.
  *
  * The last message is "end", with the answer's fields; or "refused" {problem, message}. Of a job,
  * "end" has job, status, exit_code, signal, detail, verdict and findings; of a cell also its count.

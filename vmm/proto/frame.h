@@ -54,6 +54,8 @@ enum frame_type {
 
     /* From the guest, in no operation: a uint16_t, a loopback port that the task has tried. */
     FRAME_LOOPBACK,
+
+    FRAME_RESIZE, /* from the host: the terminal_size of an execution */
 };
 
 /* An execution's channels are its descriptors of the same numbers. */
@@ -95,8 +97,15 @@ enum execute_flag {
 /* After EXECUTE_BUILD, this program prints the changes as a layer. */
 #define BUILD_PACKER "/.mvbox/bin/mvbox-pack"
 
+struct terminal_size {
+    uint16_t rows, columns;
+};
+
 struct frame_execute {
     uint32_t flags;
+    /* Unless it has no rows, the three standard streams are a terminal, which STREAM_STDIN and
+     * STREAM_STDOUT lead to. Its output ends when the leader of its session does. */
+    struct terminal_size terminal;
 };
 
 /* Says how much output had been written when the results so far were sent, because the channels may

@@ -27,6 +27,7 @@ struct channel {
     size_t credit; /* what the sender may still send; both ends keep count */
     /* Of a sender: */
     uint64_t total;
+    bool is_draining;
     void (*sent)(void *owner, uint32_t operation);
     /* Of a receiver: */
     struct buffer pending; /* received, and not yet taken by the local end */
@@ -89,6 +90,12 @@ static bool may_send(const struct channel *channel)
     return channel->sends && channel->credit > 0 && channel->link->out.size < OUT_PAUSE;
 }
 
+/* Whether its local end is to be read now, without waiting for poll(). */
+static bool is_due(const struct channel *channel)
+{
+    return (channel->endpoint || channel->is_draining) && may_send(channel);
+}
+
 /* Reads from the local end straight into a frame. False once the channel is gone. */
 static bool send_some(struct channel *channel)
 {
@@ -98,7 +105,7 @@ static bool send_some(struct channel *channel)
     char *data = frame + sizeof(struct frame);
     ssize_t size = channel->endpoint ? (ssize_t)channel->endpoint->read(channel->owner, data, most)
                                      : read(channel->watch.fd, data, most);
-    if (size < 0 && errno == EAGAIN)
+    if (size < 0 && errno == EAGAIN && !channel->is_draining)
         return true;
     if (size <= 0) {
         finish_sending(channel);
@@ -276,7 +283,7 @@ void link_flush(struct link *link)
 {
     for (struct channel *channel = link->channels, *next; channel; channel = next) {
         next = channel->next;
-        while (channel->endpoint && may_send(channel) && send_some(channel))
+        while (is_due(channel) && send_some(channel))
             continue;
     }
     if (link->out.size > 0 && !link->failed) {
@@ -289,7 +296,7 @@ void link_flush(struct link *link)
 
     bool has_more = link->out.size > 0;
     for (struct channel *channel = link->channels; channel; channel = channel->next) {
-        has_more |= channel->endpoint && may_send(channel);
+        has_more |= is_due(channel);
         if (channel->sends)
             channel->watch.events = may_send(channel) ? POLLIN : 0;
         else
@@ -359,9 +366,16 @@ uint64_t link_position(const struct link *link, uint32_t operation, unsigned str
 {
     const struct channel *channel = find(link, operation, stream);
     int waiting;
-    return channel && ioctl(channel->watch.fd, FIONREAD, &waiting) == 0
+    return channel && !channel->is_draining && ioctl(channel->watch.fd, FIONREAD, &waiting) == 0
                ? channel->total + (uint64_t)waiting
                : UINT64_MAX;
+}
+
+void link_drain(struct link *link, uint32_t operation, unsigned stream)
+{
+    struct channel *channel = find(link, operation, stream);
+    if (channel)
+        channel->is_draining = true;
 }
 
 void link_reset(struct link *link, uint32_t operation, unsigned stream)

@@ -77,8 +77,11 @@ void link_follow(struct link *link, uint32_t operation, unsigned stream,
                  void (*sent)(void *owner, uint32_t operation), void *owner);
 
 /* How many bytes were ever written to the pipe of a sending channel; UINT64_MAX once it has
- * ended. */
+ * ended, or is being drained. */
 uint64_t link_position(const struct link *link, uint32_t operation, unsigned stream);
+
+/* Has a sending channel end as soon as its descriptor has nothing more to read. */
+void link_drain(struct link *link, uint32_t operation, unsigned stream);
 
 /* Tells the peer that a receiving channel wants no more, if it is still open. */
 void link_reset(struct link *link, uint32_t operation, unsigned stream);

@@ -43,6 +43,7 @@ enum message_type {
     MESSAGE_PLANT,
     MESSAGE_SIGNAL, /* `signal` */
     MESSAGE_DRAIN,
+    MESSAGE_RESIZE, /* `terminal` */
 
     /* From the worker. */
     MESSAGE_CONFINED, /* the first; `missing_layers` */
@@ -98,6 +99,7 @@ struct message {
         struct frame_configure configure;
         struct frame_execute execute;
         struct frame_plant plant;
+        struct terminal_size terminal;
         struct {
             struct frame_collect frame;
             uint32_t dry_run; /* the files are inspected, and not written */

@@ -12,6 +12,7 @@
 #include "worker/parts.h"
 #include "worker/receiver.h"
 #include "worker/send.h"
+#include "worker/terminal.h"
 #include "worker/witness_decode.h"
 
 #define broken(error, ...) fail_as(error, ERROR_GUEST, "the guest broke the protocol: " __VA_ARGS__)
@@ -135,8 +136,13 @@ static void execute(struct worker *worker, const struct packet *packet)
     struct link *link = &worker->link;
     const struct message *message = &packet->message;
     link_send(link, FRAME_EXECUTE, message->operation, &message->execute, sizeof message->execute);
+    bool has_terminal = message->execute.terminal.rows;
     for (unsigned i = 0; i < packet->fd_count; i++)
-        link_attach_fd(link, message->operation, i, stream_is_input(i), packet->fds[i]);
+        if (!has_terminal || stream_is_input(i))
+            link_attach_fd(link, message->operation, i, stream_is_input(i), packet->fds[i]);
+    if (has_terminal)
+        terminal_attach(link, message->operation, packet->fds[STREAM_STDOUT],
+                        packet->fds[STREAM_STDERR]);
     if (message->execute.flags & EXECUTE_RESULTS)
         parts_attach(link, message->operation, &worker->decoys);
 }
@@ -225,6 +231,10 @@ static void on_message(void *owner, short events)
         break;
     case MESSAGE_SIGNAL:
         link_send(link, FRAME_SIGNAL, message->operation, &message->signal, sizeof message->signal);
+        break;
+    case MESSAGE_RESIZE:
+        link_send(link, FRAME_RESIZE, message->operation, &message->terminal,
+                  sizeof message->terminal);
         break;
     case MESSAGE_DRAIN:
         link_send(link, FRAME_DRAIN, message->operation, NULL, 0);

@@ -44,6 +44,13 @@ static void on_finish(struct job *job, const struct part_done *done, json_t *ans
         json_put(answer, "message", json_sprintf("the command %s", field_text(answer, "detail")));
 }
 
+struct terminal_size command_terminal(const json_t *request)
+{
+    const json_t *size = json_object_get(request, "terminal");
+    return (struct terminal_size){(uint16_t)field_count(size, "rows"),
+                                  (uint16_t)field_count(size, "columns")};
+}
+
 struct job *command_open(struct sandbox *sandbox, const struct job_options *options)
 {
     static const struct job_kind kind = {"command", "its output", .on_part = on_part,
@@ -58,7 +65,9 @@ bool command_start(struct job *job)
     bool is_exec = field_is(job->options.request, "do", "exec");
     autofree char *folder = guest_path(job->sandbox, *asked ? asked : job->sandbox->jobs.folder);
     json_put(job->notes, "cwd", json_text(folder));
-    job_begin(job, json_pack("{s:O, s:o}", "command", words, "cwd", json_text(folder)));
+    job->options.terminal = command_terminal(job->options.request);
+    job_begin(job, json_pack("{s:O, s:o, s:o*}", "command", words, "cwd", json_text(folder),
+                             "terminal", job_has_terminal(job) ? json_true() : NULL));
     json_t *builtin = must(json_pack("[s, o]", is_exec ? "exec" : "run", json_text(folder)));
     json_array_extend(builtin, words);
     return job_execute_builtin(job, builtin);

@@ -12,6 +12,9 @@ void command_start_program(struct sandbox *sandbox, const struct program *progra
 struct job *command_open(struct sandbox *sandbox, const struct job_options *options);
 bool command_start(struct job *job);
 
+/* The "terminal" of a request, which has no rows if the request has none. */
+struct terminal_size command_terminal(const json_t *request);
+
 /* Whether the job is a command that has started. One that was killed is as good as gone. */
 bool command_is_running(const struct job *job);
 

@@ -82,7 +82,8 @@ bool job_execute(struct job *job, struct buffer *request, uint32_t flags)
     struct sandbox *sandbox = job->sandbox;
     struct error error = sandbox->error;
     /* Nothing runs that could not be recorded. */
-    job->process = sandbox->failed ? NULL : process_start(sandbox, request, flags, &error);
+    const struct frame_execute how = {flags, job->options.terminal};
+    job->process = sandbox->failed ? NULL : process_start(sandbox, request, how, &error);
     if (!job->process) {
         if (job->options.one_shot)
             sandbox_fail(sandbox, &error);
@@ -127,6 +128,7 @@ bool job_execute_builtin(struct job *job, json_t *words)
     for (size_t i = 0; i < json_array_size(owned); i++)
         arguments[i + 1] = (char *)json_string_value(json_array_get(owned, i));
     program_request(&(struct program){arguments, .variables = variables, .no_entrypoint = true,
+                                      .terminal = job_has_terminal(job),
                                       .served = sandbox->config->program.served},
                     &sandbox->resources.image, NULL, &request);
     if (!job_execute(job, &request, EXECUTE_RESULTS))

@@ -50,6 +50,7 @@ struct job_options {
      * exited, and is killed rather than interrupted. It has no events and findings of its own,
      * since those of the sandbox describe it. */
     bool one_shot;
+    struct terminal_size terminal; /* of a command; with no rows, it has pipes */
 };
 
 struct job_kind {
@@ -108,6 +109,11 @@ struct jobs {
 };
 
 /* For front ends. The kinds of job are in cell.h, command.h and file.h. */
+
+static inline bool job_has_terminal(const struct job *job)
+{
+    return job->options.terminal.rows > 0;
+}
 
 const char *status_name(enum status status);
 

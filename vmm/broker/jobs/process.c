@@ -177,8 +177,8 @@ static bool open_streams(struct process *process, int theirs[STREAM_REQUEST + 1]
     return true;
 }
 
-struct process *process_start(struct sandbox *sandbox, struct buffer *request, uint32_t flags,
-                              struct error *error)
+struct process *process_start(struct sandbox *sandbox, struct buffer *request,
+                              struct frame_execute how, struct error *error)
 {
     struct jobs *jobs = &sandbox->jobs;
     if (jobs->process_count == MAX_PROCESSES) {
@@ -189,8 +189,8 @@ struct process *process_start(struct sandbox *sandbox, struct buffer *request, u
     struct process *process = must(malloc(sizeof *process));
     *process = (struct process){jobs->processes, sandbox,
                                 .operation = {.on_message = on_message, .owner = process},
-                                .parts_ended = !(flags & EXECUTE_RESULTS), .deadline = NEVER};
-    const struct message message = {MESSAGE_EXECUTE, .execute.flags = flags};
+                                .parts_ended = !(how.flags & EXECUTE_RESULTS), .deadline = NEVER};
+    const struct message message = {MESSAGE_EXECUTE, .execute = how};
     int theirs[] = {-1, -1, -1, -1};
     bool started =
         open_streams(process, theirs) || fail_errno(error, "cannot create the task's streams");
@@ -219,6 +219,11 @@ static void send_about(struct process *process, struct message message)
 void process_signal(struct process *process, int number)
 {
     send_about(process, (struct message){MESSAGE_SIGNAL, .signal = (uint32_t)number});
+}
+
+void process_resize(struct process *process, struct terminal_size size)
+{
+    send_about(process, (struct message){MESSAGE_RESIZE, .terminal = size});
 }
 
 void process_kill(struct process *process)

@@ -43,11 +43,12 @@ struct process {
     int64_t deadline; /* for its outputs to end, once it has exited */
 };
 
-/* Starts it with `request`, which is emptied. `flags` are execute_flags. NULL with an error. */
-struct process *process_start(struct sandbox *sandbox, struct buffer *request, uint32_t flags,
-                              struct error *error);
+/* Starts it with `request`, which is emptied. NULL with an error. */
+struct process *process_start(struct sandbox *sandbox, struct buffer *request,
+                              struct frame_execute how, struct error *error);
 
 void process_signal(struct process *process, int number);
+void process_resize(struct process *process, struct terminal_size size);
 void process_kill(struct process *process);
 
 /* Has the guest keep a cell runner for a snapshot. */

@@ -55,9 +55,11 @@ static bool is_behind(const struct job *job, unsigned stream)
 
 static void on_output(struct job *job, unsigned stream, const char *data, size_t size)
 {
-    if (!job->stopped || !has_slow_listener(job))
-        broadcast(job, json_pack("{s:s}", "type", stream == STREAM_STDOUT ? "stdout" : "stderr"),
-                  data, size);
+    const char *type = stream == STREAM_STDOUT ? "stdout" : "stderr";
+    /* A gap in a terminal's output could join the parts of two sequences into a third. */
+    if (!job->stopped || (!has_slow_listener(job) && !job_has_terminal(job)))
+        broadcast(job, json_pack("{s:s}", "type", job_has_terminal(job) ? "pty" : type), data,
+                  size);
 }
 
 static void on_start(struct job *job)

@@ -40,6 +40,9 @@ void exec_start(struct call *call, json_t *request, const char *code, size_t siz
     struct sandbox *sandbox = call->calls->sandbox;
     const struct sandbox_config *config = sandbox->config;
     uint64_t timeout_ms = field_count(request, "timeout_ms") ?: config->timeout_ms;
+    if (command_terminal(request).rows && !field_count(request, "timeout_ms") &&
+        !config->timeout_is_ceiling)
+        timeout_ms = TERMINAL_TIMEOUT_MS;
     if (timeout_ms > config->timeout_ms && config->timeout_is_ceiling) {
         call_refuse(call, PROBLEM_INVALID,
                     "the sandbox was started with a --timeout of %g s: ask for no more",
@@ -145,13 +148,25 @@ static void close_exec(struct exec **place)
     free(exec);
 }
 
-/* A client cancels by a further message, or by leaving. True if that is news. */
-static bool take_cancellation(struct exec *exec)
+/* A client's further messages resize its terminal, or cancel its job, as its leaving does. True if
+ * it has just cancelled. `job` may be NULL. */
+static bool take_messages(struct exec *exec, const struct job *job)
 {
     struct rpc_message message = {0};
-    if (exec->ending.cancelled_by || (exec->call && !rpc_next(&exec->call->stream, &message)))
+    if (exec->ending.cancelled_by)
         return false;
+    while (exec->call) {
+        if (!rpc_next(&exec->call->stream, &message))
+            return false;
+        if (!command_terminal(message.head).rows)
+            break;
+        if (job && job->process)
+            process_resize(job->process, command_terminal(message.head));
+    }
     exec->ending.cancelled_by = (int)field_count(message.head, "signal") ?: SIGTERM;
+    /* The user's terminal is about to be restored, and further output would undo that. */
+    if (job && job_has_terminal(job))
+        foreground_mute(&exec->foreground);
     return true;
 }
 
@@ -182,7 +197,7 @@ int64_t execs_advance(struct calls *calls)
     for (struct exec **place = &calls->execs, *exec; (exec = *place);) {
         struct job *job = foreground_pace(&exec->foreground);
         /* A job that is stopped or started has a new deadline, or has ended. */
-        if (take_cancellation(exec) && job) {
+        if (take_messages(exec, job) && job) {
             job_stop(job, STATUS_CANCELLED);
             next = 0;
         } else if (job && exec->is_upload && may_upload && !job->number) {

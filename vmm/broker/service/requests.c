@@ -112,7 +112,7 @@ static void run_command(const struct request *request)
     if (!command_start(job))
         return;
     job_write_input(job, request->data, request->size);
-    if (!has(request, "stdin"))
+    if (!has(request, "stdin") && !job_has_terminal(job))
         process_close_input(&job->process->input);
 }
 
@@ -131,7 +131,13 @@ static void attach_to_command(const struct request *request)
 static void write_to_command(const struct request *request)
 {
     struct process_input *input = &request->command->process->input;
-    if (request->size > 0 && (input->closing || !watch_is_open(&input->pipe))) {
+    bool has_terminal = job_has_terminal(request->command);
+    if (has(request, "pty") != has_terminal) {
+        call_refuse(request->call, PROBLEM_INVALID,
+                    has_terminal ? "the command has a terminal: send it 'pty' input, and end that "
+                                   "with Ctrl-D"
+                                 : "the command has no terminal: send it 'stdin' input");
+    } else if (request->size > 0 && (input->closing || !watch_is_open(&input->pipe))) {
         call_refuse(request->call, PROBLEM_INVALID,
                     "the command's standard input is closed: start it with stdin enabled");
     } else if (request->size > 0 && input->queue.size > MAX_UNREAD) {
@@ -153,6 +159,16 @@ static void signal_command(const struct request *request)
         process_kill(request->command->process);
     else
         process_signal(request->command->process, number);
+    answer_with(request, NULL);
+}
+
+static void resize_command(const struct request *request)
+{
+    if (!job_has_terminal(request->command)) {
+        call_refuse(request->call, PROBLEM_INVALID, "the command has no terminal to resize");
+        return;
+    }
+    process_resize(request->command->process, command_terminal(request->head));
     answer_with(request, NULL);
 }
 
@@ -234,6 +250,7 @@ static const struct handler {
     {"attach", attach_to_command, OF_COMMAND},
     {"input", write_to_command, OF_COMMAND},
     {"signal", signal_command, OF_COMMAND | WHEN_FULL},
+    {"resize", resize_command, OF_COMMAND | WHEN_FULL},
     {"commands", list_commands},
     {"file", operate_on_file, IS_JOB},
     {"save", save_files, IS_JOB},

@@ -12,7 +12,7 @@ request_handler metrics_health, metrics_export;
 request_handler code_execute, code_list_contexts, code_add_context, code_remove_context,
     code_restart_context;
 request_handler process_start, process_connect, process_list, process_send_input,
-    process_close_input, process_send_signal;
+    process_close_input, process_update, process_send_signal;
 request_handler files_read, files_write, files_stat, files_list, files_make_folder, files_move,
     files_remove;
 

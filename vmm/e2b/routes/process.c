@@ -1,4 +1,4 @@
-/* The service process.Process of E2B's envd: commands. */
+/* The service process.Process of E2B's envd: commands, and their terminals. */
 #include <signal.h>
 #include <string.h>
 
@@ -59,9 +59,25 @@ static json_t *make_words(const char *program, json_t *arguments)
     json_array_extend(words, arguments);
     json_auto_t *login =
         json_pack("[s, s, s, O?]", "/bin/bash", "-l", "-c", json_array_get(words, 3));
+    json_auto_t *interactive = json_pack("[s, s, s]", "/bin/bash", "-i", "-l");
     if (json_equal(words, login))
         json_array_remove(words, 1);
+    else if (json_equal(words, interactive))
+        json_array_remove(words, 2);
     return words;
+}
+
+/* Returns the request's "pty" as the broker takes it; NULL if it has none. */
+static json_t *take_terminal(struct request *request)
+{
+    const json_t *pty = json_object_get(request->json, "pty"), *size = json_object_get(pty, "size");
+    if (!json_is_object(pty))
+        return NULL;
+    uint64_t rows = take_count(request, size, "rows"), columns = take_count(request, size, "cols");
+    if (MIN(rows, columns) == 0 || MAX(rows, columns) > UINT16_MAX)
+        reply_problem(request, PROBLEM_INVALID,
+                      "'pty.size' must have 'rows' and 'cols', each from 1 to %d", UINT16_MAX);
+    return json_pack("{s:I, s:I}", "rows", (json_int_t)rows, "columns", (json_int_t)columns);
 }
 
 void process_start(struct request *request)
@@ -69,9 +85,6 @@ void process_start(struct request *request)
     const json_t *body = request->json, *process = json_object_get(body, "process");
     const char *program = take_text(request, process, "cmd");
     json_t *arguments = take_words(request, process, "args");
-    if (json_is_object(json_object_get(body, "pty")))
-        reply_problem(request, PROBLEM_UNSUPPORTED,
-                      "terminals are not supported by mvbox: use commands");
     if (!*program)
         reply_problem(request, PROBLEM_INVALID, "'process.cmd' must name a program");
     const char *limit = request_header(request, "Connect-Timeout-Ms");
@@ -79,15 +92,15 @@ void process_start(struct request *request)
     if (*limit && !units_parse_count(limit, &timeout))
         reply_problem(request, PROBLEM_INVALID, "Connect-Timeout-Ms must be a whole number");
     request->tenant->counters[COUNTER_COMMANDS]++;
-    request_call(request, on_command,
-                 json_pack("{s:s, s:o, s:O*, s:s, s:O*, s:s, s:b, s:I}", "do", "command", "words",
-                           make_words(program, arguments), "given", arguments, "cwd",
-                           take_text(request, process, "cwd"), "env",
-                           take_pairs(request, process, "envs"), "tag",
-                           take_text(request, body, "tag"), "stdin",
-                           !json_is_false(json_object_get(body, "stdin")), "timeout_ms",
-                           (json_int_t)MIN(timeout, UINT32_MAX)),
-                 NULL, 0);
+    request_call(
+        request, on_command,
+        json_pack("{s:s, s:o, s:O*, s:s, s:O*, s:s, s:b, s:I, s:o*}", "do", "command", "words",
+                  make_words(program, arguments), "given", arguments, "cwd",
+                  take_text(request, process, "cwd"), "env", take_pairs(request, process, "envs"),
+                  "tag", take_text(request, body, "tag"), "stdin",
+                  !json_is_false(json_object_get(body, "stdin")), "timeout_ms",
+                  (json_int_t)MIN(timeout, UINT32_MAX), "terminal", take_terminal(request)),
+        NULL, 0);
 }
 
 /* Returns the head of a call about the command that the request selects. */
@@ -127,14 +140,26 @@ void process_list(struct request *request)
 
 void process_send_input(struct request *request)
 {
-    const json_t *input = json_object_get(request->json, "input"),
-                 *text = json_object_get(input, "stdin");
+    const json_t *input = json_object_get(request->json, "input");
+    const json_t *keys = json_object_get(input, "pty"), *bytes = json_object_get(input, "stdin");
+    const json_t *text = keys && bytes ? NULL : keys ?: bytes;
     autobuffer struct buffer data = {0};
     if (!json_is_string(text) ||
         !base64_decode(&data, json_string_value(text), json_string_length(text)))
-        reply_problem(request, PROBLEM_INVALID, "'input.stdin' must be base64");
-    request_call(request, reply_with_answer, about_command(request, "input"), buffer_data(&data),
-                 data.size);
+        reply_problem(request, PROBLEM_INVALID, "'input' must have 'stdin' or 'pty', in base64");
+    json_t *head = about_command(request, "input");
+    json_put(head, "pty", json_boolean(keys));
+    request_call(request, reply_with_answer, head, buffer_data(&data), data.size);
+}
+
+void process_update(struct request *request)
+{
+    json_t *head = about_command(request, "resize"), *terminal = take_terminal(request);
+    if (terminal)
+        json_put(head, "terminal", terminal);
+    else
+        reply_problem(request, PROBLEM_INVALID, "'pty' must give the terminal's new size");
+    request_call(request, reply_with_answer, head, NULL, 0);
 }
 
 void process_close_input(struct request *request)

@@ -1,0 +1,136 @@
+"""--tty, as a person at a terminal uses it."""
+import contextlib
+import os
+import pty
+import select
+import signal
+import subprocess
+import termios
+
+import pytest
+from harness import PATIENCE, wait_until
+from sandboxes import started
+
+END_OF_RESET = b";2004l"
+
+
+class Screen(contextlib.ExitStack):
+    """mvbox, in the foreground of a terminal of 30 rows and 100 columns."""
+
+    def __init__(self, mvbox, *arguments):
+        super().__init__()
+        self.keyboard, self.terminal = pty.openpty()
+        self.callback(os.close, self.keyboard)
+        self.callback(os.close, self.terminal)
+        self.resize(30, 100)
+        self.original, self.unread = self.modes(), b""
+        self.process = subprocess.Popen(
+            ["setsid", "--ctty", *mvbox.words(*arguments)], env=mvbox.environment,
+            **dict.fromkeys(["stdin", "stdout", "stderr"], self.terminal))
+        self.callback(self.process.wait)
+        self.callback(self.process.kill)
+
+    def modes(self):
+        return termios.tcgetattr(self.terminal)
+
+    def resize(self, rows, columns):
+        termios.tcsetwinsize(self.keyboard, (rows, columns))
+
+    def expect(self, text):
+        """Returns what was shown before it."""
+        while text not in self.unread:
+            assert select.select([self.keyboard], [], [], PATIENCE / 5)[0], self.unread[-2000:]
+            self.unread += os.read(self.keyboard, 65536)
+        before, _, self.unread = self.unread.partition(text)
+        return before
+
+    def type(self, keys, answer):
+        os.write(self.keyboard, keys)
+        return self.expect(answer)
+
+    def end(self):
+        """The exit status. The terminal must then be as it was."""
+        status = self.process.wait(PATIENCE)
+        assert self.modes() == self.original
+        return status
+
+
+@pytest.fixture(scope="module")
+def box(module_mvbox):
+    with started(module_mvbox) as box:
+        yield box
+
+
+@pytest.fixture(params=["run", "exec"])
+def screen_of(request, box):
+    words = ["run", "--image", "base"] if request.param == "run" else ["exec", box.id]
+    return lambda *command: Screen(box.mvbox, *words, "-t", "--env", "PS1=ready>", "--", *command)
+
+
+def test_shell_has_size_keys_and_job_control(screen_of):
+    with screen_of("sh") as screen:
+        screen.expect(b"ready>")
+        assert not screen.modes()[3] & (termios.ICANON | termios.ECHO | termios.ISIG)
+        screen.type(b"echo $TERM $(stty size) >/dev/stderr\r", b"xterm-256color 30 100\r\n")
+        screen.type(b"sh -c 'trap \"stty size\" WINCH; echo $((6*7)); "
+                    b"while :; do sleep 0.1; done'\r", b"42\r\n")
+        screen.resize(41, 133)
+        screen.expect(b"41 133\r\n")
+        screen.type(b"\x1a", b"Stopped")
+        screen.type(b"kill -9 %1; sh -c 'echo $((7*8)); exec sleep 999'\r", b"56\r\n")
+        screen.type(b"\x03", b"ready>")
+        screen.type(b"exit $?\r", END_OF_RESET)
+        assert screen.end() == 128 + signal.SIGINT
+
+
+def test_all_output_arrives_filtered_though_a_process_keeps_the_terminal(screen_of):
+    script = (r"trap '' HUP; sleep 999 & seq 20000; "
+              r"printf '\033[1ma\033]52;c;YQ==\007b\033[6n' >&2; printf 'c\033[' >/dev/tty")
+    with screen_of("sh", "-c", script) as screen:
+        lines = b"".join(b"%d\r\n" % number for number in range(1, 20001))
+        assert screen.expect(b"\033[?1049h") == lines + b"\033[1mabc"
+        assert screen.end() == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_terminal_is_restored_when_mvbox_is_killed(screen_of, number):
+    with screen_of("sh", "-c", r"printf '\033[?1000hup'; sleep 999") as screen:
+        screen.expect(b"\033[?1000hup")
+        assert screen.modes() != screen.original
+        os.killpg(screen.process.pid, number)
+        assert b"\033[?1049l" in screen.expect(END_OF_RESET)
+        assert screen.end() == (-number if number == signal.SIGKILL else 143)
+
+
+def test_vi_and_less(box):
+    script = "vi note && seq 100 | less; cat note"
+    with Screen(box.mvbox, "exec", box.id, "-t", "--", "sh", "-c", script) as screen:
+        screen.expect(b"note")
+        screen.type(b"ihello", b"hello")
+        screen.type(b"\x1b", b"- note")
+        assert b"\n30\r" not in screen.type(b":wq\r", b"standard input")
+        screen.type(b"G", b"(END)")
+        screen.type(b"q", b"hello\r\n")
+        assert screen.end() == 0
+
+
+def test_pipes_get_a_terminal_of_the_default_size_and_its_input_ends(box):
+    result = box.result("-t", "--", "sh", "-c", "cat >typed; stty size; cat typed", input=b"a\nb")
+    assert (result["$?"], result["stdout"], result["stderr"]) == (0, "a\r\nb24 80\r\na\r\nb", "")
+    assert box.events("job.start")[-1]["terminal"] is True
+
+
+def test_command_is_hung_up_on_when_its_reader_goes(box):
+    process = box.begin("yes", "-t")
+    assert process.stdout.read(1) == b"y"
+    process.stdout.close()
+    assert process.wait(PATIENCE) == 128 + signal.SIGHUP
+    wait_until(lambda: b"yes" not in box.shell("ps -o comm").stdout)
+
+
+def test_bad_usage(mvbox):
+    (mvbox.folder / "policy.yaml").write_text("version: 1\ntty: true\n")
+    for words, complaint in ((["run", "-t", "--code", "-"], b"a cell has no terminal"),
+                             (["start", "--policy", "policy.yaml"], b"only for 'mvbox run'")):
+        done = mvbox(*words)
+        assert done.returncode == 125 and complaint in done.stderr
