@@ -1,6 +1,7 @@
 # make         builds everything into build/
 # make run     installs build packages, builds, and runs the example
 # make test    the same set-up, then tests of every feature
+# make image-dev  also builds the dev image
 # make test-all, test-sdks, lint, bench, fuzz, install, uninstall, dist, deb, reproducible, clean
 
 VERSION := 0.1.0
@@ -48,9 +49,12 @@ KERNELS := $(SHARE)/vmlinux $(SHARE)/emulated-host/vmlinux
 IMAGES := $(if $(shell command -v apt-get),$(SHARE)/images/python/root.erofs) \
 	$(SHARE)/images/base/root.erofs
 
-.PHONY: all programs deps run clean
+.PHONY: all programs image-dev deps run clean
 all: $(IMAGES) $(KERNELS) programs
 programs: $(PROGRAMS) $(ARCHIVES)
+
+image-dev: $(SHARE)/images/dev/root.erofs
+$(SHARE)/images/dev/root.erofs: $(wildcard images/python/*)
 
 deps:
 	$(Q)scripts/install-packages build
