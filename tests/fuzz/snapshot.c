@@ -64,7 +64,7 @@ void fuzz_one(struct input input)
     struct error error;
     input_copy(&input, &setup, sizeof setup);
     autoclose int fd = write_file(&setup, input);
-    autofree struct snapshot *snapshot = snapshot_new(CPUS);
+    autofree struct snapshot *snapshot = snapshot_new(&memory, CPUS);
     if (snapshot_load(snapshot, fd, &memory, CPUS, &error) &&
         prefault_apply(fd, SNAPSHOT_USED, snapshot->header.used_runs, &memory, -1, &error))
         check_ram(&snapshot->header, &memory, fd);

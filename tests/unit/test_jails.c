@@ -22,7 +22,7 @@
 
 static bool as_monitor(int out UNUSED, struct error *error)
 {
-    return jail_seal(MONITOR_RESTORE, error);
+    return jail_seal(&(struct monitor_launch){MONITOR_RESTORE}, error);
 }
 
 static bool as_worker(int out, struct error *error)

@@ -25,8 +25,8 @@ static int set_up(void **state UNUSED)
     memset(original.ram + 2 * HUGE_PAGE, 0, PAGE);
     memset(original.ram + 4 * HUGE_PAGE + PAGE, 7, PAGE);
     original.ram[7 * HUGE_PAGE + PAGE - 1] = 1;
-    saved = snapshot_new(CPUS);
-    loaded = snapshot_new(CPUS + 1);
+    saved = snapshot_new(&original, CPUS);
+    loaded = snapshot_new(&original, CPUS + 1);
     saved->header.vsock.guest_port = 1234;
     saved->cpus[CPUS - 1].regs.rip = 5678;
 
@@ -34,7 +34,7 @@ static int set_up(void **state UNUSED)
     autoclose int pagemap = open("/proc/self/pagemap", O_RDONLY);
     file = scratch_file("", 0);
     assert_int_equal(ftruncate(file, (off_t)monitor_snapshot_bound(RAM_SIZE)), 0);
-    assert_true(snapshot_save(saved, file, &original, CPUS, pagemap, &error));
+    assert_true(snapshot_save(saved, file, &original, pagemap, &error));
     return ftruncate(file, (off_t)saved->header.file_size);
 }
 

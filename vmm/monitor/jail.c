@@ -36,16 +36,17 @@ static const struct syscall_rule running[] = {
 };
 
 /* Only a monitor whose guest has run no task gets these calls. */
-static const struct syscall_rule saving[] = {
-    {SYS_getpid, "stop the vCPUs with a signal"},
-    {SYS_tgkill, "the same"},
-    {SYS_rt_sigreturn, "the same"},
-    {SYS_madvise, "their threads free their stacks"},
-    {SYS_munmap, "the same"},
-    {SYS_exit, "and end"},
-    {SYS_mmap, "room for tables", ARGUMENT_LACKS(2, PROT_EXEC)},
+static const struct syscall_rule writing[] = {
+    {SYS_munmap, "free tables"},
+    {SYS_mmap, "room for them", ARGUMENT_LACKS(2, PROT_EXEC)},
     {SYS_pwrite64, "write the snapshot", ARGUMENT_IS(0, MONITOR_FD_SNAPSHOT)},
     {SYS_fdatasync, "and have it reach the disk", ARGUMENT_IS(0, MONITOR_FD_SNAPSHOT)},
+};
+
+/* That monitor gets these too, and so does one that may be paused. */
+static const struct syscall_rule stopping[] = {
+    {SYS_getpid, "stop the vCPUs with a signal"},
+    {SYS_rt_sigreturn, "the same"},
     IOCTL(KVM_GET_CLOCK, "the guest's time"),
     IOCTL(KVM_GET_TSC_KHZ, "each vCPU's state"),
     IOCTL(KVM_GET_MP_STATE, "the same"),
@@ -86,9 +87,19 @@ bool jail_enter(const struct monitor_launch *launch, uint32_t *missing, struct e
     return privilege_drop(error);
 }
 
-bool jail_seal(enum monitor_mode mode, struct error *error)
+static bool writes_snapshot(const struct monitor_launch *launch)
 {
-    bool saves = mode == MONITOR_BUILD || mode == MONITOR_PROFILE;
+    return launch->mode == MONITOR_BUILD || launch->mode == MONITOR_PROFILE;
+}
+
+bool jail_lets_stop(const struct monitor_launch *launch)
+{
+    return writes_snapshot(launch) || launch->flags & MONITOR_PAUSABLE;
+}
+
+bool jail_seal(const struct monitor_launch *launch, struct error *error)
+{
+    bool saves = writes_snapshot(launch), stops = jail_lets_stop(launch);
     /* RLIMIT_NPROC stays: KVM starts a thread of its own at the first KVM_RUN. */
     const struct {
         int resource;
@@ -103,6 +114,11 @@ bool jail_seal(enum monitor_mode mode, struct error *error)
         if (setrlimit(limits[i].resource, &(struct rlimit){limits[i].most, limits[i].most}) < 0)
             return fail_errno(error, "cannot limit the monitor's resources");
 
-    const struct syscall_table tables[] = {{running, COUNT(running)}, {saving, COUNT(saving)}};
-    return seccomp_install(tables, saves ? 2 : 1, SECCOMP_RET_KILL_PROCESS, error);
+    const struct syscall_rule kicking = {SYS_tgkill, "stop the vCPUs",
+                                         ARGUMENT_IS(0, stops ? getpid() : 0)};
+    const struct syscall_table tables[] = {{running, COUNT(running)},
+                                           {stopping, stops ? COUNT(stopping) : 0},
+                                           {&kicking, stops},
+                                           {writing, saves ? COUNT(writing) : 0}};
+    return seccomp_install(tables, COUNT(tables), SECCOMP_RET_KILL_PROCESS, error);
 }

@@ -9,4 +9,7 @@ bool jail_enter(const struct monitor_launch *launch, uint32_t *missing, struct e
 
 /* The second stage, once the machine is built and its threads have started. Sets resource limits,
  * and a filter that permits only the calls that run the machine, or save it if `mode` does. */
-bool jail_seal(enum monitor_mode mode, struct error *error);
+bool jail_seal(const struct monitor_launch *launch, struct error *error);
+
+/* Whether the sealed monitor may still stop its vCPUs, and read their state. */
+bool jail_lets_stop(const struct monitor_launch *launch);

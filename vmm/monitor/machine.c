@@ -121,6 +121,15 @@ static bool serve_exit(struct machine *machine, struct kvm_run *run, struct erro
     }
 }
 
+static void stay_stopped(struct machine *machine, const struct kvm_run *run)
+{
+    machine->stopped++;
+    pthread_cond_broadcast(&machine->changed);
+    while (run->immediate_exit)
+        pthread_cond_wait(&machine->changed, &machine->lock);
+    machine->stopped--;
+}
+
 static void *cpu_main(void *argument)
 {
     const struct cpu_thread *self = argument;
@@ -132,14 +141,13 @@ static void *cpu_main(void *argument)
     for (bool healthy = true; healthy;) {
         pthread_mutex_unlock(&machine->lock);
         int failure = ioctl(self->cpu->fd, KVM_RUN, 0) < 0 ? errno : 0;
-        /* KVM completes the last exit before it honours immediate_exit. */
-        if (failure == EINTR && __atomic_load_n(&run->immediate_exit, __ATOMIC_RELAXED))
-            return NULL;
         pthread_mutex_lock(&machine->lock);
 
         errno = failure;
         if (failure == 0)
             healthy = serve_exit(machine, run, &error);
+        else if (failure == EINTR && run->immediate_exit) /* KVM has completed the last exit */
+            stay_stopped(machine, run);
         else if (failure == EFAULT)
             healthy = fail(&error, "the host cannot supply a page of the guest's: is it short of "
                                    "memory, or was the image or the snapshot changed?");
@@ -172,6 +180,7 @@ bool machine_start(struct machine *machine, struct error *error)
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     pthread_mutex_init(&machine->lock, NULL);
+    pthread_cond_init(&machine->changed, NULL);
     pthread_mutex_lock(&machine->lock);
     for (unsigned i = 0; i < machine->kvm.cpu_count; i++) {
         struct cpu_thread *thread = &machine->threads[i];
@@ -201,12 +210,19 @@ static void stop_cpus(struct machine *machine)
         __atomic_store_n(&machine->kvm.cpus[i].run->immediate_exit, 1, __ATOMIC_SEQ_CST);
         pthread_kill(machine->threads[i].thread, KICK_SIGNAL);
     }
-    for (unsigned i = 0; i < machine->kvm.cpu_count; i++)
-        pthread_join(machine->threads[i].thread, NULL);
+    while (machine->stopped < machine->kvm.cpu_count)
+        pthread_cond_wait(&machine->changed, &machine->lock);
 }
 
-/* Returns false when it is time to save. */
-static bool serve_supervisor(struct machine *machine, const struct epoll_event *event)
+static void continue_cpus(struct machine *machine)
+{
+    for (unsigned i = 0; i < machine->kvm.cpu_count; i++)
+        __atomic_store_n(&machine->kvm.cpus[i].run->immediate_exit, 0, __ATOMIC_SEQ_CST);
+    pthread_cond_broadcast(&machine->changed);
+}
+
+/* Returns the supervisor's command, or 0. */
+static char serve_supervisor(struct machine *machine, const struct epoll_event *event)
 {
     struct error error;
     char command = 0;
@@ -218,19 +234,23 @@ static bool serve_supervisor(struct machine *machine, const struct epoll_event *
         _exit(EXIT_SUCCESS);
     if (command == MONITOR_MEASURE)
         report_usage(machine);
-    return command != MONITOR_SAVE;
+    if (command == MONITOR_CONTINUE)
+        continue_cpus(machine);
+    return command;
 }
 
-void machine_run(struct machine *machine)
+enum monitor_command machine_run(struct machine *machine)
 {
     /* The first round finds out what a restored device is waiting for. */
     struct epoll_event event = {0, {.fd = MONITOR_FD_STREAM}};
-    while (serve_supervisor(machine, &event)) {
+    char command;
+    while ((command = serve_supervisor(machine, &event)) != MONITOR_SAVE &&
+           command != MONITOR_PAUSE) {
         pthread_mutex_unlock(&machine->lock);
         while (epoll_wait(machine->epoll, &event, 1, -1) != 1)
             continue;
         pthread_mutex_lock(&machine->lock);
     }
-    pthread_mutex_unlock(&machine->lock);
     stop_cpus(machine);
+    return command;
 }

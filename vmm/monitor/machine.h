@@ -28,15 +28,18 @@ struct machine {
     short watched; /* the stream's events in `epoll` */
     bool reported_connection;
     struct monitor_report log; /* the line that the guest's kernel is writing */
+    pthread_cond_t changed;    /* `stopped`, or a vCPU's immediate_exit */
+    unsigned stopped;          /* vCPUs */
 };
 
 /* Starts the threads, and returns with the lock held: no guest instruction runs until
  * machine_run(). */
 bool machine_start(struct machine *machine, struct error *error);
 
-/* Lets the guest run. Returns when the supervisor asks for a snapshot, with the vCPUs
- * stopped. On any failure, and when the supervisor is gone, the process ends instead. */
-void machine_run(struct machine *machine);
+/* Lets the guest run. Returns MONITOR_SAVE or MONITOR_PAUSE when the supervisor sends that, with
+ * the vCPUs stopped and the lock held. On any failure, and when the supervisor is gone, the process
+ * ends instead. */
+enum monitor_command machine_run(struct machine *machine);
 
 void machine_report(const struct monitor_report *report);
 

@@ -1,6 +1,8 @@
 /* The bits of an entry of /proc/PID/pagemap (Documentation/admin-guide/mm/pagemap.rst). */
 #pragma once
 
+#include <string.h>
+
 #include "base/file/io.h"
 
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
@@ -15,4 +17,9 @@ static inline bool pagemap_read(int pagemap, const uint8_t *block, uint64_t entr
 {
     return io_read_at(pagemap, entries, BLOCK_PAGES * sizeof *entries,
                       (uintptr_t)block / PAGE * sizeof *entries);
+}
+
+static inline bool page_is_zero(const uint8_t *page)
+{
+    return page[0] == 0 && memcmp(page, page + 1, PAGE - 1) == 0;
 }

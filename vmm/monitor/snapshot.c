@@ -1,27 +1,38 @@
 #include "monitor/snapshot.h"
 
-#include <string.h>
 #include <sys/mman.h>
 
 #include "monitor/pagemap.h"
 
-static size_t state_size(unsigned cpus)
+size_t snapshot_state_size(unsigned cpus)
 {
     return sizeof(struct snapshot) + cpus * sizeof(struct arch_cpu_state);
 }
 
-struct snapshot *snapshot_new(unsigned cpus)
+struct snapshot *snapshot_new(const struct memory *memory, unsigned cpus)
 {
-    return must(calloc(1, state_size(cpus)));
+    struct snapshot *snapshot = must(calloc(1, snapshot_state_size(cpus)));
+    snapshot->header.magic = SNAPSHOT_MAGIC;
+    snapshot->header.ram_size = memory->size;
+    snapshot->header.image_size = memory->image_size;
+    snapshot->header.cpus = cpus;
+    return snapshot;
 }
 
 bool snapshot_load(struct snapshot *snapshot, int fd, const struct memory *memory, unsigned cpus,
                    struct error *error)
 {
-    const struct snapshot_header *header = &snapshot->header;
-    uint64_t size;
-    if (!io_size(fd, &size) || !io_read_at(fd, snapshot, state_size(cpus), 0) ||
-        header->magic != SNAPSHOT_MAGIC || header->file_size > size)
+    if (!io_read_at(fd, snapshot, snapshot_state_size(cpus), 0))
+        return fail_as(error, ERROR_SNAPSHOT, "the snapshot is damaged or cut short");
+    return snapshot_map(&snapshot->header, fd, memory, cpus, error);
+}
+
+bool snapshot_map(const struct snapshot_header *header, int fd, const struct memory *memory,
+                  unsigned cpus, struct error *error)
+{
+    uint64_t size = 0;
+    if (header->magic != SNAPSHOT_MAGIC ||
+        (header->file_size > 0 && (!io_size(fd, &size) || header->file_size > size)))
         return fail_as(error, ERROR_SNAPSHOT, "the snapshot is damaged or cut short");
     if (header->ram_size != memory->size || header->image_size != memory->image_size ||
         header->cpus != cpus)
@@ -33,7 +44,7 @@ bool snapshot_load(struct snapshot *snapshot, int fd, const struct memory *memor
         while (block < blocks && isset(header->has_block, block))
             block++;
         uint64_t length = (block - first) * HUGE_PAGE;
-        if (!range_within(offset, length, header->file_size))
+        if (length > 0 && !range_within(offset, length, header->file_size))
             return fail_as(error, ERROR_SNAPSHOT, "the snapshot lacks some of its memory");
         if (length > 0 &&
             mmap(memory->ram + first * HUGE_PAGE, length, PROT_READ | PROT_WRITE,
@@ -48,8 +59,7 @@ bool snapshot_load(struct snapshot *snapshot, int fd, const struct memory *memor
  */
 static bool holds_data(const uint8_t *page, uint64_t entry)
 {
-    return (entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)) &&
-           (page[0] != 0 || memcmp(page, page + 1, PAGE - 1) != 0);
+    return (entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)) && !page_is_zero(page);
 }
 
 /* Leaves holes for the pages of zeros. */
@@ -70,14 +80,10 @@ static bool save_block(int fd, const uint8_t *block, uint64_t offset, int pagema
     return true;
 }
 
-bool snapshot_save(struct snapshot *snapshot, int fd, const struct memory *memory, unsigned cpus,
-                   int pagemap, struct error *error)
+bool snapshot_save(struct snapshot *snapshot, int fd, const struct memory *memory, int pagemap,
+                   struct error *error)
 {
     struct snapshot_header *header = &snapshot->header;
-    header->magic = SNAPSHOT_MAGIC;
-    header->ram_size = memory->size;
-    header->image_size = memory->image_size;
-    header->cpus = cpus;
     header->file_size = SNAPSHOT_BLOCKS;
 
     for (uint64_t block = 0; block < memory->size / HUGE_PAGE; block++) {
@@ -96,7 +102,8 @@ bool snapshot_save_state(const struct snapshot *snapshot, int fd, struct error *
 {
     /* The file is synced before it gets its name, so that a crash of the host leaves no torn one.
      */
-    if (!io_write_at(fd, snapshot, state_size(snapshot->header.cpus), 0) || fdatasync(fd) < 0)
+    if (!io_write_at(fd, snapshot, snapshot_state_size(snapshot->header.cpus), 0) ||
+        fdatasync(fd) < 0)
         return fail_errno(error, "cannot write the snapshot");
     return true;
 }

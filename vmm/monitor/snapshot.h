@@ -31,18 +31,24 @@ struct snapshot {
     struct arch_cpu_state cpus[];
 };
 
-/* Returns a zeroed snapshot, which the caller frees. */
-struct snapshot *snapshot_new(unsigned cpus);
+size_t snapshot_state_size(unsigned cpus);
+
+/* Returns a snapshot of this machine with no state and no blocks, which the caller frees. */
+struct snapshot *snapshot_new(const struct memory *memory, unsigned cpus);
 
 /* Reads the state into `snapshot` and maps the saved blocks over `memory`, copy-on-write.
  * Fails with ERROR_SNAPSHOT unless the file is whole, and of a machine like this one. */
 bool snapshot_load(struct snapshot *snapshot, int fd, const struct memory *memory, unsigned cpus,
                    struct error *error);
 
+/* Its second half, for a header that comes from a save. With no blocks, `fd` is not used. */
+bool snapshot_map(const struct snapshot_header *header, int fd, const struct memory *memory,
+                  unsigned cpus, struct error *error);
+
 /* Writes RAM into a file of zeros, as long as monitor_snapshot_bound(); then `snapshot`, whose
  * device and processor state the caller has filled in. `pagemap` is /proc/self/pagemap. */
-bool snapshot_save(struct snapshot *snapshot, int fd, const struct memory *memory, unsigned cpus,
-                   int pagemap, struct error *error);
+bool snapshot_save(struct snapshot *snapshot, int fd, const struct memory *memory, int pagemap,
+                   struct error *error);
 
 /* Writes only `snapshot`, into a file that already holds the RAM. */
 bool snapshot_save_state(const struct snapshot *snapshot, int fd, struct error *error);

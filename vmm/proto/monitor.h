@@ -19,6 +19,7 @@ enum monitor_fd {
     MONITOR_FD_KERNEL,    /* to boot: an uncompressed ELF */
     MONITOR_FD_INITRAMFS, /* to boot: one zstd frame */
     MONITOR_FD_SNAPSHOT,  /* read-only, unless the mode says that it is written */
+    MONITOR_FD_SAVE,      /* to resume; read-only */
     MONITOR_FD_COUNT,
 };
 
@@ -38,11 +39,13 @@ enum monitor_mode {
     MONITOR_BUILD, /* boot; MONITOR_SAVE writes a snapshot */
     MONITOR_RESTORE,
     MONITOR_PROFILE, /* restore; MONITOR_SAVE adds to the snapshot which pages were used */
+    MONITOR_RESUME,  /* from a save, and from the snapshot that it was restored from, if any */
 };
 
 enum monitor_flag {
-    MONITOR_PRIVATE = BIT(0), /* share no host page with another process */
-    MONITOR_VERBOSE = BIT(1), /* have the guest's kernel log everything */
+    MONITOR_PRIVATE = BIT(0),  /* share no host page with another process */
+    MONITOR_VERBOSE = BIT(1),  /* have the guest's kernel log everything */
+    MONITOR_PAUSABLE = BIT(2), /* obey MONITOR_PAUSE */
 };
 
 struct monitor_launch {
@@ -59,15 +62,17 @@ static inline uint64_t monitor_ram_size(uint64_t memory, uint64_t image_size)
     return align_up(memory + image_size / 64, HUGE_PAGE);
 }
 
-/* No snapshot of a guest with `ram` bytes is larger. */
+/* No snapshot or save of a guest with `ram` bytes is larger. */
 static inline uint64_t monitor_snapshot_bound(uint64_t ram)
 {
     return ram + 2 * HUGE_PAGE;
 }
 
 enum monitor_command {
-    MONITOR_SAVE = 's',    /* stop the guest, save, report MONITOR_SAVED, and exit */
-    MONITOR_MEASURE = 'm', /* report MONITOR_USAGE */
+    MONITOR_SAVE = 's',     /* stop the guest, save, report MONITOR_SAVED, and exit */
+    MONITOR_MEASURE = 'm',  /* report MONITOR_USAGE */
+    MONITOR_PAUSE = 'p',    /* stop the guest, and report MONITOR_PAUSED */
+    MONITOR_CONTINUE = 'c', /* let it run again */
 };
 
 enum monitor_event {
@@ -77,6 +82,8 @@ enum monitor_event {
     MONITOR_USAGE,
     MONITOR_SAVED,
     MONITOR_FAILED, /* the last report */
+    MONITOR_PAUSED, /* followed by the `snapshot_size` bytes of a save; the monitor writes no file
+                     */
 };
 
 struct monitor_usage {

@@ -73,6 +73,10 @@ static bool on_report(struct vm *vm, const struct monitor_report *report, struct
         vm->saved = true;
         watch_close(&vm->control);
         return true;
+    case MONITOR_PAUSED:
+        vm->save_left = report->snapshot_size;
+        return (vm->save.see && vm->save_left > 0) ||
+               fail_as(error, ERROR_GUEST, "the monitor sent a save that was not asked for");
     case MONITOR_FAILED:
         return on_failure(report, error);
     default:
@@ -106,17 +110,34 @@ static bool explain_exit(struct vm *vm, struct error *error)
     return monitor_explain_status(status, error);
 }
 
+/* Returns what recv() did. */
+static ssize_t receive_save(struct vm *vm)
+{
+    static char data[256 * KIB];
+    ssize_t size = recv(vm->control.fd, data, MIN(sizeof data, vm->save_left), MSG_DONTWAIT);
+    if (size <= 0)
+        return size;
+    tap_show(&vm->save, data, (size_t)size);
+    vm->save_left -= (size_t)size;
+    vm->paused = vm->save_left == 0;
+    if (vm->paused)
+        vm->save = (struct tap){0};
+    return size;
+}
+
 static void control_ready(void *owner, short events)
 {
     struct vm *vm = owner;
+    bool is_save = vm->save_left > 0;
     (void)events;
-    ssize_t size = recv(vm->control.fd, (char *)&vm->report + vm->report_size,
-                        sizeof vm->report - vm->report_size, MSG_DONTWAIT);
+    ssize_t size = is_save ? receive_save(vm)
+                           : recv(vm->control.fd, (char *)&vm->report + vm->report_size,
+                                  sizeof vm->report - vm->report_size, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN)
         return;
     if (size <= 0) {
         vm->failed = !explain_exit(vm, &vm->error);
-    } else if ((vm->report_size += (size_t)size) == sizeof vm->report) {
+    } else if (!is_save && (vm->report_size += (size_t)size) == sizeof vm->report) {
         vm->report_size = 0;
         vm->failed = !on_report(vm, &vm->report, &vm->error);
     }
@@ -145,6 +166,8 @@ bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_conf
         return fail_errno(error, "cannot create a socket pair");
     watch_open(&vm->control, &supervisor->loop, ends[0], POLLIN, control_ready, vm);
     autoclose int theirs = ends[1];
+    if (config->launch.flags & MONITOR_PAUSABLE) /* a save then takes fewer trips */
+        setsockopt(theirs, SOL_SOCKET, SO_SNDBUF, &(int){MIB}, sizeof(int));
 
     struct vm_config full = *config;
     full.fds[STDIN_FILENO] = full.fds[STDOUT_FILENO] = full.fds[STDERR_FILENO] = -1;
@@ -173,6 +196,13 @@ void vm_command(struct vm *vm, enum monitor_command command)
     /* A failure to send is ignored: the caller finds out when the monitor does not answer. */
     if (watch_is_open(&vm->control))
         send(vm->control.fd, &(char){(char)command}, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void vm_pause(struct vm *vm, struct tap tap)
+{
+    vm->save = tap;
+    vm->paused = false;
+    vm_command(vm, MONITOR_PAUSE);
 }
 
 void vm_stop(struct vm *vm)

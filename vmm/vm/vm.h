@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/tap.h"
 #include "proto/monitor.h"
 #include "vm/supervisor.h"
 
@@ -30,11 +31,19 @@ struct vm {
     struct error error;
     unsigned log_lines;
     struct buffer log; /* the end of the kernel's log, as the guest wrote it */
+
+    /* While a save is asked for. */
+    struct tap save;    /* sees its bytes */
+    uint64_t save_left; /* how many of them are still to come */
+    bool paused;        /* all of them have */
 };
 
 bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_config *config,
               struct error *error);
 void vm_command(struct vm *vm, enum monitor_command command);
+
+/* Stops the guest, and has the monitor send a save to `tap`. Sets `paused` once all has come. */
+void vm_pause(struct vm *vm, struct tap tap);
 
 /* Kills the monitor, and does not wait for KVM to destroy the VM. */
 void vm_stop(struct vm *vm);

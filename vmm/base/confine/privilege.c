@@ -1,5 +1,6 @@
 #include "base/confine/privilege.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -50,4 +51,16 @@ bool privilege_drop_except(uint32_t capabilities, struct error *error)
     struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {{0}};
     syscall(SYS_capget, &header, held);
     return keep_only(held->effective & capabilities, error);
+}
+
+int privilege_open_without(const char *path, int flags, int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
+    if (syscall(SYS_capget, &header, held) < 0)
+        return -1;
+    struct __user_cap_data_struct fewer[] = {held[0], held[1]};
+    fewer[CAP_TO_INDEX(capability)].effective &= ~CAP_TO_MASK(capability);
+    autoclose int fd = syscall(SYS_capset, &header, fewer) < 0 ? -1 : open(path, flags);
+    return syscall(SYS_capset, &header, held) < 0 ? -1 : take_fd(&fd);
 }

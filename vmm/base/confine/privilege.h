@@ -30,3 +30,6 @@ bool privilege_drop(struct error *error);
 /* The same for a process that outlives its parent. If it is root, it keeps `capabilities`, which
  * has a BIT() for each. */
 bool privilege_drop_except(uint32_t capabilities, struct error *error);
+
+/* Opens a file as a process would that lacks one capability. -1 with errno. */
+int privilege_open_without(const char *path, int flags, int capability);

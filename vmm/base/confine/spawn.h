@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-#define SPAWN_MAX_FDS 12
+#define SPAWN_MAX_FDS 16
 
 struct spawn {
     const char *path;
