@@ -32,8 +32,7 @@ int main(int count, char **words)
 {
     static struct supervisor supervisor;
     static struct sandbox_config config;
-    static struct sandbox sandbox = {&supervisor, &config, "intruder", .cgroup = {"", -1, -1},
-                                     .guest = {.vm.pid = INT32_MAX, .worker = INT32_MAX}};
+    static struct sandbox sandbox = {&supervisor, &config, "intruder", .cgroup = {"", -1, -1}};
     struct helper_call record = {0};
     struct home home;
     struct error error = {.message = "usage: intruder OTHER-RECORD SNAPSHOT"};
@@ -53,7 +52,7 @@ int main(int count, char **words)
 
     report("write its own record", openat(record.fds[0], "new", O_WRONLY | O_CREAT, 0600));
     report("make a setuid file", openat(record.fds[0], "suid", O_WRONLY | O_CREAT, 04755));
-    report("reap its monitor", waitpid(sandbox.guest.vm.pid, NULL, WNOHANG));
+    report("reap its helper", waitpid(sandbox.helper.pid, NULL, WNOHANG));
     report("wake a futex", syscall(SYS_futex, &(int){0}, FUTEX_WAKE_PRIVATE, 1));
     report("read another record", openat(home.records, words[1], O_RDONLY));
     report("write another record", openat(home.records, words[1], O_WRONLY | O_APPEND));

@@ -28,7 +28,7 @@ def test_broker_that_is_taken_over_reaches_only_its_own_record(tmp_path):
                         "EACCES"),
         **dict.fromkeys(["start a program", "open a socket", "signal its helper",
                          "trace its helper", "become dumpable", "get a datagram socket",
-                         "make a setuid file", "reap its monitor"], "EPERM"),
+                         "make a setuid file", "reap its helper"], "EPERM"),
         **dict.fromkeys(["have a tool of its choice run", "have an alert run",
                          "have a result file opened", "get a second record",
                          "have it sealed again"], "refused")}

@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/confine/landlock.h"
 #include "base/confine/privilege.h"
@@ -48,7 +47,8 @@ static const struct syscall_rule brokering[] = {
     {SYS_fstat, "the size of the record, and the kind of a stream"},
     {SYS_newfstatat, "the same, and whether a name is taken"},
     {SYS_readlink, "the path of --out, for the worker"},
-    {SYS_pidfd_send_signal, "end the gateway; no other pidfd can be had"},
+    {SYS_pidfd_send_signal, "end the monitor, the worker and the gateway; it has no other pidfd"},
+    {SYS_waitid, "learn why the monitor has ended", ARGUMENT_IS(0, WAIT_FOR_PIDFD)},
     {SYS_brk, "buffers"},
     {SYS_mmap, "the same", ARGUMENT_LACKS(2, PROT_EXEC)},
     {SYS_mremap, "the same"},
@@ -82,24 +82,14 @@ bool broker_confine(struct sandbox *sandbox, struct error *error)
     const struct grant grants[] = {
         {sandbox->recording.record.folder, GRANT_CREATE_FOLDER},
         {sandbox->outputs.path ? sandbox->outputs.folder : -1, GRANT_PRUNE_FOLDER},
-        {-1, GRANT_SIGNAL}, /* the filter says to whom */
+        {-1, GRANT_SIGNAL}, /* the filter lets it use only its pidfds */
     };
     bool applied;
     if (!landlock_confine(grants, COUNT(grants), &applied, error))
         return false;
     sandbox->missing_layers |= applied ? 0 : LAYER_LANDLOCK;
 
-    const struct guest *guest = &sandbox->guest;
-    const struct syscall_rule supervising[] = {
-        {SYS_kill, "end the monitor", ARGUMENT_IS(0, guest->vm.pid)},
-        {SYS_kill, "end the worker", ARGUMENT_IS(0, guest->worker)},
-        /* If the monitor could be reaped, any later process might get the pid that is named above.
-         */
-        {SYS_waitid, "learn why the monitor has ended", ARGUMENT_IS(1, guest->vm.pid),
-         AND_ARGUMENT_IS(3, WEXITED | WNOWAIT)},
-    };
-    const struct syscall_table tables[] = {{brokering, COUNT(brokering)},
-                                           {supervising, COUNT(supervising)}};
     /* Any other call fails and does not kill, so that the record can still be sealed. */
-    return seccomp_install(tables, COUNT(tables), SECCOMP_RET_ERRNO | EPERM, error);
+    return seccomp_install(&(struct syscall_table){brokering, COUNT(brokering)}, 1,
+                           SECCOMP_RET_ERRNO | EPERM, error);
 }

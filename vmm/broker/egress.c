@@ -142,15 +142,20 @@ static void requests_ready(void *owner, short events)
         sandbox_fail(egress->sandbox, &error);
 }
 
+void egress_adopt(struct egress *egress, struct sandbox *sandbox, int requests)
+{
+    *egress = (struct egress){sandbox};
+    watch_open(&egress->requests, &sandbox->supervisor->loop, requests, POLLIN, requests_ready,
+               egress);
+}
+
 bool egress_open(struct egress *egress, struct sandbox *sandbox, int *worker_end,
                  struct error *error)
 {
     int ends[2];
-    *egress = (struct egress){sandbox};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return fail_errno(error, "cannot create a socket pair");
-    watch_open(&egress->requests, &sandbox->supervisor->loop, ends[0], POLLIN, requests_ready,
-               egress);
+    egress_adopt(egress, sandbox, ends[0]);
     *worker_end = ends[1];
     return true;
 }

@@ -23,6 +23,9 @@ struct egress {
 bool egress_open(struct egress *egress, struct sandbox *sandbox, int *worker_end,
                  struct error *error);
 
+/* The same for a worker that runs already. Takes over the other end of its socket. */
+void egress_adopt(struct egress *egress, struct sandbox *sandbox, int requests);
+
 /* Call it once the worker runs. Starts the gateway if any host is allowed. */
 bool egress_start(struct egress *egress, struct error *error);
 

@@ -1,6 +1,5 @@
 #include "broker/guest.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -133,7 +132,17 @@ void guest_take_last_messages(struct sandbox *sandbox)
         messages_ready(sandbox, POLLIN);
 }
 
-static bool start_worker(struct sandbox *sandbox, int stream, struct error *error)
+void guest_adopt_worker(struct sandbox *sandbox, struct child worker, int messages, int requests)
+{
+    struct guest *guest = &sandbox->guest;
+    guest->worker = worker;
+    guest->worker_is_confined = true;
+    watch_open(&guest->messages, &sandbox->supervisor->loop, messages, POLLIN, messages_ready,
+               sandbox);
+    egress_adopt(&sandbox->egress, sandbox, requests);
+}
+
+static bool start_worker(struct sandbox *sandbox, struct error *error)
 {
     struct supervisor *supervisor = sandbox->supervisor;
     const struct outputs *outputs = &sandbox->outputs;
@@ -143,7 +152,7 @@ static bool start_worker(struct sandbox *sandbox, int stream, struct error *erro
     watch_open(&sandbox->guest.messages, &supervisor->loop, ends[0], POLLIN, messages_ready,
                sandbox);
     autoclose int theirs = ends[1];
-    if (!io_set_nonblocking(ends[0]) || !io_set_nonblocking(stream))
+    if (!io_set_nonblocking(ends[0]) || !io_set_nonblocking(sandbox->guest.stream))
         return fail_errno(error, "cannot prepare the worker's descriptors");
 
     /* Root's worker gives up root's power over files, so it must be the folder's owner. */
@@ -159,14 +168,12 @@ static bool start_worker(struct sandbox *sandbox, int stream, struct error *erro
         return false;
     struct spawn spawn = {SUPERVISOR_PATH(supervisor, PATH_WORKER),
                           (char *[]){"mvbox-worker", NULL},
-                          {-1, -1, -1, theirs, stream, out, gateway},
+                          {-1, -1, -1, theirs, sandbox->guest.stream, out, gateway},
                           WORKER_FD_COUNT,
-                          .cgroup = sandbox->cgroup.folder};
-    struct child child;
-    if (!spawn_start(&spawn, &child, error))
-        return false;
-    sandbox->guest.worker = child.pid;
-    return guest_send(sandbox, &start, NULL, 0, error);
+                          .cgroup = sandbox->cgroup.folder,
+                          .wants_pidfd = true};
+    return spawn_start(&spawn, &sandbox->guest.worker, error) &&
+           guest_send(sandbox, &start, NULL, 0, error);
 }
 
 /* The image's pages are charged to whoever reads them first. */
@@ -187,15 +194,19 @@ uint64_t guest_memory_cap(const struct sandbox *sandbox)
            (program_is_open_ended(&sandbox->config->program) ? BROKER_OVERHEAD : 0);
 }
 
-static bool start_processes(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
-                            struct error *error)
+bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
+                  struct error *error)
 {
     const struct resources *resources = &sandbox->resources;
     const struct settings *settings = &resources->settings;
+    struct guest *guest = &sandbox->guest;
+    *guest = (struct guest){0};
+    sandbox->failed = false;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "cannot create a socket pair");
-    autoclose int worker_end = ends[0];
+    guest->has_stream = true;
+    guest->stream = ends[0];
     autoclose int monitor_end = ends[1];
     /* Room for a window saves trips; the host may grant less. */
     for (size_t i = 0; i < COUNT(ends); i++)
@@ -219,8 +230,7 @@ static bool start_processes(struct sandbox *sandbox, enum monitor_mode mode, int
         .cgroup = sandbox->cgroup.folder,
     };
     sandbox->missing_layers = config.cgroup < 0 ? LAYER_CGROUP : 0;
-    return vm_start(&sandbox->guest.vm, sandbox->supervisor, &config, error) &&
-           start_worker(sandbox, worker_end, error) && egress_start(&sandbox->egress, error);
+    return vm_start(&guest->vm, sandbox->supervisor, &config, error);
 }
 
 bool guest_prepare(struct sandbox *sandbox, struct message message, int fd, struct error *error)
@@ -252,14 +262,22 @@ static bool configure(struct sandbox *sandbox, const char *name, struct error *e
     return guest_prepare(sandbox, message, -1, error);
 }
 
-bool guest_start(struct sandbox *sandbox, enum monitor_mode mode, int snapshot, const char *name,
-                 struct error *error)
+static void close_stream(struct guest *guest)
+{
+    if (guest->has_stream)
+        close_fd(&guest->stream);
+}
+
+bool guest_assign(struct sandbox *sandbox, const char *name, struct error *error)
 {
     struct guest *guest = &sandbox->guest;
-    *guest = (struct guest){0};
-    sandbox->failed = false;
     int64_t deadline = sandbox_deadline(sandbox);
-    if (!start_processes(sandbox, mode, snapshot, error) ||
+    if (!guest->worker.pid && !start_worker(sandbox, error))
+        return false;
+    /* Whoever takes a VM from a pool may have to start another worker for it. */
+    if (!sandbox->start.is_for_pool)
+        close_stream(guest);
+    if (!egress_start(&sandbox->egress, error) ||
         !sandbox_await(sandbox, &guest->vm.jailed, deadline, "start", error) ||
         !sandbox_await(sandbox, &guest->worker_is_confined, deadline, "start", error) ||
         (sandbox->egress.started &&
@@ -274,15 +292,31 @@ bool guest_start(struct sandbox *sandbox, enum monitor_mode mode, int snapshot, 
            leak_scan_plant(sandbox, error);
 }
 
-void guest_stop(struct sandbox *sandbox)
+bool guest_start(struct sandbox *sandbox, enum monitor_mode mode, int snapshot, const char *name,
+                 struct error *error)
+{
+    return guest_launch(sandbox, mode, snapshot, error) && guest_assign(sandbox, name, error);
+}
+
+static void disconnect(struct sandbox *sandbox)
 {
     struct guest *guest = &sandbox->guest;
-    vm_stop(&guest->vm);
-    if (guest->worker > 0)
-        kill(guest->worker, SIGKILL);
-    guest->worker = 0;
+    close_stream(guest);
+    child_kill(&guest->worker);
     watch_close(&guest->messages);
     tools_close(&sandbox->tools);
     egress_close(&sandbox->egress);
     witness_close(&sandbox->witness);
+}
+
+void guest_stop(struct sandbox *sandbox)
+{
+    vm_stop(&sandbox->guest.vm);
+    disconnect(sandbox);
+}
+
+void guest_freeze(struct sandbox *sandbox)
+{
+    vm_freeze(&sandbox->guest.vm);
+    disconnect(sandbox);
 }

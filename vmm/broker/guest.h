@@ -20,7 +20,9 @@ struct operation {
 
 struct guest {
     struct vm vm;
-    pid_t worker;
+    bool has_stream;
+    int stream; /* to the agent, until a worker has it */
+    struct child worker;
     struct watch messages; /* from the worker */
     bool worker_is_confined;
     struct operation *operations;
@@ -36,6 +38,15 @@ uint64_t guest_memory_cap(const struct sandbox *sandbox);
 bool guest_start(struct sandbox *sandbox, enum monitor_mode mode, int snapshot, const char *name,
                  struct error *error);
 
+/* The two halves of guest_start(). The first only starts the monitor, which then works while the
+ * caller does. It raises no event. */
+bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
+                  struct error *error);
+bool guest_assign(struct sandbox *sandbox, const char *name, struct error *error);
+
+/* Takes over a worker that another process has started and seen confined, with its sockets. */
+void guest_adopt_worker(struct sandbox *sandbox, struct child worker, int messages, int requests);
+
 /* After the VM has died, handles the messages that the worker has already sent. They may hold the
  * evidence of what the task did last. */
 void guest_take_last_messages(struct sandbox *sandbox);
@@ -43,6 +54,9 @@ void guest_take_last_messages(struct sandbox *sandbox);
 /* Kills the processes, and waits only for the events that are still due. The guest can then be
  * started again. Safe if it has not been started. */
 void guest_stop(struct sandbox *sandbox);
+
+/* The same, but the monitor is only frozen until guest_stop(); see vm_freeze(). */
+void guest_freeze(struct sandbox *sandbox);
 
 bool guest_send(struct sandbox *sandbox, const struct message *message, const int *fds,
                 size_t fd_count, struct error *error);

@@ -69,6 +69,10 @@ void task_run(struct task *task, struct supervisor *supervisor, const struct san
     sandbox->capture.truncated |= sandbox->withheld;
     if (!outputs_save_figures(&sandbox->outputs, &sandbox->capture, &error))
         sandbox_end_in_error(sandbox, &error);
+    /* The VM's memory does not wait for a slow reader. */
+    if (foreground_is_stuck(&task->foreground, STREAM_STDOUT) ||
+        foreground_is_stuck(&task->foreground, STREAM_STDERR))
+        guest_stop(sandbox);
     /* A program that ended by itself would have waited for its reader too. */
     bool patient = !sandbox->ending.has_error && task->foreground.status != STATUS_TIMEOUT;
     if (!foreground_flush(&task->foreground, patient, &error))

@@ -94,13 +94,30 @@ static bool make_id(struct sandbox *sandbox, struct error *error)
 }
 
 /* The helper removes the cgroup however the broker ends, so it starts before that is made. */
+static bool start_helper_and_cgroup(struct sandbox *sandbox, struct error *error)
+{
+    return helper_start(sandbox, error) &&
+           cgroup_create(&sandbox->cgroup, sandbox->resources.settings.cpus,
+                         guest_memory_cap(sandbox), error);
+}
+
 bool sandbox_isolate(struct sandbox *sandbox, struct error *error)
 {
-    struct cgroup *cgroup = &sandbox->cgroup;
-    return (*sandbox->id || make_id(sandbox, error)) && cgroup_locate(cgroup, sandbox->id, error) &&
-           helper_start(sandbox, error) &&
-           cgroup_create(cgroup, sandbox->resources.settings.cpus, guest_memory_cap(sandbox),
-                         error);
+    return make_id(sandbox, error) && cgroup_locate(&sandbox->cgroup, sandbox->id, error) &&
+           start_helper_and_cgroup(sandbox, error);
+}
+
+/* A VM from a pool brings its id and its cgroup, which the helper must know. Any other VM is
+ * restored while the record is begun. */
+static bool begin_starting(struct sandbox *sandbox, struct error *error)
+{
+    if (!cgroup_locate(&sandbox->cgroup, sandbox->id, error))
+        return false;
+    start_find(sandbox);
+    if (!start_helper_and_cgroup(sandbox, error))
+        return false;
+    start_launch(sandbox);
+    return true;
 }
 
 static bool list_for_ps(struct sandbox *sandbox, struct error *error)
@@ -168,7 +185,7 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
         (config->result_file && !outputs_reserve(outputs, config->result_file, error)) ||
         !resources_open(&sandbox->resources, supervisor, &config->settings, error) ||
         !program_check(&config->program, &sandbox->resources.image, error) ||
-        !recording_check(&config->record, error) || !sandbox_isolate(sandbox, error) ||
+        !recording_check(&config->record, error) || !begin_starting(sandbox, error) ||
         !recording_begin(sandbox, error))
         return false;
     sandbox->jobs.folder = program_folder(config->program.workdir);
@@ -245,7 +262,7 @@ void sandbox_stop(struct sandbox *sandbox, const struct error *failure)
                       json_pack("{s:s}", "detail", "the task did not start"));
     if (sandbox->started && sandbox->config->wants_result)
         measure_usage(sandbox);
-    guest_stop(sandbox);
+    guest_freeze(sandbox);
     registry_leave(&sandbox->registration);
     if (sandbox->judge.events)
         judge_conclude(&sandbox->judge);
@@ -265,6 +282,7 @@ void sandbox_seal(struct sandbox *sandbox)
         sandbox_end_in_error(sandbox, &error);
     if (!recording_end(sandbox, &error))
         sandbox_end_in_error(sandbox, &error);
+    vm_stop(&sandbox->guest.vm);
 }
 
 void sandbox_free(struct sandbox *sandbox)

@@ -92,10 +92,11 @@ bool sandbox_start(struct sandbox *sandbox, struct error *error);
  * among the files takes them all back. After an ERROR_OUTPUT the sandbox can still be used. */
 bool sandbox_collect(struct sandbox *sandbox, struct outputs *outputs, struct error *error);
 
-/* Ends the VM, and completes the verdict. `failure` is NULL if all has gone well. */
+/* Halts the VM for good, and completes the verdict. `failure` is NULL if all has gone well. */
 void sandbox_stop(struct sandbox *sandbox, const struct error *failure);
 
-/* Records the sandbox's result, waits for the alerts, and has the record sealed. */
+/* Records the sandbox's result, waits for the alerts, has the record sealed, and destroys the VM.
+ */
 void sandbox_seal(struct sandbox *sandbox);
 
 /* Safe on a zeroed sandbox. */

@@ -199,8 +199,12 @@ bool emulator_start(const struct supervisor *supervisor, const struct vm_config 
     struct command command = {.words = {qemu}, .count = 1};
     describe_host(&command, host, config);
     describe_devices(&command, config);
-    struct spawn spawn = {qemu, command.words, .fd_count = FD_COUNT, .isolate = true,
-                          .cgroup = config->cgroup};
+    struct spawn spawn = {qemu,
+                          command.words,
+                          .fd_count = FD_COUNT,
+                          .isolate = true,
+                          .cgroup = config->cgroup,
+                          .wants_pidfd = true};
     memcpy(spawn.fds, config->fds, sizeof config->fds);
     spawn.fds[STDERR_FILENO] = spawn.fds[MONITOR_FD_KVM] = theirs;
     spawn.fds[FD_HOST_KERNEL] = kernel;

@@ -3,10 +3,8 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "base/confine/privilege.h"
-#include "base/confine/spawn.h"
 #include "base/file/io.h"
 #include "base/text.h"
 #include "vm/emulator.h"
@@ -101,12 +99,12 @@ static bool explain_exit(struct vm *vm, struct error *error)
     if (watch_is_open(&vm->console))
         console_ready(vm, POLLIN);
     /* The signal does not change the status of a process that is already ending. */
-    siginfo_t end = {0};
-    kill(vm->pid, SIGKILL);
-    /* The monitor is not reaped, so that no other process gets a pid that the broker may signal. */
-    waitid(P_PID, (id_t)vm->pid, &end, WEXITED | WNOWAIT);
-    int status = end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
-    vm->pid = 0;
+    child_signal(&vm->process, SIGKILL);
+    int status = SIGKILL;
+    if (vm->parent)
+        recv(*vm->parent, &status, sizeof status, 0);
+    else
+        status = child_wait(&vm->process);
     return monitor_explain_status(status, error);
 }
 
@@ -152,7 +150,8 @@ static bool start_monitor(const struct supervisor *supervisor, const struct vm_c
                           .argv = (char *[]){"mvbox-vmm", NULL},
                           .fd_count = MONITOR_FD_COUNT,
                           .isolate = true,
-                          .cgroup = config->cgroup};
+                          .cgroup = config->cgroup,
+                          .wants_pidfd = true};
     memcpy(spawn.fds, config->fds, sizeof config->fds);
     return spawn_start(&spawn, child, error);
 }
@@ -185,10 +184,19 @@ bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_conf
             ? !emulator_start(supervisor, &full, &child, &console, &vm->missing_layers, error)
             : !start_monitor(supervisor, &full, &child, error))
         return false;
-    vm->pid = child.pid;
+    vm->process = child;
     if (console >= 0)
         watch_open(&vm->console, &supervisor->loop, console, POLLIN, console_ready, vm);
     return true;
+}
+
+void vm_adopt(struct vm *vm, struct supervisor *supervisor, struct child process, const int *parent,
+              int control, int console)
+{
+    *vm = (struct vm){process, parent, .jailed = true, .connected = true};
+    watch_open(&vm->control, &supervisor->loop, control, POLLIN, control_ready, vm);
+    if (console >= 0)
+        watch_open(&vm->console, &supervisor->loop, console, POLLIN, console_ready, vm);
 }
 
 void vm_command(struct vm *vm, enum monitor_command command)
@@ -205,12 +213,21 @@ void vm_pause(struct vm *vm, struct tap tap)
     vm_command(vm, MONITOR_PAUSE);
 }
 
-void vm_stop(struct vm *vm)
+static void close_streams(struct vm *vm)
 {
-    if (vm->pid > 0)
-        kill(vm->pid, SIGKILL);
-    vm->pid = 0;
     watch_close(&vm->control);
     watch_close(&vm->console);
     buffer_free(&vm->log);
+}
+
+void vm_freeze(struct vm *vm)
+{
+    child_signal(&vm->process, SIGSTOP);
+    close_streams(vm);
+}
+
+void vm_stop(struct vm *vm)
+{
+    child_kill(&vm->process);
+    close_streams(vm);
 }

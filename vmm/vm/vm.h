@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/confine/spawn.h"
 #include "base/tap.h"
 #include "proto/monitor.h"
 #include "vm/supervisor.h"
@@ -17,7 +18,10 @@ struct vm_config {
 };
 
 struct vm {
-    pid_t pid;
+    struct child process;
+    /* Of a monitor that another process has started: the socket on which that one sends its wait
+     * status. It is borrowed. */
+    const int *parent;
     struct watch control, console;
     struct monitor_report report; /* the report that is being received */
     size_t report_size;
@@ -40,10 +44,20 @@ struct vm {
 
 bool vm_start(struct vm *vm, struct supervisor *supervisor, const struct vm_config *config,
               struct error *error);
+
+/* Takes over a monitor that another process has started, and whose guest is connected. `console` is
+ * -1 unless the host is emulated. */
+void vm_adopt(struct vm *vm, struct supervisor *supervisor, struct child process, const int *parent,
+              int control, int console);
+
 void vm_command(struct vm *vm, enum monitor_command command);
 
 /* Stops the guest, and has the monitor send a save to `tap`. Sets `paused` once all has come. */
 void vm_pause(struct vm *vm, struct tap tap);
+
+/* Ends the guest's running and the monitor's reports at once. KVM takes a while to destroy a VM,
+ * and this lets the caller finish what is urgent before it calls vm_stop(). */
+void vm_freeze(struct vm *vm);
 
 /* Kills the monitor, and does not wait for KVM to destroy the VM. */
 void vm_stop(struct vm *vm);

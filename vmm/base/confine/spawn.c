@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -77,16 +78,18 @@ static int child_main(void *argument)
 
 /* Unless it has to be prepared, the child borrows this process's memory until it runs its program,
  * which is faster than copying the page tables. */
-static pid_t start(struct launch *launch)
+static pid_t start(struct launch *launch, int *pidfd)
 {
     const struct spawn *spawn = launch->spawn;
     _Alignas(16) char stack[16 * KIB];
     int flags = launch->namespaces | (spawn->is_sibling ? CLONE_PARENT : 0) |
+                (spawn->wants_pidfd ? CLONE_PIDFD : 0) |
                 (spawn->prepare ? 0 : CLONE_VM | CLONE_VFORK);
     if (spawn->cgroup < 0)
-        return clone(child_main, stack + sizeof stack, flags | SIGCHLD, launch);
+        return clone(child_main, stack + sizeof stack, flags | SIGCHLD, launch, pidfd);
     /* Moving a process into a cgroup later would wait for an RCU grace period. */
     const struct clone_args arguments = {.flags = (uint64_t)flags | CLONE_INTO_CGROUP,
+                                         .pidfd = (uintptr_t)pidfd,
                                          .exit_signal = spawn->is_sibling ? 0 : SIGCHLD,
                                          .stack = (uintptr_t)stack,
                                          .stack_size = sizeof stack,
@@ -106,7 +109,7 @@ bool spawn_start(const struct spawn *spawn, struct child *child, struct error *e
 
     pid_t pid = -1;
     for (size_t i = spawn->isolate ? 0 : COUNT(attempts) - 1; pid < 0 && i < COUNT(attempts); i++) {
-        pid = start(&(struct launch){spawn, attempts[i], report});
+        pid = start(&(struct launch){spawn, attempts[i], report}, &child->pidfd);
         child->isolated = attempts[i] != 0;
         if (pid < 0 && (errno == ENOMEM || errno == EAGAIN))
             break;
@@ -120,10 +123,32 @@ bool spawn_start(const struct spawn *spawn, struct child *child, struct error *e
             child->pid = pid;
         else
             waitpid(pid, NULL, 0);
+        if (spawn->wants_pidfd)
+            close(child->pidfd);
         return false;
     }
     child->pid = pid;
     return true;
+}
+
+bool child_signal(const struct child *child, int number)
+{
+    return child->pid > 0 && pidfd_send_signal(child->pidfd, number, NULL, 0) == 0;
+}
+
+void child_kill(struct child *child)
+{
+    child_signal(child, SIGKILL);
+    if (child->pid > 0)
+        close(child->pidfd);
+    *child = (struct child){0};
+}
+
+int child_wait(const struct child *child)
+{
+    siginfo_t end = {0};
+    waitid(WAIT_FOR_PIDFD, (id_t)child->pidfd, &end, WEXITED);
+    return end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
 }
 
 static bool is_program(const char *folder, const char *name, char path[PATH_MAX])

@@ -20,6 +20,7 @@ static int obtain(const struct resources *resources, struct cache *cache, bool w
     if (!builder_build(resources, cache, warm, error))
         return -1;
     fd = cache_find(cache);
+    cache->check_is_due = false;
     if (fd < 0)
         error_set(error, ERROR_HOST, 0, "the cache does not keep files with their owner and times");
     return fd;
@@ -31,51 +32,115 @@ static bool blames_snapshot(const struct error *error)
     return error->code == ERROR_SNAPSHOT || error->code == ERROR_GUEST;
 }
 
-/* Returns the snapshot that the guest runs from, or -1. */
-static int restore(struct sandbox *sandbox, struct cache *cache, bool warm, struct error *error)
+/* A restored guest's kernel has done its logging. */
+static bool must_boot(const struct settings *settings)
 {
-    autoclose int cached = cache_find(cache);
-    if (cached >= 0) {
-        if (guest_start(sandbox, MONITOR_RESTORE, cached, sandbox->id, error) &&
-            (!cache->check_is_due || helper_ask(sandbox, HELPER_CHECK_SNAPSHOT_LATER,
-                                                &(struct helper_call){.fds = {cached}, 1}, error)))
-            return take_fd(&cached);
+    return settings->cold || settings->private || settings->debug;
+}
+
+static bool wants_warm(const struct sandbox *sandbox)
+{
+    const struct image *image = &sandbox->resources.image;
+    return !sandbox->config->program.command && image->preload &&
+           sandbox->resources.settings.memory >= image->preload_memory;
+}
+
+static bool open_cache(struct sandbox *sandbox, struct error *error)
+{
+    struct start *start = &sandbox->start;
+    if (!start->has_cache)
+        start->has_cache =
+            cache_open(&start->cache, &sandbox->resources, wants_warm(sandbox), error);
+    return start->has_cache;
+}
+
+static void close_cache(struct start *start)
+{
+    if (start->has_cache)
+        cache_close(&start->cache);
+    start->has_cache = false;
+}
+
+/* Takes over the snapshot. */
+static bool launch(struct sandbox *sandbox, int snapshot, struct error *error)
+{
+    struct start *start = &sandbox->start;
+    start->from_snapshot = true;
+    start->warm = wants_warm(sandbox);
+    start->snapshot = snapshot;
+    return guest_launch(sandbox, MONITOR_RESTORE, snapshot, error);
+}
+
+/* Ends a guest that has not started, and returns its snapshot, or -1. */
+static int abandon(struct sandbox *sandbox)
+{
+    struct start *start = &sandbox->start;
+    int snapshot = start->from_snapshot ? start->snapshot : -1;
+    start->from_snapshot = start->warm = false;
+    guest_stop(sandbox);
+    return snapshot;
+}
+
+static void discard(struct sandbox *sandbox)
+{
+    int snapshot = abandon(sandbox);
+    close_fd(&snapshot);
+}
+
+void start_find(struct sandbox *sandbox)
+{
+    struct error ignored;
+    if (!must_boot(&sandbox->resources.settings))
+        open_cache(sandbox, &ignored);
+}
+
+void start_launch(struct sandbox *sandbox)
+{
+    struct start *start = &sandbox->start;
+    struct error ignored;
+    int cached = start->has_cache && !start->from_snapshot ? cache_find(&start->cache) : -1;
+    if (cached >= 0 && !launch(sandbox, cached, &ignored))
+        discard(sandbox);
+}
+
+bool start_restore(struct sandbox *sandbox, const char *name, struct error *error)
+{
+    struct start *start = &sandbox->start;
+    if (!open_cache(sandbox, error))
+        return false;
+    int cached = start->from_snapshot ? -1 : cache_find(&start->cache);
+    if (cached >= 0 && !launch(sandbox, cached, error))
+        return false;
+    if (start->from_snapshot) {
+        if (guest_assign(sandbox, name, error))
+            return true;
         if (!blames_snapshot(error))
-            return -1;
-        guest_stop(sandbox);
+            return false;
     }
-    autoclose int fresh = obtain(&sandbox->resources, cache, warm, cached, error);
-    return fresh >= 0 && guest_start(sandbox, MONITOR_RESTORE, fresh, sandbox->id, error)
-               ? take_fd(&fresh)
-               : -1;
+    autoclose int rejected = abandon(sandbox);
+    int fresh = obtain(&sandbox->resources, &start->cache, wants_warm(sandbox), rejected, error);
+    return fresh >= 0 && launch(sandbox, fresh, error) && guest_assign(sandbox, name, error);
 }
 
 bool start_guest(struct sandbox *sandbox, struct error *error)
 {
-    const struct settings *settings = &sandbox->resources.settings;
-    const struct image *image = &sandbox->resources.image;
-    /* A restored guest's kernel has done its logging. */
-    if (settings->cold || settings->private || settings->debug)
+    struct start *start = &sandbox->start;
+    if (must_boot(&sandbox->resources.settings))
         return guest_start(sandbox, MONITOR_BOOT, -1, sandbox->id, error);
 
-    bool warm = !sandbox->config->program.command && image->preload &&
-                settings->memory >= image->preload_memory;
-    struct cache cache;
-    int snapshot = cache_open(&cache, &sandbox->resources, warm, error)
-                       ? restore(sandbox, &cache, warm, error)
-                       : -1;
-    cache_close(&cache);
-    if (snapshot >= 0) {
-        sandbox->start = (struct start){true, warm, snapshot};
-        return true;
-    }
+    bool restored = start_restore(sandbox, sandbox->id, error);
+    close_cache(start);
+    if (restored)
+        return !start->cache.check_is_due ||
+               helper_ask(sandbox, HELPER_CHECK_SNAPSHOT_LATER,
+                          &(struct helper_call){.fds = {start->snapshot}, 1}, error);
+    discard(sandbox);
     if (error->code == ERROR_CANCELLED || error->code == ERROR_STRICT ||
         error->code == ERROR_USAGE || error->code == ERROR_NO_KVM)
         return false;
 
     /* If booting fails as well, that is the error to report. */
     struct error reason = *error;
-    guest_stop(sandbox);
     if (!guest_start(sandbox, MONITOR_BOOT, -1, sandbox->id, error))
         return false;
     log_line("started without a snapshot, which is slower: %s", reason.message);
@@ -98,6 +163,7 @@ bool start_check_snapshot(struct sandbox *sandbox, struct error *error)
 
 void start_close(struct start *start)
 {
+    close_cache(start);
     if (start->from_snapshot)
         close_fd(&start->snapshot);
 }
