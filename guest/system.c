@@ -120,12 +120,14 @@ bool system_configure(struct system *system, const struct frame_configure *setti
     const struct timespec now = {settings->seconds, settings->nanoseconds};
     if (clock_settime(CLOCK_REALTIME, &now) < 0)
         return fail_errno(error, "cannot set the time");
+    /* A guest may be configured again, as when it is taken from a pool. */
+    bool gets_user = settings->as_user && !system->as_user;
     system->as_user = settings->as_user;
     /* A snapshot holds the default limits, which most tasks keep. */
     return reseed(settings, error) && set_hostname(system, settings, error) &&
            (settings->disk == system->disk || set_disk(system, settings->disk, error)) &&
            (settings->pids == system->pids || set_pids(system, settings->pids, error)) &&
-           (!settings->as_user || user_adopt(error));
+           (!gets_user || user_adopt(error));
 }
 
 bool system_disk_is_full(const struct system *system)

@@ -194,6 +194,11 @@ uint64_t guest_memory_cap(const struct sandbox *sandbox)
            (program_is_open_ended(&sandbox->config->program) ? BROKER_OVERHEAD : 0);
 }
 
+uint32_t guest_monitor_flags(const struct settings *settings)
+{
+    return (settings->private ? MONITOR_PRIVATE : 0) | (settings->debug ? MONITOR_VERBOSE : 0);
+}
+
 bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
                   struct error *error)
 {
@@ -213,11 +218,9 @@ bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
         setsockopt(ends[i], SOL_SOCKET, SO_SNDBUF, &(int){MIB}, sizeof(int));
 
     bool boots = mode == MONITOR_BOOT || mode == MONITOR_BUILD;
-    uint32_t flags =
-        (settings->private ? MONITOR_PRIVATE : 0) | (settings->debug ? MONITOR_VERBOSE : 0);
     const struct vm_config config = {
-        .launch = {mode, flags, (uint32_t)settings->cpus, .memory = settings->memory,
-                   .uid = sandbox_uid(sandbox, ROLE_MONITOR)},
+        .launch = {mode, guest_monitor_flags(settings), (uint32_t)settings->cpus,
+                   .memory = settings->memory, .uid = sandbox_uid(sandbox, ROLE_MONITOR)},
         .fds = {[MONITOR_FD_STREAM] = monitor_end,
                 [MONITOR_FD_KVM] = resources->kvm,
                 [MONITOR_FD_IMAGE] = resources->image.fd,

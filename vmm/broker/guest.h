@@ -6,6 +6,7 @@
 #include "vm/vm.h"
 
 struct sandbox;
+struct settings;
 
 /* Something that the guest was asked to do. It must not move until operation_end(). */
 struct operation {
@@ -31,6 +32,9 @@ struct guest {
 
 /* The most host memory that the sandbox's processes may take together. */
 uint64_t guest_memory_cap(const struct sandbox *sandbox);
+
+/* The monitor_flags for such a VM. They are a part of a pool's key. */
+uint32_t guest_monitor_flags(const struct settings *settings);
 
 /* Starts the processes, and returns once the guest is ready for a job. `snapshot` is a descriptor
  * in every mode but MONITOR_BOOT. The guest takes `name` as its host name, unless that is empty.

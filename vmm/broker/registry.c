@@ -3,9 +3,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
+#include "base/abstract_socket.h"
 #include "base/buffer.h"
 #include "proto/worker.h"
 
@@ -21,27 +20,15 @@ static const char *const prefixes[REGISTRY_REQUESTS] = {[REGISTRY_LIST] = PREFIX
                                                         [REGISTRY_NAME] = "mvbox/name/",
                                                         [REGISTRY_CALL] = "mvbox/call/"};
 
-/* Binds or connects a new socket. It is no datagram socket, with which a confined broker could
- * still send to any socket of the host by its name. */
+/* Binds or connects a new socket. */
 static int open_socket(const char *id, enum registry_request request, bool listens)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
     char user[16] = ""; /* each has names of their own */
+    char name[MAX_SANDBOX_NAME + 40];
     if (request == REGISTRY_NAME)
         snprintf(user, sizeof user, "%u/", geteuid());
-    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s%s%.*s",
-                          prefixes[request], user, MAX_SANDBOX_NAME + 1, id);
-    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-    const struct sockaddr *name = (const struct sockaddr *)&address;
-    autoclose int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    bool ready = fd >= 0 && (listens ? bind(fd, name, size) == 0 && listen(fd, SOMAXCONN) == 0
-                                     : connect(fd, name, size) == 0);
-    return ready ? take_fd(&fd) : -1;
-}
-
-static bool identify_peer(int fd, struct ucred *peer)
-{
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){sizeof *peer}) == 0;
+    snprintf(name, sizeof name, "%s%s%.*s", prefixes[request], user, MAX_SANDBOX_NAME + 1, id);
+    return listens ? abstract_listen(name) : abstract_connect(name);
 }
 
 /* Returns whether the caller was the sandbox's user or root. Any other gets no listing. */
@@ -50,7 +37,8 @@ static bool answer(const struct registration *registration, enum registry_reques
     autoclose int fd =
         accept4(registration->sockets[request].fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     struct ucred caller;
-    if (fd < 0 || !identify_peer(fd, &caller) || (caller.uid != 0 && caller.uid != geteuid()))
+    if (fd < 0 || !abstract_identify_peer(fd, &caller) ||
+        (caller.uid != 0 && caller.uid != geteuid()))
         return false;
     send(fd, &registration->listing, sizeof registration->listing, MSG_NOSIGNAL);
     return true;
@@ -102,9 +90,8 @@ static void call_ready(void *owner, short events)
     struct registration *registration = owner;
     autoclose int fd =
         accept4(registration->sockets[REGISTRY_CALL].fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    struct ucred peer;
     (void)events;
-    if (fd < 0 || !identify_peer(fd, &peer) || peer.uid != geteuid())
+    if (fd < 0 || !abstract_peer_is_same_user(fd))
         return;
     struct caller *caller = must(malloc(sizeof *caller));
     caller->registration = registration;
@@ -152,7 +139,8 @@ static bool ask(const char *key, enum registry_request request, int patience_ms,
 {
     autoclose int fd = open_socket(key, request, false);
     struct ucred broker;
-    if (fd < 0 || !identify_peer(fd, &broker) || (geteuid() != 0 && broker.uid != geteuid()) ||
+    if (fd < 0 || !abstract_identify_peer(fd, &broker) ||
+        (geteuid() != 0 && broker.uid != geteuid()) ||
         poll(&(struct pollfd){fd, POLLIN, 0}, 1, patience_ms) < 1 ||
         recv(fd, listing, sizeof *listing, MSG_TRUNC) != sizeof *listing)
         return false;
@@ -225,12 +213,11 @@ bool registry_find(const char *selector, struct listing *listing, struct error *
 bool registry_call(const struct listing *listing, const int *fds, size_t count, struct error *error)
 {
     autoclose int fd = open_socket(listing->id, REGISTRY_CALL, false);
-    struct ucred broker;
     if (fd < 0 && errno == ECONNREFUSED)
         return misused(error, "the sandbox %s has ended, or is not one of 'mvbox start'",
                        listing->id);
     /* Not even root hands its streams to a process of another user's. */
-    if (fd >= 0 && (!identify_peer(fd, &broker) || broker.uid != geteuid()))
+    if (fd >= 0 && !abstract_peer_is_same_user(fd))
         return misused(error, "the sandbox %s is another user's: only they can use it",
                        listing->id);
     return (fd >= 0 && message_send(fd, &(struct message){0}, NULL, 0, fds, count)) ||

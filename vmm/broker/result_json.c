@@ -101,8 +101,9 @@ static void describe_start(json_t *result, const struct job_outcome *outcome)
     json_t *fresh_reason = outcome->capture->fresh_reason;
     const char *accel =
         outcome->sandbox->resources.settings.accel == ACCEL_KVM ? "kvm" : "emulated";
-    const char *start = outcome->sandbox->start.from_snapshot ? "snapshot" : "cold";
-    const char *interpreter = outcome->sandbox->start.warm && !fresh_reason ? "warm" : "fresh";
+    const struct start *how = &outcome->sandbox->start;
+    const char *start = how->from_pool ? "pool" : how->from_snapshot ? "snapshot" : "cold";
+    const char *interpreter = how->warm && !fresh_reason ? "warm" : "fresh";
     json_put(result, "accel", outcome->sandbox->ending.start_us ? json_string(accel) : json_null());
     json_put(result, "start", outcome->sandbox->started ? json_string(start) : json_null());
     json_put(result, "interpreter",

@@ -101,17 +101,22 @@ static bool start_helper_and_cgroup(struct sandbox *sandbox, struct error *error
                          guest_memory_cap(sandbox), error);
 }
 
+bool sandbox_locate(struct sandbox *sandbox, struct error *error)
+{
+    return (*sandbox->id || make_id(sandbox, error)) &&
+           cgroup_locate(&sandbox->cgroup, sandbox->id, error);
+}
+
 bool sandbox_isolate(struct sandbox *sandbox, struct error *error)
 {
-    return make_id(sandbox, error) && cgroup_locate(&sandbox->cgroup, sandbox->id, error) &&
-           start_helper_and_cgroup(sandbox, error);
+    return sandbox_locate(sandbox, error) && start_helper_and_cgroup(sandbox, error);
 }
 
 /* A VM from a pool brings its id and its cgroup, which the helper must know. Any other VM is
  * restored while the record is begun. */
 static bool begin_starting(struct sandbox *sandbox, struct error *error)
 {
-    if (!cgroup_locate(&sandbox->cgroup, sandbox->id, error))
+    if (!sandbox_locate(sandbox, error))
         return false;
     start_find(sandbox);
     if (!start_helper_and_cgroup(sandbox, error))

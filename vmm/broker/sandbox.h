@@ -85,6 +85,9 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
  * `supervisor`, `config` and `resources` must be set. */
 bool sandbox_isolate(struct sandbox *sandbox, struct error *error);
 
+/* Only the id, and the place for the cgroup. */
+bool sandbox_locate(struct sandbox *sandbox, struct error *error);
+
 /* Starts the VM, and copies the inputs into it. No code of the task's has run by then. */
 bool sandbox_start(struct sandbox *sandbox, struct error *error);
 

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "broker/files/inputs.h"
+#include "broker/pool/pool.h"
 #include "broker/service/service.h"
 #include "cli/commands.h"
 #include "config/options.h"
@@ -113,6 +114,9 @@ static bool make_config(struct sandbox_config *config, const json_t *launch, con
     }
     config->overwrite = true; /* the front end checked --out, and saves to it many times */
     config->record.tags.tenant = json_string_value(json_object_get(launch, "tenant"));
+    config->pool =
+        (struct pool_settings){field_count(launch, "pool"),
+                               .name = json_string_value(json_object_get(launch, "pool_name"))};
     config->settings.owner = has(launch, "apart") ? config->record.tags.tenant : NULL;
     return add_metadata(&config->record.tags, json_object_get(request, "metadata"), error);
 }
@@ -125,6 +129,7 @@ static bool validate(struct sandbox_config *config, struct supervisor *superviso
     config->settings.owner = NULL;
     bool sound = resources_open(&resources, supervisor, &config->settings, error) &&
                  inputs_check(&config->inputs, config->settings.disk, error) &&
+                 (!config->pool.size || pool_check(config, error)) &&
                  (!config->record.alert || alerts_check(config->record.alert, error));
     json_auto_t *description = json_string(sound ? resources.image.description : NULL);
     resources_close(&resources);
@@ -137,6 +142,23 @@ static bool validate(struct sandbox_config *config, struct supervisor *superviso
     json_object_set(message, "description", description);
     control_send(BROKER_FD_CONTROL, message, -1);
     return true;
+}
+
+static void announce_pool(const struct sandbox_config *config, bool warm)
+{
+    (void)warm;
+    log_line("the pool of '%s' for '%s' is ready", config->record.tags.tenant,
+             config->settings.image);
+}
+
+static int keep_pool(struct supervisor *supervisor, const struct sandbox_config *config)
+{
+    struct error error;
+    if (pool_run(supervisor, config, announce_pool, &error))
+        return EXIT_SUCCESS;
+    log_line("the pool of '%s' for '%s' has ended, and SIGHUP starts it again: %s",
+             config->record.tags.tenant, config->settings.image, error.message);
+    return EXIT_ERROR;
 }
 
 /* Reads and closes one of the files that a front end has passed. NULL if it is not there. */
@@ -176,6 +198,8 @@ int command_broker(struct options *no_options)
     }
     /* If the front end is killed, the record is still sealed. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (has(launch, "keeps_pool"))
+        return keep_pool(&supervisor, &config);
     if (!has(launch, "validate"))
         service_run(&supervisor, &config);
     return EXIT_SUCCESS;

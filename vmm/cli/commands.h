@@ -6,6 +6,7 @@
 int command_doctor(struct options *options);
 int command_diff(struct options *options);
 int command_apply(struct options *options);
+int command_pool(struct options *options);
 int command_ps(struct options *options);
 int command_kill(struct options *options);
 int command_start_sandbox(struct options *options);

@@ -27,6 +27,11 @@ static const struct command commands[] = {
      "if a file was refused."},
     {"stop", "SANDBOX", FOR_JSON, command_stop,
      "Collect a started sandbox's --out, end it, and print its verdict", SANDBOX_NOTE},
+    {"pool", "", FOR_POOL | FOR_SANDBOX, command_pool,
+     "Keep unused VMs ready, so that sandboxes start sooner",
+     "It prints 'ready' when it is full, and runs until it is ended. A sandbox of yours takes a VM "
+     "if\n"
+     "its --image, --cpus, --memory, --accel and --kernel are the same."},
     {"diff", "ID", FOR_DIFF | FOR_JSON, command_diff,
      "Show the changes that a task made to its --workspace", audit_note},
     {"apply", "ID [PATH...]", FOR_APPLY, command_apply,

@@ -1,14 +1,17 @@
 #include "client/launcher.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/confine/spawn.h"
 #include "base/file/io.h"
+#include "base/text.h"
 #include "client/environment.h"
 #include "proto/broker.h"
 #include "proto/rpc.h"
@@ -24,9 +27,10 @@ struct reply {
     struct error error;
 };
 
-/* These two are set in the launcher's process only. */
+/* These are set in the launcher's process only. */
 static const char *mvbox_path;
 static json_t *profiles;
+static struct buffer pools; /* of pid_t */
 
 static int write_json_file(const json_t *value)
 {
@@ -76,6 +80,40 @@ json_t *launcher_dry_run(const json_t *config, struct error *error)
     return NULL;
 }
 
+/* Only the launcher's own brokers learn the pool's name. A pool reads no request and is sent no
+ * message, so one file stands for both. */
+static bool start_pool(json_t *profile, struct error *error)
+{
+    uint64_t name;
+    autoclose int nothing = io_memory_file("{}", strlen("{}"));
+    if (nothing < 0 || getrandom(&name, sizeof name, 0) != sizeof name)
+        return fail_errno(error, "cannot prepare to start it");
+    json_put(json_object_get(profile, "config"), "pool_name", json_sprintf("%" PRIx64, name));
+    json_auto_t *own = must(json_deep_copy(profile));
+    json_put(json_object_get(own, "config"), "keeps_pool", json_true());
+    struct child child;
+    if (!spawn_broker(own, nothing, nothing, false, &child, error))
+        return false;
+    buffer_append(&pools, &child.pid, sizeof child.pid);
+    return true;
+}
+
+/* The unused VMs of a killed pool end by themselves, and those that have been taken go on. */
+static void replace_pools(void)
+{
+    for (pid_t pid; pools.size > 0; buffer_consume(&pools, sizeof pid)) {
+        memcpy(&pid, buffer_data(&pools), sizeof pid);
+        kill(pid, SIGKILL);
+        waitpid(pid, NULL, 0);
+    }
+    size_t index;
+    json_t *profile;
+    struct error error;
+    json_array_foreach (profiles, index, profile)
+        if (field_count(json_object_get(profile, "config"), "pool") && !start_pool(profile, &error))
+            log_line("a pool is left out: %s", error.message);
+}
+
 static int handle_load(launcher_loader *load, void *context, struct reply *reply)
 {
     json_auto_t *loaded = must(json_array());
@@ -89,6 +127,7 @@ static int handle_load(launcher_loader *load, void *context, struct reply *reply
     }
     json_decref(profiles);
     profiles = json_incref(loaded);
+    replace_pools();
     return file;
 }
 

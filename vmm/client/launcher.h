@@ -6,7 +6,8 @@
  * number that selects one of the operator's profiles, and descriptors that go to the broker unread.
  *
  * A profile is an object: "config" is for BROKER_FD_CONFIG of proto/broker.h, and the keys of
- * "variables" name what the broker gets of the environment. Without them, it gets all. */
+ * "variables" name what the broker gets of the environment. Without them, it gets all. If the
+ * "config" asks for a pool, the launcher keeps one running until the profiles are replaced. */
 #pragma once
 
 #include "base/error.h"

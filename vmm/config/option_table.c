@@ -6,6 +6,7 @@
 
 #define MAX_PIDS 32768
 #define MAX_SANDBOXES 100000
+#define MAX_POOL 1024
 #define MAX_COUNT 1000000
 
 /* Where an option is taken. */
@@ -153,6 +154,12 @@ const struct option option_table[] = {
      "The time for this job (default: the sandbox's --timeout)"},
     {"overwrite", NULL, FOR_COPY, parse_switch, TASK(overwrite), "Replace files of this host"},
 
+    /* mvbox pool */
+    {"size", "N", FOR_POOL, parse_count, TASK(pool.size), "How many unused VMs to keep",
+     RANGE(1, MAX_POOL)},
+    {"commands", NULL, FOR_POOL, parse_switch, TASK(pool.for_commands),
+     "Keep them for commands, and so without the image's modules loaded"},
+
     /* mvbox mcp */
     {"import-from", "DIR", FOR_MCP, parse_set, OWN(mcp.folders),
      "Let the tool import_file copy from this host folder", LIST},
@@ -243,6 +250,8 @@ const struct option option_table[] = {
      "An image for those sandboxes, in place of base and python", PAIRS},
     {"variable", "NAME", FOR_SERVE, parse_variable_name, CONFIG(variables),
      "Pass a variable of the server's to their alert program", LIST},
+    {"pool", "N", FOR_SERVE, parse_count, CONFIG(pool),
+     "Unused VMs to keep for each of their templates", RANGE(0, MAX_POOL)},
     {"metrics-keys", "HASH", FOR_SERVER_FILE, parse_key_hash, CONFIG(metrics_keys), LIST},
 
     /* A tenant in the server's configuration. docs/serve.md describes these. */
@@ -260,6 +269,7 @@ const struct option option_table[] = {
      RANGE(KIB, UNLIMITED)},
     {"max-requests", "N", FOR_TENANT_FILE, parse_count, QUOTA(max_requests), .fallback = "256",
      RANGE(1, MAX_COUNT)},
+    {"pool", "N", FOR_TENANT_FILE, parse_count, QUOTA(pool), RANGE(0, MAX_POOL)},
     {"share-pages", NULL, FOR_TENANT_FILE, parse_switch, QUOTA(shares_pages)},
 
     /* Many commands. */

@@ -28,6 +28,12 @@ struct workspace_settings {
     json_t *exclude, *include; /* NULL, or objects whose keys are globs */
 };
 
+struct pool_settings {
+    uint64_t size;     /* for the process that keeps a pool */
+    bool for_commands; /* its VMs are not from the warm snapshot */
+    const char *name; /* or NULL. A server names its pools, so that only its own brokers use them */
+};
+
 struct sandbox_config {
     struct settings settings;
     struct program program;
@@ -52,4 +58,5 @@ struct sandbox_config {
     bool wants_result; /* keep a copy of the output, and measure the usage */
     /* The process has other work to do afterwards, so it cannot confine itself as a broker. */
     bool stays_unconfined;
+    struct pool_settings pool;
 };

@@ -17,6 +17,7 @@ struct quota {
     json_t *images;    /* an object: each template's name, and its image */
     json_t *variables; /* an object: the names of those that its brokers get, besides secrets */
     uint64_t max_sandboxes, max_memory, max_lifetime_ms, max_records, max_requests;
+    uint64_t pool; /* unused VMs for each of its templates */
     bool shares_pages;
     bool has_default_images;
 };
@@ -27,5 +28,6 @@ struct config {
     uint64_t request_timeout_ms, drain_timeout_ms;
     json_t *metrics_keys;
     json_t *policy, *images, *variables; /* for the tenant of KEY_VARIABLE */
+    uint64_t pool;                       /* the same */
     struct quota *quotas;
 };

@@ -102,8 +102,8 @@ static bool read_file(struct config *config, const char *path, struct error *err
 static bool add_default_tenant(struct config *config, const char *key_hash, struct error *error)
 {
     if (!*key_hash)
-        return (!config->policy && !config->images && !config->variables) ||
-               misused(error, "--policy, --image and --variable are for " KEY_VARIABLE
+        return (!config->policy && !config->images && !config->variables && !config->pool) ||
+               misused(error, "--policy, --image, --variable and --pool are for " KEY_VARIABLE
                               ", which is not set: a configuration's tenants name their own");
     struct quota *quota = add_tenant(config, DEFAULT_TENANT, error);
     if (!quota)
@@ -113,6 +113,7 @@ static bool add_default_tenant(struct config *config, const char *key_hash, stru
     quota->images = json_incref(config->images);
     quota->variables = json_incref(config->variables);
     quota->max_sandboxes = quota->max_records = NO_LIMIT;
+    quota->pool = config->pool;
     quota->max_requests = config->max_connections;
     quota->shares_pages = !config->file;
     config->metrics_keys = config->metrics_keys ? config->metrics_keys : must(json_array());

@@ -12,8 +12,9 @@ static json_t *make_broker_config(const struct quota *quota, json_t *image)
     json_t *settings = must(json_pack("[[s, O]]", "image", image));
     if (quota->policy)
         json_push(settings, json_pack("[s, O]", "policy", quota->policy));
-    return must(json_pack("{s:o, s:O, s:b, s:b}", "settings", settings, "tenant", quota->name,
-                          "apart", !quota->shares_pages, "served", true));
+    return must(json_pack("{s:o, s:O, s:b, s:b, s:I}", "settings", settings, "tenant", quota->name,
+                          "apart", !quota->shares_pages, "served", true, "pool",
+                          COUNT_OF(quota->pool)));
 }
 
 /* Returns the number of the new profile, or NULL with an error. Raises *memory to what a sandbox of

@@ -8,6 +8,8 @@
  *   served     the task is "user", in /home/user;
  *              HTML results are on, and a job's time is unlimited, unless the policy says otherwise
  *   memory     if present, how much the sandbox was admitted with
+ *   pool       the size of the pool for such sandboxes; `pool_name` tells it from every other
+ *   keeps_pool be that pool, and no sandbox
  *   validate   only check the configuration, and answer "checked"
  *
  * BROKER_FD_REQUEST is a file with one object too. It has all that a client chooses, so it is

@@ -5,7 +5,7 @@
 
 union control {
     struct cmsghdr header;
-    char space[CMSG_SPACE(STREAM_COUNT * sizeof(int))];
+    char space[CMSG_SPACE(PACKET_MAX_FDS * sizeof(int))];
 };
 
 char *strings_add(char *end, const char *text, size_t size)
@@ -58,26 +58,38 @@ bool message_send(int socket, const struct message *message, const void *data, s
     return packet_send(socket, parts, COUNT(parts), fds, fd_count);
 }
 
+ssize_t packet_receive(int socket, struct iovec *parts, size_t count, int *fds, size_t *fd_count)
+{
+    union control control;
+    /* With the padding of CMSG_SPACE, the kernel would pass one descriptor more than fits. */
+    size_t room = *fd_count ? CMSG_LEN(*fd_count * sizeof *fds) : 0;
+    struct msghdr header = {.msg_iov = parts,
+                            .msg_iovlen = count,
+                            .msg_control = room ? &control : NULL,
+                            .msg_controllen = room};
+    ssize_t size = recvmsg(socket, &header, 0);
+    *fd_count = 0;
+    if (size >= 0 && room && header.msg_controllen > 0) {
+        *fd_count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof *fds;
+        memcpy(fds, control.space + CMSG_LEN(0), *fd_count * sizeof *fds);
+    }
+    if (size < 0 || !(header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)))
+        return size;
+    while (*fd_count > 0)
+        close_fd(&fds[--*fd_count]);
+    errno = EBADMSG;
+    return -1;
+}
+
 bool message_receive(int socket, struct packet *packet, bool takes_fds)
 {
     struct iovec parts[] = {{&packet->message, sizeof packet->message},
                             {packet->data, MESSAGE_MAX_DATA}};
-    union control control;
-    /* With the padding of CMSG_SPACE, the kernel would pass one descriptor more than fits. */
-    size_t room = takes_fds ? CMSG_LEN(sizeof packet->fds) : 0;
-    struct msghdr header = {.msg_iov = parts,
-                            .msg_iovlen = COUNT(parts),
-                            .msg_control = takes_fds ? &control : NULL,
-                            .msg_controllen = room};
-    ssize_t size = recvmsg(socket, &header, 0);
+    packet->fd_count = takes_fds ? COUNT(packet->fds) : 0;
+    ssize_t size = packet_receive(socket, parts, COUNT(parts), packet->fds, &packet->fd_count);
     if (size < 0)
         return false;
-    packet->fd_count = 0;
-    if (takes_fds && header.msg_controllen > 0) {
-        packet->fd_count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
-        memcpy(packet->fds, control.space + CMSG_LEN(0), packet->fd_count * sizeof(int));
-    }
-    if ((size_t)size < sizeof packet->message || (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
+    if ((size_t)size < sizeof packet->message) {
         packet_close_fds(packet);
         errno = size == 0 ? EPIPE : EBADMSG;
         return false;

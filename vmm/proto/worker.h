@@ -26,6 +26,7 @@ enum worker_fd {
 
 #define SHA256_SIZE 32
 #define MESSAGE_MAX_DATA (16 * KIB)
+#define PACKET_MAX_FDS 9
 
 enum message_type {
     /* From the broker. */
@@ -156,6 +157,10 @@ bool reserved_covers(const struct buffer *reserved, const char *path);
 bool packet_send(int socket, struct iovec *parts, size_t count, const int *fds, size_t fd_count);
 bool message_send(int socket, const struct message *message, const void *data, size_t size,
                   const int *fds, size_t fd_count);
+
+/* Takes up to *fd_count descriptors, and sets that to their number. Returns the packet's size, or
+ * -1 with errno: EBADMSG if it did not fit. */
+ssize_t packet_receive(int socket, struct iovec *parts, size_t count, int *fds, size_t *fd_count);
 
 /* Unless it `takes_fds`, the kernel closes any that were sent. */
 bool message_receive(int socket, struct packet *packet, bool takes_fds);

@@ -15,6 +15,8 @@
 
 #define MOUNT "/sys/fs/cgroup"
 #define PERIOD_US 100000
+#define USUAL_WEIGHT 100
+#define YIELDING_WEIGHT 10
 #define PATIENCE_MS 60000
 
 static int open_folder(int parent, const char *path)
@@ -113,18 +115,15 @@ void cgroup_remove(const struct cgroup *cgroup)
         continue;
 }
 
-static bool set_limits(int folder, uint64_t cpus, uint64_t memory)
+static void set_name(struct cgroup *cgroup, const char *id)
 {
-    /* The extra half of a processor is for the monitor's own thread and for the worker. */
-    return io_write_text(folder, "cpu.max", "%" PRIu64 " %d", cpus * PERIOD_US + PERIOD_US / 2,
-                         PERIOD_US) &&
-           io_write_text(folder, "memory.max", "%" PRIu64, memory);
+    snprintf(cgroup->name, sizeof cgroup->name, "mvbox-%s", id);
 }
 
 bool cgroup_locate(struct cgroup *cgroup, const char *id, struct error *error)
 {
     *cgroup = (struct cgroup){.parent = -1, .folder = -1};
-    snprintf(cgroup->name, sizeof cgroup->name, "mvbox-%s", id);
+    set_name(cgroup, id);
     const char *named = getenv("MVBOX_CGROUP");
     bool required = named && *named;
     autoclose int parent = required ? open_folder(AT_FDCWD, named) : find_parent();
@@ -138,14 +137,44 @@ bool cgroup_locate(struct cgroup *cgroup, const char *id, struct error *error)
     return true;
 }
 
-bool cgroup_create(struct cgroup *cgroup, uint64_t cpus, uint64_t memory, struct error *error)
+uint64_t cgroup_place(const struct cgroup *cgroup)
 {
-    if (cgroup->parent < 0)
-        return true;
+    struct stat status;
+    return cgroup->parent >= 0 && fstat(cgroup->parent, &status) == 0 ? status.st_ino : 0;
+}
+
+void cgroup_adopt(struct cgroup *cgroup, const char *id, uint64_t memory)
+{
+    set_name(cgroup, id);
+    cgroup->folder = cgroup_open(cgroup);
+    cgroup->memory = cgroup->folder < 0 ? 0 : memory;
+}
+
+static bool make_folder(struct cgroup *cgroup, uint64_t cpus)
+{
     if (mkdirat(cgroup->parent, cgroup->name, 0755) == 0)
         cgroup->folder = cgroup_open(cgroup);
-    return (cgroup->folder >= 0 && set_limits(cgroup->folder, cpus, memory)) ||
+    /* The extra half of a processor is for the monitor's own thread and for the worker. */
+    return cgroup->folder >= 0 && io_write_text(cgroup->folder, "cpu.max", "%" PRIu64 " %d",
+                                                cpus * PERIOD_US + PERIOD_US / 2, PERIOD_US);
+}
+
+bool cgroup_create(struct cgroup *cgroup, uint64_t cpus, uint64_t memory, struct error *error)
+{
+    if (cgroup->parent < 0 || cgroup->memory == memory)
+        return true;
+    cgroup->memory = memory;
+    return ((cgroup->folder >= 0 || make_folder(cgroup, cpus)) &&
+            io_write_text(cgroup->folder, "memory.max", "%" PRIu64, memory)) ||
            fail_errno(error, "cannot make a cgroup for the sandbox");
+}
+
+bool cgroup_yield(const struct cgroup *cgroup, bool yields, struct error *error)
+{
+    return cgroup->folder < 0 ||
+           io_write_text(cgroup->folder, "cpu.weight", "%d",
+                         yields ? YIELDING_WEIGHT : USUAL_WEIGHT) ||
+           fail_errno(error, "cannot set the weight of the sandbox's cgroup");
 }
 
 void cgroup_close(struct cgroup *cgroup)

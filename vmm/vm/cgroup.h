@@ -6,13 +6,23 @@
 struct cgroup {
     char name[32];
     int parent, folder; /* both -1 if none is delegated */
+    uint64_t memory;    /* its cap */
 };
 
 /* Finds where the cgroup is to be. Finding no place is an error only if MVBOX_CGROUP names one. */
 bool cgroup_locate(struct cgroup *cgroup, const char *id, struct error *error);
 
-/* Creates the cgroup, if it has a place, and sets `folder`. */
+/* Tells the places of cgroups apart; 0 if this one has none. */
+uint64_t cgroup_place(const struct cgroup *cgroup);
+
+/* Takes over the cgroup that another process has made in the same place, with that cap. */
+void cgroup_adopt(struct cgroup *cgroup, const char *id, uint64_t memory);
+
+/* Creates the cgroup, if it has a place, and sets `folder`. An adopted one only gets the cap. */
 bool cgroup_create(struct cgroup *cgroup, uint64_t cpus, uint64_t memory, struct error *error);
+
+/* Gives the cgroup a small share of a busy processor, or its usual one again. */
+bool cgroup_yield(const struct cgroup *cgroup, bool yields, struct error *error);
 
 /* These are for a process that was forked between those two calls. The first opens the folder. The
  * second kills what is in the cgroup, waits for that, and removes it. */

@@ -19,6 +19,7 @@ bool helper_start(struct sandbox *sandbox, struct error *error)
     pid_t pid = fork();
     if (pid == 0) {
         close(ours);
+        start_leave_standby(&sandbox->start);
         helper->pid = getpid();
         privileged_main(sandbox, theirs);
     }

@@ -16,8 +16,8 @@
 #include "proto/tree/walk.h"
 #include "vm/cache.h"
 
-/* One for each way to start: from the cached snapshot, from a rebuilt one, and by booting. */
-#define MAX_GATEWAYS 3
+/* One for each way to start: from a pool, the cached snapshot or a rebuilt one, and by booting. */
+#define MAX_GATEWAYS 4
 
 struct privileged {
     struct sandbox *sandbox;

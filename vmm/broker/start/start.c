@@ -1,6 +1,7 @@
 #include "broker/start/start.h"
 
 #include "base/text.h"
+#include "broker/pool/take.h"
 #include "broker/start/builder.h"
 
 /* Returns a snapshot other than `rejected`: one that another process has built in the
@@ -32,10 +33,19 @@ static bool blames_snapshot(const struct error *error)
     return error->code == ERROR_SNAPSHOT || error->code == ERROR_GUEST;
 }
 
-/* A restored guest's kernel has done its logging. */
-static bool must_boot(const struct settings *settings)
+/* Returns the option that rules out a snapshot, or NULL. A restored guest's kernel has done its
+ * logging. */
+static const char *must_boot(const struct settings *settings)
 {
-    return settings->cold || settings->private || settings->debug;
+    return settings->cold      ? "cold"
+           : settings->private ? "private"
+           : settings->debug   ? "debug"
+                               : NULL;
+}
+
+const char *start_pool_obstacle(const struct sandbox_config *config)
+{
+    return must_boot(&config->settings);
 }
 
 static bool wants_warm(const struct sandbox *sandbox)
@@ -76,7 +86,7 @@ static int abandon(struct sandbox *sandbox)
 {
     struct start *start = &sandbox->start;
     int snapshot = start->from_snapshot ? start->snapshot : -1;
-    start->from_snapshot = start->warm = false;
+    start->from_snapshot = start->from_pool = start->warm = false;
     guest_stop(sandbox);
     return snapshot;
 }
@@ -90,8 +100,11 @@ static void discard(struct sandbox *sandbox)
 void start_find(struct sandbox *sandbox)
 {
     struct error ignored;
-    if (!must_boot(&sandbox->resources.settings))
-        open_cache(sandbox, &ignored);
+    const struct sandbox_config *config = sandbox->config;
+    /* The doctor's tasks and an image's steps, which stay unconfined, need a start of their own. */
+    if (!must_boot(&config->settings) && open_cache(sandbox, &ignored) &&
+        !start_pool_obstacle(config) && !config->stays_unconfined)
+        pool_take(sandbox);
 }
 
 void start_launch(struct sandbox *sandbox)
@@ -108,6 +121,14 @@ bool start_restore(struct sandbox *sandbox, const char *name, struct error *erro
     struct start *start = &sandbox->start;
     if (!open_cache(sandbox, error))
         return false;
+    if (start->from_pool) {
+        if (guest_assign(sandbox, name, error))
+            return true;
+        if (error->code == ERROR_CANCELLED)
+            return false;
+        /* The VM may have been killed as it waited, or lack a layer that a new one would have. */
+        discard(sandbox);
+    }
     int cached = start->from_snapshot ? -1 : cache_find(&start->cache);
     if (cached >= 0 && !launch(sandbox, cached, error))
         return false;
@@ -161,9 +182,16 @@ bool start_check_snapshot(struct sandbox *sandbox, struct error *error)
                "run the task again, and check the disk of MVBOX_CACHE");
 }
 
+void start_leave_standby(struct start *start)
+{
+    if (start->has_standby)
+        close_fd(&start->standby);
+}
+
 void start_close(struct start *start)
 {
     close_cache(start);
     if (start->from_snapshot)
         close_fd(&start->snapshot);
+    start_leave_standby(start);
 }

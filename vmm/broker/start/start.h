@@ -4,6 +4,7 @@
 #include "vm/cache.h"
 
 struct sandbox;
+struct sandbox_config;
 
 struct start {
     bool has_cache;
@@ -11,11 +12,16 @@ struct start {
     bool from_snapshot;
     bool warm;    /* it has a parked cell runner */
     int snapshot; /* if it is from one, until that has been checked */
-    bool is_for_pool;
+    bool is_for_pool, from_pool;
+    bool has_standby;
+    int standby; /* see proto/pool.h; open until the sandbox is freed, since it holds the cgroup */
 };
 
+/* The option for which such a sandbox cannot use a pool's VM, or NULL. */
+const char *start_pool_obstacle(const struct sandbox_config *config);
+
 /* These two give start_guest() a head start, and leave any error for it to meet again. The first
- * comes before the helper and the cgroup are made, and the second after. */
+ * takes a VM from a pool if it can, and comes before the helper and the cgroup are made. */
 void start_find(struct sandbox *sandbox);
 void start_launch(struct sandbox *sandbox);
 
@@ -29,5 +35,8 @@ bool start_restore(struct sandbox *sandbox, const char *name, struct error *erro
 /* For a guest that has crashed. Reads the snapshot that it came from, and fails if that is damaged.
  * The snapshot is then gone from the cache. Leaves `error` alone otherwise. */
 bool start_check_snapshot(struct sandbox *sandbox, struct error *error);
+
+/* A child of the broker calls this, so that it does not keep a pool's VM alive. */
+void start_leave_standby(struct start *start);
 
 void start_close(struct start *start);
