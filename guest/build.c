@@ -1,7 +1,6 @@
 #include "guest/build.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <search.h>
 #include <stdio.h>
@@ -11,6 +10,7 @@
 #include <tar.h>
 
 #include "base/file/io.h"
+#include "guest/root.h"
 #include "proto/tree/walk.h"
 
 #define CHANGES "/.mvbox/changes"
@@ -21,17 +21,10 @@
 
 bool build_begin(const struct system *system, struct error *error)
 {
-    char size[32];
-    snprintf(size, sizeof size, "%" PRIu64, system->disk);
-    autoclose int context = fspick(system->changes, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
-    autoclose int upper = open_tree(system->changes, "upper", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    if (context < 0 || upper < 0 || fsconfig(context, FSCONFIG_SET_STRING, "size", size, 0) < 0 ||
-        fsconfig(context, FSCONFIG_SET_STRING, "nr_inodes", "1000000", 0) < 0 ||
-        fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0 ||
-        mkdir(CHANGES, 0700) < 0 ||
+    autoclose int upper = open_tree(system->writable, "upper", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (upper < 0 || !root_set_writable(true) || mkdir(CHANGES, 0700) < 0 ||
         move_mount(upper, "", AT_FDCWD, CHANGES, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
-        link("/.mvbox/bin/mvbox-call", BUILD_PACKER) < 0 ||
-        mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_NOATIME | MS_NOSUID | MS_NODEV, NULL) < 0)
+        link("/.mvbox/bin/mvbox-call", BUILD_PACKER) < 0)
         return fail_errno(error, "cannot make the root writable");
     /* The agent's link is not part of the image, and would break "useradd -m user". */
     if (faccessat(upper, "." USER_FOLDER, F_OK, AT_SYMLINK_NOFOLLOW) == 0)

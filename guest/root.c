@@ -1,9 +1,11 @@
 /* The image is mounted under an overlay, so that the agent can add mount points and a few
  * files to any image. The overlay is then made read-only. All the folders that the task may
- * write to are on one tmpfs, so that they share one size limit. */
+ * write to are on one file system with the overlay's upper layer, so that they share one size
+ * limit. That is a tmpfs, or else the disk that the host provides. */
 #include "guest/root.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -15,7 +17,7 @@
 
 #define ROOT "/root"
 #define SAFE (MS_NOSUID | MS_NODEV)
-#define IMAGE_WAIT_MS 10000
+#define DEVICE_WAIT_MS 60000
 
 struct mount_point {
     const char *source, *target, *type;
@@ -25,14 +27,24 @@ struct mount_point {
 
 static const struct mount_point early[] = {
     {"sysfs", "/sys", "sysfs", SAFE},
-    {"tmpfs", "/changes", "tmpfs", SAFE, "mode=755"},
-    /* Inodes are counted in the task's memory. Large files get huge pages as they grow. */
-    {"tmpfs", "/writable", "tmpfs", SAFE, "mode=755,nr_inodes=0,huge=within_size"},
+    {"tmpfs", "/names", "tmpfs", SAFE, "mode=755,size=1m"},
 };
+
+/* Inodes are counted in the task's memory. Large files get huge pages as they grow. */
+#define TMPFS_OPTIONS "nr_inodes=0,huge=within_size"
+static const struct mount_point in_memory = {"tmpfs", "/writable", "tmpfs", SAFE,
+                                             "mode=755," TMPFS_OPTIONS};
+static const struct mount_point shared_memory = {"tmpfs", "/writable/shm", "tmpfs", SAFE,
+                                                 "mode=1777," TMPFS_OPTIONS};
+
+/* Each source is a region of memory that the monitor has mapped from a file. */
+static const struct mount_point image = {"/pmem0", "/image", "erofs", MS_RDONLY, "dax=always"};
+static const struct mount_point disk = {"/pmem1", "/writable", "ext4", SAFE | MS_NOATIME,
+                                        "dax=always,noinit_itable,no_prefetch_block_bitmaps"};
 
 static const struct mount_point overlay = {
     "overlay", ROOT, "overlay", MS_NOSUID | MS_NOATIME,
-    "lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work,volatile"};
+    "lowerdir=/image,upperdir=/writable/upper,workdir=/writable/work,volatile"};
 
 static const struct mount_point late[] = {
     {"proc", ROOT "/proc", "proc", SAFE | MS_NOEXEC, "hidepid=invisible"},
@@ -41,7 +53,8 @@ static const struct mount_point late[] = {
     {"tmpfs", ROOT "/dev", "tmpfs", MS_NOSUID | MS_NOEXEC, "mode=755"},
     {"devpts", ROOT "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,mode=620,max=256"},
     {"/mvbox", ROOT "/.mvbox", NULL, MS_BIND},
-    {"/changes/hosts", ROOT "/etc/hosts", NULL, MS_BIND},
+    {"/names/hosts", ROOT "/etc/hosts", NULL, MS_BIND},
+    {"/names/resolv.conf", ROOT "/etc/resolv.conf", NULL, MS_BIND},
     {"/writable/task", ROOT TASK_FOLDER, NULL, MS_BIND},
     {"/writable/home", ROOT TASK_HOME, NULL, MS_BIND},
     {"/writable/tmp", ROOT "/tmp", NULL, MS_BIND},
@@ -54,7 +67,7 @@ static const struct {
     mode_t mode;
     uid_t owner;
 } folders[] = {
-    {"/changes/upper", 0755},           {"/changes/work", 0755},
+    {"/writable/upper", 0755},          {"/writable/work", 0755},
     {"/writable/tmp", 01777},           {"/writable/shm", 01777},
     {"/writable/task", 0755, TASK_UID}, {"/writable/home", 0700, TASK_UID},
 };
@@ -94,28 +107,40 @@ static bool make_folders(struct error *error)
     return true;
 }
 
-static bool mount_image(struct error *error)
+static bool mount_region(const struct mount_point *point, struct error *error)
 {
     /* The kernel sets the device up in the background. */
-    char number[32];
-    for (int waited = 0; !io_read_text(AT_FDCWD, "/sys/block/pmem0/dev", number, sizeof number);) {
-        if (waited++ == IMAGE_WAIT_MS)
-            return fail(error, "the kernel did not find the image: it needs CONFIG_OF_PMEM");
-        usleep(1000);
-    }
-    char *minor;
+    char path[32], number[32], *minor;
+    snprintf(path, sizeof path, "/sys/block%s/dev", point->source);
+    for (int waited = 0; !io_read_text(AT_FDCWD, path, number, sizeof number); usleep(1000))
+        if (waited++ == DEVICE_WAIT_MS)
+            return fail(error, "the kernel did not find %s: it needs CONFIG_OF_PMEM",
+                        point == &image ? "the image" : "the disk");
     unsigned long major = strtoul(number, &minor, 10);
-    if (mknod("/pmem", S_IFBLK | 0400, makedev(major, strtoul(minor + 1, NULL, 10))) < 0 ||
-        mkdir("/image", 0755) < 0)
-        return fail_errno(error, "cannot make the image's device");
+    if (mknod(point->source, S_IFBLK | 0600, makedev(major, strtoul(minor + 1, NULL, 10))) < 0 ||
+        mkdir(point->target, 0755) < 0)
+        return fail_errno(error, "cannot make the device %s", point->source);
 
     /* The device's number appears in sysfs a moment before the device can be opened. */
-    for (int waited = 0; mount("/pmem", "/image", "erofs", MS_RDONLY, "dax=always") < 0;) {
-        if (errno != ENXIO || waited++ == IMAGE_WAIT_MS)
-            return fail_errno(error, "cannot mount the image as uncompressed EROFS");
-        usleep(1000);
-    }
+    for (int waited = 0;
+         mount(point->source, point->target, point->type, point->flags, point->options) < 0;
+         usleep(1000))
+        if (errno != ENXIO || waited++ == DEVICE_WAIT_MS)
+            return fail_errno(error, "cannot mount %s",
+                              point == &image ? "the image as uncompressed EROFS"
+                                              : "the disk, which needs CONFIG_EXT4_FS");
     return true;
+}
+
+/* /dev/shm stays in memory beside a disk, as programs expect. */
+static bool mount_writable(struct system *system, struct error *error)
+{
+    glob_t found;
+    system->has_host_disk = glob("/sys/firmware/devicetree/base/disk@*", 0, NULL, &found) == 0;
+    globfree(&found);
+    if (!system->has_host_disk)
+        return mount_all(&in_memory, 1, error) && make_folders(error);
+    return mount_region(&disk, error) && make_folders(error) && mount_all(&shared_memory, 1, error);
 }
 
 /* EROFS mounts without DAX if it cannot use it. The image would then be copied into the
@@ -130,24 +155,32 @@ static bool check_dax(struct error *error)
     return true;
 }
 
-static bool write_hosts(struct system *system, struct error *error)
+/* Writes a file of /names, and makes the place in /etc where it will be mounted. Returns it open
+ * for appending, or -1. */
+static int add_name_file(const char *name, const char *text)
 {
-    static const char names[] = "127.0.0.1 localhost\n::1 localhost ip6-localhost\n";
-    system->hosts = open("/changes/hosts", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-    unlink(ROOT "/etc/hosts");
-    if (system->hosts < 0 || !io_write_all(system->hosts, names, strlen(names)) ||
-        !io_make_folders(ROOT "/etc", 0755) || mknod(ROOT "/etc/hosts", S_IFREG | 0644, 0) < 0)
-        return fail_errno(error, "cannot write /etc/hosts");
-    return true;
+    char path[32], place[32];
+    snprintf(path, sizeof path, "/names/%s", name);
+    snprintf(place, sizeof place, ROOT "/etc/%s", name);
+    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    unlink(place);
+    return fd >= 0 && io_write_all(fd, text, strlen(text)) && io_make_folders(ROOT "/etc", 0755) &&
+                   mknod(place, S_IFREG | 0644, 0) == 0
+               ? take_fd(&fd)
+               : -1;
 }
 
-static bool add_network_files(struct error *error)
+static bool add_name_files(struct system *system, struct error *error)
 {
-    static const char resolver[] = "nameserver 198.18.0.1\n"; /* DNS_SERVER_ADDRESS */
-    unlink(ROOT "/etc/resolv.conf");
-    autoclose int fd = open(ROOT "/etc/resolv.conf", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0 || !io_write_all(fd, resolver, strlen(resolver)))
-        return fail_errno(error, "cannot write /etc/resolv.conf");
+    system->hosts = add_name_file("hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost\n");
+    /* This is DNS_SERVER_ADDRESS. */
+    autoclose int resolver = add_name_file("resolv.conf", "nameserver 198.18.0.1\n");
+    return (system->hosts >= 0 && resolver >= 0) ||
+           fail_errno(error, "cannot write /etc/hosts and /etc/resolv.conf");
+}
+
+static bool add_call_program(struct error *error)
+{
     return (mkdir("/mvbox/bin", 0755) == 0 && link("/init", "/mvbox/bin/mvbox-call") == 0) ||
            fail_errno(error, "cannot install mvbox-call");
 }
@@ -191,8 +224,7 @@ static bool make_devices(struct error *error)
 static bool enter_root(struct system *system, struct error *error)
 {
     system->writable = open("/writable", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    system->changes = open("/changes", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (system->writable < 0 || system->changes < 0 ||
+    if (system->writable < 0 ||
         mount(NULL, ROOT, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOATIME | SAFE, NULL) < 0 ||
         chroot(ROOT) < 0 || chdir("/") < 0)
         return fail_errno(error, "cannot make the image the root");
@@ -201,10 +233,17 @@ static bool enter_root(struct system *system, struct error *error)
 
 bool root_mount(struct system *system, struct error *error)
 {
-    return mount_all(early, COUNT(early), error) && make_folders(error) && mount_image(error) &&
+    return mount_all(early, COUNT(early), error) && mount_region(&image, error) &&
+           mount_writable(system, error) &&
            home_fill_cache("/writable/home", "/image/home/task/.cache", error) &&
-           mount_all(&overlay, 1, error) && write_hosts(system, error) &&
-           add_network_files(error) && add_run_folder(error) &&
+           mount_all(&overlay, 1, error) && add_name_files(system, error) &&
+           add_call_program(error) && add_run_folder(error) &&
            mount_all(late, COUNT(late), error) && add_user_link(error) && add_data_link(error) &&
            check_dax(error) && enter_root(system, error) && make_devices(error);
+}
+
+bool root_set_writable(bool writable)
+{
+    return mount(NULL, "/", NULL,
+                 MS_REMOUNT | MS_BIND | MS_NOATIME | SAFE | (writable ? 0 : MS_RDONLY), NULL) == 0;
 }

@@ -125,7 +125,8 @@ bool system_configure(struct system *system, const struct frame_configure *setti
     system->as_user = settings->as_user;
     /* A snapshot holds the default limits, which most tasks keep. */
     return reseed(settings, error) && set_hostname(system, settings, error) &&
-           (settings->disk == system->disk || set_disk(system, settings->disk, error)) &&
+           (system->has_host_disk || settings->disk == system->disk ||
+            set_disk(system, settings->disk, error)) &&
            (settings->pids == system->pids || set_pids(system, settings->pids, error)) &&
            (!gets_user || user_adopt(error));
 }
@@ -133,6 +134,6 @@ bool system_configure(struct system *system, const struct frame_configure *setti
 bool system_disk_is_full(const struct system *system)
 {
     struct statfs status;
-    return (fstatfs(system->writable, &status) == 0 && status.f_bavail == 0) ||
-           (fstatfs(system->changes, &status) == 0 && status.f_bavail == 0);
+    return fstatfs(system->writable, &status) == 0 &&
+           (status.f_bavail == 0 || (system->has_host_disk && status.f_ffree == 0));
 }

@@ -11,12 +11,12 @@
 #define USER_FOLDER "/home/user"
 
 struct system {
-    int writable; /* the root of the tmpfs that holds all that the task can write */
-    int changes;  /* the root of the tmpfs that holds the overlay's upper layer */
+    int writable; /* the root of the file system that holds all that the task can write */
     int hosts;    /* /etc/hosts, open for appending */
     int cgroup;   /* the cgroup that holds every execution */
     uint64_t disk, pids;
-    bool as_user; /* see user.h */
+    bool has_host_disk; /* whose size is the limit; otherwise `writable` is a tmpfs */
+    bool as_user;       /* see user.h */
 };
 
 /* Builds the system from the initramfs, and makes the image the root. All of this ends up

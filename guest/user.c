@@ -10,7 +10,7 @@
 #include "base/buffer.h"
 #include "base/file/io.h"
 #include "guest/home.h"
-#include "guest/system.h"
+#include "guest/root.h"
 
 #define MAX_USER_FILE (16 * MIB)
 
@@ -34,12 +34,6 @@ static bool move_task_folder(void)
         return false;
     return rmdir(TASK_FOLDER) == 0 ? symlink(USER_FOLDER, TASK_FOLDER) == 0
                                    : mount(USER_FOLDER, TASK_FOLDER, NULL, MS_BIND, NULL) == 0;
-}
-
-static bool remount_root(unsigned long flags)
-{
-    return mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_NOATIME | MS_NOSUID | MS_NODEV | flags,
-                 NULL) == 0;
 }
 
 static bool make_link(const char *from, const char *to, const char *name)
@@ -72,11 +66,11 @@ bool user_adopt(struct error *error)
     bool image_has_home = lstat(USER_FOLDER, &status) == 0 && S_ISDIR(status.st_mode);
     if (image_has_home && !home_copy_all(TASK_FOLDER, USER_FOLDER, error))
         return false;
-    return (remount_root(0) &&
+    return (root_set_writable(true) &&
             (image_has_home || (unlink(USER_FOLDER) == 0 && mkdir(USER_FOLDER, 0755) == 0)) &&
             move_task_folder() &&
             prepend_entry("/etc/passwd", "user:x:1000:1000:user:" USER_FOLDER ":/bin/sh\n") &&
-            prepend_entry("/etc/group", "user:x:1000:\n") && remount_root(MS_RDONLY) &&
+            prepend_entry("/etc/group", "user:x:1000:\n") && root_set_writable(false) &&
             share_folder(".cache") && share_folder(".local")) ||
            fail_errno(error, "cannot make " USER_FOLDER " the task's folder");
 }

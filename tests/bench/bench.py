@@ -17,6 +17,7 @@ import tempfile
 import threading
 from pathlib import Path
 
+from disk import compare_backings
 from timing import Contender, adopt_orphans, finish, judge, race, reap_all, spawn
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "docs/example"
@@ -203,6 +204,9 @@ class Bench:
         judge("256 MiB by --in / a pipe", inward.median / pipe.median, 4)
         judge("256 MiB by --out / a pipe", outward.median / pipe.median, 4)
 
+    def disk(self) -> None:
+        compare_backings(self.mvbox)
+
     def gateway(self) -> None:
         name = self.make_file(256 * MIB).name
         with http.server.HTTPServer(("127.0.0.1", 0), FileSender) as server:
@@ -375,7 +379,7 @@ def main() -> None:
     build = Path(sys.argv[1]).resolve()
     sections = sys.argv[2:] or [
         "start", "exec", "python", "processor", "copying", "scaling", "crowd", "memory", "gateway",
-        "tls", "witness", "workspace"]
+        "tls", "witness", "workspace", "disk"]
     adopt_orphans()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
         bench = Bench(build, Path(work))

@@ -55,7 +55,7 @@ TEST(test_empty_image_is_refused)
     struct memory memory;
     struct error error;
     autoclose int image = scratch_file("", 0);
-    assert_false(memory_create(&memory, 4 * MIB, image, false, &error));
+    assert_false(memory_create(&memory, 4 * MIB, image, -1, false, &error));
     assert_error(error, ERROR_IMAGE, "empty");
 }
 

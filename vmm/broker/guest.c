@@ -7,6 +7,7 @@
 
 #include "base/file/io.h"
 #include "broker/sandbox.h"
+#include "vm/disk.h"
 #include "vm/emulator.h"
 #include "vm/layers.h"
 
@@ -16,6 +17,8 @@
 #define NETWORK_OVERHEAD (256 * MIB)
 /* A broker that serves clients: its backlog and the parts that wait, and copies of some of that. */
 #define BROKER_OVERHEAD (GIB)
+/* The pages of a host-backed disk that wait to be written. The host reclaims the rest. */
+#define DISK_CACHE (256 * MIB)
 #define MAX_BURST 1024
 
 /* A worker that has gone is explained when its socket is read. */
@@ -179,8 +182,9 @@ static bool start_worker(struct sandbox *sandbox, struct error *error)
 /* The image's pages are charged to whoever reads them first. */
 static uint64_t monitor_memory(const struct resources *resources)
 {
-    uint64_t ram = monitor_ram_size(resources->settings.memory, resources->image.size);
-    return ram + ram / 128 + resources->image.size + OVERHEAD;
+    uint64_t disk = disk_file_size(&resources->settings);
+    uint64_t ram = monitor_ram_size(resources->settings.memory, resources->image.size + disk);
+    return ram + (ram + disk) / 128 + resources->image.size + MIN(disk, DISK_CACHE) + OVERHEAD;
 }
 
 uint64_t guest_memory_cap(const struct sandbox *sandbox)
@@ -196,7 +200,8 @@ uint64_t guest_memory_cap(const struct sandbox *sandbox)
 
 uint32_t guest_monitor_flags(const struct settings *settings)
 {
-    return (settings->private ? MONITOR_PRIVATE : 0) | (settings->debug ? MONITOR_VERBOSE : 0);
+    return (settings->private ? MONITOR_PRIVATE : 0) | (settings->debug ? MONITOR_VERBOSE : 0) |
+           (settings->disk_backing == BACKING_HOST ? MONITOR_DISK : 0);
 }
 
 bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
@@ -227,7 +232,8 @@ bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
                 [MONITOR_FD_KERNEL] = boots ? resources->kernel : -1,
                 [MONITOR_FD_INITRAMFS] = boots ? resources->initramfs : -1,
                 [MONITOR_FD_SNAPSHOT] = snapshot,
-                [MONITOR_FD_SAVE] = -1},
+                [MONITOR_FD_SAVE] = -1,
+                [MONITOR_FD_DISK] = resources->disk},
         .emulated = settings->accel == ACCEL_EMULATED,
         .host_memory = monitor_memory(resources),
         .cgroup = sandbox->cgroup.folder,

@@ -9,6 +9,7 @@
 #include "broker/confine.h"
 #include "broker/files/inputs.h"
 #include "broker/files/protected.h"
+#include "vm/disk.h"
 
 /* Under root, monitor, worker and gateway each get a uid from a range that systemd and useradd
  * leave alone. It follows from the helper's pid, so no other sandbox has it. */
@@ -177,6 +178,12 @@ static void open_judge(struct sandbox *sandbox)
         events_listen(&sandbox->events, &sandbox->stopper);
 }
 
+static bool open_disk(struct resources *resources, struct error *error)
+{
+    return resources->settings.disk_backing != BACKING_HOST ||
+           (resources->disk = disk_create(&resources->settings, error)) >= 0;
+}
+
 bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
                   const struct sandbox_config *config, struct error *error)
 {
@@ -190,8 +197,8 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
         (config->result_file && !outputs_reserve(outputs, config->result_file, error)) ||
         !resources_open(&sandbox->resources, supervisor, &config->settings, error) ||
         !program_check(&config->program, &sandbox->resources.image, error) ||
-        !recording_check(&config->record, error) || !begin_starting(sandbox, error) ||
-        !recording_begin(sandbox, error))
+        !recording_check(&config->record, error) || !open_disk(&sandbox->resources, error) ||
+        !begin_starting(sandbox, error) || !recording_begin(sandbox, error))
         return false;
     sandbox->jobs.folder = program_folder(config->program.workdir);
     protected_find(sandbox);

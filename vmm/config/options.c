@@ -15,11 +15,31 @@ static void add_decoys(struct options *options)
 }
 
 /* Settles what depends on several options. */
+static bool complete_disk(struct settings *settings, const struct buffer *flags,
+                          struct error *error)
+{
+    if (settings->disk_backing == BACKING_HOST) {
+        settings->disk = settings->disk ?: DEFAULT_HOST_DISK;
+        /* The guest mounts its disk as it boots, so no shared snapshot can serve it. */
+        settings->cold = true;
+        return true;
+    }
+    settings->disk = settings->disk ?: default_disk(settings->memory);
+    /* A flag that narrows a policy's memory or backing also narrows its writable space. */
+    if ((settings_find(flags, "memory") || settings_find(flags, "disk-backing")) &&
+        !settings_find(flags, "disk"))
+        settings->disk = MIN(settings->disk, settings->memory);
+    return settings->disk <= settings->memory ||
+           misused(error,
+                   "--disk is %s, but it is a part of --memory, which is %s: raise that, or add "
+                   "--disk-backing host",
+                   SIZE_TEXT(settings->disk), SIZE_TEXT(settings->memory));
+}
+
 static bool complete(struct options *options, struct error *error)
 {
     const struct buffer *flags = &options->line.flags;
     struct sandbox_config *config = &options->config;
-    struct settings *settings = &config->settings;
     if (grants_open_network(&config->grants) && !intent_expects(&config->intent, BEHAVIOUR_NETWORK))
         return misused(error,
                        "the intent '%s' expects no network, but a host is allowed: use "
@@ -47,15 +67,7 @@ static bool complete(struct options *options, struct error *error)
     if (config->clip && config->wants_result && !settings_find(flags, "max-output") &&
         !settings_find(flags, "policy"))
         config->max_output = UNLIMITED;
-    if (!settings->disk)
-        settings->disk = default_disk(settings->memory);
-    /* Less memory than a policy allows also narrows the writable space in it. */
-    if (settings_find(flags, "memory") && !settings_find(flags, "disk"))
-        settings->disk = MIN(settings->disk, settings->memory);
-    if (settings->disk > settings->memory)
-        return misused(error, "--disk is %s, but it is a part of --memory, which is %s: raise that",
-                       SIZE_TEXT(settings->disk), SIZE_TEXT(settings->memory));
-    return true;
+    return complete_disk(&config->settings, flags, error);
 }
 
 /* MVBOX_ACCEL counts as a flag, so that a policy is its ceiling too. */

@@ -4,6 +4,8 @@
 #include "base/util.h"
 
 #define DEFAULT_PIDS 256
+#define DEFAULT_HOST_DISK (4 * GIB)
+#define MAX_DISK (64 * GIB)
 #define MAX_SANDBOX_NAME 63
 #define MAX_TENANT 64 /* characters of a name */
 
@@ -13,6 +15,11 @@ enum accel {
     ACCEL_AUTO,
 };
 
+enum disk_backing {
+    BACKING_MEMORY,
+    BACKING_HOST,
+};
+
 struct settings {
     const char *image;
     const char *kernel; /* NULL for mvbox's own */
@@ -20,6 +27,7 @@ struct settings {
     uint64_t cpus, memory, disk, pids;
     uint64_t start_timeout_ms; /* also how long a copy of files may stall */
     enum accel accel;
+    enum disk_backing disk_backing;
     bool cold, private, strict, debug;
 };
 

@@ -30,10 +30,10 @@ static int describe_vsock(void *fdt)
     return status | fdt_end_node(fdt);
 }
 
-static int describe_image(void *fdt, const struct memory *memory)
+/* Linux numbers these regions in their order here. */
+static int describe_region(void *fdt, const char *name, uint64_t address, uint64_t size)
 {
-    int status =
-        fdt_begin_device(fdt, "image", "pmem-region", memory->image_address, memory->image_size);
+    int status = fdt_begin_device(fdt, name, "pmem-region", address, size);
     status |= fdt_property(fdt, "volatile", "", 0); /* there is nothing to flush */
     return status | fdt_end_node(fdt);
 }
@@ -50,7 +50,9 @@ size_t fdt_describe(void *fdt, size_t capacity, const struct memory *memory, uns
     status |= fdt_property_u32(fdt, "#size-cells", 2);
     status |= arch_describe(fdt, cpus);
     status |= describe_vsock(fdt);
-    status |= describe_image(fdt, memory);
+    status |= describe_region(fdt, "image", memory->image_address, memory->image_size);
+    if (memory->disk)
+        status |= describe_region(fdt, "disk", memory->disk_address, memory->disk_size);
     status |= fdt_end_node(fdt);
     status |= fdt_finish(fdt);
     if (status < 0)

@@ -36,6 +36,7 @@ static bool add_memory(const struct kvm *kvm, const struct memory *memory, struc
         {0, 0, 0, low, (uintptr_t)memory->ram},
         {1, 0, MEMORY_HIGH_START, memory->size - low, (uintptr_t)memory->ram + low},
         {2, KVM_MEM_READONLY, memory->image_address, memory->image_size, (uintptr_t)memory->image},
+        {3, 0, memory->disk_address, memory->disk_size, (uintptr_t)memory->disk},
     };
     for (size_t i = 0; i < COUNT(slots); i++)
         if (slots[i].memory_size &&

@@ -150,7 +150,7 @@ static void *cpu_main(void *argument)
             stay_stopped(machine, run);
         else if (failure == EFAULT)
             healthy = fail(&error, "the host cannot supply a page of the guest's: is it short of "
-                                   "memory, or was the image or the snapshot changed?");
+                                   "memory or disk, or was the image or the snapshot changed?");
         else if (failure != EINTR && failure != EAGAIN)
             healthy = fail_errno(&error, "cannot run the guest");
     }

@@ -25,7 +25,10 @@ static bool check_launch(const struct monitor_launch *launch, struct error *erro
 {
     if (launch->mode > MONITOR_RESUME || launch->cpus < 1 || launch->cpus > MONITOR_MAX_CPUS ||
         launch->memory < MONITOR_MIN_MEMORY || launch->memory > MONITOR_MAX_MEMORY ||
-        ((launch->flags & MONITOR_PRIVATE) && launch->mode != MONITOR_BOOT))
+        ((launch->flags & MONITOR_PRIVATE) && launch->mode != MONITOR_BOOT) ||
+        /* A shared snapshot must hold nothing of one sandbox's disk. */
+        ((launch->flags & MONITOR_DISK) &&
+         (launch->mode == MONITOR_BUILD || launch->mode == MONITOR_PROFILE)))
         return fail(error, "the monitor was asked for an impossible machine");
     return true;
 }
@@ -78,8 +81,9 @@ static bool map_memory(struct monitor *monitor, struct error *error)
 {
     const struct monitor_launch *launch = &monitor->launch;
     struct memory *memory = &monitor->machine.memory;
-    if (!memory_create(memory, launch->memory, MONITOR_FD_IMAGE, launch->flags & MONITOR_PRIVATE,
-                       error))
+    if (!memory_create(memory, launch->memory, MONITOR_FD_IMAGE,
+                       launch->flags & MONITOR_DISK ? MONITOR_FD_DISK : -1,
+                       launch->flags & MONITOR_PRIVATE, error))
         return false;
     monitor->snapshot = snapshot_new(memory, launch->cpus);
     if (launch->mode == MONITOR_RESUME || launch->flags & MONITOR_PAUSABLE)
@@ -112,6 +116,8 @@ static bool build(struct monitor *monitor, struct error *error)
         !(launch->mode >= MONITOR_RESTORE ? restore(monitor, error) : boot(monitor, error)))
         return false;
     close(MONITOR_FD_IMAGE);
+    if (launch->flags & MONITOR_DISK)
+        close(MONITOR_FD_DISK);
     close(MONITOR_FD_KVM);
     return true;
 }

@@ -34,18 +34,31 @@ static bool map_image(struct memory *memory, int fd, uint64_t size, bool private
            mprotect(memory->image, memory->image_size, PROT_READ) == 0;
 }
 
-bool memory_create(struct memory *memory, uint64_t size, int image, bool private,
+static bool map_disk(struct memory *memory, int fd)
+{
+    memory->disk = reserve(memory->disk_size, PROT_NONE);
+    return memory->disk && mmap(memory->disk, memory->disk_size, PROT_READ | PROT_WRITE,
+                                MAP_SHARED | MAP_FIXED, fd, 0) != MAP_FAILED;
+}
+
+bool memory_create(struct memory *memory, uint64_t size, int image, int disk, bool private,
                    struct error *error)
 {
-    uint64_t image_size;
+    uint64_t image_size, disk_size = 0;
     if (!io_size(image, &image_size))
         return fail_errno(error, "cannot find the size of the image");
     if (image_size == 0 || image_size > MONITOR_MAX_IMAGE)
         return fail_as(error, ERROR_IMAGE, "the image is empty, or too large to map");
+    if (disk >= 0 && (!io_size(disk, &disk_size) || disk_size == 0 || disk_size % HUGE_PAGE ||
+                      disk_size > MONITOR_MAX_DISK))
+        return fail(error, "the disk has a size that cannot be mapped");
 
-    memory->size = monitor_ram_size(size, image_size);
+    memory->size = monitor_ram_size(size, image_size + disk_size);
     memory->image_size = align_up(image_size, HUGE_PAGE);
     memory->image_address = align_up(MAX(memory_address(memory->size), MEMORY_HIGH_START), GIB);
+    memory->disk = NULL;
+    memory->disk_size = disk_size;
+    memory->disk_address = align_up(memory->image_address + memory->image_size, GIB);
 
     /* A private guest's RAM is populated, because a page that has only been read is the host's zero
      * page, which all processes share. */
@@ -54,7 +67,7 @@ bool memory_create(struct memory *memory, uint64_t size, int image, bool private
         return fail_errno(error, "cannot allocate the guest's memory; try a smaller --memory");
     if (!map_image(memory, image, image_size, private))
         return fail_errno(error, "cannot map the image");
-    return true;
+    return disk < 0 || map_disk(memory, disk) || fail_errno(error, "cannot map the disk");
 }
 
 void *memory_span(const struct memory *memory, uint64_t gpa, uint64_t len)

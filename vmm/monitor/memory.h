@@ -4,7 +4,7 @@
 #include "base/error.h"
 
 /* RAM is one mapping on the host. The guest sees its first part at address 0, and what
- * does not fit below the hole for devices at 4 GiB. The image follows. */
+ * does not fit below the hole for devices at 4 GiB. The image follows, and then the disk. */
 #define MEMORY_HOLE_START (3 * GIB)
 #define MEMORY_HIGH_START (4 * GIB)
 
@@ -13,6 +13,8 @@ struct memory {
     uint64_t size;
     uint8_t *image;
     uint64_t image_address, image_size;
+    uint8_t *disk; /* NULL, with a size of 0, if there is none */
+    uint64_t disk_address, disk_size;
 };
 
 static inline uint64_t memory_low_size(const struct memory *memory)
@@ -26,10 +28,10 @@ static inline uint64_t memory_address(uint64_t offset)
     return offset < MEMORY_HOLE_START ? offset : offset - MEMORY_HOLE_START + MEMORY_HIGH_START;
 }
 
-/* Maps `size` bytes of zeroed RAM, plus room for the guest's tables of the image's pages, and the
- * image itself. With `private`, the image is copied, and no page of either is shared with anyone.
- */
-bool memory_create(struct memory *memory, uint64_t size, int image, bool private,
+/* Maps `size` bytes of zeroed RAM, plus room for the guest's tables of the files' pages; the
+ * image; and the disk, unless that is -1. The guest's writes to the disk go to its file. With
+ * `private`, the image is copied, and no page is shared with anyone. */
+bool memory_create(struct memory *memory, uint64_t size, int image, int disk, bool private,
                    struct error *error);
 
 /* Returns the host address of [gpa, gpa + len), or NULL unless all of it lies in one

@@ -12,7 +12,8 @@
 #define SNAPSHOT_MAGIC UINT64_C(0x3170616e7362766d) /* "mvbsnap1" */
 #define SNAPSHOT_USED HUGE_PAGE
 #define SNAPSHOT_BLOCKS (2 * HUGE_PAGE)
-#define SNAPSHOT_MAX_BLOCKS ((MONITOR_MAX_MEMORY + MONITOR_MAX_IMAGE / 64) / HUGE_PAGE)
+#define SNAPSHOT_MAX_BLOCKS                                                                        \
+    ((MONITOR_MAX_MEMORY + (MONITOR_MAX_IMAGE + MONITOR_MAX_DISK) / 64) / HUGE_PAGE)
 
 struct snapshot_header {
     uint64_t magic;

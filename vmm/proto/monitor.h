@@ -20,6 +20,7 @@ enum monitor_fd {
     MONITOR_FD_INITRAMFS, /* to boot: one zstd frame */
     MONITOR_FD_SNAPSHOT,  /* read-only, unless the mode says that it is written */
     MONITOR_FD_SAVE,      /* to resume; read-only */
+    MONITOR_FD_DISK,      /* with MONITOR_DISK: writable, and a multiple of 2 MiB */
     MONITOR_FD_COUNT,
 };
 
@@ -30,6 +31,7 @@ enum monitor_fd {
 #define MONITOR_MIN_MEMORY (64 * MIB)
 #define MONITOR_MAX_MEMORY (16 * GIB)
 #define MONITOR_MAX_IMAGE (64 * GIB)
+#define MONITOR_MAX_DISK (68 * GIB) /* the largest --disk, and its file system's tables */
 
 /* The one port of the host that the guest may connect to, once. */
 #define MONITOR_VSOCK_PORT 1024
@@ -46,6 +48,7 @@ enum monitor_flag {
     MONITOR_PRIVATE = BIT(0),  /* share no host page with another process */
     MONITOR_VERBOSE = BIT(1),  /* have the guest's kernel log everything */
     MONITOR_PAUSABLE = BIT(2), /* obey MONITOR_PAUSE */
+    MONITOR_DISK = BIT(3),     /* map MONITOR_FD_DISK, to which the guest writes directly */
 };
 
 struct monitor_launch {
@@ -56,10 +59,11 @@ struct monitor_launch {
     uint64_t memory;
 };
 
-/* The guest spends 1/64 of the image's size on page structures, so it gets that on top. */
-static inline uint64_t monitor_ram_size(uint64_t memory, uint64_t image_size)
+/* The guest spends 1/64 of the size of the files that it maps, the image and the disk, on page
+ * structures, so it gets that on top. */
+static inline uint64_t monitor_ram_size(uint64_t memory, uint64_t mapped_size)
 {
-    return align_up(memory + image_size / 64, HUGE_PAGE);
+    return align_up(memory + mapped_size / 64, HUGE_PAGE);
 }
 
 /* No snapshot or save of a guest with `ram` bytes is larger. */

@@ -36,7 +36,7 @@ void cache_find_folder(char path[PATH_MAX])
     }
 }
 
-static int open_folder(struct error *error)
+int cache_open_folder(struct error *error)
 {
     char path[PATH_MAX];
     cache_find_folder(path);
@@ -103,7 +103,7 @@ static bool read_limit(uint64_t *limit, struct error *error)
 bool cache_open(struct cache *cache, const struct resources *resources, bool warm,
                 struct error *error)
 {
-    cache->folder = read_limit(&cache->limit, error) ? open_folder(error) : -1;
+    cache->folder = read_limit(&cache->limit, error) ? cache_open_folder(error) : -1;
     make_name(cache, resources, warm);
     return cache->folder >= 0;
 }
@@ -215,7 +215,7 @@ static bool has_right_digest(int fd)
 static unsigned remove_damaged(int suspect)
 {
     struct error ignored;
-    struct cache cache = {open_folder(&ignored)};
+    struct cache cache = {cache_open_folder(&ignored)};
     json_auto_t *names = folder_names(cache.folder);
     const char *name;
     json_t *unused;

@@ -15,6 +15,9 @@ struct cache {
 /* Gives the folder's path, which is empty if the environment names none. */
 void cache_find_folder(char path[PATH_MAX]);
 
+/* Opens the folder, and creates it if need be; -1 with an error. */
+int cache_open_folder(struct error *error);
+
 /* Creates the folder if need be. `warm` chooses the snapshot with the image's preloads. */
 bool cache_open(struct cache *cache, const struct resources *resources, bool warm,
                 struct error *error);

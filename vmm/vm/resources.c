@@ -52,8 +52,8 @@ static bool open_kernel(struct resources *resources, struct error *error)
 bool resources_open(struct resources *resources, struct supervisor *supervisor,
                     const struct settings *settings, struct error *error)
 {
-    *resources = (struct resources){supervisor, *settings,    .image.fd = -1,
-                                    .kvm = -1,  .kernel = -1, .initramfs = -1};
+    *resources = (struct resources){supervisor,   *settings,       .image.fd = -1, .kvm = -1,
+                                    .kernel = -1, .initramfs = -1, .disk = -1};
     if (!image_open(&resources->image, settings->image, SUPERVISOR_PATH(supervisor, PATH_IMAGES),
                     error) ||
         !open_kernel(resources, error) || !choose_accel(resources, error))
@@ -70,6 +70,7 @@ void resources_close(struct resources *resources)
     close_fd(&resources->kvm);
     close_fd(&resources->kernel);
     close_fd(&resources->initramfs);
+    close_fd(&resources->disk);
 }
 
 int64_t resources_build_deadline(const struct resources *resources)

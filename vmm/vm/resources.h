@@ -11,6 +11,7 @@ struct resources {
     struct settings settings; /* whose `accel` is not ACCEL_AUTO */
     struct image image;
     int kvm, kernel, initramfs;
+    int disk; /* -1, until the caller sets it to one of disk.h */
 };
 
 bool resources_open(struct resources *resources, struct supervisor *supervisor,

@@ -12,7 +12,7 @@ static inline void ram_open(struct memory *memory, uint64_t size)
 {
     struct error error;
     autoclose int image = scratch_file("i", 1);
-    require(memory_create(memory, size, image, false, &error));
+    require(memory_create(memory, size, image, -1, false, &error));
 }
 
 static inline void ram_close(struct memory *memory)

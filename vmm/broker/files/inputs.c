@@ -93,7 +93,7 @@ bool inputs_check(const struct inputs *inputs, uint64_t disk, struct error *erro
     if (tally.bytes > disk)
         return bad_input(error,
                          "the inputs take %s, and the writable space is %s: raise --disk, which "
-                         "is a part of --memory",
+                         "is a part of --memory unless --disk-backing is host",
                          SIZE_TEXT(tally.bytes), SIZE_TEXT(disk));
     return inputs->count == 0 || check_names(inputs, error);
 }

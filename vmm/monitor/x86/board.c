@@ -55,10 +55,10 @@ static bool check_address_width(const struct arch_model *model, const struct mem
 {
     const struct kvm_cpuid_entry2 *sizes = cpuid_find(model, 0x80000008);
     unsigned bits = sizes ? sizes->eax & 0xff : 36;
-    if (!range_within(memory->image_address, memory->image_size, UINT64_C(1) << MIN(bits, 63)))
+    if (!range_within(memory->disk_address, memory->disk_size, UINT64_C(1) << MIN(bits, 63)))
         return fail_as(error, ERROR_IMAGE,
                        "the image does not fit above the guest's memory in this processor's %u "
-                       "address bits: use a smaller image or less --memory",
+                       "address bits: use a smaller image, or less --memory or --disk",
                        bits);
     return true;
 }
