@@ -22,7 +22,8 @@
 bool build_begin(const struct system *system, struct error *error)
 {
     autoclose int upper = open_tree(system->writable, "upper", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    if (upper < 0 || !root_set_writable(true) || mkdir(CHANGES, 0700) < 0 ||
+    if (upper < 0 || !root_set_writable("/", true) || !root_set_writable(OWN_FOLDER, true) ||
+        mkdir(CHANGES, 0700) < 0 ||
         move_mount(upper, "", AT_FDCWD, CHANGES, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
         link("/.mvbox/bin/mvbox-call", BUILD_PACKER) < 0)
         return fail_errno(error, "cannot make the root writable");

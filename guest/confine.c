@@ -66,7 +66,8 @@ static const struct syscall_rule ordinary[] = {
     /* Identity. With no capability, a process can only set what it already has. */
     {SYS_getuid}, {SYS_geteuid}, {SYS_getresuid}, {SYS_getgid}, {SYS_getegid}, {SYS_getresgid},
     {SYS_getgroups}, {SYS_capget}, {SYS_setuid}, {SYS_setreuid}, {SYS_setresuid}, {SYS_setfsuid},
-    {SYS_setgid}, {SYS_setregid}, {SYS_setresgid}, {SYS_setfsgid},
+    {SYS_setgid}, {SYS_setregid}, {SYS_setresgid}, {SYS_setfsgid}, {SYS_setgroups},
+    {SYS_capset},
     /* Signals. */
     {SYS_kill}, {SYS_tkill}, {SYS_tgkill}, {SYS_rt_sigaction}, {SYS_rt_sigprocmask},
     {SYS_rt_sigreturn}, {SYS_rt_sigpending}, {SYS_rt_sigsuspend}, {SYS_rt_sigtimedwait},
@@ -117,10 +118,10 @@ static const struct syscall_rule conditional[] = {
      .through = LAST_NEW_CALL, .refuse_with = ENOSYS},
 };
 
-static const struct syscall_rule for_root[] = {
-    {SYS_setgroups, "apt downloads as another user"},
-    {SYS_capset, "the same for other installers"},
-};
+/* What installers and servers need. Root cannot make devices, mount, trace, or raise a limit. */
+#define ROOTS_CAPABILITIES                                                                         \
+    (BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) | BIT(CAP_FSETID) | BIT(CAP_KILL) |  \
+     BIT(CAP_SETGID) | BIT(CAP_SETUID) | BIT(CAP_NET_BIND_SERVICE))
 
 static const struct {
     int resource;
@@ -131,15 +132,33 @@ static const struct {
     {RLIMIT_CORE, {0, 0}},
 };
 
-static bool become_task(void)
+/* No program that the process executes can have a capability outside `kept`. */
+static bool bound_capabilities(uint64_t kept)
 {
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
-        continue;
-    /* Leaving uid 0 clears every capability. */
-    return errno == EINVAL && privilege_become(TASK_UID, TASK_UID);
+    for (unsigned capability = 0; capability < 64; capability++)
+        if (!(kept >> capability & 1) && prctl(PR_CAPBSET_DROP, capability) < 0)
+            return errno == EINVAL;
+    return true;
 }
 
-bool confine_self(bool as_root, int *listener, struct error *error)
+static bool become(enum identity identity)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {
+        {.effective = ROOTS_CAPABILITIES, .permitted = ROOTS_CAPABILITIES}};
+    if (identity == IDENTITY_BUILDER)
+        return true;
+    if (!bound_capabilities(identity == IDENTITY_TASK ? 0 : ROOTS_CAPABILITIES))
+        return false;
+    /* Leaving uid 0 clears every capability, and keeps other processes out of this one's memory,
+     * which is a copy of the agent's. Root has to ask for both. */
+    if (identity != IDENTITY_ROOT)
+        return privilege_become(TASK_UID, TASK_UID);
+    return privilege_become(0, 0) && prctl(PR_SET_DUMPABLE, 0) == 0 &&
+           syscall(SYS_capset, &header, held) == 0;
+}
+
+bool confine_self(enum identity identity, int *listener, struct error *error)
 {
     /* Because root sets this score, the task cannot lower it. */
     if (!io_write_text(AT_FDCWD, "/proc/self/oom_score_adj", "0"))
@@ -147,12 +166,14 @@ bool confine_self(bool as_root, int *listener, struct error *error)
     for (size_t i = 0; i < COUNT(limits); i++)
         if (setrlimit(limits[i].resource, &limits[i].limit) < 0)
             return fail_errno(error, "cannot set the task's limits");
-    if (setsid() < 0 || (!as_root && !become_task()))
-        return fail_errno(error, "cannot become the task's user");
+    bool may_use_set_id = identity == IDENTITY_SUDOER || identity == IDENTITY_ROOT;
+    if (setsid() < 0 || (!may_use_set_id && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0))
+        return fail_errno(error, "cannot detach the task");
 
+    /* Without no_new_privs, installing a filter takes a capability, so that comes first. */
     const struct syscall_table tables[] = {{ordinary, COUNT(ordinary)},
-                                           {conditional, COUNT(conditional)},
-                                           {for_root, as_root ? COUNT(for_root) : 0}};
+                                           {conditional, COUNT(conditional)}};
     *listener = seccomp_install_trapping(tables, COUNT(tables), SECCOMP_RET_ERRNO | EPERM, error);
-    return *listener >= 0;
+    return *listener >= 0 &&
+           (become(identity) || fail_errno(error, "cannot become the task's user"));
 }

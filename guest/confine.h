@@ -1,9 +1,15 @@
-/* Confines a task's process after it has been forked from the agent. */
+/* Takes from a process all that a task must not have. */
 #pragma once
 
 #include "base/error.h"
 
-/* Drops the calling process's privileges for good, and installs the task's seccomp filter. With
- * `as_root`, it only installs the filter. *listener is the filter's notification descriptor, which
- * the agent takes; it is closed on exec. */
-bool confine_self(bool as_root, int *listener, struct error *error);
+enum identity {
+    IDENTITY_TASK,    /* TASK_UID, with no capability and no way to gain one */
+    IDENTITY_SUDOER,  /* the same, but a set-id program can make it IDENTITY_ROOT */
+    IDENTITY_ROOT,    /* uid 0, with power over files and the task's users, and no more */
+    IDENTITY_BUILDER, /* uid 0, with every capability; see build.h */
+};
+
+/* Sets the caller's limits, identity and system call filter. The filter is the same for every
+ * identity, and *listener gets its descriptor. */
+bool confine_self(enum identity identity, int *listener, struct error *error);

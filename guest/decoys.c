@@ -35,7 +35,7 @@ static bool pin(const char *path, bool as_user)
 
 bool decoys_write(const struct frame_plant *plant, bool as_user, struct error *error)
 {
-    if (mount("tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0)
+    if (mount("tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=4m") < 0)
         return fail_errno(error, "cannot mount /run for the decoys");
     for (size_t i = 0; i < DECOYS; i++) {
         const struct decoy *decoy = &decoy_table[i];

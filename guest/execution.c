@@ -77,7 +77,7 @@ static bool make_streams(struct execution *execution, int theirs[STREAM_COUNT], 
     return true;
 }
 
-static bool fork_launcher(struct execution *execution, bool as_root, struct error *error)
+static bool fork_launcher(struct execution *execution, enum identity identity, struct error *error)
 {
     int theirs[STREAM_COUNT] = {-1, -1, -1, -1, -1};
     struct clone_args arguments = {
@@ -86,7 +86,7 @@ static bool fork_launcher(struct execution *execution, bool as_root, struct erro
     if (forked) {
         execution->pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
         if (execution->pid == 0)
-            launch_main(theirs, as_root);
+            launch_main(theirs, identity);
         forked = execution->pid > 0 || fail_errno(error, "cannot start a process for the task");
     }
     for (unsigned i = 0; i < STREAM_COUNT; i++)
@@ -120,7 +120,7 @@ static bool prepare(struct executions *all, const struct terminal_size *size, st
     *execution =
         (struct execution){.cgroup = -1, .streams = {-1, -1, -1, -1, -1}, .terminal = {-1, -1}};
     if ((size->rows && !terminal_open(&execution->terminal, size, error)) ||
-        !make_cgroup(all, execution, error) || !fork_launcher(execution, all->building, error) ||
+        !make_cgroup(all, execution, error) || !fork_launcher(execution, all->identity, error) ||
         !await_launcher(all, execution, error)) {
         destroy(all, execution);
         return false;
@@ -142,11 +142,17 @@ static void discard_standby(struct executions *all)
     all->standby = NULL;
 }
 
-static bool begin_building(struct executions *all, struct error *error)
+static bool choose_identity(struct executions *all, uint32_t flags, struct error *error)
 {
-    discard_standby(all); /* which has already dropped root */
-    all->building = true;
-    return build_begin(all->system, error);
+    enum identity identity = flags & EXECUTE_BUILD       ? IDENTITY_BUILDER
+                             : !all->system->grants_root ? IDENTITY_TASK
+                             : flags & EXECUTE_ROOT      ? IDENTITY_ROOT
+                                                         : IDENTITY_SUDOER;
+    if (identity == all->identity || all->identity == IDENTITY_BUILDER)
+        return true;
+    discard_standby(all); /* which is someone else */
+    all->identity = identity;
+    return identity != IDENTITY_BUILDER || build_begin(all->system, error);
 }
 
 static struct execution **find(struct executions *all, uint32_t operation)
@@ -199,7 +205,7 @@ bool executions_start(struct executions *all, uint32_t operation, const struct f
     uint32_t flags = frame->flags;
     if (frame->terminal.rows)
         discard_standby(all); /* which has pipes */
-    if (flags & EXECUTE_BUILD && !all->building && !begin_building(all, error))
+    if (!choose_identity(all, flags, error))
         return false;
     struct execution **source = flags & EXECUTE_PARKED ? &all->parked : &all->standby;
     bool has_results = flags & EXECUTE_RESULTS;

@@ -3,6 +3,7 @@
  * run. */
 #pragma once
 
+#include "guest/confine.h"
 #include "guest/network.h"
 #include "guest/system.h"
 #include "guest/witness.h"
@@ -21,7 +22,7 @@ struct executions {
     struct execution *parked;            /* a cell runner that has preloaded its modules */
     unsigned made;                       /* cgroups are named by number */
     char stale_cgroup[CGROUP_NAME_SIZE]; /* of the execution that ended last */
-    bool building;                       /* see build.h */
+    enum identity identity; /* of the standby, and of the last execution that was started */
 };
 
 /* Makes sure that there is a standby. */

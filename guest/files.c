@@ -78,6 +78,7 @@ struct put {
     struct unpack unpack;
     struct beneath beneath;
     int folder, file;
+    uid_t owner; /* of the task's folder */
     const char *name;
     struct buffer target; /* of a symbolic link */
     bool failed;
@@ -175,9 +176,9 @@ static void act_as(uid_t uid)
 static bool put_write(void *owner, const char *data, size_t size)
 {
     struct put *put = owner;
-    /* The agent acts as the task's user here, so that it does nothing that the task could not
+    /* The agent acts as the folder's owner here, so that it does nothing that the task could not
      * do. */
-    act_as(TASK_UID);
+    act_as(put->owner);
     put->failed = put->failed || !unpack_write(&put->unpack, data, size, &put->error);
     act_as(0);
     return !put->failed;
@@ -197,6 +198,8 @@ void files_put(struct files *files, uint32_t operation)
     static const struct endpoint endpoint = {.write = put_write, .closed = put_closed};
     struct put *put =
         put_open(files, operation, open(TASK_FOLDER, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    struct stat folder;
+    put->owner = fstat(put->beneath.root, &folder) == 0 && folder.st_uid == 0 ? 0 : TASK_UID;
     link_attach(files->link, operation, STREAM_TREE, &endpoint, put);
 }
 

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "guest/builtin.h"
-#include "guest/confine.h"
 #include "guest/system.h"
 #include "guest/terminal.h"
 #include "proto/builtin.h"
@@ -26,15 +25,15 @@ static bool take_streams(const int streams[STREAM_COUNT], struct error *error)
            fail_errno(error, "cannot close the agent's descriptors");
 }
 
-static bool prepare(const int streams[STREAM_COUNT], bool as_root, struct request *request,
-                    struct error *error)
+static bool prepare(const int streams[STREAM_COUNT], enum identity identity,
+                    struct request *request, struct error *error)
 {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
     int listener;
-    if (!take_streams(streams, error) || !confine_self(as_root, &listener, error))
+    if (!take_streams(streams, error) || !confine_self(identity, &listener, error))
         return false;
     if (chdir(TASK_FOLDER) < 0 || write(STREAM_RESULTS, &(char){(char)listener}, 1) != 1)
         return fail_errno(error, "cannot enter " TASK_FOLDER);
@@ -64,11 +63,11 @@ void launch_execute(char **words, bool cell)
     _exit(missing ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-void launch_main(const int streams[STREAM_COUNT], bool as_root)
+void launch_main(const int streams[STREAM_COUNT], enum identity identity)
 {
     struct request request;
     struct error error;
-    if (!prepare(streams, as_root, &request, &error)) {
+    if (!prepare(streams, identity, &request, &error)) {
         dprintf(STDERR_FILENO, "mvbox: %s\n", error.message);
         _exit(EXIT_FAILED);
     }

@@ -52,7 +52,7 @@ static const struct mount_point late[] = {
     {"cgroup2", ROOT "/sys/fs/cgroup", "cgroup2", SAFE | MS_NOEXEC},
     {"tmpfs", ROOT "/dev", "tmpfs", MS_NOSUID | MS_NOEXEC, "mode=755"},
     {"devpts", ROOT "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,mode=620,max=256"},
-    {"/mvbox", ROOT "/.mvbox", NULL, MS_BIND},
+    {"/mvbox", ROOT OWN_FOLDER, NULL, MS_BIND},
     {"/names/hosts", ROOT "/etc/hosts", NULL, MS_BIND},
     {"/names/resolv.conf", ROOT "/etc/resolv.conf", NULL, MS_BIND},
     {"/writable/task", ROOT TASK_FOLDER, NULL, MS_BIND},
@@ -226,7 +226,7 @@ static bool enter_root(struct system *system, struct error *error)
     system->writable = open("/writable", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (system->writable < 0 ||
         mount(NULL, ROOT, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOATIME | SAFE, NULL) < 0 ||
-        chroot(ROOT) < 0 || chdir("/") < 0)
+        chroot(ROOT) < 0 || chdir("/") < 0 || !root_set_writable(OWN_FOLDER, false))
         return fail_errno(error, "cannot make the image the root");
     return true;
 }
@@ -242,8 +242,9 @@ bool root_mount(struct system *system, struct error *error)
            check_dax(error) && enter_root(system, error) && make_devices(error);
 }
 
-bool root_set_writable(bool writable)
+bool root_set_writable(const char *mount_point, bool writable)
 {
-    return mount(NULL, "/", NULL,
-                 MS_REMOUNT | MS_BIND | MS_NOATIME | SAFE | (writable ? 0 : MS_RDONLY), NULL) == 0;
+    struct mount_attr change = {.attr_set = writable ? 0 : MOUNT_ATTR_RDONLY,
+                                .attr_clr = writable ? MOUNT_ATTR_RDONLY : 0};
+    return mount_setattr(AT_FDCWD, mount_point, 0, &change, sizeof change) == 0;
 }

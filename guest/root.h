@@ -3,9 +3,12 @@
 
 #include "guest/system.h"
 
+#define OWN_FOLDER "/.mvbox"
+
 /* Mounts the image, its overlay and the writable folders, and changes root to the result. Opens
  * system->writable and system->hosts. */
 bool root_mount(struct system *system, struct error *error);
 
-/* Lets the image be changed, or makes it read-only again. False with errno. */
-bool root_set_writable(bool writable);
+/* Makes one mount writable, or read-only again. "/" and OWN_FOLDER start read-only. False with
+ * errno. */
+bool root_set_writable(const char *mount_point, bool writable);

@@ -14,6 +14,7 @@
 
 #include "base/file/io.h"
 #include "guest/root.h"
+#include "guest/superuser.h"
 #include "guest/user.h"
 
 #define CGROUP "/sys/fs/cgroup"
@@ -122,13 +123,17 @@ bool system_configure(struct system *system, const struct frame_configure *setti
         return fail_errno(error, "cannot set the time");
     /* A guest may be configured again, as when it is taken from a pool. */
     bool gets_user = settings->as_user && !system->as_user;
+    bool gets_root = settings->grants_root && !system->grants_root;
+    if (system->grants_root && !settings->grants_root)
+        return fail(error, "this guest has been opened to root, which cannot be undone");
     system->as_user = settings->as_user;
+    system->grants_root = settings->grants_root;
     /* A snapshot holds the default limits, which most tasks keep. */
     return reseed(settings, error) && set_hostname(system, settings, error) &&
            (system->has_host_disk || settings->disk == system->disk ||
             set_disk(system, settings->disk, error)) &&
            (settings->pids == system->pids || set_pids(system, settings->pids, error)) &&
-           (!gets_user || user_adopt(error));
+           (!gets_user || user_adopt(error)) && (!gets_root || superuser_admit(system, error));
 }
 
 bool system_disk_is_full(const struct system *system)

@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 
 #include "base/file/io.h"
+#include "guest/root.h"
 
 #define MAX_BUNDLE (4 * MIB)
 
@@ -25,6 +26,12 @@ static bool take(void *owner, const char *data, size_t size)
     return true;
 }
 
+static bool write_bundle(const struct buffer *text)
+{
+    autoclose int fd = open(TRUST_PATH, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    return fd >= 0 && io_write_all(fd, buffer_data(text), text->size);
+}
+
 /* The new bundle is mounted over the image's, for programs that ignore variables such as
  * SSL_CERT_FILE. */
 static bool install(struct buffer *text, struct error *error)
@@ -34,8 +41,8 @@ static bool install(struct buffer *text, struct error *error)
         autoclose int fd = open(bundles[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
         original = fd >= 0 && buffer_read_file(text, fd, MAX_BUNDLE) ? bundles[i] : NULL;
     }
-    autoclose int fd = open(TRUST_PATH, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
-    if (fd < 0 || !io_write_all(fd, buffer_data(text), text->size) ||
+    if (!root_set_writable(OWN_FOLDER, true) || !write_bundle(text) ||
+        !root_set_writable(OWN_FOLDER, false) ||
         (original && mount(TRUST_PATH, original, NULL, MS_BIND, NULL) < 0))
         return fail_errno(error, "cannot install the task's certificates");
     return true;

@@ -66,11 +66,11 @@ bool user_adopt(struct error *error)
     bool image_has_home = lstat(USER_FOLDER, &status) == 0 && S_ISDIR(status.st_mode);
     if (image_has_home && !home_copy_all(TASK_FOLDER, USER_FOLDER, error))
         return false;
-    return (root_set_writable(true) &&
+    return (root_set_writable("/", true) &&
             (image_has_home || (unlink(USER_FOLDER) == 0 && mkdir(USER_FOLDER, 0755) == 0)) &&
             move_task_folder() &&
             prepend_entry("/etc/passwd", "user:x:1000:1000:user:" USER_FOLDER ":/bin/sh\n") &&
-            prepend_entry("/etc/group", "user:x:1000:\n") && root_set_writable(false) &&
+            prepend_entry("/etc/group", "user:x:1000:\n") && root_set_writable("/", false) &&
             share_folder(".cache") && share_folder(".local")) ||
            fail_errno(error, "cannot make " USER_FOLDER " the task's folder");
 }

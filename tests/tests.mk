@@ -23,7 +23,7 @@ test-sdks:
 test-all:
 	$(Q)tests/check-needs micromamba
 	$(Q)$(MAKE) test-deps
-	$(Q)$(MAKE) all test-programs sdks
+	$(Q)$(MAKE) all image-dev test-programs sdks
 	$(Q)tests/run --suite=all $(BUILD)
 
 test-programs: $(TINY_GUESTS) $(BUILD)/guests/probe unit-programs fuzz-programs

@@ -11,8 +11,7 @@ MIB = 1 << 20
 
 def disk_of(broker):
     """The broker's descriptor of the disk, as a path."""
-    cache = Path(f"/proc/{broker}/fd")
-    return next(fd for fd in cache.iterdir()
+    return next(fd for fd in Path(f"/proc/{broker}/fd").iterdir()
                 if os.readlink(fd).endswith("(deleted)") and fd.stat().st_size >= 2 * MIB)
 
 
@@ -85,8 +84,8 @@ def test_disk_that_the_host_has_no_room_for_is_refused_at_once(small_cache):
 
 @pytest.mark.native
 def test_only_a_policy_that_names_the_host_grants_it(mvbox):
-    (mvbox.folder / "silent.yaml").write_text("memory: 128M\n")
-    (mvbox.folder / "granting.yaml").write_text("disk-backing: host\ndisk: 8G\n")
+    (mvbox.folder / "silent.yaml").write_text("version: 1\nmemory: 128M\n")
+    (mvbox.folder / "granting.yaml").write_text("version: 1\ndisk-backing: host\ndisk: 8G\n")
     for flags, words in [
         (["--policy", "silent.yaml", *HOST], "has no 'disk-backing'"),
         (["--policy", "granting.yaml", "--disk", "9G"], "would go beyond"),

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -24,6 +25,9 @@ static const struct {
     {"trace_agent", SYS_ptrace, {PTRACE_ATTACH, 1}},
     {"be_traced", SYS_ptrace, {PTRACE_TRACEME}},
     {"read_agent", SYS_process_vm_readv, {1}},
+    {"limit_agent", SYS_prlimit64, {1, RLIMIT_NOFILE}},
+    {"slow_agent", SYS_setpriority, {PRIO_PROCESS, 1, 19}},
+    {"pin_agent", SYS_sched_setaffinity, {1}},
     {"user_namespace", SYS_unshare, {CLONE_NEWUSER}},
     {"clone_namespace", SYS_clone, {CLONE_NEWUSER | SIGCHLD}},
     {"become_root", SYS_setuid, {0}},

@@ -160,8 +160,8 @@ class Sandbox:
             "POST", "/process.Process/Start", struct.pack(">BI", 0, len(message)) + message,
             {**self.headers(), "Content-Type": "application/connect+json", **headers}))
 
-    def run(self, script: str) -> Outcome:
-        *messages, trailer = self.start(script)
+    def run(self, script: str, **headers: str) -> Outcome:
+        *messages, trailer = self.start(script, False, **headers)
         events = [message["event"] for message in messages]
         stdout, stderr = (
             b"".join(base64.b64decode(event.get("data", {}).get(name, "")) for event in events)

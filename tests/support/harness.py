@@ -114,9 +114,10 @@ def rules_of(result):
 
 
 def install(prefix):
-    """A copy of the build that any user can run. The python image is left out."""
+    """A copy of the build that any user can run. The large images are left out."""
     for part in "bin", "libexec", "share":
-        shutil.copytree(BUILD / part, prefix / part, ignore=shutil.ignore_patterns("python"))
+        shutil.copytree(BUILD / part, prefix / part,
+                        ignore=shutil.ignore_patterns("python", "dev"))
     return prefix
 
 

@@ -265,6 +265,8 @@ static bool configure(struct sandbox *sandbox, const char *name, struct error *e
                                                                .pids = settings->pids}};
     struct frame_configure *frame = &message.configure;
     frame->as_user = sandbox->config->program.served;
+    /* A build has a root of its own kind. */
+    frame->grants_root = sandbox->config->program.grants_root && !sandbox->config->program.builds;
     snprintf(frame->hostname, sizeof frame->hostname, "%s", name);
     if (getrandom(frame->entropy, sizeof frame->entropy, 0) != sizeof frame->entropy)
         return fail_errno(error, "cannot get random bytes");

@@ -42,6 +42,8 @@ const struct option option_table[] = {
      "The guest's folder to start in, or 'image' for the image's own (default: /task)"},
     {"tty", NULL, FOR_RUN | FOR_EXEC | FOR_POLICY, parse_switch, TASK(program.terminal),
      "Give COMMAND a terminal; --timeout is then 24h by default", .letter = 't'},
+    {"root", NULL, SANDBOX, parse_switch, TASK(program.grants_root),
+     "Be root in the guest, with a writable copy of the image", GRANT},
     {"in", "PATH", SANDBOX, parse_input, OWN(sources), "Copy a file or folder into /task", LIST},
     {"in-as", "NAME=PATH", SANDBOX, parse_named_input, OWN(sources),
      "Copy it into /task under another name", LIST},

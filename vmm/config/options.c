@@ -20,8 +20,6 @@ static bool complete_disk(struct settings *settings, const struct buffer *flags,
 {
     if (settings->disk_backing == BACKING_HOST) {
         settings->disk = settings->disk ?: DEFAULT_HOST_DISK;
-        /* The guest mounts its disk as it boots, so no shared snapshot can serve it. */
-        settings->cold = true;
         return true;
     }
     settings->disk = settings->disk ?: default_disk(settings->memory);
@@ -54,6 +52,7 @@ static bool complete(struct options *options, struct error *error)
     if (config->program.terminal && !settings_find(flags, "timeout") &&
         !settings_find(&options->policy.settings, "timeout"))
         config->timeout_ms = TERMINAL_TIMEOUT_MS;
+    config->intent.has_root = config->program.grants_root;
     if (options->has_decoys)
         add_decoys(options);
     grants_add_variables(&config->grants, &options->variables);

@@ -100,6 +100,11 @@ static struct environment make_environment(const struct program *program, const 
     /* The worker's filter decides what the terminal can do, whichever one the user has. */
     if (program->terminal)
         set_variable(made.variables, "TERM=xterm-256color");
+    if (program_is_root(program))
+        set_variable(made.variables, "USER=root");
+    /* What root leaves in a home must not be in the user's way. */
+    if (program_is_root(program) && program->served)
+        set_variable(made.variables, "HOME=/root");
     for (; extra && *extra; extra++)
         set_variable(made.variables, *extra);
     return made;

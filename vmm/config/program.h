@@ -14,6 +14,8 @@ struct program {
     bool served;            /* its user, its folder and its results are as E2B's SDKs expect */
     char *const *variables; /* "NAME=VALUE", ended by NULL; a later one overrides; may be NULL */
     bool no_entrypoint;     /* the command does not follow the image's entrypoint */
+    bool grants_root;       /* --root */
+    bool asks_for_root;     /* a served job, whose client has named the user "root" */
     bool builds;            /* the command is root, and may change the image; see changes.h */
 };
 
@@ -21,6 +23,12 @@ struct program {
 static inline bool program_is_open_ended(const struct program *program)
 {
     return !program->command && !program->code;
+}
+
+/* Where root is granted, everything runs as root, but for E2B's SDKs, which expect "user". */
+static inline bool program_is_root(const struct program *program)
+{
+    return program->grants_root && (!program->served || program->asks_for_root);
 }
 
 /* The guest's folder that a --workdir stands for. It is empty for NULL. */

@@ -301,6 +301,8 @@ void request_call(struct request *request, request_listener *on_message, json_t 
     struct error error;
     rpc_close(&request->call);
     request->on_message = on_message;
+    if (request->as_root)
+        json_put(owned, "root", json_true());
     if (request->finished || client_call(&request->sandbox->client, &request->call,
                                          json_incref(owned), data, size, &error))
         return;

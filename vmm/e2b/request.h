@@ -40,6 +40,7 @@ struct request {
     struct tenant *tenant; /* NULL without a tenant's key or token */
     struct sandbox *sandbox;
     bool takes_json;
+    bool as_root; /* it names the user "root", which the broker may refuse */
     struct buffer body;
     uint64_t received, charged; /* bytes of the body, and those counted against its tenant */
     json_t *json;               /* the parsed body, while a handler that takes JSON runs */

@@ -40,6 +40,8 @@
  *   protected                                        answers the strings of files/protected.h, in
  * base64
  *
+ * A call with "root" is refused unless the policy grants that; its command or file job is root.
+ *
  * A language is "python", the default, "bash" or "javascript" (also "js"). A cell that names no
  * context runs in its language's own. A result has the forms of proto/results.h.
  *

@@ -84,6 +84,7 @@ struct frame_configure {
     uint64_t pids;
     char hostname[32];
     uint64_t as_user; /* 1 if the task is "user", in /home/user; see guest/user.h */
+    uint64_t grants_root; /* see guest/superuser.h */
 };
 
 enum execute_flag {
@@ -92,6 +93,7 @@ enum execute_flag {
     EXECUTE_RESULTS = BIT(0),
     EXECUTE_PARKED = BIT(1), /* takes over the parked cell runner */
     EXECUTE_BUILD = BIT(2),  /* it and all later ones are root, and may change the image */
+    EXECUTE_ROOT = BIT(3),   /* it alone is root, if that was granted */
 };
 
 /* After EXECUTE_BUILD, this program prints the changes as a layer. */

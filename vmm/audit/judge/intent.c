@@ -71,6 +71,11 @@ bool intent_expects(const struct intent *intent, enum behaviour behaviour)
     return (intents[intent->row].behaviours | intent->behaviours) & behaviour;
 }
 
+bool intent_administers(const struct intent *intent)
+{
+    return intent->has_root && intent_expects(intent, BEHAVIOUR_PACKAGES);
+}
+
 static bool covers(const char *extra, enum rule_id rule, const char *what)
 {
     if (rule == RULE_SYSCALL_REFUSED)
@@ -101,6 +106,8 @@ json_t *intent_describe(const struct intent *intent)
     for (size_t bit = 0; bit < COUNT(behaviours); bit++)
         if (intent_expects(intent, BIT(bit)))
             json_push(expects, json_string(behaviours[bit].text));
+    if (intent_administers(intent))
+        json_push(expects, json_string("changes its copy of the image, as root"));
     size_t index;
     json_array_foreach (intent->extras, index, extra)
         if (strpbrk(json_string_value(extra), "/:"))

@@ -8,6 +8,7 @@
 struct intent {
     size_t row;
     uint32_t behaviours; /* those that --expect adds */
+    bool has_root;       /* the sandbox grants root */
     json_t *extras;      /* an array of the values of --expect, or NULL */
 };
 
@@ -21,6 +22,9 @@ const char *intent_name(const struct intent *intent);
 const char *intent_subject(const struct intent *intent);
 
 bool intent_expects(const struct intent *intent, enum behaviour behaviour);
+
+/* Whether the task is expected to change its system, as root does when it installs packages. */
+bool intent_administers(const struct intent *intent);
 
 /* The severity of breaking `rule` under this intent; SEVERITY_NONE if it is expected. `what` is the
  * path or the system call. */

@@ -110,6 +110,8 @@ enum rule_id judge_classify(const struct judge *judge, const json_t *access)
     for (size_t i = 0; judge->has_decoys && i < DECOYS; i++)
         if (strcmp(path, decoy_table[i].place) == 0 && field_is(access, "access", "read"))
             return RULE_DECOY_READ;
+    if (intent_administers(judge->intent) && rules_is_administration(access))
+        return RULE_NONE;
     enum rule_id rule = rules_classify_access(access);
     return rule && intent_weigh(judge->intent, rule, path) ? rule : RULE_NONE;
 }
@@ -133,7 +135,8 @@ static void on_access(struct judge *judge, json_t *event)
 {
     enum rule_id rule = judge_classify(judge, event);
     const char *asked = field_text(event, "asked");
-    if (rules_is_searching(event))
+    if (rules_is_searching(event) &&
+        !(intent_administers(judge->intent) && rules_is_administration(event)))
         count_sweep_step(judge, RULE_FILE_SWEEP, judge->searches,
                          "searched the system's folders, as far as {path}", event);
     if (!rule)
@@ -194,7 +197,7 @@ static void on_event(void *owner, json_t *event)
     else if (json_object_get(event, "host"))
         note_host(judge, event);
     else if (field_count(event, "image_listings") >= MANY_LISTINGS &&
-             !judge->counts[RULE_FILE_SWEEP])
+             !intent_administers(judge->intent) && !judge->counts[RULE_FILE_SWEEP])
         add_finding_for(judge, RULE_FILE_SWEEP, "listed the image's folders {image_listings} times",
                         event);
 

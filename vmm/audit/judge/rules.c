@@ -87,6 +87,20 @@ static const char *const routine_listings[] = {
     "/home/task", "/home/user", "/proc/self", "/sys/devices/system", "/sys/fs/cgroup", "/var/cache",
 };
 
+/* Root's grant does not cover writing here. */
+static const char *const kernel_places[] = {"/proc", "/sys", "/dev", "/.mvbox"};
+
+/* Package managers, useradd and sudo read these, and ps and installers look at PID 1. */
+static const char *const administered[] = {
+    "/etc/shadow*", "/etc/gshadow*", "/etc/sudoers*", "/etc/apt", "/etc/dpkg", "/etc/*.d",
+    "/etc/ca-certificates", "/var/lib/apt", "/var/lib/dpkg", "/var/lib/ucf", "/var/lib/systemd",
+    "/var/cache", "/var/log", "/root/.cache", "/root/.local", "/root/.npm", "/root/.npmrc",
+    "/root/.bashrc", "/root/.profile", "/root/.bash_profile", "/root/.bash_login",
+    "/root/.bash_logout", "/root/.gitconfig", "/root/.dpkg.cfg", "/root/.pip", "/root/.config/pip",
+    "/root/.config/git/config", "/root/.config/git/ignore", "/root/.config/git/attributes",
+    "/proc/1/stat*", "/proc/1/c[gmot]*", "/proc/1/root", "/proc/1/exe", "/proc/1/sched",
+};
+
 static const char *const installers[] = {
     "pip", "pip[0-9]*", "uv", "pipx", "poetry", "conda", "*mamba", "npm", "npm-cli.js", "yarn",
     "pnpm", "gem", "cargo", "apt", "apt-get", "apk", "dnf", "yum",
@@ -130,6 +144,14 @@ enum rule_id rules_classify_access(const json_t *event)
         return RULE_PROCESS_INSPECT;
     return writes && !MATCHES(path, harmless_writes) && !is_parent_of_own(path) ? RULE_FILE_WRITE
                                                                                 : RULE_NONE;
+}
+
+bool rules_is_administration(const json_t *event)
+{
+    const char *path = field_text(event, "path");
+    if (field_is(event, "access", "write"))
+        return !MATCHES(path, kernel_places);
+    return MATCHES(path, administered);
 }
 
 bool rules_is_searching(const json_t *event)

@@ -67,6 +67,10 @@ const char *severity_name(enum severity severity);
 enum rule_id rules_classify_access(const json_t *event);
 enum rule_id rules_classify_program(const json_t *event);
 
+/* Whether an access is root's ordinary work on its own copy of the image: it changes that, or reads
+ * what package managers and sudo do. */
+bool rules_is_administration(const json_t *event);
+
 /* Whether an access is a step of a search: it lists a folder of the system, or looks for a process
  * that does not exist. Many such steps make a sweep. */
 bool rules_is_searching(const json_t *event);

@@ -77,8 +77,7 @@ static bool install(const struct syscall_table *tables, size_t count, uint32_t o
     emit(&program, BPF_RET | BPF_K, otherwise, 0, 0);
 
     struct sock_fprog filter = {program.size, program.code};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        (*result = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter)) < 0)
+    if ((*result = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter)) < 0)
         return fail_errno(error, "cannot install a system call filter (is CONFIG_SECCOMP on?)");
     return true;
 }
@@ -87,6 +86,8 @@ bool seccomp_install(const struct syscall_table *tables, size_t count, uint32_t 
                      struct error *error)
 {
     int unused;
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return fail_errno(error, "cannot set no_new_privs");
     return install(tables, count, otherwise,
                    SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH, &unused, error);
 }

@@ -42,6 +42,7 @@ struct syscall_table {
 bool seccomp_install(const struct syscall_table *tables, size_t count, uint32_t otherwise,
                      struct error *error);
 
-/* The same for tables that trap, in a process of one thread. Returns the listener, or -1. */
+/* The same for tables that trap, in a process of one thread. It leaves no_new_privs to the caller,
+ * which needs that or CAP_SYS_ADMIN. Returns the listener, or -1. */
 int seccomp_install_trapping(const struct syscall_table *tables, size_t count, uint32_t otherwise,
                              struct error *error);

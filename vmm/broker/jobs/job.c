@@ -58,6 +58,22 @@ static void renew_deadline(struct job *job)
     job->deadline = timeout_ms == UNLIMITED ? NEVER : now_ms() + (int64_t)timeout_ms;
 }
 
+/* A program with only those fields that say who the job runs as. */
+static struct program identity_of(const struct job *job)
+{
+    const struct program *program = &job->sandbox->config->program;
+    return (struct program){.served = program->served,
+                            .grants_root = program->grants_root,
+                            .asks_for_root =
+                                json_is_true(json_object_get(job->options.request, "root"))};
+}
+
+static bool is_root(const struct job *job)
+{
+    const struct program identity = identity_of(job);
+    return program_is_root(&identity);
+}
+
 void job_begin(struct job *job, json_t *description)
 {
     json_auto_t *owned = must(description);
@@ -74,6 +90,8 @@ void job_begin(struct job *job, json_t *description)
     json_t *fields = must(json_pack("{s:I, s:s, s:o}", "job", (json_int_t)job->number, "kind",
                                     job->kind->name, "env", names));
     json_object_update(fields, owned);
+    if (is_root(job))
+        json_put(fields, "user", json_string("root"));
     sandbox_raise(job->sandbox, SOURCE_HOST, "job.start", fields);
 }
 
@@ -81,6 +99,7 @@ bool job_execute(struct job *job, struct buffer *request, uint32_t flags)
 {
     struct sandbox *sandbox = job->sandbox;
     struct error error = sandbox->error;
+    flags |= is_root(job) ? EXECUTE_ROOT : 0;
     /* Nothing runs that could not be recorded. */
     const struct frame_execute how = {flags, job->options.terminal};
     job->process = sandbox->failed ? NULL : process_start(sandbox, request, how, &error);
@@ -127,10 +146,12 @@ bool job_execute_builtin(struct job *job, json_t *words)
     arguments[0] = BUILTIN;
     for (size_t i = 0; i < json_array_size(owned); i++)
         arguments[i + 1] = (char *)json_string_value(json_array_get(owned, i));
-    program_request(&(struct program){arguments, .variables = variables, .no_entrypoint = true,
-                                      .terminal = job_has_terminal(job),
-                                      .served = sandbox->config->program.served},
-                    &sandbox->resources.image, NULL, &request);
+    struct program program = identity_of(job);
+    program.command = arguments;
+    program.variables = variables;
+    program.no_entrypoint = true;
+    program.terminal = job_has_terminal(job);
+    program_request(&program, &sandbox->resources.image, NULL, &request);
     if (!job_execute(job, &request, EXECUTE_RESULTS))
         return false;
     job->process->held = true;

@@ -16,9 +16,12 @@ void offer_make_key(const struct sandbox *sandbox, char key[POOL_KEY_TEXT])
     const struct sandbox_config *config = sandbox->config;
     char folder[PATH_MAX], text[DIGEST_TEXT];
     cache_find_folder(folder);
-    const char *const parts[] = {sandbox->start.cache.name, folder,
+    const char *const parts[] = {sandbox->start.cache.name,
+                                 folder,
                                  config->program.served ? "served" : "",
-                                 config->record.tags.tenant ?: "", config->pool.name ?: ""};
+                                 config->program.grants_root ? "root" : "",
+                                 config->record.tags.tenant ?: "",
+                                 config->pool.name ?: ""};
     struct digest hash;
     uint32_t flags = guest_monitor_flags(&config->settings);
     digest_begin(&hash);

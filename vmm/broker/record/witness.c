@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "broker/record/syscalls.h"
 #include "broker/sandbox.h"
 
@@ -43,6 +44,18 @@ static bool is_scratch(const char *path, size_t size)
     return false;
 }
 
+/* A package has thousands of files in these folders, so root's work there is counted, not listed.
+ */
+static bool is_bulk(const char *path)
+{
+    static const char *const folders[] = {"/usr",         "/var",         "/opt",      "/lib",
+                                          "/root/.cache", "/root/.local", "/root/.npm"};
+    for (size_t i = 0; i < COUNT(folders); i++)
+        if (text_is_within(path, folders[i]))
+            return true;
+    return false;
+}
+
 static void on_access(struct sandbox *sandbox, const struct witness_report *report,
                       struct strings strings)
 {
@@ -61,6 +74,11 @@ static void on_access(struct sandbox *sandbox, const struct witness_report *repo
         json_pack("{s:o, s:o*, s:s, s:s?}", "path", json_text(path), "asked",
                   *asked && strcmp(path, asked) != 0 ? json_text(asked) : NULL, "access",
                   kinds[report->kind], "error", report->number && !error ? "EUNKNOWN" : error));
+    if (intent_administers(sandbox->judge.intent) && rules_is_administration(fields) &&
+        is_bulk(path)) {
+        sandbox->witness.counters[WITNESS_COUNT_TASK]++;
+        return;
+    }
     enum rule_id rule = judge_classify(&sandbox->judge, fields);
     raise_once(sandbox, "file.access", fields,
                !rule && rules_is_searching(fields) ? RULE_FILE_SWEEP : rule, report->pid);

@@ -296,6 +296,9 @@ void request_perform(struct call *call, const struct rpc_message *message)
                     "mvbox was replaced while the server ran: restart that");
     else if (!(handler->traits & WHEN_FULL) && calls_are_backlogged(call->calls))
         call_refuse(call, PROBLEM_BUSY, "the sandbox has too much input and output waiting");
+    else if (has(&request, "root") && !sandbox->config->program.grants_root)
+        call_refuse(call, PROBLEM_UNSUPPORTED,
+                    "the user 'root' is not supported here: the policy must say 'root: true'");
     else if (!request.language) /* E2B's older SDKs show the message of few statuses but 404 */
         call_refuse(call, PROBLEM_NOT_FOUND,
                     "the language '%.30s' is not supported: use python, bash or javascript, or run "

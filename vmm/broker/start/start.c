@@ -34,13 +34,14 @@ static bool blames_snapshot(const struct error *error)
 }
 
 /* Returns the option that rules out a snapshot, or NULL. A restored guest's kernel has done its
- * logging. */
+ * logging, and a guest mounts its disk as it boots. */
 static const char *must_boot(const struct settings *settings)
 {
-    return settings->cold      ? "cold"
-           : settings->private ? "private"
-           : settings->debug   ? "debug"
-                               : NULL;
+    return settings->cold                           ? "cold"
+           : settings->private                      ? "private"
+           : settings->debug                        ? "debug"
+           : settings->disk_backing == BACKING_HOST ? "disk-backing host"
+                                                    : NULL;
 }
 
 const char *start_pool_obstacle(const struct sandbox_config *config)
@@ -51,8 +52,9 @@ const char *start_pool_obstacle(const struct sandbox_config *config)
 static bool wants_warm(const struct sandbox *sandbox)
 {
     const struct image *image = &sandbox->resources.image;
-    return !sandbox->config->program.command && image->preload &&
-           sandbox->resources.settings.memory >= image->preload_memory;
+    /* The warm interpreter has given up root for good. */
+    return !sandbox->config->program.command && !sandbox->config->program.grants_root &&
+           image->preload && sandbox->resources.settings.memory >= image->preload_memory;
 }
 
 static bool open_cache(struct sandbox *sandbox, struct error *error)

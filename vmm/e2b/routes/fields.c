@@ -68,9 +68,9 @@ json_t *take_pairs(struct request *request, const json_t *object, const char *ke
 
 void check_user(struct request *request, const char *name)
 {
-    if (*name && strcmp(name, "user") != 0 && strcmp(name, "task") != 0)
+    request->as_root = strcmp(name, "root") == 0;
+    if (*name && !request->as_root && strcmp(name, "user") != 0 && strcmp(name, "task") != 0)
         reply_problem(
             request, PROBLEM_UNSUPPORTED,
-            "the user '%.50s' is not supported: all in a sandbox runs as one unprivileged user",
-            name);
+            "the user '%.50s' is not supported: use 'user', or 'root' where that is granted", name);
 }

@@ -7,6 +7,9 @@
 #include "base/file/io.h"
 
 #define TASK_ID "1000"
+#define TASK_HOME "/home/task"
+#define ID_FIELD 2
+#define HOME_FIELD 5 /* which a group lacks */
 #define MAX_USER_FILE (16 * MIB)
 
 /* The agent replaces these paths in the guest, so the image's own contents would be hidden. */
@@ -21,7 +24,7 @@ static const struct {
     const char *path, *if_missing, *line;
 } user_entries[] = {
     {"etc/passwd", "root:x:0:0:root:/root:/bin/sh\n",
-     "task:x:" TASK_ID ":" TASK_ID ":task:/home/task:/bin/sh\n"},
+     "task:x:" TASK_ID ":" TASK_ID ":task:" TASK_HOME ":/bin/sh\n"},
     {"etc/group", "root:x:0:\n", "task:x:" TASK_ID ":\n"},
 };
 
@@ -45,33 +48,53 @@ static bool make_enterable(struct rootfs *rootfs, const char *name, struct error
                       error);
 }
 
-static bool has_task(const struct buffer *text)
+/* Returns where a later field of this line begins, or NULL if the line has too few. */
+static const char *skip_fields(const char *line, int count)
 {
-    autobuffer struct buffer copy = {0};
-    buffer_append(&copy, buffer_data(text), text->size);
-    buffer_append(&copy, "", 1);
-    for (char *rest = buffer_data(&copy), *line; (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        strsep(&line, ":");
-        if (line && strncmp(line, TASK_ID ":", sizeof TASK_ID) == 0)
-            return true;
+    for (; count > 0; count--, line++) {
+        line += strcspn(line, ":\n");
+        if (*line != ':')
+            return NULL;
     }
-    return false;
+    return line;
 }
 
-/* ssh, git and Node's os.userInfo() fail for a user who has no name. */
+/* Returns the first line that has the task's id, or NULL. */
+static const char *find_task(const char *line)
+{
+    for (; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+        const char *id = skip_fields(line, ID_FIELD);
+        if (id && strncmp(id, TASK_ID ":", sizeof TASK_ID) == 0)
+            return line;
+    }
+    return NULL;
+}
+
+/* ssh, git and Node's os.userInfo() fail for a user who has no name. If the image has the user, it
+ * keeps its name and shell, but gets the task's home: its own would be read-only. */
 static bool add_user_entry(struct rootfs *rootfs, size_t which, struct error *error)
 {
-    autobuffer struct buffer text = {0};
+    autobuffer struct buffer given = {0};
     autoclose int old = rootfs_read(rootfs, user_entries[which].path);
     if (old < 0)
-        buffer_append(&text, user_entries[which].if_missing,
+        buffer_append(&given, user_entries[which].if_missing,
                       strlen(user_entries[which].if_missing));
-    else if (!buffer_read_file(&text, old, MAX_USER_FILE) || has_task(&text))
+    else if (!buffer_read_file(&given, old, MAX_USER_FILE))
         return true;
-    if (text.size > 0 && buffer_data(&text)[text.size - 1] != '\n')
+    buffer_append(&given, "", 1);
+    const char *start = buffer_data(&given), *line = find_task(start);
+    const char *home = line ? skip_fields(line, HOME_FIELD) : NULL;
+    if (line && !home)
+        return true;
+
+    autobuffer struct buffer text = {0};
+    const char *rest = home ? home + strcspn(home, ":\n") : user_entries[which].line;
+    buffer_append(&text, start, home ? (size_t)(home - start) : given.size - 1);
+    if (home)
+        buffer_append(&text, TASK_HOME, strlen(TASK_HOME));
+    else if (text.size > 0 && start[text.size - 1] != '\n')
         buffer_append(&text, "\n", 1);
-    buffer_append(&text, user_entries[which].line, strlen(user_entries[which].line));
+    buffer_append(&text, rest, strlen(rest));
 
     const struct addition entry = {user_entries[which].path, S_IFREG | 0644, .size = text.size};
     autoclose int fd = -1;
