@@ -32,16 +32,8 @@ uint64_t disk_file_size(const struct settings *settings)
                                                   : 0;
 }
 
-/* A store to a mapped hole cannot fail with ENOSPC: it would end the guest. The free space is
- * looked at first, because a failing fallocate() fills the host's disk for a moment. */
-static bool allocate(int fd, uint64_t size, struct error *error)
+static bool fail_for_space(uint64_t size, int reason, struct error *error)
 {
-    struct statvfs space;
-    errno = ENOSPC;
-    if (fstatvfs(fd, &space) == 0 && (!space.f_blocks || size / space.f_frsize <= space.f_bavail) &&
-        (errno = posix_fallocate(fd, 0, (off_t)size)) == 0)
-        return true;
-    int reason = errno;
     char folder[PATH_MAX];
     cache_find_folder(folder);
     return fail_as(error, ERROR_BUSY,
@@ -50,24 +42,40 @@ static bool allocate(int fd, uint64_t size, struct error *error)
                    SIZE_TEXT(size), folder, strerror(reason));
 }
 
-int disk_reserve(const struct settings *settings, struct error *error)
+/* Opens a file that is one hole. The free space is checked here already, because a fallocate() that
+ * fails has filled the host's disk for a moment. */
+static bool open_sparse(uint64_t size, int *fd, struct error *error)
 {
     struct staged file;
+    struct statvfs space;
     autoclose int folder = cache_open_folder(error);
     if (folder < 0)
-        return -1;
-    autoclose int fd = -1;
+        return false;
+    if (fstatvfs(folder, &space) == 0 && space.f_blocks && size / space.f_frsize > space.f_bavail)
+        return fail_for_space(size, ENOSPC, error);
     if (staged_open(&file, folder, O_RDWR, 0600)) {
-        fd = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
+        *fd = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
         staged_discard(&file);
     }
-    if (fd < 0) {
-        error_set(error, ERROR_HOST, errno, "cannot create the sandbox's disk in MVBOX_CACHE");
-        return -1;
-    }
+    if (*fd < 0)
+        return fail_errno(error, "cannot create the sandbox's disk in MVBOX_CACHE");
     /* Without this flag, Btrfs needs new space for each write. Other file systems refuse it. */
-    ioctl(fd, FS_IOC_SETFLAGS, &(int){FS_NOCOW_FL});
-    return allocate(fd, disk_file_size(settings), error) ? take_fd(&fd) : -1;
+    ioctl(*fd, FS_IOC_SETFLAGS, &(int){FS_NOCOW_FL});
+    return ftruncate(*fd, (off_t)size) == 0 || fail_for_space(size, errno, error);
+}
+
+/* A store to a mapped hole cannot fail with ENOSPC: it would end the guest. */
+static bool allocate(int fd, uint64_t size, struct error *error)
+{
+    int reason = posix_fallocate(fd, 0, (off_t)size);
+    return reason == 0 || fail_for_space(size, reason, error);
+}
+
+int disk_reserve(const struct settings *settings, struct error *error)
+{
+    uint64_t size = disk_file_size(settings);
+    autoclose int fd = -1;
+    return open_sparse(size, &fd, error) && allocate(fd, size, error) ? take_fd(&fd) : -1;
 }
 
 static bool format(int fd, uint64_t disk, struct error *error)
@@ -95,12 +103,12 @@ static bool format(int fd, uint64_t disk, struct error *error)
                 complaint);
 }
 
+/* The space is reserved last, because mke2fs may zero a block by punching a hole. */
 int disk_create(const struct settings *settings, struct error *error)
 {
-    autoclose int fd = disk_reserve(settings, error);
-    if (fd < 0 || !format(fd, settings->disk, error))
-        return -1;
-    /* mke2fs may zero a block by punching a hole. */
-    errno = posix_fallocate(fd, 0, (off_t)disk_file_size(settings));
-    return !errno || fail_errno(error, "cannot reserve the sandbox's disk") ? take_fd(&fd) : -1;
+    uint64_t size = disk_file_size(settings);
+    autoclose int fd = -1;
+    bool made = open_sparse(size, &fd, error) && format(fd, settings->disk, error) &&
+                allocate(fd, size, error);
+    return made ? take_fd(&fd) : -1;
 }
