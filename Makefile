@@ -108,7 +108,7 @@ $(GATEWAY): LIBRARIES := -pthread $(LLHTTP_LIBRARY) -lssl -lcrypto -ljansson -li
 $(CONVERTER): $(call folders,image/convert image base)
 $(CONVERTER): LIBRARIES := -larchive -lz -ljansson -lnettle
 $(SERVER): $(call folders,e2b client vm config audit image proto base)
-$(SERVER): LIBRARIES := -lmicrohttpd -ljansson -lyaml -lidn2 -lhogweed -lnettle -lunistring
+$(SERVER): LIBRARIES := -lmicrohttpd -lz -ljansson -lyaml -lidn2 -lhogweed -lnettle -lunistring
 # Dynamic, so that the host's updates to TLS, HTTP, the resolver and the decompressors reach them.
 $(GATEWAY) $(CONVERTER) $(SERVER): LINKING := -pie $(filter-out -static-pie,$(LINKING))
 

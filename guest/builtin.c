@@ -11,6 +11,8 @@
 #include "guest/file_operations.h"
 #include "guest/launch.h"
 #include "guest/terminal.h"
+#include "guest/usage.h"
+#include "guest/watch.h"
 #include "proto/frame.h"
 
 void builtin_send(enum part_kind kind, const void *data, size_t size)
@@ -97,9 +99,19 @@ static const struct {
     const char *verb;
     bool (*perform)(char **operands);
 } builtins[] = {
-    {"run", run},        {"exec", exec},          {"pack", file_pack}, {"unpack", file_unpack},
-    {"read", file_read}, {"write", file_write},   {"stat", file_stat}, {"mkdir", file_mkdir},
-    {"list", file_list}, {"remove", file_remove}, {"move", file_move},
+    {"run", run},
+    {"exec", exec},
+    {"pack", file_pack},
+    {"unpack", file_unpack},
+    {"read", file_read},
+    {"write", file_write},
+    {"stat", file_stat},
+    {"mkdir", file_mkdir},
+    {"list", file_list},
+    {"remove", file_remove},
+    {"move", file_move},
+    {"watch", watch_folder},
+    {"usage", usage_measure},
 };
 
 void builtin_main(char **words)

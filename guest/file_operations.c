@@ -1,9 +1,9 @@
 #include "guest/file_operations.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,6 +12,7 @@
 #include "base/file/io.h"
 #include "base/text.h"
 #include "guest/builtin.h"
+#include "guest/entries.h"
 #include "guest/files.h"
 #include "proto/builtin.h"
 #include "proto/tree/pack.h"
@@ -29,35 +30,11 @@ static bool copy_bytes(int from, int to)
     return size == 0;
 }
 
-static bool add_entry(struct buffer *entries, const char *path, bool *is_folder)
-{
-    struct stat status, followed;
-    char target[PATH_MAX];
-    if (lstat(path, &status) < 0)
-        return false;
-    *is_folder = S_ISDIR(status.st_mode);
-    ssize_t target_size = S_ISLNK(status.st_mode) ? readlink(path, target, sizeof target) : 0;
-    if (target_size > 0 && stat(path, &followed) == 0)
-        status = followed;
-    const struct builtin_entry entry = {.size = status.st_size,
-                                        .seconds = status.st_mtim.tv_sec,
-                                        .nanoseconds = (uint32_t)status.st_mtim.tv_nsec,
-                                        .mode = status.st_mode,
-                                        .uid = status.st_uid,
-                                        .gid = status.st_gid,
-                                        .path_size = (uint32_t)strlen(path),
-                                        .target_size = (uint32_t)MAX(target_size, 0)};
-    buffer_append(entries, &entry, sizeof entry);
-    buffer_append(entries, path, entry.path_size);
-    buffer_append(entries, target, entry.target_size);
-    return true;
-}
-
 bool file_stat(char **operands)
 {
     autobuffer struct buffer entries = {0};
     bool is_folder;
-    if (!add_entry(&entries, operands[0], &is_folder))
+    if (!entries_add(&entries, operands[0], WATCHED_NONE, &is_folder))
         return false;
     builtin_send(PART_ENTRIES, buffer_data(&entries), entries.size);
     return true;
@@ -85,12 +62,36 @@ bool file_read(char **operands)
     return is_regular(fd) && file_stat(operands) && copy_bytes(fd, STDOUT_FILENO);
 }
 
+/* The real path of the file that is being written. */
+static char unfinished[PATH_MAX];
+
+static void give_up_writing(int number)
+{
+    unlink(unfinished);
+    _exit(128 + number);
+}
+
+/* The file is written in place, so that it keeps its mode and its links, and needs no room twice. A
+ * file that was cut short is removed, so that nobody takes it for whole. */
 bool file_write(char **operands)
 {
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_BLOCK, &interrupt, NULL);
     autoclose int fd = make_parents(operands[0])
                            ? open(operands[0], O_WRONLY | O_CREAT | O_TRUNC | OPEN, 0666)
                            : -1;
-    return is_regular(fd) && copy_bytes(STDIN_FILENO, fd) && file_stat(operands);
+    if (!is_regular(fd) || !realpath(operands[0], unfinished))
+        return false;
+    signal(SIGINT, give_up_writing);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+    if (metadata_replace(fd, operands + 1) && copy_bytes(STDIN_FILENO, fd))
+        return file_stat(operands);
+    int failure = errno;
+    unlink(unfinished);
+    errno = failure;
+    return false;
 }
 
 bool file_mkdir(char **operands)
@@ -103,28 +104,6 @@ bool file_mkdir(char **operands)
     return false;
 }
 
-static int is_child(const struct dirent *entry)
-{
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
-/* Visits a folder's entries in the order of their names, until a visit fails. */
-static bool each_child(const char *folder, bool (*visit)(const char *path, void *context),
-                       void *context)
-{
-    autofree struct dirent **children = NULL;
-    int count = scandir(folder, &children, is_child, alphasort);
-    bool going = count >= 0;
-    for (int i = 0; i < count; i++) {
-        autofree char *path = NULL;
-        going = going &&
-                asprintf(&path, "%s/%s", folder[1] ? folder : "", children[i]->d_name) >= 0 &&
-                visit(path, context);
-        free(children[i]);
-    }
-    return going;
-}
-
 struct listing {
     struct buffer *entries;
     unsigned long depth;
@@ -135,7 +114,8 @@ static bool list_child(const char *path, void *context)
 {
     const struct listing *listing = context;
     bool is_folder;
-    if (add_entry(listing->entries, path, &is_folder) && is_folder && listing->depth > 1)
+    if (entries_add(listing->entries, path, WATCHED_NONE, &is_folder) && is_folder &&
+        listing->depth > 1)
         each_child(path, list_child, &(struct listing){listing->entries, listing->depth - 1});
     errno = E2BIG;
     return listing->entries->size <= BUILTIN_MAX_LISTING;
@@ -182,7 +162,7 @@ static bool copy_tree(const char *path, void *context)
     autoclose int from = open(path, O_RDONLY | OPEN);
     autoclose int to =
         is_regular(from) ? open(copy, O_WRONLY | O_CREAT | O_EXCL, status.st_mode) : -1;
-    return to >= 0 && copy_bytes(from, to);
+    return to >= 0 && metadata_copy(path, to) && copy_bytes(from, to);
 }
 
 /* The task's writable folders are separate mounts, so a move between them has to copy. */

@@ -1,5 +1,5 @@
-// Runs cells of JavaScript in one Node, with the requests and parts that runner.py describes. They
-// are evaluated as in a browser's console: "await" works, and "let" may be repeated.
+// Runs cells of JavaScript or TypeScript in one Node, with the requests and parts that runner.py
+// describes. As in a browser's console, "await" works, and "let" may be repeated.
 'use strict';
 const fs = require('fs');
 const inspector = require('inspector');
@@ -61,6 +61,24 @@ function importModule(name) {
     return import(found.startsWith('/') ? pathToFileURL(found).href : found);
 }
 
+function requireBabel(name) {
+    try {
+        return globalThis.require(`@babel/${name}`);
+    } catch (error) {
+        throw error.code !== 'MODULE_NOT_FOUND' ? error : new Error(
+            'TypeScript needs the packages @babel/core and @babel/plugin-transform-typescript');
+    }
+}
+
+// Types are removed, and not checked. Debian's npm brings Babel along.
+function translateTypeScript(code) {
+    // An import that this cell does not use may be meant for the next.
+    const plugins = [[requireBabel('plugin-transform-typescript'), {onlyRemoveTypeImports: true}]];
+    const options = {plugins, babelrc: false, configFile: false, browserslistConfigFile: false,
+                     retainLines: true, highlightCode: false};
+    return requireBabel('core').transformSync(code, options).code.replace(/export \{\};$/, '');
+}
+
 // The value that the inspector's description stands for.
 function retrieve({objectId, value, unserializableValue}) {
     let retrieved;
@@ -101,13 +119,13 @@ function describeError(error) {
     return texts.map(text => String(text).slice(0, MAX_ERROR_TEXT).replace(/\0/g, '')).join('\0');
 }
 
-async function runCell({variables, code}) {
+async function runCell({words: [, cellName], variables, code}) {
     const before = variables.map(([name]) => [name, process.env[name]]);
     let status = 0;
     for (const [name, value] of variables)
         process.env[name] = value;
     try {
-        const value = await evaluate(code);
+        const value = await evaluate(cellName.endsWith('.ts') ? translateTypeScript(code) : code);
         if (value !== undefined) {
             const text = served && typeof value === 'string' ? value : util.inspect(value);
             send(LAST);

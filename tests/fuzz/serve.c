@@ -10,34 +10,47 @@
 #define CLOSING "\r\n--b--\r\n"
 #define MAX_NOTE 80
 
-static size_t number_at(const json_t *list, size_t index, const char *key)
+/* Feeds the body in pieces. Returns how many files ended, and gathers their bytes. */
+static size_t read_form(const char *type, const char *body, size_t size, size_t step,
+                        struct buffer *data)
 {
-    return (size_t)json_integer_value(json_object_get(json_array_get(list, index), key));
+    __attribute__((cleanup(multipart_free))) struct multipart form;
+    enum multipart_step found = multipart_begin(&form, type) ? MULTIPART_WAITS : MULTIPART_INVALID;
+    size_t files = 0;
+    for (size_t at = 0; at < size && found != MULTIPART_INVALID; at += step) {
+        buffer_append(&form.in, body + at, MIN(step, size - at));
+        while ((found = multipart_read(&form, data)) == MULTIPART_FILE_BEGINS ||
+               found == MULTIPART_FILE_ENDS)
+            files += found == MULTIPART_FILE_ENDS;
+    }
+    return files;
 }
 
-static void check_any_upload(const char *data, size_t size)
+/* How a body was cut into pieces changes nothing. */
+static void check_any_upload(const char *data, size_t size, size_t step)
 {
     autofree char *type = text_copy(data, size);
-    struct error error;
-    json_decref(multipart_split(type, data, size, &error));
-    json_auto_t *files = multipart_split(TYPE, data, size, &error);
-    for (size_t i = 0; i < json_array_size(files); i++)
-        require(range_within(number_at(files, i, "offset"), number_at(files, i, "size"), size));
+    autobuffer struct buffer whole = {0};
+    autobuffer struct buffer pieces = {0};
+    require(read_form(TYPE, data, size, size, &whole) ==
+            read_form(TYPE, data, size, step, &pieces));
+    require(whole.size == pieces.size &&
+            memcmp(buffer_data(&whole), buffer_data(&pieces), whole.size) == 0);
+    read_form(type, data, size, size, &whole);
 }
 
 /* Whatever a file holds, short of the delimiter, it comes out as it went in. */
-static void check_round_trip(const char *data, size_t size)
+static void check_round_trip(const char *data, size_t size, size_t step)
 {
     autobuffer struct buffer body = {0};
-    struct error error;
+    autobuffer struct buffer file = {0};
     buffer_append(&body, OPENING, strlen(OPENING));
     buffer_append(&body, data, size);
     if (memmem(buffer_data(&body), body.size, "\r\n--b", strlen("\r\n--b")))
         return;
     buffer_append(&body, CLOSING, strlen(CLOSING));
-    json_auto_t *files = multipart_split(TYPE, buffer_data(&body), body.size, &error);
-    require(json_array_size(files) == 1 && number_at(files, 0, "offset") == strlen(OPENING) &&
-            number_at(files, 0, "size") == size);
+    require(read_form(TYPE, buffer_data(&body), body.size, step, &file) == 1);
+    require(file.size == size && memcmp(buffer_data(&file), data, size) == 0);
 }
 
 /* Text stays text, within its budget, however it was cut into pieces. */
@@ -62,8 +75,8 @@ void fuzz_one(struct input input)
     const char *data = (const char *)input.data;
     if (input.size == 0)
         return;
-    check_any_upload(data, input.size);
-    check_round_trip(data, input.size);
+    check_any_upload(data, input.size, input.data[0] + 1U);
+    check_round_trip(data, input.size, input.data[0] + 1U);
     check_excerpt(data, input.size, input.data[0] + 1U);
 }
 

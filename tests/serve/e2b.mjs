@@ -207,9 +207,20 @@ test('files are written and read exactly', async () => {
   assert.deepEqual((await base.files.write(files)).map(({ path }) => path), ['/home/user/a "b".txt', '/tmp/empty'])
   for (const { path, data } of files) assert.equal(await base.files.read(path), data)
   const stream = new Blob(['z']).stream()
-  if (isNewest) await assert.rejects(base.files.write('zipped', stream), /requires envd/)
-  await base.files.write('zipped', isNewest ? 'z' : stream, { gzip: true })
+  await base.files.write('zipped', stream, { gzip: true })
   assert.equal(await base.files.read('zipped', { gzip: true }), 'z')
+})
+
+test('files are watched, carry metadata, and are shared by signed URLs', async () => {
+  const { promise, resolve } = Promise.withResolvers()
+  const watcher = await base.files.watchDir('deep', (event) => event.type === 'write' && resolve(event), { recursive: true })
+  await base.files.write('deep/er/tagged', 'a', { metadata: { owner: 'ann' } })
+  assert.equal((await promise).name, 'er/tagged')
+  await watcher.stop()
+  assert.deepEqual((await base.files.getInfo('deep/er/tagged')).metadata, { owner: 'ann' })
+  await fetch(await base.uploadUrl('shared', { useSignatureExpiration: 3600 }), { method: 'POST', body: 'b' })
+  assert.equal(await (await fetch(await base.downloadUrl('shared'))).text(), 'b')
+  assert.equal((await base.getMetrics())[0].cpuCount, 1)
 })
 
 test('files are listed, described, renamed and removed', async () => {
@@ -241,9 +252,7 @@ test('files have the permissions of the task, and errors name their cause', asyn
 test('all else is refused as not supported', async () => {
   const attempts = [
     () => base.pause(),
-    () => base.getMetrics(),
     () => base.createSnapshot(),
-    () => base.files.watchDir('/task', () => {}),
     () => shell('id', { user: 'root' }),
     () => base.files.read('zipped', { user: 'root' }),
     () => cell('1', { language: 'java' }),

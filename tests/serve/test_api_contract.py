@@ -64,7 +64,8 @@ def test_every_described_route_is_served_and_refuses_what_is_not_described(sandb
         if method == "POST" and path not in ("/files", "/contexts/{id}/restart"):
             status, message = ask(sandbox, method, path, {"novel": 1})
             assert status == 501 and "'novel'" in message, path
-        body = {"path": "1"} if path.startswith("/filesystem.") and "Move" not in path else None
+        has_path = re.match(r"/filesystem\.(?!.*(Move|GetWatcher|RemoveWatcher))", path)
+        body = {"path": "1"} if has_path else None
         assert ask(sandbox, method, path, body)[0] in (200, 204, 400, 404), path
 
 
@@ -78,7 +79,7 @@ def test_every_described_route_is_served_and_refuses_what_is_not_described(sandb
     ("GET", "/sandboxes", {"query": "?state=notrunning"}, 400),
     ("GET", "/sandboxes", {"query": "?state=paused&state=running"}, 400),
     ("GET", "/sandboxes", {"query": "?state=paused,running&order=asc"}, 200),
-    ("POST", "/files", {"query": "?path=a", "X-Metadata-Owner": "ann"}, 501),
+    ("POST", "/files", {"query": "?path=a", "X-Metadata-": "ann"}, 400),
     ("POST", "/process.Process/Start", {"body": {"process": {"cmd": "a", "user": "root"}}}, 501),
     ("POST", "/process.Process/Start", {"body": {"process": {"cmd": "a"}, "stdin": "no"}}, 400),
     ("POST", "/process.Process/Start",

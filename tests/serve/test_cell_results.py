@@ -82,3 +82,5 @@ def test_javascript_cells_share_one_node(operator):
         "1\n", ["[ '/' ]"], [])
     assert js("await Promise.resolve(x + process.env.A)", env_vars={"A": "a"}) == ("", ["/a"], [])
     assert js("throw new TypeError(process.env.A)") == ("", [], [("TypeError", "")])
+    (_, cause), = run(sandbox, "let y: number", language="ts")[2]
+    assert "TypeScript needs the packages @babel/core" in cause

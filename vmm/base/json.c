@@ -68,17 +68,17 @@ static void pace(size_t *done, size_t size)
     *done += size;
 }
 
-bool json_has_few_values(const char *text, size_t size)
+bool json_has_few_values(const char *text, size_t size, size_t most)
 {
     size_t count = 0, done = 0;
     bool quoted = false;
-    for (size_t i = 0; size > JSON_MAX_VALUES && i < size && count <= JSON_MAX_VALUES; i++) {
+    for (size_t i = 0; size > most && i < size && count <= most; i++) {
         quoted ^= text[i] == '"';
         count += !quoted && (text[i] == ',' || text[i] == '[' || text[i] == '{');
         i += text[i] == '\\';
         pace(&done, 1);
     }
-    return count <= JSON_MAX_VALUES;
+    return count <= most;
 }
 
 struct source {

@@ -32,7 +32,7 @@ bool field_is(const json_t *object, const char *key, const char *text);
 
 /* On a fiber (base/fiber.h), the next three may pause it if the text has more than 16 KiB. `flags`
  * are jansson's. */
-bool json_has_few_values(const char *text, size_t size);
+bool json_has_few_values(const char *text, size_t size, size_t most);
 json_t *json_parse(const char *text, size_t size, size_t flags, json_error_t *problem);
 void json_append(struct buffer *out, const json_t *value, size_t flags); /* in compact form */
 

@@ -109,6 +109,7 @@ bool client_call(struct client *client, struct rpc_stream *stream, json_t *head,
         return fail_errno_as(error, ERROR_BUSY, "cannot reach the sandbox now");
     autoclose int theirs = ends[1];
     rpc_open(stream, client->control.loop, ends[0]);
+    stream->is_limited = true;
     buffer_move(&unopened.out, &stream->out);
     rpc_flush(stream);
     if (control_send(client->control.fd, json_pack("{s:s}", "type", "call"), theirs) ||

@@ -22,6 +22,7 @@ static const struct language languages[] = {
     {"python", "py", "py", {"python3", "/.mvbox/start.py"}},
     {"bash", "sh", "sh", {"bash", "/.mvbox/runner.bash"}},
     {"javascript", "js", "js", {"node", "/.mvbox/runner.js"}},
+    {"typescript", "ts", "ts", {"node", "/.mvbox/runner.js"}},
 };
 
 const struct language *const language_python = &languages[0];

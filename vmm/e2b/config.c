@@ -7,6 +7,7 @@
 #include "config/settings.h"
 
 #define MAX_FILE_SIZE (4 * MIB)
+#define DEFAULT_MAX_REQUEST (64 * MIB)
 
 const struct command serve_command = {
     "serve", "[key]", FOR_SERVE, .summary = "Offer sandboxes over HTTP, to the SDKs of E2B",
@@ -139,6 +140,8 @@ static bool complete(struct config *config, struct error *error)
             json_put(owners, hash, json_incref(quota->name));
         }
     }
+    config->max_upload = config->max_upload ?: config->max_request ?: NO_LIMIT;
+    config->max_request = config->max_request ?: DEFAULT_MAX_REQUEST;
     if (!config->max_memory)
         config->max_memory =
             (uint64_t)sysconf(_SC_PHYS_PAGES) / 4 * 3 * (uint64_t)sysconf(_SC_PAGESIZE);

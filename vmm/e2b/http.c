@@ -8,10 +8,11 @@
 
 #include "base/text.h"
 #include "e2b/listen.h"
-#include "e2b/request.h"
+#include "e2b/upload.h"
 
 #define CONNECTION_MEMORY (64 * KIB) /* which also bounds a request's headers */
 #define MAX_ANONYMOUS_BODY (64 * KIB)
+#define UPLOAD_STEP (64 * KIB) /* each of which has the time of a whole request */
 #define MAX_PEM MIB
 #define TENANT_BODIES 4 /* how many requests of the largest size a tenant can have in memory */
 #define TENANT_BACKLOG (256 * MIB)
@@ -110,7 +111,7 @@ static void charge(struct request *request, uint64_t size)
 {
     uint64_t most = request->server->limits.max_request;
     struct tenant *tenant = request->tenant;
-    if (request->status || size <= request->charged)
+    if (request->status || request->is_upload || size <= request->charged)
         return;
     if (size > most || !tenant) {
         reply_problem(request, PROBLEM_TOO_LARGE,
@@ -155,6 +156,26 @@ static enum MHD_Result respond(struct request *request)
     return queued;
 }
 
+static void take_body(struct request *request, const char *data, size_t size)
+{
+    bool has_stepped = request->received % UPLOAD_STEP + size >= UPLOAD_STEP;
+    request->received += size;
+    charge(request, request->received);
+    if (request->status || request->finished) {
+        buffer_free(&request->body);
+        return;
+    }
+    buffer_append(&request->body, data, size);
+    if (!request->is_upload || request->suspended)
+        return;
+    if (request->body.size >= RPC_FULL) {
+        request->peer->deadline = NEVER;
+        http_suspend(request);
+    } else if (has_stepped) {
+        request->peer->deadline = request_deadline(request->server);
+    }
+}
+
 /* The body of a request that is refused is read and dropped, or its client would see a reset in
  * place of the reason. Without a valid key, that is done only for a small body. */
 static enum MHD_Result handle(void *owner, struct MHD_Connection *connection, const char *path,
@@ -167,6 +188,8 @@ static enum MHD_Result handle(void *owner, struct MHD_Connection *connection, co
         *context = request = begin(owner, connection, method, path);
         uint64_t declared = strtoull(request_header(request, "Content-Length"), NULL, 10);
         charge(request, declared);
+        if (request->is_upload)
+            upload_check_size(request, declared);
         /* A client that streams its messages would otherwise take them for delivered. */
         bool waits = strcasecmp(request_header(request, "Expect"), "100-continue") == 0 ||
                      (request->protocol == PROTOCOL_CONNECT_STREAM && declared == 0);
@@ -175,12 +198,7 @@ static enum MHD_Result handle(void *owner, struct MHD_Connection *connection, co
                    : MHD_YES;
     }
     if (*size > 0) {
-        request->received += *size;
-        charge(request, request->received);
-        if (request->status)
-            buffer_free(&request->body);
-        else
-            buffer_append(&request->body, data, *size);
+        take_body(request, data, *size);
         *size = 0;
         return request->tenant || request->received <= MAX_ANONYMOUS_BODY ? MHD_YES : MHD_NO;
     }
@@ -326,7 +344,8 @@ static void advance_tenant(void *argument)
     struct request *first = argument;
     const struct tenant *tenant = first->tenant;
     for (struct request *request = first; request; request = request->next) {
-        if (request->tenant != tenant || !request->arrived || request->closed)
+        if (request->tenant != tenant || !(request->arrived || request->is_upload) ||
+            request->closed)
             continue;
         request->busy = true;
         if (!request->dispatched && !request->finished)
@@ -359,8 +378,11 @@ static bool run_tenants(struct server *server, bool resumes)
 static void resume_if_ready(struct request *request)
 {
     bool has_news = request->finished || request->out.size || (request->status && !request->taken);
-    if (!request->suspended || !has_news)
+    bool takes_more = request->is_upload && !request->arrived && request->body.size < RPC_FULL;
+    if (!request->suspended || !(has_news || takes_more))
         return;
+    if (!request->arrived && !request->peer->is_cut)
+        request->peer->deadline = request_deadline(request->server);
     /* A client may have closed its sending half, and still wait for the answer. */
     if (request->finished)
         watch_release(&request->hang_up);

@@ -10,7 +10,7 @@ struct server_limits {
     const char *listen, *certificate, *private_key; /* the last two may be NULL */
     json_t *metrics_keys;                           /* an array of hashes, or null */
     json_t *tenants; /* an array, each of whose items is for limits_unpack_tenant() */
-    uint64_t max_sandboxes, max_memory, max_connections, max_request;
+    uint64_t max_sandboxes, max_memory, max_connections, max_request, max_upload;
     uint64_t request_timeout_ms, drain_timeout_ms;
 };
 

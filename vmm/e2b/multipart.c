@@ -3,25 +3,26 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/fiber.h"
 #include "base/text.h"
 
-#define MAX_BOUNDARY 70
 #define MAX_HEADERS (16 * KIB)
 #define FILE_NAME "; filename=\""
+#define FILE_FIELD "; name=\"file\""
 
-/* A line end, two dashes and the boundary. */
-static bool find_delimiter(const char *content_type, char delimiter[MAX_BOUNDARY + 5])
+bool multipart_begin(struct multipart *form, const char *content_type)
 {
+    *form = (struct multipart){0};
     const char *boundary = strcasestr(content_type, "boundary=");
     if (!boundary)
         return false;
     boundary += strlen("boundary=");
     bool quoted = *boundary == '"';
     size_t size = strcspn(boundary + quoted, quoted ? "\"" : "; \t");
-    snprintf(delimiter, MAX_BOUNDARY + 5, "\r\n--%.*s", (int)MIN(size, MAX_BOUNDARY),
-             boundary + quoted);
-    return size > 0 && size <= MAX_BOUNDARY;
+    snprintf(form->delimiter, sizeof form->delimiter, "\r\n--%.*s",
+             (int)MIN(size, MULTIPART_MAX_BOUNDARY), boundary + quoted);
+    /* The first delimiter needs no line end before it. */
+    buffer_append(&form->in, "\r\n", 2);
+    return size > 0 && size <= MULTIPART_MAX_BOUNDARY;
 }
 
 /* Browsers and Node write three characters as %XX, and httpx also doubles a backslash. */
@@ -45,41 +46,61 @@ static json_t *read_name(const char *text)
     return *text ? json_stringn(buffer_data(&name), name.size) : NULL;
 }
 
-/* `part` begins with the line end that follows its delimiter. */
-static bool add_part(json_t *files, const char *body, const char *part, size_t size)
+/* Reads as far as the end of the next delimiter, and returns whether there was one. Without one,
+ * it leaves what may be the start of one. */
+static bool read_content(struct multipart *form, struct buffer *data)
 {
-    const char *blank = memmem(part, MIN(size, MAX_HEADERS), "\r\n\r\n", 4);
-    if (!blank)
-        return false;
-    autofree char *headers = text_copy(part, (size_t)(blank - part));
-    const char *name = strcasestr(headers, FILE_NAME), *data = blank + 4;
-    return !name ||
-           json_array_append_new(files, json_pack("{s:o, s:I, s:I}", "path",
-                                                  read_name(name + strlen(FILE_NAME)), "offset",
-                                                  (json_int_t)(data - body), "size",
-                                                  (json_int_t)(part + size - data))) == 0;
+    struct buffer *in = &form->in;
+    size_t length = strlen(form->delimiter);
+    const char *start = buffer_data(in), *end = memmem(start, in->size, form->delimiter, length);
+    size_t size = end ? (size_t)(end - start) : in->size - MIN(in->size, length - 1);
+    buffer_append(data, start, form->in_file ? size : 0);
+    buffer_consume(in, end ? size + length : size);
+    return end;
 }
 
-json_t *multipart_split(const char *content_type, const char *body, size_t size,
-                        struct error *error)
+/* The headers begin with the line end that follows their delimiter. */
+static bool read_headers(struct multipart *form, size_t size)
 {
-    json_auto_t *files = must(json_array());
-    char delimiter[MAX_BOUNDARY + 5] = "\r\n--";
-    bool valid = find_delimiter(content_type, delimiter);
-    size_t length = strlen(delimiter);
-    const char *end = body + size,
-               *part = valid ? memmem(body, size, delimiter + 2, length - 2) : NULL;
-    for (part = part ? part + length - 2 : NULL;
-         part && json_array_size(files) <= MULTIPART_MAX_FILES;) {
-        if (end - part >= 2 && memcmp(part, "--", 2) == 0)
-            return json_incref(files);
-        const char *next = memmem(part, (size_t)(end - part), delimiter, length);
-        part = next && add_part(files, body, part, (size_t)(next - part)) ? next + length : NULL;
-        fiber_yield();
+    autofree char *headers = text_copy(buffer_data(&form->in), size);
+    const char *name = strcasestr(headers, FILE_NAME);
+    buffer_consume(&form->in, size + strlen("\r\n\r\n"));
+    form->in_file = name || strcasestr(headers, FILE_FIELD);
+    json_decref(form->name);
+    form->name = name ? read_name(name + strlen(FILE_NAME)) : json_string("");
+    return form->name;
+}
+
+enum multipart_step multipart_read(struct multipart *form, struct buffer *data)
+{
+    struct buffer *in = &form->in;
+    while (!form->is_complete) {
+        if (!form->at_headers && !(form->at_headers = read_content(form, data)))
+            return MULTIPART_WAITS;
+        if (form->in_file) {
+            form->in_file = false;
+            return MULTIPART_FILE_ENDS;
+        }
+        const char *start = buffer_data(in);
+        form->is_complete = in->size >= 2 && memcmp(start, "--", 2) == 0;
+        if (form->is_complete)
+            break;
+        const char *blank = memmem(start, MIN(in->size, MAX_HEADERS), "\r\n\r\n", 4);
+        if (!blank)
+            return in->size < MAX_HEADERS ? MULTIPART_WAITS : MULTIPART_INVALID;
+        if (!read_headers(form, (size_t)(blank - start)))
+            return MULTIPART_INVALID;
+        form->at_headers = false;
+        if (form->in_file)
+            return MULTIPART_FILE_BEGINS;
     }
-    error_set(
-        error, ERROR_INPUT, 0,
-        "the body must be multipart/form-data, whole, with names in UTF-8 and at most %d files",
-        MULTIPART_MAX_FILES);
-    return NULL;
+    buffer_free(in);
+    return MULTIPART_WAITS;
+}
+
+void multipart_free(struct multipart *form)
+{
+    buffer_free(&form->in);
+    json_decref(form->name);
+    *form = (struct multipart){0};
 }

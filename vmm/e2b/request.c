@@ -7,10 +7,12 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
+#include "e2b/upload.h"
 
 #define KEEPALIVE_MS 25000
 #define STREAM_BLOCK (32 * KIB)
 #define STRING_STEP (64 * KIB)
+#define MAX_MESSAGE 1200
 #define RETRY_AFTER "1"
 #define END_OF_STREAM 2 /* a flag of Connect's envelope */
 
@@ -151,6 +153,11 @@ struct MHD_Response *request_take_response(struct request *request)
     }
     if (request->type)
         reply_header(request, "Content-Type", request->type);
+    if (request->disposition && request->status == 200)
+        reply_header(request, "Content-Disposition", request->disposition);
+    /* A signed URL is its own credential, and is meant for a page of any origin. */
+    if (request->is_signed)
+        reply_header(request, "Access-Control-Allow-Origin", "*");
     /* A browser must never take a file from the guest for a page. */
     reply_header(request, "X-Content-Type-Options", "nosniff");
     struct MHD_Response *response = request->response;
@@ -240,14 +247,11 @@ static void end_stream_early(struct request *request, enum problem problem, json
         request->finished = request->broken = true;
 }
 
-void reply_problem(struct request *request, enum problem problem, const char *format, ...)
+void reply_refusal(struct request *request, const json_t *refusal)
 {
-    char message[1200];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    json_auto_t *text = json_text(message);
+    enum problem problem = (enum problem)(field_count(refusal, "problem") % PROBLEMS);
+    const char *message = field_text(refusal, "message");
+    json_auto_t *text = json_bytes(message, strnlen(message, MAX_MESSAGE));
     autobuffer struct buffer plain = {0};
     buffer_append(&plain, json_string_value(text), json_string_length(text));
     unsigned status = problems[problem].status;
@@ -271,6 +275,15 @@ void reply_problem(struct request *request, enum problem problem, const char *fo
                              "message", text));
     if (problem == PROBLEM_BUSY || problem == PROBLEM_DRAINING)
         reply_header(request, "Retry-After", RETRY_AFTER);
+}
+
+void reply_problem(struct request *request, enum problem problem, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    json_auto_t *refusal = refusal_describe(problem, format, arguments);
+    va_end(arguments);
+    reply_refusal(request, refusal);
 }
 
 void reply_gone(struct request *request, enum problem problem, const char *id, const char *reason)
@@ -321,12 +334,15 @@ static void read_call(struct request *request)
                 request->poll = await_reason;
             return;
         }
-        enum problem problem = (enum problem)(field_count(message.head, "problem") % PROBLEMS);
         request->next_keepalive = now_ms() + KEEPALIVE_MS;
         if (!field_is(message.head, "type", "refused"))
             request->on_message(request, &message);
-        else if (problem != PROBLEM_GONE)
-            reply_problem(request, problem, "%s", field_text(message.head, "message"));
+        else if (field_count(message.head, "problem") == PROBLEM_GONE)
+            continue; /* await_reason() answers */
+        else if (request->upload)
+            upload_on_refusal(request->upload, message.head);
+        else
+            reply_refusal(request, message.head);
     }
     rpc_forget(&request->call);
 }
@@ -335,6 +351,8 @@ void request_advance(struct request *request)
 {
     if (watch_is_open(&request->call.watch))
         read_call(request);
+    if (request->upload)
+        upload_advance(request);
     if (request->poll && !request->finished)
         request->poll(request);
     if (request->streaming && now_ms() >= request->next_keepalive) {
@@ -359,6 +377,8 @@ void request_free(struct request *request)
     watch_release(&request->hang_up);
     rpc_close(&request->call);
     json_decref(request->state);
+    upload_free(request->upload);
+    free(request->disposition);
     buffer_free(&request->body);
     buffer_free(&request->out);
     for (size_t i = 0; i < COUNT(request->partial_text); i++)

@@ -1,6 +1,6 @@
-/* One HTTP request. Its handler runs once the whole body has arrived, and answers at once, or later
- * from `on_message` or `poll`. Only the first answer counts. A request whose client disconnects is
- * freed, and its call to the broker is closed.
+/* One HTTP request. Its handler runs once the whole body has arrived, or for an upload as soon as
+ * the headers have. It answers at once, or later from `on_message` or `poll`. Only the first answer
+ * counts. A request whose client disconnects is freed, and its call to the broker is closed.
  *
  * Those three functions run on the tenant's fiber, so that one tenant's large requests cannot hold
  * up another's. The fiber may pause in any function that takes or sends large JSON. The request and
@@ -40,7 +40,9 @@ struct request {
     struct tenant *tenant; /* NULL without a tenant's key or token */
     struct sandbox *sandbox;
     bool takes_json;
-    bool as_root; /* it names the user "root", which the broker may refuse */
+    bool as_root;   /* it names the user "root", which the broker may refuse */
+    bool is_upload; /* its body is taken as it comes, and the client waits while `body` is full */
+    bool is_signed; /* it came by a signed URL */
     struct buffer body;
     uint64_t received, charged; /* bytes of the body, and those counted against its tenant */
     json_t *json;               /* the parsed body, while a handler that takes JSON runs */
@@ -54,11 +56,13 @@ struct request {
     json_t *state;                 /* whatever the handler needs later */
     struct buffer partial_text[2]; /* a split character of stdout, and of stderr */
     size_t state_size;             /* the bytes from the guest that `state` holds */
+    struct upload *upload;         /* or NULL */
     struct watch hang_up;
 
     /* The answer. */
-    unsigned status;  /* 0 until there is one */
-    const char *type; /* a constant, or NULL */
+    unsigned status;   /* 0 until there is one */
+    const char *type;  /* a constant, or NULL */
+    char *disposition; /* its Content-Disposition, or NULL */
     struct MHD_Response *response;
     size_t response_size; /* what the library holds for it */
     struct buffer out;
@@ -104,6 +108,9 @@ void reply_header(struct request *request, const char *name, const char *value);
 /* Answers with an error. If a stream has begun, it ends with its protocol's form of an error. */
 void reply_problem(struct request *request, enum problem problem, const char *format, ...)
     PRINTF(3, 4);
+
+/* The same for the message "refused" of proto/broker.h. */
+void reply_refusal(struct request *request, const json_t *refusal);
 
 /* The SDKs tell a sandbox that is gone from one that cannot be reached by these words. */
 #define SANDBOX_NOT_FOUND "was not found"

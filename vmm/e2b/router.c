@@ -1,5 +1,5 @@
-/* Finds each request's tenant and handler. Nothing but /health is answered without a key or a
- * token. */
+/* Finds each request's tenant and handler. Nothing but /health is answered without a key, a
+ * token or a signature. */
 #include <arpa/inet.h>
 #include <string.h>
 
@@ -8,6 +8,7 @@
 #include "e2b/openapi.h"
 #include "e2b/record_quota.h"
 #include "e2b/routes/handlers.h"
+#include "e2b/signature.h"
 
 #define ENVD_PORT "49983"
 #define CODE_PORT "49999"
@@ -47,6 +48,7 @@ static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding):
     {SERVICE_API, "DELETE", "/sandboxes/{id}", api_kill},
     {SERVICE_API, "POST", "/sandboxes/{id}/connect", api_connect, true},
     {SERVICE_API, "POST", "/sandboxes/{id}/timeout", api_set_timeout, true},
+    {SERVICE_API, "GET", "/sandboxes/{id}/metrics", usage_list},
     {SERVICE_API, "GET", "/sandboxes/{id}/verdict", records_verdict},
     {SERVICE_API, "GET", "/sandboxes/{id}/events", records_events},
 
@@ -58,6 +60,10 @@ static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding):
     {FILESYSTEM("MakeDir"), files_make_folder, true},
     {FILESYSTEM("Move"), files_move, true},
     {FILESYSTEM("Remove"), files_remove, true},
+    {FILESYSTEM("WatchDir"), watch_stream, true},
+    {FILESYSTEM("CreateWatcher"), watch_create, true},
+    {FILESYSTEM("GetWatcherEvents"), watch_poll, true},
+    {FILESYSTEM("RemoveWatcher"), watch_remove, true},
     {PROCESS("Start"), process_start, true},
     {PROCESS("Connect"), process_connect, true},
     {PROCESS("List"), process_list, true},
@@ -155,6 +161,17 @@ static void check_token(struct request *request, const char *id)
         choose_gone(request, id);
 }
 
+static enum service enter_by_signature(struct request *request, bool writes)
+{
+    struct sandbox *sandbox = signature_check(request, writes ? "write" : "read");
+    request->is_signed = true;
+    if (sandbox) {
+        admit(request, sandbox->tenant);
+        request_hold(request, sandbox);
+    }
+    return SERVICE_ENVD;
+}
+
 bool router_still_admits(const struct request *request)
 {
     const struct tenant *tenant = request->tenant;
@@ -189,14 +206,13 @@ static enum service enter_sandbox(struct request *request, const char *id, const
 void router_choose(struct request *request, const char *method, const char *path)
 {
     const char *id = request_header(request, "E2b-Sandbox-Id");
-    enum service service = *id ? enter_sandbox(request, id, path) : SERVICE_API;
     bool gets = strcmp(method, "GET") == 0;
+    bool is_signed = strcmp(path, "/files") == 0 && (!*id || *request_query(request, "signature"));
+    enum service service = is_signed ? enter_by_signature(request, !gets)
+                           : *id     ? enter_sandbox(request, id, path)
+                                     : SERVICE_API;
     if (request->handle)
         return;
-    if (service == SERVICE_API && strcmp(path, "/files") == 0)
-        reply_problem(
-            request, PROBLEM_UNSUPPORTED,
-            "URLs for uploads and downloads are not supported: use files.read and files.write");
     if (service == SERVICE_API && !(gets && strcmp(path, "/health") == 0))
         check_key(request, gets && strcmp(path, "/metrics") == 0);
 
@@ -211,7 +227,8 @@ void router_choose(struct request *request, const char *method, const char *path
             request->takes_json = route->takes_json;
         }
     }
-    bool streams = request->handle == process_start || request->handle == process_connect;
+    bool streams = request->handle == process_start || request->handle == process_connect ||
+                   request->handle == watch_stream;
     const char *encoding = request_header(request, "Content-Encoding");
     if (strcmp(path, "/process.Process/StreamInput") == 0)
         reply_problem(request, PROBLEM_UNSUPPORTED,
@@ -222,8 +239,11 @@ void router_choose(struct request *request, const char *method, const char *path
     else if (streams != (request->protocol == PROTOCOL_CONNECT_STREAM))
         reply_problem(request, PROBLEM_INVALID, "%s is %sa streaming call", path,
                       streams ? "" : "not ");
-    else if (*encoding && strcasecmp(encoding, "identity") != 0)
-        reply_problem(request, PROBLEM_UNSUPPORTED, "compressed requests are not supported");
+    else if (*encoding && strcasecmp(encoding, "identity") != 0 &&
+             (request->handle != files_write || strcasecmp(encoding, "gzip") != 0))
+        reply_problem(request, PROBLEM_UNSUPPORTED,
+                      "compressed requests are not supported, but for uploads in gzip");
+    request->is_upload = request->handle == files_write && !request->status;
 }
 
 /* Connect names the user as Basic authentication does, with no password. */
@@ -255,7 +275,8 @@ static void parse_body(struct request *request)
         }
         buffer_consume(body, ENVELOPE_SIZE);
     }
-    if (body->size > MAX_JSON || !json_has_few_values(buffer_data(body), body->size))
+    if (body->size > MAX_JSON ||
+        !json_has_few_values(buffer_data(body), body->size, JSON_MAX_VALUES))
         reply_problem(request, PROBLEM_TOO_LARGE,
                       "JSON may have %s and %d values: pass more as a file", SIZE_TEXT(MAX_JSON),
                       JSON_MAX_VALUES);

@@ -64,6 +64,7 @@ static void destroy(struct sandbox *sandbox)
     client_close(&sandbox->client);
     json_decref(sandbox->listing);
     json_decref(sandbox->idempotency);
+    json_decref(sandbox->samples);
     free(sandbox);
 }
 

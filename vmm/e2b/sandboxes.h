@@ -41,6 +41,7 @@ struct sandbox {
     struct client client;
     json_t *listing;     /* what the API says of it that never changes */
     json_t *idempotency; /* the Idempotency-Key and the request that started it, or NULL */
+    json_t *samples;     /* of its use of resources, oldest first; or NULL */
     uint64_t memory, lifetime_ms;
     uint64_t record_limit;  /* while its tenant is full, the sandbox ends beyond this size */
     uint64_t checked_bytes; /* the size of its record when that was last held to the quota */

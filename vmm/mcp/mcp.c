@@ -301,7 +301,7 @@ static void on_batch(struct mcp *mcp, const json_t *messages)
 static void on_line(struct mcp *mcp, const char *line, size_t size)
 {
     json_error_t problem;
-    if (!json_has_few_values(line, size)) {
+    if (!json_has_few_values(line, size, JSON_MAX_VALUES)) {
         refuse_unread(mcp, NULL, RPC_INVALID_REQUEST, "a message may have 100,000 values");
         return;
     }

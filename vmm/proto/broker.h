@@ -33,7 +33,10 @@
  *                                                      started {pid}; stdout and stderr, or pty
  *   input {pid or tag, close, pty} + bytes, signal {pid or tag, signal}, commands
  *   resize {pid or tag, terminal}                      a terminal is {rows, columns}
- *   file {action, path, destination, depth} + bytes    for "read": opened, stdout
+ *   file {action, path, destination, depth, metadata, signed, more} + bytes
+ *                                                      for "read": opened, stdout
+ *   watch {path, recursive, entries, attended}         opened {job}, changes {changes}
+ *   watch.poll {watcher}, watch.remove {watcher}       the first gets one "changes"
  *   save                                               returns what changed in /task to --out
  *   contexts, context.add {cwd, language}, context.remove {context}, context.restart {context},
  *   verdict
@@ -42,7 +45,11 @@
  *
  * A call with "root" is refused unless the policy grants that; its command or file job is root.
  *
- * A language is "python", the default, "bash" or "javascript" (also "js"). A cell that names no
+ * A "write" with `more` goes on in further messages: {more} + bytes, or {cancel}, which removes the
+ * file. An attended "watch" sends one "changes" for each further message. Any other outlives its
+ * call, and is known by the number of its job.
+ *
+ * A language is "python", the default, "bash", "javascript" or "typescript". A cell that names no
  * context runs in its language's own. A result has the forms of proto/results.h.
  *
  * The broker of "mvbox start" closes its control socket after "ready". Its owner's calls come
@@ -62,7 +69,9 @@
  * Closing a call interrupts its cell, and kills its command if that is `attended`. */
 #pragma once
 
-#include "base/util.h"
+#include <stdarg.h>
+
+#include "base/json.h"
 
 enum broker_fd {
     BROKER_FD_CONTROL = 3,
@@ -92,3 +101,6 @@ enum problem {
     PROBLEM_DRAINING,
     PROBLEMS,
 };
+
+/* The message "refused", with a text as vprintf() would write it. */
+json_t *refusal_describe(enum problem problem, const char *format, va_list arguments) PRINTF(2, 0);

@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-/* These two limits count from the last PART_DONE. */
+/* These two limits count from the last PART_DONE, and for a watcher from its last PART_ENTRIES. */
 #define RESULTS_MAX_BYTES (64 * MIB)
 #define RESULTS_MAX_PARTS 4096
 #define RESULTS_MAX_FORM (16 * MIB) /* one form of a result that is sent to a client */
@@ -43,6 +43,7 @@ enum part_kind {
     PART_CHART,
     PART_EXTRA,
     PART_DROPPED, /* the path of a file that the cell has written, and that nobody collects */
+    PART_USAGE,   /* builtin_usage of builtin.h */
     PART_KINDS,
 };
 

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/fiber.h"
+#include "proto/broker.h"
 #include "proto/worker.h"
 
 #define READ_SIZE (64 * KIB)
@@ -24,10 +25,19 @@ static size_t measure(const struct buffer *in, struct sizes *sizes)
                : 0;
 }
 
+/* This is known as soon as the sizes have arrived. */
+static bool is_too_large(const struct rpc_stream *stream)
+{
+    struct sizes sizes = {0};
+    measure(&stream->in, &sizes);
+    return stream->is_limited && !range_within(sizes.head, sizes.data, RPC_MAX_SIZE);
+}
+
 static void update(struct rpc_stream *stream)
 {
     struct sizes sizes;
-    bool is_full = stream->in.size > RPC_FULL && measure(&stream->in, &sizes);
+    bool is_full =
+        stream->in.size > RPC_FULL && (measure(&stream->in, &sizes) || is_too_large(stream));
     stream->watch.events =
         (short)((stream->hung_up || is_full ? 0 : POLLIN) | (stream->out.size ? POLLOUT : 0));
 }
@@ -92,15 +102,30 @@ void rpc_send(struct rpc_stream *stream, json_t *head, const void *data, size_t 
     update(stream);
 }
 
+static bool refuse(struct rpc_stream *stream, struct rpc_message *message)
+{
+    stream->hung_up = true;
+    stream->taken = stream->in.size;
+    stream->head = must(json_pack("{s:s, s:i, s:s}", "type", "refused", "problem", PROBLEM_INTERNAL,
+                                  "message", "the sandbox's broker sent too large a message"));
+    update(stream);
+    *message = (struct rpc_message){stream->head, ""};
+    return true;
+}
+
 bool rpc_next(struct rpc_stream *stream, struct rpc_message *message)
 {
     struct sizes sizes;
     rpc_forget(stream);
+    if (is_too_large(stream))
+        return refuse(stream, message);
     stream->taken = measure(&stream->in, &sizes);
     update(stream);
     if (!stream->taken)
         return false;
     const char *head = buffer_data(&stream->in) + sizeof sizes;
+    if (stream->is_limited && !json_has_few_values(head, sizes.head, RPC_MAX_VALUES))
+        return refuse(stream, message);
     stream->head = json_parse(head, sizes.head, JSON_ALLOW_NUL, NULL);
     *message = (struct rpc_message){stream->head, head + sizes.head, sizes.data};
     return true;

@@ -10,9 +10,17 @@
 /* A sender should pause while `out` holds more than this. */
 #define RPC_FULL (256 * KIB)
 
+/* What a front end takes from a broker in one message. Parsed, JSON takes up to a hundred times its
+ * size, so the head's values are counted too. The longest listing has a little fewer. */
+#define RPC_MAX_SIZE (256 * MIB)
+#define RPC_MAX_VALUES 1200000
+
 struct rpc_stream {
     struct watch watch;
     struct buffer in, out;
+    /* Its owner may set this. A message beyond the limits then ends the stream, and is taken as the
+     * message "refused" of proto/broker.h. */
+    bool is_limited;
     bool hung_up; /* all that the peer sent is in `in` */
     json_t *head; /* of the message that was last taken */
     size_t taken; /* the size of that message */

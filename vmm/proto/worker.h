@@ -70,7 +70,8 @@ enum message_type {
     MESSAGE_ENTRY_END,   /* `autorun` */
 };
 
-/* One entry of a PART_ENTRIES: `entry`, and its path and its link's target as strings. */
+/* One entry of a PART_ENTRIES: `entry`, and as strings its path, its link's target and its
+ * metadata. */
 #define PART_ENTRY PART_KINDS
 
 /* A part as the worker has decoded it. A PART_ERROR has three strings. */
@@ -81,6 +82,7 @@ struct part {
         int32_t pid;
         struct part_done done;
         struct builtin_entry entry;
+        struct builtin_usage usage;
     };
 };
 

@@ -12,10 +12,15 @@
 /* Parts that have a structure are gathered, up to this size, and decoded at their end. The others
  * are text or pictures, and pass through a piece at a time. */
 static const size_t gathered_sizes[PART_KINDS] = {
-    [PART_ERROR] = RESULTS_MAX_EXCEPTION, [PART_STARTED] = sizeof(int32_t),
-    [PART_ENTRIES] = BUILTIN_MAX_LISTING, [PART_DONE] = sizeof(struct part_done),
-    [PART_JSON] = RESULTS_MAX_JSON,       [PART_DATA] = RESULTS_MAX_JSON,
-    [PART_CHART] = RESULTS_MAX_JSON,      [PART_EXTRA] = RESULTS_MAX_JSON,
+    [PART_ERROR] = RESULTS_MAX_EXCEPTION,
+    [PART_STARTED] = sizeof(int32_t),
+    [PART_ENTRIES] = BUILTIN_MAX_LISTING,
+    [PART_DONE] = sizeof(struct part_done),
+    [PART_JSON] = RESULTS_MAX_JSON,
+    [PART_DATA] = RESULTS_MAX_JSON,
+    [PART_CHART] = RESULTS_MAX_JSON,
+    [PART_EXTRA] = RESULTS_MAX_JSON,
+    [PART_USAGE] = sizeof(struct builtin_usage),
 };
 
 /* The room that all processes have reserved for gathering. */
@@ -93,8 +98,12 @@ static void decode(struct parts *parts)
     } else if (part.kind == PART_STARTED && is_whole && size == sizeof part.pid) {
         memcpy(&part.pid, data, size);
         send_bytes(parts, part, 0, "", 0);
+    } else if (part.kind == PART_USAGE && is_whole && size == sizeof part.usage) {
+        memcpy(&part.usage, data, size);
+        send_bytes(parts, part, 0, "", 0);
     } else if (part.kind == PART_ENTRIES && is_whole) {
         entries_decode(parts->operation, data, size);
+        parts->count = parts->bytes = 0; /* a watcher never ends; the broker limits other jobs */
     } else if (is_json(part.kind) && is_whole) {
         send_json(parts);
     }

@@ -2,11 +2,10 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "broker/jobs/file_entries.h"
 #include "broker/sandbox.h"
 
-#define MAX_SECONDS 253402300799 /* the end of the year 9999 */
 #define SMALL_LISTING (16 * KIB) /* which is answered however much else is waiting */
 
 static bool does(const struct job *job, const char *action)
@@ -14,18 +13,24 @@ static bool does(const struct job *job, const char *action)
     return field_is(job->options.request, "action", action);
 }
 
-/* As JSON, entries take many times their size, so they wait as they came. */
+static json_t *describe_usage(const struct builtin_usage *usage)
+{
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I}", "disk_total", json_count(usage->disk_total),
+                     "disk_used", json_count(usage->disk_used), "memory_total",
+                     json_count(usage->memory_total_kib * KIB), "memory_used",
+                     json_count(usage->memory_used_kib * KIB), "cache",
+                     json_count(usage->cache_kib * KIB), "cpu_permille",
+                     json_count(MIN(usage->cpu_permille, 1000)));
+}
+
 static void on_part(struct job *job, const struct part *part, const char *data)
 {
     if (job->has_entries)
         return;
-    if (part->kind == PART_ENTRY && job->payload.size <= 2 * BUILTIN_MAX_LISTING) {
-        buffer_append(&job->payload, part, sizeof *part);
-        buffer_append(&job->payload, data, part->size + 1);
-        if (!does(job, "read"))
-            leak_scan_search(job->sandbox, &(struct match_state){0}, "a file's name", data,
-                             part->size);
-    }
+    if (part->kind == PART_USAGE)
+        json_put(job->notes, "usage", describe_usage(&part->usage));
+    if (part->kind == PART_ENTRY)
+        file_entries_hold(job, part, data, !does(job, "read"));
     if (part->kind != PART_ENTRIES)
         return;
     job->has_entries = true;
@@ -34,34 +39,16 @@ static void on_part(struct job *job, const struct part *part, const char *data)
         job_announce(job);
 }
 
-static json_t *describe_entry(const struct builtin_entry *entry, struct strings strings)
+/* NULL unless the guest has given what was asked for, and there is room for it. */
+static json_t *take_answer(struct job *job)
 {
-    const char *path = strings_next(&strings), *target = strings_next(&strings);
-    const char *slash = strrchr(path, '/'), *name = slash && slash[1] ? slash + 1 : path;
-    const char *type = S_ISDIR(entry->mode) ? "dir" : S_ISLNK(entry->mode) ? "symlink" : "file";
-    return json_pack(
-        "{s:o, s:o, s:s, s:I, s:i, s:I, s:I, s:I, s:i, s:o*}", "path", json_text(path), "name",
-        json_text(name), "type", type, "size", (json_int_t)MAX(entry->size, 0), "mode",
-        (int)(entry->mode & ALLPERMS), "uid", (json_int_t)entry->uid, "gid", (json_int_t)entry->gid,
-        "seconds", (json_int_t)MIN(MAX(entry->seconds, 0), MAX_SECONDS), "nanoseconds",
-        (int)(entry->nanoseconds % 1000000000), "target", *target ? json_text(target) : NULL);
-}
-
-/* NULL unless the guest has given the entries that were asked for, and there is room for them. */
-static json_t *take_entries(struct job *job)
-{
-    autobuffer struct buffer held = {0};
-    json_auto_t *entries = must(json_array());
-    buffer_move(&job->payload, &held);
     if (does(job, "remove"))
-        return json_incref(entries);
-    if (!job->has_entries || (held.size > SMALL_LISTING && job_is_backlogged(job)))
+        return must(json_array());
+    if (does(job, "usage"))
+        return json_incref(json_object_get(job->notes, "usage"));
+    if (!job->has_entries || (job->payload.size > SMALL_LISTING && job_is_backlogged(job)))
         return NULL;
-    for (struct part part; held.size > 0; buffer_consume(&held, sizeof part + part.size + 1)) {
-        memcpy(&part, buffer_data(&held), sizeof part);
-        json_push(entries, describe_entry(&part.entry,
-                                          strings_of(buffer_data(&held) + sizeof part, part.size)));
-    }
+    json_auto_t *entries = file_entries_take(job);
     bool fits = does(job, "list") ||
                 (json_array_size(entries) == 1 &&
                  field_is(json_array_get(entries, 0), "path", field_text(job->notes, "subject")));
@@ -81,14 +68,17 @@ static void on_finish(struct job *job, const struct part_done *done, json_t *ans
         json_put(output, "path", json_text(path));
         sandbox_raise(job->sandbox, SOURCE_HOST, "task.output", output);
     }
-    json_t *entries = done && !done->failure && !job->stopped ? take_entries(job) : NULL;
-    if (entries) {
-        json_put(answer, "answer", entries);
+    json_t *found = done && !done->failure && !job->stopped ? take_answer(job) : NULL;
+    if (found) {
+        json_put(answer, "answer", found);
         return;
     }
     json_auto_t *detail = json_incref(json_object_get(answer, "detail"));
     answer_failure(answer, done && done->failure ? done->failure : EAGAIN, "cannot %s '%.500s'",
-                   does(job, "mkdir") ? "make" : action, path);
+                   does(job, "mkdir")   ? "make"
+                   : does(job, "usage") ? "measure"
+                                        : action,
+                   path);
     if (detail)
         json_object_update_new(
             answer,
@@ -111,11 +101,77 @@ static struct job *open_transfer(struct sandbox *sandbox, const struct job_kind 
     return job;
 }
 
+/* Records what the guest was given of the file, even if that is not all. */
+static void end_upload(struct job *job)
+{
+    if (job->upload)
+        input_file_end(&job->sandbox->recording.input_audit, job->upload,
+                       field_text(job->notes, "path"));
+    free(job->upload);
+    job->upload = NULL;
+}
+
+static bool has_more(const json_t *head)
+{
+    return json_is_true(json_object_get(head, "more"));
+}
+
+/* Records the next piece of a write. */
+static void record_piece(struct job *job, const json_t *head, const char *data, size_t size)
+{
+    input_file_add(job->upload, data, size);
+    json_put(job->notes, "size", json_integer(json_count(field_count(job->notes, "size") + size)));
+    if (!has_more(head))
+        end_upload(job);
+}
+
+static void send_piece(struct job *job, const json_t *head, const char *data, size_t size)
+{
+    autobuffer struct buffer bytes = {0};
+    buffer_append(&bytes, data, size);
+    process_write(&job->process->input, &bytes);
+    if (!has_more(head))
+        process_close_input(&job->process->input);
+}
+
+/* The guest's own disk would normally end an upload first. The limit here bounds the record's copy
+ * of it, whatever the guest does. */
+static void on_piece(struct job *job, const json_t *head, const char *data, size_t size)
+{
+    if (!job->upload || job->stopped)
+        return;
+    if (json_object_get(head, "cancel")) {
+        job_stop(job, STATUS_CANCELLED);
+    } else if (field_count(job->notes, "size") + size > file_max_transfer(job->sandbox)) {
+        job_stop(job, STATUS_OUTPUT_LIMIT);
+    } else {
+        job_renew_deadline(job);
+        record_piece(job, head, data, size);
+        send_piece(job, head, data, size);
+    }
+}
+
+static void on_upload_finish(struct job *job, const struct part_done *done, json_t *answer)
+{
+    const struct part_done full = {.failure = ENOSPC};
+    if (job->stopped == STATUS_OUTPUT_LIMIT)
+        json_object_del(answer, "detail");
+    if (job->stopped != STATUS_CANCELLED)
+        on_finish(job, job->stopped == STATUS_OUTPUT_LIMIT ? &full : done, answer);
+}
+
 struct job *file_open(struct sandbox *sandbox, const struct job_options *options)
 {
-    static const struct job_kind kind = {"file", "a file that was read", .is_transfer = true,
-                                         .on_part = on_part, .on_finish = on_finish};
-    return open_transfer(sandbox, &kind, options);
+    static const struct job_kind whole = {"file", "a file that was read", .is_transfer = true,
+                                          .on_part = on_part, .on_finish = on_finish};
+    static const struct job_kind in_pieces = {"file",
+                                              "its output",
+                                              .interruptible = true,
+                                              .on_part = on_part,
+                                              .on_finish = on_upload_finish,
+                                              .on_message = on_piece,
+                                              .on_close = end_upload};
+    return open_transfer(sandbox, has_more(options->request) ? &in_pieces : &whole, options);
 }
 
 static void on_tree_finish(struct job *job, const struct part_done *done, json_t *answer)
@@ -161,18 +217,21 @@ void file_start(struct job *job, const char *data, size_t size)
     bool moves = does(job, "move");
     json_put(job->notes, "path", json_text(path));
     json_put(job->notes, "subject", json_text(moves ? destination : path));
-    job_begin(job, json_pack("{s:s, s:o, s:o*}", "action", action, "path", json_text(path),
-                             "destination", moves ? json_text(destination) : NULL));
-    if (does(job, "write"))
-        input_audit_add(&job->sandbox->recording.input_audit, path, data, size);
-    json_t *operand =
-        moves ? json_text(destination) : json_sprintf("%" PRIu64, field_count(request, "depth"));
-    if (!job_execute_builtin(job, json_pack("[s, o, o]", action, json_text(path), operand)))
-        return;
-    autobuffer struct buffer bytes = {0};
-    buffer_append(&bytes, data, size);
-    process_write(&job->process->input, &bytes);
-    process_close_input(&job->process->input);
+    job_begin(job, json_pack("{s:s, s:o, s:o*, s:O*}", "action", action, "path", json_text(path),
+                             "destination", moves ? json_text(destination) : NULL, "signed",
+                             json_object_get(request, "signed")));
+    json_t *words = must(json_pack("[s, o]", action, json_text(path)));
+    if (does(job, "write")) {
+        job->upload = must(calloc(1, sizeof *job->upload));
+        input_file_begin(&job->sandbox->recording.input_audit, job->upload, path);
+        record_piece(job, request, data, size);
+        json_array_extend(words, json_object_get(request, "metadata"));
+    } else {
+        json_push(words, moves ? json_text(destination)
+                               : json_sprintf("%" PRIu64, field_count(request, "depth")));
+    }
+    if (job_execute_builtin(job, words))
+        send_piece(job, request, data, size);
 }
 
 void file_save(struct job *job)

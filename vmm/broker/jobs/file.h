@@ -5,7 +5,8 @@
 
 #include "broker/jobs/job.h"
 
-/* The job does the "action" of its request; see proto/broker.h. `data` is what to write. */
+/* The job does the "action" of its request; see proto/broker.h. `data` is what to write, or
+ * the first piece of it. */
 struct job *file_open(struct sandbox *sandbox, const struct job_options *options);
 void file_start(struct job *job, const char *data, size_t size);
 

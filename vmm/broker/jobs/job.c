@@ -52,7 +52,7 @@ struct job *job_open(struct sandbox *sandbox, const struct job_kind *kind,
     return job;
 }
 
-static void renew_deadline(struct job *job)
+void job_renew_deadline(struct job *job)
 {
     uint64_t timeout_ms = job->options.timeout_ms;
     job->deadline = timeout_ms == UNLIMITED ? NEVER : now_ms() + (int64_t)timeout_ms;
@@ -77,7 +77,7 @@ static bool is_root(const struct job *job)
 void job_begin(struct job *job, json_t *description)
 {
     json_auto_t *owned = must(description);
-    renew_deadline(job);
+    job_renew_deadline(job);
     job->began_us = now_us();
     job->number = ++job->sandbox->jobs.last_number;
     if (job->options.one_shot)
@@ -191,7 +191,7 @@ void job_write_input(struct job *job, const char *data, size_t size)
         return;
     }
     if (job->kind->is_transfer && !job->stopped)
-        renew_deadline(job);
+        job_renew_deadline(job);
     buffer_append(&bytes, data, size);
     process_write(&job->process->input, &bytes);
 }
@@ -218,7 +218,7 @@ void job_on_output(struct job *job, unsigned stream, const char *data, size_t si
     if (allowed < size)
         job_stop(job, STATUS_OUTPUT_LIMIT);
     else if (job->kind->is_transfer && !job->stopped)
-        renew_deadline(job);
+        job_renew_deadline(job);
 }
 
 /* What has been taken from a queue stays in memory until all of it has. */
@@ -278,6 +278,8 @@ static void record_end(struct job *job, const json_t *answer)
 static void close_job(struct job *job, json_t *answer, bool answers)
 {
     struct jobs *jobs = &job->sandbox->jobs;
+    if (job->kind->on_close)
+        job->kind->on_close(job);
     if (job->input_copy.record)
         keep_input_copy(job);
     if (job->number && !job->options.one_shot)
@@ -488,12 +490,13 @@ void answer_failure(json_t *answer, int number, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
-    snprintf(message, sizeof message, "%s: %s%s", what,
-             number == ENXIO   ? "It is not a regular file"
-             : number == E2BIG ? "It is too large"
-                               : strerror(number),
-             problem == PROBLEM_FORBIDDEN ? "; the task can write in /task, /home/task and /tmp"
-                                          : "");
+    snprintf(
+        message, sizeof message, "%s: %s%s", what,
+        number == ENXIO       ? "It is not a regular file"
+        : number == E2BIG     ? "It is too large"
+        : number == EOVERFLOW ? "Changes were lost, since too many were waiting: watch it again"
+                              : strerror(number),
+        problem == PROBLEM_FORBIDDEN ? "; the task can write in /task, /home/task and /tmp" : "");
     json_object_update_new(answer, json_pack("{s:s, s:s, s:n, s:i, s:o}", "type", "refused",
                                              "status", status_name(STATUS_ERROR), "exit_code",
                                              "problem", problem, "message", json_text(message)));

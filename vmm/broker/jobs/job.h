@@ -39,6 +39,7 @@ struct job_listener {
     bool (*is_behind)(const struct job *job, unsigned stream);
     /* How many bytes the owner holds for all its readers. */
     size_t (*count_unsent)(const void *owner);
+    void (*on_changes)(struct job *job, json_t *changes); /* of a watcher; borrows them */
 };
 
 struct job_options {
@@ -63,6 +64,10 @@ struct job_kind {
     /* May add to the job's answer, or turn that into a refusal. `done` is NULL if the process
      * ended first. May be NULL. */
     void (*on_finish)(struct job *job, const struct part_done *done, json_t *answer);
+    /* Gets each further message of the call that owns the job. May be NULL. */
+    void (*on_message)(struct job *job, const json_t *head, const char *data, size_t size);
+    /* Is called however the job ends, before that is recorded. May be NULL. */
+    void (*on_close)(struct job *job);
 };
 
 struct job {
@@ -94,8 +99,10 @@ struct job {
     bool has_result, next_is_main, has_raised;
     bool preloads, runner_is_ready;
 
-    int32_t pid;      /* of a command, as the guest claims */
-    bool has_entries; /* an operation on files has had all of them */
+    int32_t pid;               /* of a command, as the guest claims */
+    bool has_entries;          /* an operation on files has had all of them */
+    bool is_asked;             /* a watcher owes an answer */
+    struct input_file *upload; /* while a write awaits more bytes */
 };
 
 struct jobs {
@@ -156,6 +163,9 @@ bool job_execute(struct job *job, struct buffer *request, uint32_t flags);
  * the operands. The outputs wait for job_announce(). */
 bool job_execute_builtin(struct job *job, json_t *words);
 void job_announce(struct job *job);
+
+/* Starts its time anew. */
+void job_renew_deadline(struct job *job);
 
 bool job_is_backlogged(const struct job *job);
 

@@ -52,11 +52,12 @@ static json_t *find_paths(char *const *command)
 
 /* Whether a file that the command names is a script. Being named is not enough, because a data file
  * must not be kept unless the user asks. */
-static bool is_script(const struct input_audit *input_audit, const char *path)
+static bool is_script(const struct input_audit *input_audit, const char *path,
+                      const struct buffer *start)
 {
     return json_is_true(json_object_get(input_audit->named, path)) ||
            fnmatch("*.@(py|sh|bash|js|mjs|pl|rb|php|lua|awk|R)", path, FNM_EXTMATCH) == 0 ||
-           (input_audit->start.size >= 2 && memcmp(buffer_data(&input_audit->start), "#!", 2) == 0);
+           (start->size >= 2 && memcmp(buffer_data(start), "#!", 2) == 0);
 }
 
 /* The number makes the name unique; the rest only helps a person to find the file. */
@@ -74,21 +75,63 @@ static bool is_file(const struct tree_entry *entry)
     return entry->kind == TREE_FILE || entry->kind == TREE_PROGRAM;
 }
 
+void input_file_begin(struct input_audit *input_audit, struct input_file *file, const char *path)
+{
+    char name[RECORD_MAX_NAME + 1];
+    digest_begin(&file->digest);
+    file->keeps_start = true; /* any later command may run it */
+    if (input_audit->keep == KEEP_NEVER)
+        return;
+    name_copy(name, "input", ++input_audit->files, path);
+    attachment_begin(&file->copy, input_audit->record, name);
+}
+
+void input_file_add(struct input_file *file, const char *data, size_t size)
+{
+    if (file->copy.record)
+        attachment_add(&file->copy, data, size);
+    else
+        digest_add(&file->digest, data, size);
+    if (file->keeps_start)
+        buffer_append(&file->start, data, MIN(size, COPY_LIMIT - file->start.size));
+}
+
+void input_file_end(struct input_audit *input_audit, struct input_file *file, const char *path)
+{
+    autobuffer struct buffer start = {0};
+    const struct digest digest = file->copy.record ? file->copy.digest : file->digest;
+    buffer_move(&file->start, &start);
+    json_t *input = digest_describe(&digest);
+    json_put(input, "path", json_text(path));
+    events_raise(input_audit->record->events, SOURCE_HOST, "task.input", input);
+    if (file->copy.record)
+        json_push(input_audit->copies,
+                  attachment_end(&file->copy, json_pack("{s:s, s:o}", "role", "input", "path",
+                                                        json_text(path))));
+    if (!file->keeps_start || !is_script(input_audit, path, &start))
+        return;
+    char name[RECORD_MAX_NAME + 1];
+    name_copy(name, "script", ++input_audit->scripts, path);
+    record_attach(input_audit->record, name,
+                  json_pack("{s:s, s:o, s:b}", "role", "script", "path", json_text(path), "cut",
+                            digest.size > start.size),
+                  buffer_data(&start), start.size);
+}
+
 static bool begin_entry(void *owner, const struct tree_entry *entry, const char *path,
                         struct error *error)
 {
     struct input_audit *input_audit = owner;
+    struct input_file *file = &input_audit->current;
     (void)error;
-    digest_begin(&input_audit->digest);
-    buffer_consume(&input_audit->start, input_audit->start.size);
-    input_audit->keeps_start = entry->kind == TREE_SYMLINK ||
-                               (input_audit->scripts < MAX_SCRIPTS &&
-                                (input_audit->folder || json_object_get(input_audit->named, path)));
-    if (is_file(entry) && input_audit->keep != KEEP_NEVER) {
-        char name[RECORD_MAX_NAME + 1];
-        name_copy(name, "input", ++input_audit->files, path);
-        attachment_begin(&input_audit->copy, input_audit->record, name);
-    }
+    buffer_free(&file->start);
+    if (is_file(entry))
+        input_file_begin(input_audit, file, path);
+    else
+        digest_begin(&file->digest);
+    file->keeps_start = entry->kind == TREE_SYMLINK ||
+                        (input_audit->scripts < MAX_SCRIPTS &&
+                         (input_audit->folder || json_object_get(input_audit->named, path)));
     return true;
 }
 
@@ -96,35 +139,8 @@ static bool take_bytes(void *owner, const char *data, size_t size, struct error 
 {
     struct input_audit *input_audit = owner;
     (void)error;
-    if (input_audit->copy.record)
-        attachment_add(&input_audit->copy, data, size);
-    else
-        digest_add(&input_audit->digest, data, size);
-    if (input_audit->keeps_start)
-        buffer_append(&input_audit->start, data, MIN(size, COPY_LIMIT - input_audit->start.size));
+    input_file_add(&input_audit->current, data, size);
     return true;
-}
-
-static void end_file(struct input_audit *input_audit, const struct tree_entry *entry,
-                     const char *path)
-{
-    const struct buffer *start = &input_audit->start;
-    json_t *input = digest_describe(input_audit->copy.record ? &input_audit->copy.digest
-                                                             : &input_audit->digest);
-    json_put(input, "path", json_text(path));
-    events_raise(input_audit->record->events, SOURCE_HOST, "task.input", input);
-    if (input_audit->copy.record)
-        json_push(input_audit->copies,
-                  attachment_end(&input_audit->copy, json_pack("{s:s, s:o}", "role", "input",
-                                                               "path", json_text(path))));
-    if (!input_audit->keeps_start || !is_script(input_audit, path))
-        return;
-    char name[RECORD_MAX_NAME + 1];
-    name_copy(name, "script", ++input_audit->scripts, path);
-    record_attach(input_audit->record, name,
-                  json_pack("{s:s, s:o, s:b}", "role", "script", "path", json_text(path), "cut",
-                            entry->size > start->size),
-                  buffer_data(start), start->size);
 }
 
 static bool end_entry(void *owner, const struct tree_entry *entry, const char *path,
@@ -136,12 +152,12 @@ static bool end_entry(void *owner, const struct tree_entry *entry, const char *p
     if (input_audit->folder)
         path = must(asprintf(&full, "%s/%s", input_audit->folder, path) < 0 ? NULL : full);
     if (is_file(entry))
-        end_file(input_audit, entry, path);
+        input_file_end(input_audit, &input_audit->current, path);
     else if (entry->kind == TREE_SYMLINK)
-        events_raise(
-            input_audit->record->events, SOURCE_HOST, "task.input",
-            json_pack("{s:o, s:o}", "path", json_text(path), "link",
-                      json_bytes(buffer_data(&input_audit->start), input_audit->start.size)));
+        events_raise(input_audit->record->events, SOURCE_HOST, "task.input",
+                     json_pack("{s:o, s:o}", "path", json_text(path), "link",
+                               json_bytes(buffer_data(&input_audit->current.start),
+                                          input_audit->current.start.size)));
     return true;
 }
 
@@ -166,21 +182,11 @@ struct tap input_audit_begin(struct input_audit *input_audit, struct record *rec
     return (struct tap){on_tree_data, input_audit};
 }
 
-void input_audit_add(struct input_audit *input_audit, const char *path, const char *data,
-                     size_t size)
-{
-    const struct tree_entry entry = {size, .kind = TREE_FILE};
-    begin_entry(input_audit, &entry, path, NULL);
-    input_audit->keeps_start = true; /* any later command may run it */
-    take_bytes(input_audit, data, size, NULL);
-    end_file(input_audit, &entry, path);
-}
-
 /* A tree that was cut off may have left one. */
 static void drop_partial_copy(struct input_audit *input_audit)
 {
-    if (input_audit->copy.record)
-        record_drop(input_audit->record, attachment_end(&input_audit->copy, json_object()));
+    if (input_audit->current.copy.record)
+        record_drop(input_audit->record, attachment_end(&input_audit->current.copy, json_object()));
 }
 
 struct tap input_audit_add_tree(struct input_audit *input_audit, const char *folder)
@@ -204,6 +210,6 @@ void input_audit_end(struct input_audit *input_audit, bool keep_copies)
         (keep_copies ? record_keep : record_drop)(input_audit->record, json_incref(listing));
     json_decref(input_audit->copies);
     json_decref(input_audit->named);
-    buffer_free(&input_audit->start);
+    buffer_free(&input_audit->current.start);
     input_audit->record = NULL;
 }

@@ -10,6 +10,14 @@
 /* The most that is kept of standard input, and of a script. */
 #define COPY_LIMIT MIB
 
+/* A file on its way into the guest. Several can be under way at once. */
+struct input_file {
+    struct digest digest;
+    struct attachment copy;
+    bool keeps_start;
+    struct buffer start;
+};
+
 struct input_audit {
     struct record *record; /* NULL before input_audit_begin() */
     struct unpack unpack;
@@ -17,22 +25,19 @@ struct input_audit {
     json_t *named;  /* the paths in the command; true for one that is given to an interpreter */
     json_t *copies; /* the listings of copies that may yet be kept or removed */
     unsigned files, scripts;
-    char *folder; /* where a later tree goes; NULL for the first */
-
-    /* The current entry. */
-    struct digest digest;
-    struct attachment copy;
-    bool keeps_start;
-    struct buffer start;
+    char *folder;              /* where a later tree goes; NULL for the first */
+    struct input_file current; /* of the tree */
 };
 
 /* Returns the tap through which the tree must pass. `command` is NULL for a cell. */
 struct tap input_audit_begin(struct input_audit *input_audit, struct record *record,
                              char *const *command, enum keep_inputs keep);
 
-/* Records a file that is written later, as if it had come in the tree. */
-void input_audit_add(struct input_audit *input_audit, const char *path, const char *data,
-                     size_t size);
+/* These record a file that is written later, as if it had come in the tree. `file` starts zeroed.
+ */
+void input_file_begin(struct input_audit *input_audit, struct input_file *file, const char *path);
+void input_file_add(struct input_file *file, const char *data, size_t size);
+void input_file_end(struct input_audit *input_audit, struct input_file *file, const char *path);
 
 /* Returns the tap for a further tree, which goes into `folder`. Any earlier one is over by then. */
 struct tap input_audit_add_tree(struct input_audit *input_audit, const char *folder);

@@ -1,7 +1,5 @@
 #include "broker/service/calls.h"
 
-#include <stdarg.h>
-
 #include "broker/jobs/cell.h"
 #include "broker/service/exec.h"
 #include "broker/service/requests.h"
@@ -21,13 +19,10 @@ void call_answer(struct call *call, json_t *fields)
 
 void call_refuse(struct call *call, enum problem problem, const char *format, ...)
 {
-    char message[1000];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    call_answer(call, refusal_describe(problem, format, arguments));
     va_end(arguments);
-    call_answer(call, json_pack("{s:s, s:i, s:o}", "type", "refused", "problem", problem, "message",
-                                json_text(message)));
 }
 
 /* Takes over `head`. */
@@ -82,6 +77,11 @@ static void on_exception(struct job *job, json_t *exception)
     broadcast(job, head, NULL, 0);
 }
 
+static void on_changes(struct job *job, json_t *changes)
+{
+    broadcast(job, json_pack("{s:s, s:O}", "type", "changes", "changes", changes), NULL, 0);
+}
+
 /* Without an answer, the calls wait to be told why the sandbox has ended. */
 static void on_end(struct job *job, json_t *answer)
 {
@@ -108,8 +108,8 @@ bool calls_are_backlogged(const struct calls *calls)
 
 struct job_options call_job_options(const struct call *call, json_t *request)
 {
-    static const struct job_listener listener = {on_start, on_output, on_result,   on_exception,
-                                                 on_end,   is_behind, count_unsent};
+    static const struct job_listener listener = {on_start, on_output, on_result,    on_exception,
+                                                 on_end,   is_behind, count_unsent, on_changes};
     const struct sandbox_config *config = call->calls->sandbox->config;
     uint64_t asked = MIN(field_count(request, "timeout_ms"), INT64_MAX / 2);
     return (struct job_options){&listener, call->calls, request,
@@ -138,16 +138,33 @@ static void close_descriptors(struct call *call)
         close_fd(&call->fds[i]);
 }
 
+static bool takes_further_messages(const struct call *call)
+{
+    return call->owns_job && call->job && call->job->kind->on_message;
+}
+
+/* The client is made to wait while the guest has not read what it was sent. */
+static void pass_further_messages(struct call *call)
+{
+    struct rpc_message message;
+    while (takes_further_messages(call) && call->job->process->input.queue.size < RPC_FULL &&
+           rpc_next(&call->stream, &message))
+        call->job->kind->on_message(call->job, message.head, message.data, message.size);
+}
+
 void calls_take_requests(struct calls *calls)
 {
     struct rpc_message request;
     for (struct call *call = calls->list; call; call = call->next) {
+        pass_further_messages(call);
         if (call->asked || !rpc_next(&call->stream, &request))
             continue;
         call->asked = true;
         request_perform(call, &request);
         rpc_forget(&call->stream);
-        if (!call->exec) /* whose cancellation may have come already */
+        if (takes_further_messages(call))
+            pass_further_messages(call);
+        else if (!call->exec) /* whose cancellation may have come already */
             buffer_free(&call->stream.in);
         close_descriptors(call);
     }

@@ -6,6 +6,7 @@
 #include "broker/jobs/cell.h"
 #include "broker/jobs/command.h"
 #include "broker/jobs/file.h"
+#include "broker/jobs/watcher.h"
 #include "broker/service/copy.h"
 
 #define MAX_CALLS 256
@@ -23,7 +24,7 @@ struct request {
     struct job_options options;
     const struct language *language;
     struct context *context;
-    struct job *command;
+    struct job *command, *watcher;
 };
 
 static bool has(const struct request *request, const char *key)
@@ -118,8 +119,9 @@ static void run_command(const struct request *request)
 
 json_t *request_describe_start(const struct job *job)
 {
-    return must(job->pid ? json_pack("{s:s, s:i}", "type", "started", "pid", job->pid)
-                         : json_pack("{s:s}", "type", "opened"));
+    return must(job->pid
+                    ? json_pack("{s:s, s:i}", "type", "started", "pid", job->pid)
+                    : json_pack("{s:s, s:I}", "type", "opened", "job", (json_int_t)job->number));
 }
 
 static void attach_to_command(const struct request *request)
@@ -183,9 +185,27 @@ static void list_commands(const struct request *request)
 
 static void operate_on_file(const struct request *request)
 {
-    bool reads = field_is(request->head, "action", "read");
-    file_start(listen_to(request, file_open(request->sandbox, &request->options), reads),
+    bool owns_job = field_is(request->head, "action", "read") || has(request, "more");
+    file_start(listen_to(request, file_open(request->sandbox, &request->options), owns_job),
                request->data, request->size);
+}
+
+static void watch_folder(const struct request *request)
+{
+    watcher_start(listen_to(request, watcher_open(request->sandbox, &request->options),
+                            has(request, "attended")));
+}
+
+static void poll_watcher(const struct request *request)
+{
+    request->call->job = request->watcher;
+    watcher_ask(request->watcher, WATCH_POLL);
+}
+
+static void remove_watcher(const struct request *request)
+{
+    job_stop(request->watcher, STATUS_CANCELLED);
+    answer_with(request, NULL);
 }
 
 static void save_files(const struct request *request)
@@ -232,8 +252,9 @@ enum trait {
     OF_CONTEXT = BIT(0), /* the "context" that it names, or else the default one */
     OF_COMMAND = BIT(1), /* the running command with its "tag" or "pid" */
     IS_JOB = BIT(2),
-    WHEN_FULL = BIT(3), /* it takes little room, or makes some */
-    OF_OWNER = BIT(4),  /* only a sandbox of "mvbox start" takes it */
+    WHEN_FULL = BIT(3),  /* it takes little room, or makes some */
+    OF_OWNER = BIT(4),   /* only a sandbox of "mvbox start" takes it */
+    OF_WATCHER = BIT(5), /* the "watcher" that it names */
 };
 
 static const struct handler {
@@ -253,6 +274,9 @@ static const struct handler {
     {"resize", resize_command, OF_COMMAND | WHEN_FULL},
     {"commands", list_commands},
     {"file", operate_on_file, IS_JOB},
+    {"watch", watch_folder, IS_JOB},
+    {"watch.poll", poll_watcher, OF_WATCHER},
+    {"watch.remove", remove_watcher, OF_WATCHER | WHEN_FULL},
     {"save", save_files, IS_JOB},
     {"exec", run_exec, OF_OWNER | IS_JOB},
     {"upload", upload, OF_OWNER | IS_JOB},
@@ -288,6 +312,8 @@ void request_perform(struct call *call, const struct rpc_message *message)
         request.context = context_find(sandbox, context);
     if (handler->traits & OF_COMMAND)
         request.command = find_command(&sandbox->jobs, message->head);
+    if (handler->traits & OF_WATCHER)
+        request.watcher = watcher_find(&sandbox->jobs, field_count(message->head, "watcher"));
 
     if (call->calls->count > MAX_CALLS)
         call_refuse(call, PROBLEM_BUSY, "the sandbox has %d requests open", MAX_CALLS);
@@ -301,13 +327,15 @@ void request_perform(struct call *call, const struct rpc_message *message)
                     "the user 'root' is not supported here: the policy must say 'root: true'");
     else if (!request.language) /* E2B's older SDKs show the message of few statuses but 404 */
         call_refuse(call, PROBLEM_NOT_FOUND,
-                    "the language '%.30s' is not supported: use python, bash or javascript, or run "
-                    "a command",
+                    "the language '%.30s' is not supported: use python, bash, javascript or "
+                    "typescript, or run a command",
                     language);
     else if (handler->traits & OF_CONTEXT && !request.context)
         call_refuse(call, PROBLEM_NOT_FOUND, "there is no context '%.100s'", context);
     else if (handler->traits & OF_COMMAND && !request.command)
         call_refuse(call, PROBLEM_NOT_FOUND, "no such command is running");
+    else if (handler->traits & OF_WATCHER && !request.watcher)
+        call_refuse(call, PROBLEM_NOT_FOUND, "there is no such watcher");
     else if (handler->traits & IS_JOB && sandbox->jobs.count == MAX_JOBS)
         call_refuse(call, PROBLEM_BUSY, "the sandbox has %d jobs: wait for some", MAX_JOBS);
     else

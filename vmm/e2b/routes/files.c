@@ -1,20 +1,25 @@
 /* A sandbox's files: /files, and the service filesystem.Filesystem of E2B's envd. */
+#include <ctype.h>
 #include <microhttpd.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/timestamp.h"
-#include "e2b/multipart.h"
 #include "e2b/routes/handlers.h"
+#include "e2b/upload.h"
+#include "proto/builtin.h"
 
 #define TASK_ID 1000
+#define METADATA_HEADER "X-Metadata-"
 
-static json_t *about_file(struct request *request, const char *action, const char *path)
+json_t *files_about(struct request *request, const char *action, const char *path)
 {
-    if (strlen(path) >= PATH_MAX || (!*path && strcmp(action, "list") != 0))
+    bool needs_path = strcmp(action, "list") != 0 && strcmp(action, "write") != 0;
+    if (strlen(path) >= PATH_MAX || (!*path && needs_path))
         reply_problem(request, PROBLEM_INVALID, "a path must have from 1 to %d bytes",
                       PATH_MAX - 1);
-    return must(json_pack("{s:s, s:s, s:s}", "do", "file", "action", action, "path", path));
+    return must(json_pack("{s:s, s:s, s:s, s:o*}", "do", "file", "action", action, "path", path,
+                          "signed", request->is_signed ? json_true() : NULL));
 }
 
 static void on_content(struct request *request, const struct rpc_message *message)
@@ -27,72 +32,76 @@ static void on_content(struct request *request, const struct rpc_message *messag
         stream_end(request, NULL);
 }
 
+/* Has a browser save the file under its own name (RFC 6266). To be freed. */
+static char *name_attachment(const char *path)
+{
+    static const char opening[] = "attachment; filename*=UTF-8''";
+    const char *name = basename(path);
+    char *text = must(malloc(sizeof opening + 3 * strlen(name))), *end = stpcpy(text, opening);
+    for (const unsigned char *next = (const unsigned char *)name; *next; next++)
+        end += sprintf(end, isalnum(*next) || strchr(".-_", *next) ? "%c" : "%%%02X", *next);
+    return text;
+}
+
 void files_read(struct request *request)
 {
+    const char *path = request_query(request, "path");
     check_user(request, request_query(request, "username"));
-    request_call(request, on_content, about_file(request, "read", request_query(request, "path")),
-                 NULL, 0);
+    if (request->is_signed && strlen(basename(path)) <= NAME_MAX)
+        request->disposition = name_attachment(path);
+    request_call(request, on_content, files_about(request, "read", path), NULL, 0);
 }
 
-static request_listener on_written;
+struct metadata {
+    struct request *request;
+    json_t *keys; /* an object of those that it has */
+    json_t *pairs;
+    size_t size;
+};
 
-/* The request's state holds the files of an upload, and what has been written of them. */
-static void write_next(struct request *request)
+static bool is_printable(const char *text)
 {
-    json_t *written = json_object_get(request->state, "written");
-    const json_t *file =
-        json_array_get(json_object_get(request->state, "files"), json_array_size(written));
-    if (!file)
-        reply_json(request, 200, json_incref(written));
-    else
-        request_call(request, on_written, about_file(request, "write", field_text(file, "path")),
-                     buffer_data(&request->body) + field_count(file, "offset"),
-                     field_count(file, "size"));
+    while (isprint((unsigned char)*text))
+        text++;
+    return !*text;
 }
 
-static void on_written(struct request *request, const struct rpc_message *message)
+/* As in E2B, a key is in lower case, and only its first value counts. */
+static enum MHD_Result add_metadata(void *context, enum MHD_ValueKind kind, const char *name,
+                                    const char *value)
 {
-    const json_t *entry = json_array_get(json_object_get(message->head, "answer"), 0);
-    if (!field_is(message->head, "type", "end"))
-        return;
-    json_push(json_object_get(request->state, "written"),
-              json_pack("{s:s, s:s, s:s}", "name", field_text(entry, "name"), "path",
-                        field_text(entry, "path"), "type", "file"));
-    write_next(request);
-}
-
-static enum MHD_Result refuse_metadata(void *request, enum MHD_ValueKind kind, const char *name,
-                                       const char *value)
-{
+    struct metadata *metadata = context;
+    char key[XATTR_NAME_MAX - sizeof METADATA_PREFIX + 2] = "";
     (void)kind;
-    (void)value;
-    if (strncasecmp(name, "X-Metadata-", strlen("X-Metadata-")) == 0)
-        reply_problem(request, PROBLEM_UNSUPPORTED, "a file's metadata is not supported by mvbox");
+    if (strncasecmp(name, METADATA_HEADER, strlen(METADATA_HEADER)) != 0)
+        return MHD_YES;
+    name += strlen(METADATA_HEADER);
+    metadata->size += strlen(METADATA_PREFIX) + strlen(name) + strlen(value);
+    if (!*name || strlen(name) >= sizeof key || strchr(name, '=') || !is_printable(name) ||
+        !is_printable(value) || metadata->size > METADATA_MAX_SIZE) {
+        reply_problem(
+            metadata->request, PROBLEM_INVALID,
+            "metadata must be printable ASCII, with keys of 1 to %zu bytes, and 4 KiB in all",
+            sizeof key - 1);
+        return MHD_NO;
+    }
+    for (size_t i = 0; name[i]; i++)
+        key[i] = (char)tolower(name[i]);
+    if (!json_object_get(metadata->keys, key))
+        json_push(metadata->pairs, json_sprintf("%s=%s", key, value));
+    json_put(metadata->keys, key, json_true());
     return MHD_YES;
 }
 
 void files_write(struct request *request)
 {
-    const char *type = request_header(request, "Content-Type"),
-               *path = request_query(request, "path");
-    const struct buffer *body = &request->body;
-    struct error error;
     check_user(request, request_query(request, "username"));
-    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, refuse_metadata, request);
-    json_t *files = strncasecmp(type, "multipart/", strlen("multipart/")) == 0
-                        ? multipart_split(type, buffer_data(body), body->size, &error)
-                        : must(json_pack("[{s:I}]", "size", (json_int_t)body->size));
-    if (!files) {
-        reply_problem(request, PROBLEM_INVALID, "%s", error.message);
-        return;
-    }
-    if (json_array_size(files) == 0 || (*path && json_array_size(files) > 1))
-        reply_problem(request, PROBLEM_INVALID,
-                      "an upload needs one file for its path, or files with names and no path");
-    else if (*path)
-        json_put(json_array_get(files, 0), "path", json_string(path));
-    request->state = must(json_pack("{s:o, s:[]}", "files", files, "written"));
-    write_next(request);
+    json_t *head = files_about(request, "write", request_query(request, "path"));
+    json_auto_t *keys = must(json_object());
+    struct metadata metadata = {request, keys, must(json_array())};
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, add_metadata, &metadata);
+    json_put(head, "metadata", metadata.pairs);
+    upload_begin(request, head);
 }
 
 static json_t *name_owner(uint64_t id)
@@ -102,7 +111,7 @@ static json_t *name_owner(uint64_t id)
                          : json_sprintf("%u", (unsigned)id);
 }
 
-static json_t *describe(const json_t *entry)
+json_t *files_describe(const json_t *entry)
 {
     bool is_folder = field_is(entry, "type", "dir"), is_link = field_is(entry, "type", "symlink");
     uint64_t mode = field_count(entry, "mode");
@@ -113,7 +122,7 @@ static json_t *describe(const json_t *entry)
     if (is_folder || json_object_get(entry, "target"))
         *permissions = json_object_get(entry, "target") ? 'L' : 'd';
     timestamp_text(time, (int64_t)field_count(entry, "seconds") * 1000000);
-    return json_pack("{s:s, s:s, s:s, s:o, s:I, s:s, s:o, s:o, s:o, s:O*}", "name",
+    return json_pack("{s:s, s:s, s:s, s:o, s:I, s:s, s:o, s:o, s:o, s:O*, s:O*}", "name",
                      field_text(entry, "name"), "path", field_text(entry, "path"), "type",
                      is_folder ? "FILE_TYPE_DIRECTORY"
                      : is_link ? "FILE_TYPE_SYMLINK"
@@ -124,14 +133,16 @@ static json_t *describe(const json_t *entry)
                      name_owner(field_count(entry, "gid")), "modifiedTime",
                      json_sprintf("%.10sT%s.%09uZ", time, time + strlen("2026-01-31 "),
                                   (unsigned)field_count(entry, "nanoseconds")),
-                     "symlinkTarget", json_object_get(entry, "target"));
+                     "symlinkTarget", json_object_get(entry, "target"), "metadata",
+                     json_object_get(entry, "metadata"));
 }
 
 static void on_entry(struct request *request, const struct rpc_message *message)
 {
     const json_t *entry = json_array_get(json_object_get(message->head, "answer"), 0);
     if (field_is(message->head, "type", "end"))
-        reply_json(request, 200, json_pack("{s:o*}", "entry", entry ? describe(entry) : NULL));
+        reply_json(request, 200,
+                   json_pack("{s:o*}", "entry", entry ? files_describe(entry) : NULL));
 }
 
 static void on_entries(struct request *request, const struct rpc_message *message)
@@ -141,7 +152,7 @@ static void on_entries(struct request *request, const struct rpc_message *messag
         return;
     json_t *list = must(json_array());
     for (size_t i = 0; i < json_array_size(entries); i++) {
-        json_push(list, describe(json_array_get(entries, i)));
+        json_push(list, files_describe(json_array_get(entries, i)));
         fiber_yield();
     }
     reply_json(request, 200, json_pack("{s:o}", "entries", list));
@@ -149,7 +160,7 @@ static void on_entries(struct request *request, const struct rpc_message *messag
 
 static json_t *about_path(struct request *request, const char *action)
 {
-    return about_file(request, action, take_text(request, request->json, "path"));
+    return files_about(request, action, take_text(request, request->json, "path"));
 }
 
 void files_stat(struct request *request)
@@ -177,8 +188,8 @@ void files_list(struct request *request)
 void files_move(struct request *request)
 {
     json_auto_t *destination =
-        about_file(request, "move", take_text(request, request->json, "destination"));
-    json_t *head = about_file(request, "move", take_text(request, request->json, "source"));
+        files_about(request, "move", take_text(request, request->json, "destination"));
+    json_t *head = files_about(request, "move", take_text(request, request->json, "source"));
     json_put(head, "destination", json_incref(json_object_get(destination, "path")));
     request_call(request, on_entry, head, NULL, 0);
 }

@@ -4,7 +4,7 @@
 
 #include "e2b/request.h"
 
-#define ENVD_VERSION "0.5.2" /* the SDKs choose their features by it */
+#define ENVD_VERSION "0.6.4" /* the SDKs choose their features by it */
 
 request_handler api_create, api_list, api_describe, api_connect, api_set_timeout, api_kill;
 request_handler records_verdict, records_events;
@@ -15,6 +15,14 @@ request_handler process_start, process_connect, process_list, process_send_input
     process_close_input, process_update, process_send_signal;
 request_handler files_read, files_write, files_stat, files_list, files_make_folder, files_move,
     files_remove;
+request_handler watch_stream, watch_create, watch_poll, watch_remove;
+request_handler usage_list;
+
+/* The head of a call about a file. Refuses the request if the path is unfit. */
+json_t *files_about(struct request *request, const char *action, const char *path);
+
+/* Turns a broker's description of a file into E2B's. */
+json_t *files_describe(const json_t *entry);
 
 /* Refuses a request for a sandbox that is not running, and says why it ended if its tenant may
  * know. */
