@@ -34,6 +34,7 @@ struct agent {
     struct files files;
     struct network network;
     struct witness witness;
+    uint32_t pause; /* the operation of a FRAME_PAUSE that is yet to be answered, or 0 */
     bool booted;
     struct error boot_error; /* sent as the answer to FRAME_CONFIGURE */
 };
@@ -58,6 +59,13 @@ static void drain(struct agent *agent, uint32_t operation)
     network_drain(&agent->network);
     witness_drain(&agent->witness);
     link_send(&agent->link, FRAME_DONE, operation, NULL, 0);
+}
+
+static bool resume(struct agent *agent, const struct frame_configure *settings, struct error *error)
+{
+    link_orphan(&agent->link);
+    network_abandon(&agent->network);
+    return system_renew(&agent->system, settings, error);
 }
 
 static bool handle(void *owner, const struct frame *frame, const char *payload, struct error *error)
@@ -98,7 +106,14 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
         executions_resize(&agent->executions, operation, &size);
     else if (frame->type == FRAME_DRAIN)
         drain(agent, operation);
-    else
+    else if (frame->type == FRAME_PAUSE)
+        agent->pause = operation;
+    else if (frame->type == FRAME_RESUME && frame_unpack(frame, payload, &configure, sizeof configure))
+        answer(agent, operation, resume(agent, &configure, error), error);
+    else if (frame->type == FRAME_CONTINUE) {
+        link_continue(&agent->link);
+        return system_freeze(&agent->system, false, error);
+    } else
         return fail(error, "the host sent a frame of type %u that makes no sense", frame->type);
     return true;
 }
@@ -141,11 +156,28 @@ static bool connect_host(struct agent *agent, struct error *error)
     return true;
 }
 
+/* Serves nothing but the link until the pause is over. */
+static void stay_paused(struct agent *agent)
+{
+    struct link *link = &agent->link;
+    link->is_paused = true;
+    link->failed |= !system_freeze(&agent->system, true, &link->error);
+    drain(agent, agent->pause);
+    agent->pause = 0;
+    for (link_flush(link); link->is_paused && !link->failed; link_flush(link)) {
+        struct pollfd host = {link->watch.fd, link->watch.events, 0};
+        if (poll(&host, 1, -1) > 0)
+            link->watch.ready(link, host.revents);
+    }
+}
+
 static bool serve(struct agent *agent, struct error *error)
 {
     for (link_flush(&agent->link); !agent->link.failed; link_flush(&agent->link)) {
         witness_tick(&agent->witness);
         loop_once(&agent->loop, network_tick(&agent->network));
+        while (agent->pause)
+            stay_paused(agent);
     }
     *error = agent->link.error;
     return false;

@@ -186,6 +186,21 @@ static void mark(void *owner, uint32_t operation)
     link_send(all->link, FRAME_MARK, operation, &frame, sizeof frame);
 }
 
+static void attach_nothing(struct executions *all, uint32_t operation, unsigned stream)
+{
+    link_attach_fd(all->link, operation, stream, !stream_is_input(stream),
+                   open("/dev/null", O_RDWR | O_CLOEXEC));
+}
+
+/* The new host opens every channel, since it cannot know which have ended here. */
+static bool take_up(struct executions *all, uint32_t operation, bool has_results)
+{
+    for (unsigned i = 0; i < STREAM_RESULTS + (unsigned)has_results; i++)
+        if (!link_adopt(all->link, operation, i))
+            attach_nothing(all, operation, i);
+    return true;
+}
+
 /* Reports an execution as failed without starting it. This happens when earlier executions have
  * used up the task's processes or memory. */
 static bool refuse(struct executions *all, uint32_t operation)
@@ -193,8 +208,7 @@ static bool refuse(struct executions *all, uint32_t operation)
     struct frame_exited exited = {.code = EXIT_FAILED};
     exited.limits = io_read_counter(all->system->cgroup, "pids.events", "max ") ? LIMIT_PIDS : 0;
     for (unsigned i = 0; i < STREAM_COUNT; i++)
-        link_attach_fd(all->link, operation, i, !stream_is_input(i),
-                       open("/dev/null", O_RDWR | O_CLOEXEC));
+        attach_nothing(all, operation, i);
     link_send(all->link, FRAME_EXITED, operation, &exited, sizeof exited);
     return true;
 }
@@ -203,6 +217,8 @@ bool executions_start(struct executions *all, uint32_t operation, const struct f
                       struct error *error)
 {
     uint32_t flags = frame->flags;
+    if (flags & EXECUTE_RESUMED)
+        return take_up(all, operation, flags & EXECUTE_RESULTS);
     if (frame->terminal.rows)
         discard_standby(all); /* which has pipes */
     if (!choose_identity(all, flags, error))

@@ -146,6 +146,12 @@ void network_on_outcome(struct network *network, uint32_t operation, enum outcom
     free(connection);
 }
 
+void network_abandon(struct network *network)
+{
+    while (network->connections)
+        network_on_outcome(network, network->connections->operation, OUTCOME_UNREACHABLE);
+}
+
 int64_t network_tick(struct network *network)
 {
     network->resolver.events = network->link->out.size < MAX_BACKLOG ? POLLIN : 0;

@@ -26,6 +26,9 @@ void network_trap(struct network *network, int listener);
 
 void network_on_outcome(struct network *network, uint32_t operation, enum outcome outcome);
 
+/* Fails the connections that wait for a host which is gone. */
+void network_abandon(struct network *network);
+
 /* Call it when a job or a cell ends. Reports the lookups that it has left unanswered. */
 void network_drain(struct network *network);
 

@@ -6,6 +6,8 @@ It reads requests (vmm/proto/request.h) from descriptor 3, and writes parts
   preload MODULE...      Only ahead of a snapshot: import these, and send READY.
   open FOLDER OPTION...  Work in this folder, with the request's variables.
   cell NAME              Run the request's body. Its variables hold while the cell runs.
+  forked                 The sandbox is now a fork: take the request's variables for good, and
+                         reseed the generators of random numbers.
 
 Cells share one namespace, and each ends with a DONE part. SIGINT interrupts a cell, and is ignored
 between cells. With "once", the one cell behaves as a script instead: it prints its traceback, and
@@ -25,7 +27,7 @@ import types  # noqa: E402
 from importlib import machinery  # noqa: E402
 
 sys.path.insert(0, os.path.dirname(__file__))
-from mvbox_cells import channel, dropped, errors, libraries  # noqa: E402
+from mvbox_cells import channel, dropped, errors, libraries, randomness  # noqa: E402
 from mvbox_cells.channel import REQUESTS, RESULTS, Request, send_part  # noqa: E402
 from mvbox_cells.display import Display, has_figures  # noqa: E402
 from mvbox_cells.source import compile_cell  # noqa: E402
@@ -168,7 +170,12 @@ def run_cells(opening: Request) -> int:
     for stream in streams:
         stream.reconfigure(line_buffering=True, write_through=False)  # a line arrives whole
     while True:
-        notebook.end_cell(notebook.run(Request()))
+        request = Request()
+        if request.arguments[0] == "forked":
+            os.environ.update(request.variables)
+            randomness.reseed()
+        else:
+            notebook.end_cell(notebook.run(request))
 
 
 def task_modules() -> set[str]:

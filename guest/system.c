@@ -115,12 +115,24 @@ static bool set_pids(struct system *system, uint64_t pids, struct error *error)
     return true;
 }
 
-bool system_configure(struct system *system, const struct frame_configure *settings,
+bool system_renew(const struct system *system, const struct frame_configure *settings,
                       struct error *error)
 {
     const struct timespec now = {settings->seconds, settings->nanoseconds};
     if (clock_settime(CLOCK_REALTIME, &now) < 0)
         return fail_errno(error, "cannot set the time");
+    return reseed(settings, error) && set_hostname(system, settings, error);
+}
+
+bool system_freeze(const struct system *system, bool frozen, struct error *error)
+{
+    return io_write_text(system->cgroup, "cgroup.freeze", "%d", frozen) ||
+           fail_errno(error, "cannot freeze or thaw the task");
+}
+
+bool system_configure(struct system *system, const struct frame_configure *settings,
+                      struct error *error)
+{
     /* A guest may be configured again, as when it is taken from a pool. */
     bool gets_user = settings->as_user && !system->as_user;
     bool gets_root = settings->grants_root && !system->grants_root;
@@ -129,7 +141,7 @@ bool system_configure(struct system *system, const struct frame_configure *setti
     system->as_user = settings->as_user;
     system->grants_root = settings->grants_root;
     /* A snapshot holds the default limits, which most tasks keep. */
-    return reseed(settings, error) && set_hostname(system, settings, error) &&
+    return system_renew(system, settings, error) &&
            (system->has_host_disk || settings->disk == system->disk ||
             set_disk(system, settings->disk, error)) &&
            (settings->pids == system->pids || set_pids(system, settings->pids, error)) &&

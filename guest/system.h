@@ -28,4 +28,11 @@ bool system_boot(struct system *system, struct error *error);
 bool system_configure(struct system *system, const struct frame_configure *settings,
                       struct error *error);
 
+/* The part of that which a guest from a save needs again: the time, entropy and the host name. */
+bool system_renew(const struct system *system, const struct frame_configure *settings,
+                  struct error *error);
+
+/* While the task is frozen, none of its processes runs an instruction of its own. */
+bool system_freeze(const struct system *system, bool frozen, struct error *error);
+
 bool system_disk_is_full(const struct system *system);

@@ -33,14 +33,18 @@ static bool write_bundle(const struct buffer *text)
 }
 
 /* The new bundle is mounted over the image's, for programs that ignore variables such as
- * SSL_CERT_FILE. */
+ * SSL_CERT_FILE. A resumed guest gets new certificates, so the image's own are remembered. */
 static bool install(struct buffer *text, struct error *error)
 {
+    static struct buffer of_image;
+    static bool is_installed;
     const char *original = NULL;
-    for (size_t i = 0; i < COUNT(bundles) && !original; i++) {
+    for (size_t i = 0; i < COUNT(bundles) && !original && !is_installed; i++) {
         autoclose int fd = open(bundles[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        original = fd >= 0 && buffer_read_file(text, fd, MAX_BUNDLE) ? bundles[i] : NULL;
+        original = fd >= 0 && buffer_read_file(&of_image, fd, MAX_BUNDLE) ? bundles[i] : NULL;
     }
+    is_installed = true;
+    buffer_append(text, buffer_data(&of_image), of_image.size);
     if (!root_set_writable(OWN_FOLDER, true) || !write_bundle(text) ||
         !root_set_writable(OWN_FOLDER, false) ||
         (original && mount(TRUST_PATH, original, NULL, MS_BIND, NULL) < 0))

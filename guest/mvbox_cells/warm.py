@@ -15,6 +15,8 @@ import threading
 import types
 from typing import Any, Sequence
 
+from mvbox_cells import randomness
+
 # Read by the loader, libc, Python itself or a C library, where no hook sees it.
 START_UP_PREFIXES = (
     "PYTHON", "LD_", "GLIBC_", "MALLOC_", "LANG", "LC_", "LOCPATH", "GCONV_", "TZ", "HOME",
@@ -87,17 +89,13 @@ class Preloaded:
                 os.environ[name] = value
         for generator in self.generators:
             generator.seed()
+        randomness.reseed()
 
         loaded: dict[str, Any] = sys.modules
-        if "numpy.random" in loaded:
-            loaded["numpy.random"].seed()
-        if "_ssl" in loaded:
-            loaded["_ssl"].RAND_add(os.urandom(48), 48.0)
         if "multiprocessing.process" in loaded:
             loaded["multiprocessing.process"].current_process().authkey = os.urandom(32)
         for module, cache in [
-            ("tempfile", "_name_sequence"), ("tempfile", "tempdir"), ("uuid", "_node"),
-            ("platform", "_uname_cache"),
+            ("tempfile", "tempdir"), ("uuid", "_node"), ("platform", "_uname_cache"),
         ]:
             if module in loaded:
                 setattr(loaded[module], cache, None)

@@ -69,12 +69,16 @@ class Mvbox:
         lines = self("audit", "show", result["id"], "--json").stdout.splitlines()
         return [event for event in map(json.loads, lines) if event["type"] == kind]
 
-    def start(self, *arguments, **options):
+    def begin(self, *arguments, **options):
+        """Any command, which goes on running."""
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        process = subprocess.Popen(self.words("run", "--image", "base", *arguments), bufsize=0,
-                                   cwd=self.folder, env=self.environment, **{**pipes, **options})
+        process = subprocess.Popen(self.words(*arguments), bufsize=0, cwd=self.folder,
+                                   env=self.environment, **{**pipes, **options})
         self.started.append(process)
         return process
+
+    def start(self, *arguments, **options):
+        return self.begin("run", "--image", "base", *arguments, **options)
 
     def idle(self, *arguments, **options):
         """A running task, which ends when it is sent a line."""

@@ -1,7 +1,6 @@
 """Sandboxes of "mvbox start", as their owner uses them."""
 import contextlib
 import json
-import subprocess
 
 
 class Box:
@@ -20,11 +19,7 @@ class Box:
 
     def begin(self, script, *arguments):
         """A job that goes on running."""
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        words = self.mvbox.words("exec", self.id, *arguments, "--", "sh", "-c", script)
-        process = subprocess.Popen(words, bufsize=0, env=self.mvbox.environment, **pipes)
-        self.mvbox.started.append(process)
-        return process
+        return self.mvbox.begin("exec", self.id, *arguments, "--", "sh", "-c", script)
 
     def row(self):
         """What "mvbox ps" says of it; None once it has ended."""

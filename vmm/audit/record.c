@@ -22,8 +22,8 @@ json_t *record_describe(const char *id, const struct record_tags *tags)
                           tags->session ? json_text(tags->session) : NULL, "labels", labels));
 }
 
-void record_begin(struct record *record, const char *id, const struct record_files *files,
-                  const struct record_tags *tags, struct events *events)
+static void take_over(struct record *record, const char *id, const struct record_files *files,
+                      struct events *events)
 {
     *record = (struct record){.events = events,
                               .listener = {chain_append, &record->chain, events->listeners},
@@ -31,10 +31,65 @@ void record_begin(struct record *record, const char *id, const struct record_fil
                               .chain.fd = files->events};
     snprintf(record->id, sizeof record->id, "%s", id);
     events->listeners = &record->listener;
+}
+
+void record_begin(struct record *record, const char *id, const struct record_files *files,
+                  const struct record_tags *tags, struct events *events)
+{
+    take_over(record, id, files, events);
     json_t *fields = must(json_pack("{s:i, s:s, s:I}", "format", RECORD_FORMAT, "mvbox",
                                     MVBOX_VERSION, "number", (json_int_t)files->number));
     json_object_update_new(fields, record_describe(id, tags));
     events_raise(events, SOURCE_HOST, RECORD_OPEN, fields);
+}
+
+json_t *record_position(const struct record *record)
+{
+    uint64_t size = 0;
+    io_size(record->chain.fd, &size);
+    return must(json_pack("{s:I, s:I, s:s}", "size", json_count(size), "events",
+                          json_count(record->events->count), "head", record->chain.head));
+}
+
+json_t *record_finding_of(const json_t *event)
+{
+    static const char *const keys[] = {"rule", "severity", "source", "detail", "events"};
+    json_t *finding = must(json_object());
+    for (size_t i = 0; i < COUNT(keys); i++)
+        json_object_set(finding, keys[i], json_object_get(event, keys[i]));
+    return finding;
+}
+
+/* A kill or a power cut may have torn the last line, which is then dropped. */
+static bool find_end(struct record *record, const json_t *position, json_t *findings)
+{
+    autoclose int fd = folder_read(record->folder, RECORD_EVENTS);
+    autolines struct lines lines = {fd, field_count(position, "size"),
+                                    .number = field_count(position, "events")};
+    char *head = record->chain.head;
+    uint64_t size;
+    snprintf(head, DIGEST_TEXT, "%s", field_text(position, "head"));
+    while (lines_next(&lines)) {
+        if (!chain_follows(head, &lines) || field_is(lines.event, "type", RECORD_SEAL))
+            return false;
+        if (field_is(lines.event, "type", "finding"))
+            json_push(findings, record_finding_of(lines.event));
+    }
+    record->events->count = lines.number;
+    return !lines.failure && io_size(fd, &size) && size >= lines.offset &&
+           (size == lines.offset || ftruncate(record->chain.fd, (off_t)lines.offset) == 0);
+}
+
+bool record_continue(struct record *record, const char *id, const struct record_files *files,
+                     const json_t *position, struct events *events, json_t *findings,
+                     struct error *error)
+{
+    take_over(record, id, files, events);
+    if (find_end(record, position, findings))
+        return true;
+    events->listeners = record->listener.next;
+    record_release(record);
+    return fail(error, RECORD_REQUIRED "that of %s was changed or sealed; see 'mvbox audit verify'", id);
 }
 
 bool record_check(const struct record *record, struct error *error)

@@ -15,6 +15,7 @@
 #define RECORD_OPEN "record.open"
 #define RECORD_FILE "record.file"
 #define RECORD_SEAL "record.seal"
+#define RECORD_PAUSE "record.pause" /* signed as a seal is, but more may follow */
 #define RECORD_MAX_NAME 100
 
 /* Begins the message of each failure to write a record. */
@@ -43,6 +44,18 @@ struct record {
  * may have been raised yet. The record must not move while `events` is in use. */
 void record_begin(struct record *record, const char *id, const struct record_files *files,
                   const struct record_tags *tags, struct events *events);
+
+/* Where a record has got to: its "size", its number of "events", and the "head" of its chain. */
+json_t *record_position(const struct record *record);
+
+/* As record_begin(), for a record that is to go on. Its lines from `position` on, or all if that is
+ * NULL, must be a whole chain. The findings among them are appended to `findings`. */
+bool record_continue(struct record *record, const char *id, const struct record_files *files,
+                     const json_t *position, struct events *events, json_t *findings,
+                     struct error *error);
+
+/* The fields of a "finding" event that a result object has. */
+json_t *record_finding_of(const json_t *event);
 
 /* Fails once anything could not be written. The caller must then stop the sandbox. */
 bool record_check(const struct record *record, struct error *error);

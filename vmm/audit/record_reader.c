@@ -24,6 +24,9 @@ bool record_reader_open(struct record_reader *reader, const struct home *home, c
      * complete. */
     struct flock lock = {.l_type = F_RDLCK};
     reader->running = fcntl(reader->events, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    autolines struct lines last = {reader->events, .filter = RECORD_PAUSE};
+    reader->paused = !reader->running && lines_last(&last) && field_is(last.event, "type", RECORD_PAUSE);
+    reader->running |= reader->paused;
     return true;
 }
 
@@ -51,7 +54,7 @@ json_t *record_reader_summarize(const struct record_reader *reader, const char *
 {
     json_t *summary = must(json_pack("{s:o, s:n, s:n, s:n, s:n, s:{}, s:s, s:s?, s:n, s:n}", "id",
                                      json_text(id), "number", "time", "tenant", "session", "labels",
-                                     "state", reader->running ? "running" : "cut_short", "verdict",
+                                     "state", reader->paused ? "paused" : reader->running ? "running" : "cut_short", "verdict",
                                      reader->running ? NULL : "incomplete", "status", "exit_code"));
     autolines struct lines lines = {reader->events};
     while (lines.number < OPENING_LINES && lines_next(&lines)) {
@@ -72,15 +75,6 @@ json_t *record_reader_summarize(const struct record_reader *reader, const char *
     return summary;
 }
 
-static json_t *finding_of(const json_t *event)
-{
-    static const char *const keys[] = {"rule", "severity", "source", "detail", "events"};
-    json_t *finding = must(json_object());
-    for (size_t i = 0; i < COUNT(keys); i++)
-        json_object_set(finding, keys[i], json_object_get(event, keys[i]));
-    return finding;
-}
-
 void record_reader_add_findings(const struct record_reader *reader, json_t *summary,
                                 json_t *findings)
 {
@@ -96,7 +90,7 @@ void record_reader_add_findings(const struct record_reader *reader, json_t *summ
                         : field_is(lines.event, "severity", "medium") ? &medium
                                                                       : &hints;
         if (++*count <= MAX_BY_SEVERITY && findings)
-            json_push(findings, finding_of(lines.event));
+            json_push(findings, record_finding_of(lines.event));
     }
     if (high > 0 || medium > 0)
         json_put(summary, "verdict", json_string(high > 0 ? "violation" : "suspicious"));

@@ -5,7 +5,8 @@
 
 struct record_reader {
     int folder, events;
-    bool running; /* its writer was alive when it was opened */
+    bool running; /* when it was opened, its writer was alive or its sandbox was paused */
+    bool paused;
 };
 
 #define RECORD_READER_CLOSED                                                                       \
@@ -23,7 +24,7 @@ void record_reader_close(struct record_reader *reader);
 bool record_reader_fail(const char *name, struct error *error);
 
 /* Returns a row for a listing, read from the record's first lines and its last: "id", "number",
- * "time", "tenant", "session", "labels", "command" or "cell", "state" (sealed, running or
+ * "time", "tenant", "session", "labels", "command" or "cell", "state" (sealed, running, paused or
  * cut_short), "verdict", "status" and "exit_code". */
 json_t *record_reader_summarize(const struct record_reader *reader, const char *id);
 

@@ -10,6 +10,11 @@
 
 /* The kernel drops the lock when the writer dies, which is how a reader tells a running record
  * from one that was cut short. */
+static bool lock_events(int fd)
+{
+    return fd >= 0 && fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
+}
+
 static bool create_files(const struct home *home, const char *id, struct record_files *files)
 {
     if (mkdirat(home->records, id, 0700) < 0)
@@ -17,8 +22,7 @@ static bool create_files(const struct home *home, const char *id, struct record_
     files->folder = folder_open(home->records, id, false);
     if (files->folder >= 0)
         files->events = folder_create_file(files->folder, RECORD_EVENTS);
-    return files->events >= 0 &&
-           fcntl(files->events, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
+    return lock_events(files->events);
 }
 
 /* The folder is made before its line in the ledger, so that a crash between the two does not look
@@ -46,6 +50,19 @@ bool signer_create_record(const struct home *home, const char *id, struct record
     return false;
 }
 
+bool signer_reopen_record(const struct home *home, const char *id, struct record_files *files,
+                          struct error *error)
+{
+    autoclose int folder = folder_open(home->records, id, false);
+    autoclose int events =
+        folder < 0 ? -1 : folder_open_file(folder, RECORD_EVENTS, O_WRONLY | O_APPEND);
+    if (!lock_events(events))
+        return fail_errno(error, RECORD_REQUIRED "cannot go on with %s/" HOME_RECORDS "/%s",
+                          home->path, id);
+    *files = (struct record_files){take_fd(&folder), take_fd(&events)};
+    return true;
+}
+
 static json_t *seal_word(const char word[SEAL_WORD_SIZE])
 {
     return *word ? json_bytes(word, strnlen(word, SEAL_WORD_SIZE)) : NULL;
@@ -62,7 +79,7 @@ static bool append_seal(int folder, const struct seal_request *request, const st
     struct chain chain = {fd, .signer = key};
     struct events events = {request->event_count, &(struct listener){chain_append, &chain}};
     memcpy(chain.head, request->head, sizeof chain.head);
-    events_raise(&events, SOURCE_HOST, RECORD_SEAL,
+    events_raise(&events, SOURCE_HOST, request->pauses ? RECORD_PAUSE : RECORD_SEAL,
                  json_pack("{s:o*, s:o*, s:o?}", "verdict", seal_word(request->verdict), "status",
                            seal_word(request->status), "exit_code",
                            request->exit_code < 0 ? NULL : json_integer(request->exit_code)));
@@ -71,17 +88,10 @@ static bool append_seal(int folder, const struct seal_request *request, const st
     return !errno;
 }
 
-static bool sync_folder(int folder)
+bool signer_sync_record(const struct home *home, const char *id)
 {
-    json_auto_t *names = folder_names(folder);
-    const char *name;
-    json_t *unused;
-    json_object_foreach (names, name, unused) {
-        autoclose int fd = folder_read(folder, name);
-        if (fd < 0 || fsync(fd) < 0)
-            return false;
-    }
-    return names && fsync(folder) == 0;
+    autoclose int folder = folder_open(home->records, id, false);
+    return folder >= 0 && folder_sync(folder) && fsync(home->records) == 0;
 }
 
 static bool close_in_ledger(const struct home *home, const char *id, const char *head, bool sync,
@@ -113,8 +123,8 @@ bool signer_seal_record(const struct home *home, const char *id, const struct se
     char head[DIGEST_TEXT];
     autoclose int folder = folder_open(home->records, id, false);
     if (folder < 0 || !append_seal(folder, request, &key, head) ||
-        (sync && (!sync_folder(folder) || fsync(home->records) < 0)))
+        ((sync || request->pauses) && !signer_sync_record(home, id)))
         return fail_errno(error, RECORD_REQUIRED "%s; cannot seal %s/" HOME_RECORDS "/%s",
                           home_remedy(errno), home->path, id);
-    return close_in_ledger(home, id, head, sync, error);
+    return request->pauses || close_in_ledger(home, id, head, sync, error);
 }

@@ -21,6 +21,7 @@ struct record_files {
 struct seal_request {
     uint64_t event_count;
     int32_t exit_code;      /* negative if there is none */
+    uint32_t pauses;        /* the record is only signed so far, and stays open in the ledger */
     char head[DIGEST_TEXT]; /* the hash of the last event's line */
     char verdict[SEAL_WORD_SIZE], status[SEAL_WORD_SIZE];
 };
@@ -29,6 +30,13 @@ struct seal_request {
  * owns both descriptors. A failure leaves nothing behind. */
 bool signer_create_record(const struct home *home, const char *id, struct record_files *files,
                           struct error *error);
+
+/* Opens the record of a saved sandbox for a new writer. */
+bool signer_reopen_record(const struct home *home, const char *id, struct record_files *files,
+                          struct error *error);
+
+/* Returns only when the record's files and its folder are on the disk. False with errno. */
+bool signer_sync_record(const struct home *home, const char *id);
 
 /* Appends the signed seal to the record, and its closing line to the ledger. With `sync`, returns
  * only when the record's files, its folder and the ledger are on the disk. Call it at most once

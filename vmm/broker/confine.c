@@ -44,6 +44,7 @@ static const struct syscall_rule brokering[] = {
     {SYS_ioctl, "see whether a stream is a terminal", ARGUMENT_IS(1, TCGETS)},
     {SYS_ioctl, "the same, with a newer libc", ARGUMENT_IS(1, TCGETS2_REQUEST)},
     {SYS_ioctl, "its size, under --tty", ARGUMENT_IS(1, TIOCGWINSZ)},
+    {SYS_ioctl, "see whether a job's input has left, before a save", ARGUMENT_IS(1, FIONREAD)},
     {SYS_fstat, "the size of the record, and the kind of a stream"},
     {SYS_newfstatat, "the same, and whether a name is taken"},
     {SYS_readlink, "the path of --out, for the worker"},

@@ -96,6 +96,7 @@ static bool receive_report(struct egress *egress, struct error *error)
         egress->finished = egress->ending;
     } else if (report.kind == GATEWAY_FLUSHED) {
         egress->flushes_due -= egress->flushes_due > 0;
+        egress->bytes_sent = report.bytes_sent;
     } else if (report.kind != GATEWAY_READY) {
         on_event(egress, &report);
     } else if (!egress->ready) {

@@ -16,6 +16,7 @@ struct egress {
     bool started, ready, ending, finished;
     char authority[sizeof((struct gateway_event){0}.text)];
     uint32_t flushes_due; /* asked of the gateway, and not yet answered */
+    uint64_t bytes_sent;  /* by its last answer to a flush */
     struct egress_budget budget;
 };
 

@@ -155,6 +155,8 @@ static void on_end(struct job *job, json_t *answer)
     struct capture *capture = foreground->capture;
     watch_release(&foreground->input);
     foreground->answer = json_incref(answer);
+    foreground->pid = job->pid;
+    foreground->has_terminal = job_has_terminal(job);
     capture->exit = job->exit;
     if (job->process) {
         capture->exit = job->options.one_shot ? job->process->exit : job->exit;

@@ -33,6 +33,8 @@ struct foreground {
 
     /* Once the job has ended. */
     enum status status;
+    int32_t pid; /* of a command */
+    bool has_terminal;
     json_t *answer; /* as its listener got it; NULL if the sandbox ended first */
     bool was_refused;
     struct error refusal;

@@ -7,6 +7,7 @@
 
 #include "base/file/io.h"
 #include "broker/sandbox.h"
+#include "broker/save/saved.h"
 #include "vm/disk.h"
 #include "vm/emulator.h"
 #include "vm/layers.h"
@@ -47,7 +48,7 @@ bool operation_begin(struct sandbox *sandbox, struct operation *operation, struc
                      const int *fds, size_t fd_count, struct error *error)
 {
     struct guest *guest = &sandbox->guest;
-    message.operation = operation->id = ++guest->last_operation;
+    message.operation = operation->id = message.operation ?: ++guest->last_operation;
     operation->awaits_done = message.type != MESSAGE_EXECUTE;
     operation->next = guest->operations;
     guest->operations = operation;
@@ -201,7 +202,7 @@ uint64_t guest_memory_cap(const struct sandbox *sandbox)
 uint32_t guest_monitor_flags(const struct settings *settings)
 {
     return (settings->private ? MONITOR_PRIVATE : 0) | (settings->debug ? MONITOR_VERBOSE : 0) |
-           (settings->disk_backing == BACKING_HOST ? MONITOR_DISK : 0);
+(settings->disk_backing == BACKING_HOST ? MONITOR_DISK : 0) | (settings->pausable ? MONITOR_PAUSABLE : 0);
 }
 
 bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
@@ -212,6 +213,8 @@ bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
     struct guest *guest = &sandbox->guest;
     *guest = (struct guest){0};
     sandbox->failed = false;
+    if (sandbox->saved)
+        guest->last_operation = (uint32_t)field_count(sandbox->saved->state, "last_operation");
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_errno(error, "cannot create a socket pair");
@@ -232,8 +235,8 @@ bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
                 [MONITOR_FD_KERNEL] = boots ? resources->kernel : -1,
                 [MONITOR_FD_INITRAMFS] = boots ? resources->initramfs : -1,
                 [MONITOR_FD_SNAPSHOT] = snapshot,
-                [MONITOR_FD_SAVE] = -1,
-                [MONITOR_FD_DISK] = resources->disk},
+[MONITOR_FD_SAVE] = mode == MONITOR_RESUME ? sandbox->saved->parts[SAVE_MEMORY] : -1,
+[MONITOR_FD_DISK] = resources->disk},
         .emulated = settings->accel == ACCEL_EMULATED,
         .host_memory = monitor_memory(resources),
         .cgroup = sandbox->cgroup.folder,
@@ -259,10 +262,11 @@ static bool configure(struct sandbox *sandbox, const char *name, struct error *e
     const struct settings *settings = &sandbox->resources.settings;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    struct message message = {MESSAGE_CONFIGURE, .configure = {.seconds = now.tv_sec,
-                                                               .nanoseconds = now.tv_nsec,
-                                                               .disk = settings->disk,
-                                                               .pids = settings->pids}};
+    struct message message = {sandbox->saved ? MESSAGE_RESUME : MESSAGE_CONFIGURE,
+                              .configure = {.seconds = now.tv_sec,
+                                            .nanoseconds = now.tv_nsec,
+                                            .disk = settings->disk,
+                                            .pids = settings->pids}};
     struct frame_configure *frame = &message.configure;
     frame->as_user = sandbox->config->program.served;
     /* A build has a root of its own kind. */

@@ -70,7 +70,7 @@ bool guest_send_text(struct sandbox *sandbox, enum message_type type, const char
 /* A step of the start: sends the message, with `fd` unless that is -1, and waits for the answer. */
 bool guest_prepare(struct sandbox *sandbox, struct message message, int fd, struct error *error);
 
-/* Numbers the operation, and sends the message that begins it. */
+/* Numbers the operation unless the message does, and sends the message that begins it. */
 bool operation_begin(struct sandbox *sandbox, struct operation *operation, struct message message,
                      const int *fds, size_t fd_count, struct error *error);
 void operation_end(struct sandbox *sandbox, struct operation *operation);

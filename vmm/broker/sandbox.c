@@ -126,7 +126,7 @@ static bool begin_starting(struct sandbox *sandbox, struct error *error)
     return true;
 }
 
-static bool list_for_ps(struct sandbox *sandbox, struct error *error)
+bool sandbox_list(struct sandbox *sandbox, struct error *error)
 {
     const struct sandbox_config *config = sandbox->config;
     const struct program *program = &config->program;
@@ -166,7 +166,7 @@ static void stop_at_violation(void *owner, json_t *event)
         sandbox_fail(sandbox, &error);
 }
 
-static void open_judge(struct sandbox *sandbox)
+void sandbox_open_judge(struct sandbox *sandbox)
 {
     const struct sandbox_config *config = sandbox->config;
     const struct buffer *code = config->program.code;
@@ -204,8 +204,8 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
     protected_find(sandbox);
     protected_reserve(
         outputs, strings_of(buffer_data(&sandbox->protected_paths), sandbox->protected_paths.size));
-    open_judge(sandbox);
-    return list_for_ps(sandbox, error);
+    sandbox_open_judge(sandbox);
+    return sandbox_list(sandbox, error);
 }
 
 bool sandbox_start(struct sandbox *sandbox, struct error *error)
@@ -213,7 +213,8 @@ bool sandbox_start(struct sandbox *sandbox, struct error *error)
     sandbox->started = start_guest(sandbox, error);
     sandbox->ending.start_us = now_us() - sandbox->began_us;
     sandbox->jobs.runner_is_parked = sandbox->start.warm;
-    return sandbox->started && recording_put_inputs(sandbox, error) &&
+    return sandbox->started && helper_hold_snapshot(sandbox, error) &&
+           recording_put_inputs(sandbox, error) &&
            (sandbox->config->stays_unconfined || broker_confine(sandbox, error));
 }
 
@@ -267,7 +268,7 @@ void sandbox_stop(struct sandbox *sandbox, const struct error *failure)
         guest_take_last_messages(sandbox);
     if (failure)
         attribute_failure(sandbox, failure);
-    if (sandbox->started)
+    if (sandbox->started && sandbox->judge.events)
         witness_sum_up(sandbox, !failure || sandbox->withheld);
     else if (sandbox->judge.events)
         sandbox_raise(sandbox, SOURCE_HOST, "witness.lost",

@@ -40,6 +40,8 @@ struct ending {
 struct sandbox {
     struct supervisor *supervisor;
     const struct sandbox_config *config;
+    struct saved *saved; /* that it starts from, until it runs; or NULL */
+    bool is_saved;       /* it lies in a save, so its record is paused and not sealed */
     char id[ID_LENGTH + 1];
     int64_t began_us;
     struct resources resources;
@@ -87,6 +89,11 @@ bool sandbox_isolate(struct sandbox *sandbox, struct error *error);
 
 /* Only the id, and the place for the cgroup. */
 bool sandbox_locate(struct sandbox *sandbox, struct error *error);
+
+/* The counterparts of sandbox_open() and sandbox_start() for a sandbox that comes from `saved` are
+ * in save/resume.h. They use these. */
+bool sandbox_list(struct sandbox *sandbox, struct error *error);
+void sandbox_open_judge(struct sandbox *sandbox);
 
 /* Starts the VM, and copies the inputs into it. No code of the task's has run by then. */
 bool sandbox_start(struct sandbox *sandbox, struct error *error);

@@ -93,7 +93,7 @@ bool audit_show(struct inquiry *inquiry, struct error *error)
     json_t *event;
     json_array_foreach (view.events, index, event)
         follow_print(event);
-    if (view.verification.integrity > INTEGRITY_RUNNING)
+    if (view.verification.integrity > INTEGRITY_PAUSED)
         log_line("warning: the record is %s: %s", integrity_name(view.verification.integrity),
                  view.verification.reason);
     return true;

@@ -5,9 +5,11 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "base/file/io.h"
 #include "base/text.h"
 #include "broker/files/inputs.h"
 #include "broker/pool/pool.h"
+#include "broker/save/inherit.h"
 #include "broker/service/service.h"
 #include "cli/commands.h"
 #include "config/options.h"
@@ -112,6 +114,9 @@ static bool make_config(struct sandbox_config *config, const json_t *launch, con
         config->timeout_ms =
             settings_find(&options.policy.settings, "timeout") ? config->timeout_ms : UNLIMITED;
     }
+    config->source = must(json_pack("{s:{s:O*, s:O*}}", "request", "metadata",
+                                    json_object_get(request, "metadata"), "hosts",
+                                    json_object_get(request, "hosts")));
     config->overwrite = true; /* the front end checked --out, and saves to it many times */
     config->record.tags.tenant = json_string_value(json_object_get(launch, "tenant"));
     config->pool =
@@ -161,6 +166,65 @@ static int keep_pool(struct supervisor *supervisor, const struct sandbox_config 
     return EXIT_ERROR;
 }
 
+/* A saved sandbox keeps its request. A fork adds its own variables and metadata, and can narrow the
+ * hosts only if its parent has not. */
+static bool make_config_from_save(struct sandbox_config *config, struct saved *saved,
+                                  const json_t *launch, json_t *request, struct error *error)
+{
+    bool forks = json_object_get(request, "fork");
+    if (!saved_open(saved, field_text(request, forks ? "fork" : "resume"), forks, error))
+        return false;
+    json_t *merged = must(json_pack("{s:o}", "metadata", json_object()));
+    const json_t *earlier = json_object_get(json_object_get(saved->manifest, "source"), "request");
+    json_t *given = forks ? request : NULL;
+    json_object_update(json_object_get(merged, "metadata"), json_object_get(earlier, "metadata"));
+    json_object_update(json_object_get(merged, "metadata"), json_object_get(given, "metadata"));
+    json_object_set(merged, "hosts",
+                    json_object_get(earlier, "hosts") ?: json_object_get(given, "hosts"));
+    json_object_set(merged, "env", json_object_get(given, "env"));
+    return make_config(config, launch, merged, error) &&
+           inherit_apply(config, saved, json_object_get(given, "env"), error);
+}
+
+static json_t *describe_save(const json_t *manifest)
+{
+    static const char *const keys[] = {"id",      "kind",  "sandbox", "saved",
+                                       "expires", "bytes", "machine"};
+    const json_t *summary = json_object_get(manifest, "summary");
+    const json_t *request = json_object_get(json_object_get(manifest, "source"), "request");
+    json_t *entry = must(
+        json_pack("{s:O*, s:O*, s:O*}", "metadata", json_object_get(request, "metadata"), "verdict",
+                  json_object_get(summary, "verdict"), "note", json_object_get(summary, "note")));
+    for (size_t i = 0; i < COUNT(keys); i++)
+        json_object_set(entry, keys[i], json_object_get(manifest, keys[i]));
+    return entry;
+}
+
+/* A server cannot open the saves itself. */
+static bool list_saves(const json_t *launch, const json_t *request, struct error *error)
+{
+    json_auto_t *manifests = saved_list(error);
+    json_auto_t *entries = must(json_array());
+    json_t *manifest;
+    size_t index;
+    json_array_foreach (manifests, index, manifest) {
+        const char *id = field_text(manifest, "id");
+        if (!has(manifest, "served") ||
+            strcmp(field_text(manifest, "tenant"), field_text(launch, "tenant")) != 0)
+            continue;
+        if (!field_is(request, "discard", id))
+            json_push(entries, describe_save(manifest));
+        else if (!saved_discard(id, "its client ended it while it was paused", error))
+            return false;
+    }
+    autobuffer struct buffer text = {0};
+    json_append(&text, entries, 0);
+    autoclose int file = io_memory_file(buffer_data(&text), text.size);
+    return manifests && ((file >= 0 && control_send(BROKER_FD_CONTROL,
+                                                    json_pack("{s:s}", "type", "saves"), file)) ||
+                         fail_errno(error, "cannot pass on the list of saves"));
+}
+
 /* Reads and closes one of the files that a front end has passed. NULL if it is not there. */
 static json_t *take_document(int fd)
 {
@@ -175,7 +239,8 @@ int command_broker(struct options *no_options)
 {
     static struct sandbox_config config;
     static struct supervisor supervisor;
-    static const json_t *launch, *request;
+    static struct saved saved;
+    static json_t *launch, *request;
     struct error error;
     (void)no_options;
     if (fcntl(BROKER_FD_CONTROL, F_SETFD, FD_CLOEXEC) == 0) {
@@ -187,7 +252,15 @@ int command_broker(struct options *no_options)
         return EXIT_ERROR;
     }
 
-    if (!make_config(&config, launch, request, &error)) {
+    if (has(request, "saves") || json_object_get(request, "discard")) {
+        if (list_saves(launch, request, &error))
+            return EXIT_SUCCESS;
+        service_decline(&error, PROBLEM_INTERNAL);
+        return EXIT_ERROR;
+    }
+    bool is_saved = json_object_get(request, "resume") || json_object_get(request, "fork");
+    if (is_saved ? !make_config_from_save(&config, &saved, launch, request, &error)
+                 : !make_config(&config, launch, request, &error)) {
         service_decline(&error, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }
@@ -201,6 +274,6 @@ int command_broker(struct options *no_options)
     if (has(launch, "keeps_pool"))
         return keep_pool(&supervisor, &config);
     if (!has(launch, "validate"))
-        service_run(&supervisor, &config);
+        service_run(&supervisor, &config, is_saved ? &saved : NULL);
     return EXIT_SUCCESS;
 }

@@ -6,11 +6,16 @@
 #include "base/text.h"
 #include "broker/explain.h"
 #include "broker/service/exec.h"
+#include "cli/pause.h"
 
 bool remote_open(struct remote *remote, const char *selector, struct error *error)
 {
-    return registry_find(selector, &remote->listing, error) &&
-           supervisor_open(&remote->supervisor, error);
+    json_auto_t *paused = NULL;
+    struct error ignored;
+    if (registry_find(selector, &remote->listing, error))
+        return supervisor_open(&remote->supervisor, error);
+    return paused_find(selector, &paused, &ignored) && paused &&
+           misused(error, "the sandbox '%s' is paused: 'mvbox resume' brings it back", selector);
 }
 
 bool remote_request(struct remote *remote, json_t *request, const struct buffer *data,

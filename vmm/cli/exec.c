@@ -59,15 +59,19 @@ static json_t *make_request(const struct options *options)
             json_object_setn_new(variables, pairs[i], size, json_string(pairs[i] + size + 1)) == 0;
     }
     return is_text
-               ? json_pack("{s:s, s:O*, s:O, s:s, s:I, s:b}", "do", "exec", "words", words, "env",
-                           variables, "cwd", program_folder(program->workdir), "timeout_ms",
+               ? json_pack("{s:s, s:O*, s:O, s:s, s:I, s:b, s:I}", "do", "exec", "words", words,
+                           "env", variables, "cwd", program_folder(program->workdir), "timeout_ms",
                            has_timeout ? json_count(options->config.timeout_ms) : 0, "result",
-                           options->json)
+                           options->json, "attach", json_count(options->attach))
                : NULL;
 }
 
-static bool check_program(const struct program *program, struct error *error)
+static bool check_program(const struct options *options, struct error *error)
 {
+    const struct program *program = &options->config.program;
+    if (options->attach)
+        return (!program->code && !*program->command) ||
+               misused(error, "--attach runs nothing new: drop the command");
     if (program->command && !*program->command)
         return misused(error, "nothing to run: give -- COMMAND, or --code FILE");
     return !program->code || !program->workdir ||
@@ -128,7 +132,7 @@ int command_exec(const struct command *command, char **words)
     bool valid = run_parse(&options, command, words, &error);
     if (options.help)
         return EXIT_SUCCESS;
-    if (!valid || !check_program(&options.config.program, &error) ||
+    if (!valid || !check_program(&options, &error) ||
         !remote_open(&remote, options.line.operands[0], &error) ||
         !run_job(&remote, &options, &error))
         return remote_fail(&remote, &error, options.json);

@@ -32,6 +32,11 @@ static const struct command commands[] = {
      "It prints 'ready' when it is full, and runs until it is ended. A sandbox of yours takes a VM "
      "if\n"
      "its --image, --cpus, --memory, --accel and --kernel are the same."},
+    {"pause", "SANDBOX", 0, command_pause,
+     "Write a --pausable sandbox to disk, and end its processes", SANDBOX_NOTE},
+    {"resume", "SANDBOX", 0, command_resume, "Bring a paused sandbox back", SANDBOX_NOTE},
+    {"fork", "SANDBOX", FOR_FORK, command_fork,
+     "Copy a --pausable sandbox as it is, and print each new id", SANDBOX_NOTE},
     {"diff", "ID", FOR_DIFF | FOR_JSON, command_diff,
      "Show the changes that a task made to its --workspace", audit_note},
     {"apply", "ID [PATH...]", FOR_APPLY, command_apply,
@@ -39,8 +44,9 @@ static const struct command commands[] = {
      "ID is as for 'mvbox diff'. Each PATH is a file or a folder, from the top of the workspace."},
     {"doctor", "", FOR_DOCTOR | FOR_JSON, command_doctor,
      "Check this host by running a VM, and say how to mend what is missing"},
-    {"ps", "", FOR_TENANT_FILTER | FOR_JSON, command_ps, "List the running sandboxes"},
-    {"kill", "[SANDBOX...]", FOR_TENANT_FILTER, command_kill, "End running sandboxes",
+    {"ps", "", FOR_TENANT_FILTER | FOR_JSON, command_ps,
+     "List the running and the paused sandboxes"},
+    {"kill", "[SANDBOX...]", FOR_TENANT_FILTER, command_kill, "End running or paused sandboxes",
      SANDBOX_NOTE "\nWith --tenant alone, all of that tenant's are "
                   "ended."},
     {"image", .summary = "Import, build, export and remove root images", image_note,

@@ -6,15 +6,18 @@
 #include "base/text.h"
 #include "broker/registry.h"
 #include "broker/result_json.h"
+#include "broker/save/saved.h"
 #include "cli/commands.h"
+#include "cli/pause.h"
 
 static json_t *describe(const struct listing *listing)
 {
-    return json_pack("{s:s, s:i, s:I, s:I, s:o, s:I, s:I, s:o, s:o?, s:o?, s:o?}", "id",
-                     listing->id, "pid", listing->pid, "uid", (json_int_t)listing->uid, "started",
-                     (json_int_t)listing->started, "image", json_text(listing->image), "cpus",
-                     (json_int_t)listing->cpus, "memory_bytes", (json_int_t)listing->memory,
-                     "command", json_text(listing->command), "tenant",
+    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:o, s:I, s:I, s:o, s:o?, s:o?, s:o?}", "id",
+                     listing->id, "state", listing->pid ? "running" : "paused", "pid", listing->pid,
+                     "uid", (json_int_t)listing->uid, "started", (json_int_t)listing->started,
+                     "image", json_text(listing->image), "cpus", (json_int_t)listing->cpus,
+                     "memory_bytes", (json_int_t)listing->memory, "command",
+                     json_text(listing->command), "tenant",
                      *listing->tenant ? json_text(listing->tenant) : NULL, "name",
                      *listing->name ? json_text(listing->name) : NULL, "verdict",
                      *listing->verdict ? json_text(listing->verdict) : NULL);
@@ -37,13 +40,20 @@ static void print_row(const struct listing *listing)
            buffer_data(&name), (int)command.size, buffer_data(&command));
 }
 
-/* Lists the running sandboxes that pass the filter. The caller frees *listings. */
+/* Lists the sandboxes that pass the filter. The caller frees *listings. */
 static bool list(const struct filter *filter, struct listing **listings, size_t *count,
                  struct error *error)
 {
     size_t all;
-    if (!registry_list(listings, &all, error))
+    autofree struct listing *running = NULL;
+    struct buffer both = {0};
+    if (!registry_list(&running, &all, error))
         return false;
+    buffer_append(&both, running, all * sizeof *running);
+    if (!paused_list(&both, error))
+        log_line("warning: %s", error->message);
+    *listings = (struct listing *)both.memory;
+    all = both.size / sizeof *running;
     *count = 0;
     for (size_t i = 0; i < all; i++)
         if (filter_allows(filter->tenants, (*listings)[i].tenant))
@@ -75,7 +85,12 @@ int command_ps(struct options *options)
 static bool end(const char *id)
 {
     struct error error;
-    if (registry_kill(id, &error))
+    json_auto_t *paused = NULL;
+    struct error ignored;
+    if (registry_kill(id, &error) ||
+        (paused_find(id, &paused, &ignored) && paused &&
+         saved_discard(field_text(paused, "id"), "it was ended by 'mvbox kill' while it was paused",
+                       &error)))
         return true;
     log_line("%s", error.message);
     return false;

@@ -1,4 +1,6 @@
 /* mvbox start and mvbox stop: a sandbox whose broker runs in the background, with no server. */
+#include "cli/start.h"
+
 #include <fcntl.h>
 #include <sys/socket.h>
 
@@ -8,8 +10,9 @@
 #include "broker/service/service.h"
 #include "cli/call.h"
 #include "cli/commands.h"
+#include "cli/pause.h"
 
-static bool complete_config(struct options *options, struct error *error)
+bool start_complete(struct options *options, struct error *error)
 {
     struct sandbox_config *config = &options->config;
     if (options->code_file || config->wants_result)
@@ -18,6 +21,25 @@ static bool complete_config(struct options *options, struct error *error)
     config->wants_result = true; /* "mvbox stop" may ask for it */
     config->timeout_is_ceiling = settings_find(&options->line.flags, "timeout") ||
                                  settings_find(&options->policy.settings, "timeout");
+    return true;
+}
+
+static bool check_start(struct options *options, struct error *error)
+{
+    struct sandbox_config *config = &options->config;
+    autofree char *folder = get_current_dir_name();
+    json_auto_t *paused = NULL;
+    if (config->name &&
+        (!paused_find(config->name, &paused, error) || field_is(paused, "name", config->name)))
+        return paused &&
+               misused(error,
+                       "the name '%s' is taken by a paused sandbox: end that, or choose another",
+                       config->name);
+    json_t *settings = config->settings.pausable ? options_pack(options, error) : json_array();
+    if (!settings)
+        return false;
+    config->source =
+        must(json_pack("{s:o, s:o}", "settings", settings, "folder", json_text(folder ?: "/")));
     /* The broker checks them too, but nobody would see its warnings. */
     return inputs_check(&config->inputs, config->settings.disk, error);
 }
@@ -34,32 +56,35 @@ static bool detach(int control)
            close_range(BROKER_FD_CONTROL + 1, ~0U, 0) == 0;
 }
 
-static _Noreturn void become_broker(const struct sandbox_config *config, int control)
+static _Noreturn void become_broker(start_configurer *configure, void *argument, int control)
 {
     static struct supervisor supervisor;
+    const struct sandbox_config *config;
+    struct saved *saved = NULL;
     struct error error;
     if (!detach(control))
         _exit(EXIT_ERROR);
-    if (supervisor_open(&supervisor, &error))
-        service_run(&supervisor, config);
+    if (configure(argument, &config, &saved, &error) && supervisor_open(&supervisor, &error))
+        service_run(&supervisor, config, saved);
     else
         service_decline(&error, PROBLEM_INTERNAL);
     _exit(EXIT_SUCCESS);
 }
 
-/* Returns the broker's "ready" message, or NULL. If this process is interrupted first, the broker
- * has nobody to send that to, and ends the sandbox. */
-static json_t *start_broker(const struct sandbox_config *config, struct error *error)
+/* If this process is interrupted before the broker is ready, that has nobody to say so to, and ends
+ * a new sandbox. */
+json_t *start_broker(start_configurer *configure, void *argument, struct error *error)
 {
     int ends[2];
     bool is_paired = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0;
+    fflush(stdout);
     pid_t pid = is_paired ? fork() : -1;
     if (pid < 0) {
         error_set(error, ERROR_HOST, errno, "cannot start the sandbox's broker");
         return NULL;
     }
     if (pid == 0)
-        become_broker(config, ends[1]);
+        become_broker(configure, argument, ends[1]);
     close(ends[1]);
     autoclose int control = ends[0];
     json_auto_t *message = control_receive(control, &ends[1]);
@@ -70,11 +95,20 @@ static json_t *start_broker(const struct sandbox_config *config, struct error *e
     return NULL;
 }
 
+static bool take_config(void *argument, const struct sandbox_config **config, struct saved **saved,
+                        struct error *error)
+{
+    (void)saved, (void)error;
+    *config = argument;
+    return true;
+}
+
 int command_start_sandbox(struct options *options)
 {
     struct error error;
-    json_auto_t *ready =
-        complete_config(options, &error) ? start_broker(&options->config, &error) : NULL;
+    json_auto_t *ready = start_complete(options, &error) && check_start(options, &error)
+                             ? start_broker(take_config, &options->config, &error)
+                             : NULL;
     if (!ready)
         return command_fail(&error);
     if (options->config.settings.accel == ACCEL_AUTO &&
@@ -91,7 +125,8 @@ int command_stop(struct options *options)
 {
     static struct remote remote;
     struct error error;
-    if (!remote_open(&remote, options->line.operands[0], &error) ||
+    if (!paused_resume(options->line.operands[0], &remote.listing, &error) ||
+        !remote_open(&remote, options->line.operands[0], &error) ||
         !remote_request(&remote, json_pack("{s:s}", "do", "stop"), NULL, NULL, 0, &error) ||
         !remote_await(&remote, &error))
         return remote_fail(&remote, &error, options->json);

@@ -25,7 +25,7 @@ static bool load(const char *operand, struct changeset *set, struct error *error
     if (!verifier_open(&verifier, &home, NULL, name, LEDGER_LOOK_UP, error) ||
         !verifier_check(&verifier, name, &found, error))
         return false;
-    if (found.integrity == INTEGRITY_RUNNING)
+    if (found.integrity == INTEGRITY_RUNNING || found.integrity == INTEGRITY_PAUSED)
         return fail_as(error, ERROR_INPUT, "'%s' is still running: its changes come when it ends",
                        name);
     if (found.integrity != INTEGRITY_INTACT)

@@ -24,6 +24,17 @@ void decoys_make(struct decoys *decoys, struct buffer *variables)
     }
 }
 
+void decoys_adopt(struct decoys *decoys, const json_t *list)
+{
+    *decoys = (struct decoys){0};
+    for (size_t i = 0; i < DECOYS; i++) {
+        const json_t *token = json_array_get(list, i);
+        if (json_string_length(token) == TOKEN_SIZE)
+            memcpy(decoys->plant.tokens[i], json_string_value(token), TOKEN_SIZE);
+        matcher_add(&decoys->matcher, decoys->plant.tokens[i]);
+    }
+}
+
 json_t *decoys_list(const struct decoys *decoys)
 {
     json_t *list = must(json_array());

@@ -13,5 +13,8 @@ struct decoys {
  * variable. */
 void decoys_make(struct decoys *decoys, struct buffer *variables);
 
+/* Takes the tokens of an array from decoys_list() in place of its own. */
+void decoys_adopt(struct decoys *decoys, const json_t *list);
+
 /* Returns an array of the tokens, for the gateway. */
 json_t *decoys_list(const struct decoys *decoys);

@@ -13,6 +13,7 @@
 
 #define MAX_CA_FILE MIB
 #define PLACEHOLDER_BYTES 16
+#define MAX_INHERITED 16 /* generations of placeholders */
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define BEGIN "-----BEGIN CERTIFICATE-----"
 #define END "-----END CERTIFICATE-----"
@@ -156,6 +157,36 @@ bool grants_tool(struct grants *grants, const char *text, struct error *error)
     return true;
 }
 
+json_t *grants_list_placeholders(const struct grants *grants)
+{
+    json_t *list = must(json_object()), *secret;
+    size_t index;
+    json_array_foreach (grants->secrets, index, secret) {
+        json_t *earlier = json_object_get(secret, "inherited");
+        json_t *all = must(json_pack("[O]", json_object_get(secret, "placeholder")));
+        json_array_extend(all, earlier);
+        json_put(list, text_at(secret, "name"), all);
+    }
+    return list;
+}
+
+void grants_inherit_placeholders(struct grants *grants, const json_t *saved, bool forks)
+{
+    json_t *secret;
+    size_t index;
+    json_array_foreach (grants->secrets, index, secret) {
+        json_t *all = json_copy(json_object_get(saved, text_at(secret, "name")));
+        if (!all)
+            continue;
+        if (!forks) {
+            json_object_set(secret, "placeholder", json_array_get(all, 0));
+            json_array_remove(all, 0);
+        }
+        json_array_remove(all, MAX_INHERITED);
+        json_put(secret, "inherited", all);
+    }
+}
+
 bool grants_open_network(const struct grants *grants)
 {
     return grants->allow || grants->secrets;
@@ -181,15 +212,33 @@ void grants_add_variables(const struct grants *grants, struct buffer *variables)
     }
 }
 
+/* To the gateway, an inherited placeholder is one more secret with the same value. */
+static json_t *list_secrets(const struct grants *grants)
+{
+    json_t *list = NULL, *secret, *placeholder;
+    size_t index, generation;
+    json_array_foreach (grants->secrets, index, secret) {
+        json_t *own = must(json_copy(secret));
+        json_object_del(own, "inherited");
+        add(&list, own);
+        json_array_foreach (json_object_get(secret, "inherited"), generation, placeholder) {
+            json_t *copy = must(json_copy(own));
+            json_object_set(copy, "placeholder", placeholder);
+            add(&list, copy);
+        }
+    }
+    return list;
+}
+
 bool grants_write_configuration(const struct grants *grants, json_t *more, int fd)
 {
     json_t *ca = grants->ca.size ? json_bytes(buffer_data(&grants->ca), grants->ca.size) : NULL;
-    json_t *secrets = json_deep_copy(grants->secrets), *secret;
+    json_t *secrets = list_secrets(grants), *secret;
     json_auto_t *configuration = must(
         json_pack("{s:O*, s:O*, s:o*, s:o*, s:s*, s:{s:I, s:I, s:I}}", "allow", grants->allow,
                   "resolve", grants->resolve, "secrets", secrets, "ca", ca, "proxy", grants->proxy,
                   "limits", "connections", (json_int_t)grants->max_connections, "rate",
-                  (json_int_t)grants->max_rate, "bytes_sent", json_count(grants->max_bytes_sent)));
+                  (json_int_t)grants->max_rate, "bytes_sent", json_count(grants->max_bytes_sent - MIN(grants->bytes_sent, grants->max_bytes_sent))));
     json_object_update(configuration, more);
     size_t index;
     json_array_foreach (secrets, index, secret)

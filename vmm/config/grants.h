@@ -16,6 +16,7 @@ struct grants {
     const char *proxy;
     bool inspects; /* the gateway may terminate TLS */
     uint64_t max_connections, max_rate, max_bytes_sent;
+    uint64_t bytes_sent; /* before the save that the sandbox comes from */
     uint64_t max_calls, max_reply, call_timeout_ms;
 };
 
@@ -32,6 +33,13 @@ bool grants_proxy(struct grants *grants, const char *text, struct error *error);
 /* Limits requests to the hosts of `rule` to these methods and path prefixes, without allowing any
  * host. Takes over the arrays; NULL stands for any. */
 void grants_narrow(struct grants *grants, const char *rule, json_t *methods, json_t *paths);
+
+/* For each secret's name, its placeholder and then those that it has inherited. */
+json_t *grants_list_placeholders(const struct grants *grants);
+
+/* Takes the placeholders of such a list. A fork keeps its own, and honours these too, since its
+ * running programs have read them. */
+void grants_inherit_placeholders(struct grants *grants, const json_t *saved, bool forks);
 
 /* Whether any host can be reached. */
 bool grants_open_network(const struct grants *grants);

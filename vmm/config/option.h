@@ -34,6 +34,7 @@ enum option_group {
     FOR_EXEC = BIT(20),
     FOR_COPY = BIT(21),
     FOR_POOL = BIT(27),
+    FOR_FORK = BIT(30),
     FOR_DIFF = BIT(28),
     FOR_APPLY = BIT(29),
     /* These set fields of struct config. */

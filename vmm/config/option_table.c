@@ -7,6 +7,7 @@
 #define MAX_PIDS 32768
 #define MAX_SANDBOXES 100000
 #define MAX_POOL 1024
+#define MAX_FORKS 1000
 #define MAX_COUNT 1000000
 
 /* Where an option is taken. */
@@ -98,6 +99,12 @@ const struct option option_table[] = {
      "Boot another guest kernel, an uncompressed vmlinux"},
     {"debug", NULL, SANDBOX, parse_switch, VM(debug),
      "Boot afresh, and show the guest kernel's log"},
+    {"pausable", NULL, SANDBOX, parse_switch, VM(pausable),
+     "Permit pause and fork, which write the guest's memory to this host's disk", GRANT},
+    {"save-quota", "SIZE", SANDBOX, parse_size, TASK(save_quota),
+     "The space for all saves of its user or tenant", "16G", RANGE(MIB, UNLIMITED), LIMIT},
+    {"save-expiry", "TIME", SANDBOX, parse_time, TASK(save_expiry_ms),
+     "End a sandbox that stays paused for this long", "7d", LIMIT},
 
     /* What it may reach. */
     {"allow", "HOST[:PORT]", SANDBOX, parse_allow, TASK(grants),
@@ -164,6 +171,9 @@ const struct option option_table[] = {
      RANGE(1, MAX_POOL)},
     {"commands", NULL, FOR_POOL, parse_switch, TASK(pool.for_commands),
      "Keep them for commands, and so without the image's modules loaded"},
+    {"attach", "PID", FOR_EXEC, parse_count, OWN(attach),
+     "Take up a command that has been through a pause or a fork", RANGE(1, INT32_MAX)},
+    {"count", "N", FOR_FORK, parse_count, OWN(forks), "How many sandboxes to make", "1", RANGE(1, MAX_FORKS)},
 
     /* mvbox mcp */
     {"import-from", "DIR", FOR_MCP, parse_set, OWN(mcp.folders),

@@ -53,6 +53,9 @@ static bool complete(struct options *options, struct error *error)
         !settings_find(&options->policy.settings, "timeout"))
         config->timeout_ms = TERMINAL_TIMEOUT_MS;
     config->intent.has_root = config->program.grants_root;
+    if (config->settings.pausable && config->settings.private)
+        return misused(error, "a --private sandbox shares no page, and a saved one does: drop "
+                              "--private or --pausable");
     if (options->has_decoys)
         add_decoys(options);
     grants_add_variables(&config->grants, &options->variables);

@@ -62,6 +62,7 @@ struct options {
     struct image_options image;
     struct mcp_options mcp;
     struct review_options review;
+    uint64_t attach, forks;
     const char *kernel_config;
     bool full;
 };

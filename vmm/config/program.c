@@ -155,3 +155,24 @@ void program_preload_request(const struct image *image, struct buffer *out)
     autofree char **arguments = join((char *[]){"preload", NULL}, image->preload);
     program_runner_request(&(struct program){0}, image, language_python->runner, arguments, out);
 }
+
+char **variables_join(char *const *first, json_t *object)
+{
+    json_t *value;
+    size_t count = 0, size = 0;
+    const char *name;
+    while (first && first[count])
+        count++;
+    json_object_foreach (object, name, value)
+        size += strlen(name) + json_string_length(value) + sizeof "=";
+    size_t slots = count + json_object_size(object) + 1;
+    char **list = must(calloc(1, slots * sizeof *list + size));
+    for (size_t i = 0; i < count; i++)
+        list[i] = first[i];
+    char *text = (char *)(list + slots);
+    json_object_foreach (object, name, value) {
+        list[count++] = text;
+        text = stpcpy(stpcpy(stpcpy(text, name), "="), field_text(object, name)) + 1;
+    }
+    return list;
+}

@@ -65,3 +65,7 @@ void program_runner_request(const struct program *program, const struct image *i
 /* Appends the requests for a runner that imports the image's modules, sends PART_READY, and
  * waits. */
 void program_preload_request(const struct image *image, struct buffer *out);
+
+/* The strings of `first`, and then "NAME=VALUE" for each field of `object`. Either may be NULL. The
+ * list is one allocation. */
+char **variables_join(char *const *first, json_t *object);

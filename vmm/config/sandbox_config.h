@@ -52,6 +52,10 @@ struct sandbox_config {
     const char *name;
     uint64_t lifetime_ms;
     bool timeout_is_ceiling; /* someone has set it, so no job may ask for more */
+    /* Of a sandbox that may be saved. `source` is what it was configured from: the "settings" of
+     * "mvbox start" with its working "folder", or a server's "request". */
+    json_t *source;
+    uint64_t save_quota, save_expiry_ms;
 
     uint64_t timeout_ms, max_output;
     uint64_t clip;     /* how much of each output a result keeps; 0 for all */

@@ -28,7 +28,7 @@ struct settings {
     uint64_t start_timeout_ms; /* also how long a copy of files may stall */
     enum accel accel;
     enum disk_backing disk_backing;
-    bool cold, private, strict, debug;
+    bool cold, private, strict, debug, pausable;
 };
 
 static inline uint64_t default_disk(uint64_t memory)

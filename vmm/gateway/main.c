@@ -100,7 +100,7 @@ static bool serve(struct gateway *gateway, struct error *error)
             return false;
         if (ending)
             return true;
-        gateway_report(&(struct gateway_event){GATEWAY_FLUSHED});
+        gateway_report(&(struct gateway_event){GATEWAY_FLUSHED, .bytes_sent = gateway->bytes_sent});
     }
 }
 

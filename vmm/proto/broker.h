@@ -17,6 +17,11 @@
  *   env        variables for the guest
  *   metadata   strings for the record's labels, which tools get apart from the operator's
  *   hosts      if present, the only hosts that stay open, of those that the policy opens
+ *   resume     the id of a paused sandbox of this tenant's, which goes on with its own request
+ *   fork       the id of such a save of any kind; env and metadata add to those of its request
+ *   saves      start nothing, and answer "saves" with a file: an array that has, for each save of
+ *              this tenant's, id, kind, sandbox, saved, expires, bytes, machine, metadata, verdict,
+ * note discard    the same, after removing the tenant's save with this id
  *
  * BROKER_FD_CONTROL carries packets, each the data of a message of proto/worker.h: an object
  * with a "type". If it closes, the sandbox ends.
@@ -38,10 +43,11 @@
  *   watch {path, recursive, entries, attended}         opened {job}, changes {changes}
  *   watch.poll {watcher}, watch.remove {watcher}       the first gets one "changes"
  *   save                                               returns what changed in /task to --out
- *   contexts, context.add {cwd, language}, context.remove {context}, context.restart {context},
- *   verdict
- *   protected                                        answers the strings of files/protected.h, in
- * base64
+ *   pause {kind, note}                                 writes a save (broker/save/store.h), and
+ *              answers {save, bytes}. After the kind "pause" the sandbox has ended, with the status
+ * "paused" contexts, context.add {cwd, language}, context.remove {context}, context.restart
+ * {context}, verdict protected                                        answers the strings of
+ * files/protected.h, in base64
  *
  * A call with "root" is refused unless the policy grants that; its command or file job is root.
  *
@@ -81,6 +87,7 @@ enum broker_fd {
 };
 
 #define BROKER_MAX_CODE (8 * MIB)
+#define BROKER_MAX_NOTE (8 * KIB)
 #define RECORD_UNIT PAGE /* against a quota, each file of a record is rounded up to it */
 #define DEFAULT_CONTEXT "default"
 

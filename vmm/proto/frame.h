@@ -2,11 +2,16 @@
  * machine, so numbers are in its byte order. The worker trusts nothing in a frame.
  *
  * The side that begins an operation numbers it. An operation has up to STREAM_COUNT
- * channels, each of which carries bytes one way, with its own flow control. */
+ * channels, each of which carries bytes one way, with its own flow control.
+ *
+ * A saved sandbox holds the agent of the release that made it. So a frame keeps its number and its
+ * layout for good, and a release that adds one for the host to send raises FRAME_VERSION, and does
+ * not send it to an older agent. */
 #pragma once
 
 #include "base/util.h"
 
+#define FRAME_VERSION 1
 #define FRAME_MAX_PAYLOAD (64 * KIB - sizeof(struct frame))
 
 struct frame {
@@ -56,6 +61,12 @@ enum frame_type {
     FRAME_LOOPBACK,
 
     FRAME_RESIZE, /* from the host: the terminal_size of an execution */
+
+    /* Saving; all from the host. After FRAME_PAUSE the task is frozen, and the agent sends its
+     * FRAME_DONE and then only answers. A guest that is saved then has no frame on its way. */
+    FRAME_PAUSE,
+    FRAME_RESUME,   /* frame_configure: a new host has loaded the save; answered by FRAME_DONE */
+    FRAME_CONTINUE, /* ends the pause; after FRAME_RESUME, also every operation not taken up */
 };
 
 /* An execution's channels are its descriptors of the same numbers. */
@@ -94,6 +105,7 @@ enum execute_flag {
     EXECUTE_PARKED = BIT(1), /* takes over the parked cell runner */
     EXECUTE_BUILD = BIT(2),  /* it and all later ones are root, and may change the image */
     EXECUTE_ROOT = BIT(3),   /* it alone is root, if that was granted */
+    EXECUTE_RESUMED = BIT(4), /* takes up the channels of an execution from before FRAME_RESUME */
 };
 
 /* After EXECUTE_BUILD, this program prints the changes as a layer. */

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 enum helper_request {
-    HELPER_CREATE_RECORD = 1, /* once; answers its `number`, with its folder and its events */
+    HELPER_CREATE_RECORD = 1, /* or reopen; answers its `number`, with its folder and its events */
     HELPER_SEAL_RECORD,       /* once, with a seal_request; answers the record's size as `number` */
     HELPER_START_GATEWAY,     /* with its two sockets; answers with a pidfd */
     /* Both come with the program's stdin, a socket for its program_ending, and a tool's stdout.
@@ -22,6 +22,16 @@ enum helper_request {
     HELPER_CHECK_SNAPSHOT, /* `number` is 1 if it is */
     HELPER_CHECK_SNAPSHOT_LATER,
     HELPER_MOVE_BROKER, /* into the sandbox's cgroup, after the answer */
+
+    /* For a sandbox that may be saved. One of the first two says what its VM was restored from. */
+    HELPER_HOLD_SNAPSHOT, /* with it */
+    HELPER_HOLD_NO_SNAPSHOT,
+    HELPER_BEGIN_SAVE,  /* with a save_kind; answers the quota's room, with the file for the memory
+                         */
+    HELPER_ADD_TO_SAVE, /* with a save_part, and the file to copy */
+    HELPER_COMMIT_SAVE, /* with a summary in JSON; answers its `id`, and its size as `number` */
+    HELPER_DROP_SAVE,
+    HELPER_RELEASE_SAVE, /* that the sandbox has started from; a resumed one's is removed */
     HELPER_REQUESTS,
 };
 
@@ -30,6 +40,7 @@ struct helper_reply {
     struct error error; /* unless it is done */
     uint64_t number;
     uint32_t uid, gid;
+    char id[24];
 };
 
 struct program_ending {

@@ -19,7 +19,7 @@ struct channel {
     struct link *link;
     uint32_t operation;
     unsigned stream;
-    bool sends, is_socket;
+    bool sends, is_socket, is_orphan;
     struct watch watch;              /* the local end is this, */
     const struct endpoint *endpoint; /* or this */
     void *owner;
@@ -31,7 +31,7 @@ struct channel {
     void (*sent)(void *owner, uint32_t operation);
     /* Of a receiver: */
     struct buffer pending; /* received, and not yet taken by the local end */
-    size_t taken;          /* by the local end, and not yet given back as credit */
+    ssize_t taken;          /* by the local end, and not yet given back as credit */
     bool ended, was_reset, is_wide;
 };
 
@@ -87,7 +87,7 @@ static void finish_sending(struct channel *channel)
 
 static bool may_send(const struct channel *channel)
 {
-    return channel->sends && channel->credit > 0 && channel->link->out.size < OUT_PAUSE;
+    return channel->sends && channel->credit > 0 && !channel->link->is_paused && channel->link->out.size < OUT_PAUSE;
 }
 
 /* Whether its local end is to be read now, without waiting for poll(). */
@@ -156,9 +156,9 @@ static size_t deliver(struct channel *channel, const char *data, size_t size)
         return size;
     }
 
-    channel->taken += (size_t)taken;
+    channel->taken += taken;
     size_t window = channel->is_wide ? LINK_WIDE_WINDOW : LINK_WINDOW;
-    if (channel->taken >= window / 2 && !channel->ended)
+    if (channel->taken >= (ssize_t)window / 2 && !channel->ended)
         give_credit(channel);
     return (size_t)taken;
 }
@@ -279,6 +279,11 @@ static void link_ready(void *owner, short events)
         link->failed = !receive(link);
 }
 
+static size_t count_sendable(const struct link *link)
+{
+    return MIN(link->out.size, link->sendable);
+}
+
 void link_flush(struct link *link)
 {
     for (struct channel *channel = link->channels, *next; channel; channel = next) {
@@ -286,15 +291,17 @@ void link_flush(struct link *link)
         while (is_due(channel) && send_some(channel))
             continue;
     }
-    if (link->out.size > 0 && !link->failed) {
-        ssize_t size = write(link->watch.fd, buffer_data(&link->out), link->out.size);
+    if (count_sendable(link) > 0 && !link->failed) {
+        ssize_t size = write(link->watch.fd, buffer_data(&link->out), count_sendable(link));
         /* A failed write is dropped. The peer may have left frames to read, and read() finds the
          * end. */
         if (size > 0 || errno != EAGAIN)
             buffer_consume(&link->out, size > 0 ? (size_t)size : link->out.size);
+        if (size > 0 && link->sendable != SIZE_MAX)
+            link->sendable -= (size_t)size;
     }
 
-    bool has_more = link->out.size > 0;
+    bool has_more = count_sendable(link) > 0;
     for (struct channel *channel = link->channels; channel; channel = channel->next) {
         has_more |= is_due(channel);
         if (channel->sends)
@@ -387,11 +394,62 @@ void link_reset(struct link *link, uint32_t operation, unsigned stream)
         reset(channel);
 }
 
+void link_mute(struct link *link)
+{
+    link->is_paused = true;
+    link->sendable = link->out.size;
+}
+
+void link_continue(struct link *link)
+{
+    link->is_paused = false;
+    link->sendable = SIZE_MAX;
+    for (struct channel *channel = link->channels, *next; channel; channel = next) {
+        next = channel->next;
+        if (!channel->is_orphan)
+            continue;
+        /* An orderly end would pass for the end of the data. */
+        setsockopt(channel->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){1},
+                   sizeof(struct linger));
+        channel->is_socket = false;
+        destroy(link, channel);
+    }
+}
+
+bool link_has_delivered(const struct link *link)
+{
+    const struct channel *channel = link->channels;
+    while (channel && (channel->is_socket || channel->pending.size == 0))
+        channel = channel->next;
+    return !channel;
+}
+
+void link_orphan(struct link *link)
+{
+    for (struct channel *channel = link->channels; channel; channel = channel->next)
+        channel->is_orphan = true;
+}
+
+bool link_adopt(struct link *link, uint32_t operation, unsigned stream)
+{
+    struct channel *channel = find(link, operation, stream);
+    if (!channel)
+        return false;
+    link->wide_count -= channel->is_wide;
+    channel->is_orphan = channel->is_wide = false;
+    channel->credit = LINK_WINDOW;
+    channel->taken = -(ssize_t)channel->pending.size; /* the new peer is owed nothing for these */
+    channel->ended = false;                           /* and sends its own FRAME_END */
+    if (channel->was_reset)
+        queue(link, FRAME_RESET, operation, stream, NULL, 0);
+    return true;
+}
+
 void link_open(struct link *link, struct loop *loop, int fd,
                bool (*handle)(void *, const struct frame *, const char *, struct error *),
                void *owner)
 {
-    *link = (struct link){.handle = handle, .owner = owner};
+    *link = (struct link){.handle = handle, .owner = owner, .sendable = SIZE_MAX};
     watch_open(&link->watch, loop, fd, POLLIN, link_ready, link);
 }
 

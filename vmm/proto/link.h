@@ -38,6 +38,8 @@ struct link {
      * An endpoint may set both. */
     bool failed;
     bool hung_up;
+    bool is_paused; /* its channels send nothing */
+    size_t sendable; /* of `out`; SIZE_MAX unless it is muted */
     struct error error;
 };
 
@@ -85,3 +87,18 @@ void link_drain(struct link *link, uint32_t operation, unsigned stream);
 
 /* Tells the peer that a receiving channel wants no more, if it is still open. */
 void link_reset(struct link *link, uint32_t operation, unsigned stream);
+
+/* Pauses the link, and holds back each frame that is queued from now on. */
+void link_mute(struct link *link);
+
+/* Ends a pause, and resets the channels that link_orphan() has marked. */
+void link_continue(struct link *link);
+
+/* Whether the local ends have taken all that was received. Connections do not count. */
+bool link_has_delivered(const struct link *link);
+
+/* For a link whose peer was replaced by one that knows no channel. */
+void link_orphan(struct link *link);
+
+/* Starts the flow control of an orphan afresh, as the peer does. False if there is no such channel. */
+bool link_adopt(struct link *link, uint32_t operation, unsigned stream);

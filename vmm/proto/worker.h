@@ -41,10 +41,15 @@ enum message_type {
     MESSAGE_COLLECT,
     MESSAGE_TRUST, /* with a descriptor from which to read the certificates */
     MESSAGE_REPLY, /* to a MESSAGE_CALL, with a descriptor from which to read it */
-    MESSAGE_PLANT,
+    MESSAGE_PLANT, /* in no operation, it is no frame: the guest has these decoys already */
     MESSAGE_SIGNAL, /* `signal` */
     MESSAGE_DRAIN,
     MESSAGE_RESIZE, /* `terminal` */
+    /* Answered once all that the guest sent before has been passed on. The answer has a failure if
+     * a process is in the middle of a result. */
+    MESSAGE_PAUSE,
+    MESSAGE_RESUME, /* `configure` */
+    MESSAGE_CONTINUE,
 
     /* From the worker. */
     MESSAGE_CONFINED, /* the first; `missing_layers` */

@@ -200,6 +200,16 @@ static bool append_digest(struct supervisor *supervisor, int fd)
            io_write_at(fd, page, DIGEST_SIZE, size);
 }
 
+bool cache_read_digest(int fd, char text[DIGEST_TEXT])
+{
+    uint8_t bytes[DIGEST_SIZE];
+    uint64_t size;
+    if (!io_size(fd, &size) || !io_read_at(fd, bytes, sizeof bytes, size - PAGE))
+        return false;
+    text_hex(text, bytes, sizeof bytes);
+    return true;
+}
+
 static bool has_right_digest(int fd)
 {
     uint8_t kept[DIGEST_SIZE], found[DIGEST_SIZE];

@@ -2,6 +2,7 @@
  * atomically, and is never written again. */
 #pragma once
 
+#include "base/digest.h"
 #include "base/file/staged.h"
 #include "vm/resources.h"
 
@@ -40,6 +41,9 @@ bool cache_publish(const struct cache *cache, struct supervisor *supervisor, str
 
 /* Reads a snapshot. If its digest is wrong, takes it out of the cache and returns false. */
 bool cache_check(int fd);
+
+/* Gives the digest that a snapshot states for itself. False with errno. */
+bool cache_read_digest(int fd, char text[DIGEST_TEXT]);
 
 /* Checks every snapshot in the cache. Returns how many were damaged. */
 unsigned cache_check_all(void);

@@ -30,6 +30,8 @@ struct worker {
     struct calls calls;
     struct matcher decoys;
     uint32_t last_by_guest;
+    uint32_t pause; /* the operation of a MESSAGE_PAUSE that is yet to be answered, or 0 */
+    bool guest_has_paused;
 };
 
 void send_to_broker(const struct message *message, const void *data, size_t size)
@@ -126,6 +128,8 @@ static bool on_frame(void *owner, const struct frame *frame, const char *payload
         return broken(error, "it sent a frame of type %u", frame->type);
     if (worker->receiving && frame->operation == worker->receiver.operation)
         return broken(error, "it finished sending files before their end");
+    if (worker->pause && frame->operation == worker->pause)
+        return worker->guest_has_paused = true;
     message.type = MESSAGE_DONE;
     send_to_broker(&message, payload, MIN(frame->size, sizeof error->message));
     return true;
@@ -175,6 +179,7 @@ static void collect(struct worker *worker, const struct message *message)
 
 static void plant(struct worker *worker, const struct message *message)
 {
+    if (message->operation)
     link_send(&worker->link, FRAME_PLANT, message->operation, &message->plant,
               sizeof message->plant);
     worker->decoys = (struct matcher){0};
@@ -236,12 +241,34 @@ static void on_message(void *owner, short events)
         link_send(link, FRAME_RESIZE, message->operation, &message->terminal,
                   sizeof message->terminal);
         break;
+    case MESSAGE_PAUSE:
+        link_send(link, FRAME_PAUSE, worker->pause = message->operation, NULL, 0);
+        link_mute(link);
+        break;
+    case MESSAGE_RESUME:
+        link_send(link, FRAME_RESUME, message->operation, &message->configure,
+                  sizeof message->configure);
+        break;
+    case MESSAGE_CONTINUE:
+        link_continue(link);
+        link_send(link, FRAME_CONTINUE, 0, NULL, 0);
+        break;
     case MESSAGE_DRAIN:
         link_send(link, FRAME_DRAIN, message->operation, NULL, 0);
         break;
     default:
         _exit(EXIT_FAILURE);
     }
+}
+
+static void answer_pause(struct worker *worker)
+{
+    if (!worker->guest_has_paused || !link_has_delivered(&worker->link) || !terminals_have_delivered())
+        return;
+    const char *failure = parts_are_whole() ? "" : "a cell is in the middle of a result";
+    send_to_broker(&(struct message){MESSAGE_DONE, worker->pause}, failure, strlen(failure));
+    worker->pause = 0;
+    worker->guest_has_paused = false;
 }
 
 /* Runs until the broker ends it. */
@@ -254,6 +281,7 @@ static _Noreturn void serve(struct worker *worker)
     worker->calls.link = link;
     for (link_flush(link); !link->failed; link_flush(link)) {
         calls_tick(&worker->calls);
+        answer_pause(worker);
         loop_once(&worker->loop, NEVER);
     }
 

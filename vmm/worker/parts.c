@@ -25,6 +25,7 @@ static const size_t gathered_sizes[PART_KINDS] = {
 
 /* The room that all processes have reserved for gathering. */
 static size_t reserved_in_all;
+static size_t unfinished_in_all; /* how many processes are in the middle of a part */
 
 struct parts {
     uint32_t operation;
@@ -157,9 +158,20 @@ static void begin_part(struct parts *parts)
         take_bytes(parts, "", 0);
 }
 
+static bool is_unfinished(const struct parts *parts)
+{
+    return !parts->cut_short && (parts->left > 0 || parts->header_size > 0);
+}
+
+bool parts_are_whole(void)
+{
+    return unfinished_in_all == 0;
+}
+
 static bool parts_write(void *owner, const char *data, size_t size)
 {
     struct parts *parts = owner;
+    unfinished_in_all -= is_unfinished(parts);
     for (size_t taken; size > 0 && !parts->cut_short; data += taken, size -= taken) {
         if (parts->left > 0) {
             taken = MIN(size, parts->left);
@@ -172,6 +184,7 @@ static bool parts_write(void *owner, const char *data, size_t size)
         if (parts->header_size == 0)
             begin_part(parts);
     }
+    unfinished_in_all += is_unfinished(parts);
     /* The rest is dropped and not refused, or the cell would fail on writing it. */
     return true;
 }
@@ -179,7 +192,8 @@ static bool parts_write(void *owner, const char *data, size_t size)
 static void parts_closed(void *owner)
 {
     struct parts *parts = owner;
-    bool cut_short = parts->cut_short || parts->left > 0 || parts->header_size > 0;
+    bool cut_short = parts->cut_short || is_unfinished(parts);
+    unfinished_in_all -= is_unfinished(parts);
     end_part(parts);
     send_to_broker(&(struct message){MESSAGE_PARTS_END, parts->operation, .cut_short = cut_short},
                    NULL, 0);

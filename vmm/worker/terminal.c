@@ -1,5 +1,6 @@
 #include "worker/terminal.h"
 
+#include <sys/queue.h>
 #include <sys/socket.h>
 
 #include "worker/escape_filter.h"
@@ -12,7 +13,19 @@ struct relay {
     struct watch source, sink;
     struct escape_filter filter;
     struct buffer queue;
+    LIST_ENTRY(relay) list;
 };
+
+static LIST_HEAD(, relay) relays;
+
+bool terminals_have_delivered(void)
+{
+    const struct relay *relay;
+    LIST_FOREACH (relay, &relays, list)
+        if (relay->queue.size > 0 || poll(&(struct pollfd){relay->source.fd, POLLIN, 0}, 1, 0) > 0)
+            return false;
+    return true;
+}
 
 /* False once the output has ended, or its reader has gone. */
 static bool move_bytes(struct relay *relay)
@@ -42,6 +55,7 @@ static void relay_ready(void *owner, short events)
     watch_close(&relay->source);
     watch_close(&relay->sink);
     buffer_free(&relay->queue);
+    LIST_REMOVE(relay, list);
     free(relay);
 }
 
@@ -59,6 +73,7 @@ void terminal_attach(struct link *link, uint32_t operation, int output, int erro
         return;
     }
     struct relay *relay = must(calloc(1, sizeof *relay));
+    LIST_INSERT_HEAD(&relays, relay, list);
     watch_open(&relay->source, link->watch.loop, ends[0], POLLIN, relay_ready, relay);
     watch_open(&relay->sink, link->watch.loop, output, 0, relay_ready, relay);
     link_attach_fd(link, operation, STREAM_STDOUT, false, ends[1]);

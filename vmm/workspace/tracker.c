@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "base/file/io.h"
+#include "base/file/sparse.h"
 #include "base/file/staged.h"
 #include "workspace/hold.h"
 #include "workspace/paths.h"
@@ -107,6 +108,57 @@ void tracker_restart(struct tracker *tracker)
     tracker->current = NULL;
     tracker->failure = 0;
     tracker->has_commits = false;
+}
+
+/* In a saved spool, each of these is followed by a path. */
+struct saved_file {
+    uint64_t offset, size;
+    uint32_t mode, path_size;
+};
+
+bool tracker_save(struct tracker *tracker, struct error *error)
+{
+    autobuffer struct buffer list = {0};
+    EACH_FILE (file, tracker) {
+        const struct change *change = &file->change;
+        const struct saved_file saved = {change->before.offset, change->before.size,
+                                         change->before.mode, (uint32_t)strlen(change->path)};
+        buffer_append(&list, &saved, sizeof saved);
+        buffer_append(&list, change->path, saved.path_size);
+    }
+    tracker_restart(tracker);
+    tracker->size += list.size;
+    return io_write_at(tracker->spool, buffer_data(&list), list.size, tracker->sent_size) ||
+           fail_errno(error, "%s; cannot save the workspace's list of files", home_remedy(errno));
+}
+
+static bool load_list(struct tracker *tracker, uint64_t size)
+{
+    struct saved_file saved;
+    char path[PATH_MAX];
+    for (uint64_t at = tracker->sent_size; at < size; at += sizeof saved + saved.path_size) {
+        if (!io_read_at(tracker->spool, &saved, sizeof saved, at) ||
+            saved.path_size >= sizeof path ||
+            !io_read_at(tracker->spool, path, saved.path_size, at + sizeof saved) ||
+            !range_within(saved.offset, saved.size, tracker->sent_size) ||
+            !tree_path_is_valid(path, saved.path_size))
+            return false;
+        path[saved.path_size] = '\0';
+        add_file(tracker, path)->change.before =
+            (struct version){saved.mode, saved.offset, saved.size};
+    }
+    return true;
+}
+
+bool tracker_load(struct tracker *tracker, int spool, uint64_t sent_size, uint64_t size,
+                  struct error *error)
+{
+    tracker->size = tracker->sent_size = sent_size;
+    if (!sparse_copy(spool, tracker->spool))
+        tracker->failure = errno;
+    else if (!load_list(tracker, size))
+        tracker->failure = EBADMSG;
+    return tracker_check(tracker, error);
 }
 
 bool tracker_begin_entry(struct tracker *tracker, const struct tree_entry *entry, const char *path)

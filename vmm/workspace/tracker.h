@@ -33,6 +33,14 @@ bool tracker_open(struct tracker *tracker, struct selection *selection, int fold
 /* Takes the next piece of the tree that goes into the guest. */
 void tracker_add_sent(struct tracker *tracker, const char *data, size_t size);
 
+/* Appends the list of the files that went in to the spool, which is then all that a save needs. The
+ * list begins at `sent_size`, and ends at `size`. */
+bool tracker_save(struct tracker *tracker, struct error *error);
+
+/* For a tracker that has just been opened: takes a copy of such a spool. */
+bool tracker_load(struct tracker *tracker, int spool, uint64_t sent_size, uint64_t size,
+                  struct error *error);
+
 /* Forgets what an earlier collection returned. */
 void tracker_restart(struct tracker *tracker);
 

@@ -54,7 +54,7 @@ static void put_header(const struct record_view *view, FILE *out)
 
     enum integrity integrity = view->verification.integrity;
     fprintf(out, "<div><dt>Record</dt><dd class=\"%s\">%s: ",
-            integrity > INTEGRITY_RUNNING ? "grave" : "plain", integrity_name(integrity));
+            integrity > INTEGRITY_PAUSED ? "grave" : "plain", integrity_name(integrity));
     page_wrap(out, "", view->verification.reason, "</dd></div>\n</dl>\n</header>\n");
 }
 

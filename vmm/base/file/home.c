@@ -119,3 +119,16 @@ void home_close(struct home *home)
     close_fd(&home->folder);
     close_fd(&home->records);
 }
+
+bool folder_sync(int folder)
+{
+    json_auto_t *names = folder_names(folder);
+    const char *name;
+    json_t *unused;
+    json_object_foreach (names, name, unused) {
+        autoclose int fd = folder_read(folder, name);
+        if (fd < 0 ? errno != ELOOP : fsync(fd) < 0) /* a link has no contents of its own */
+            return false;
+    }
+    return names && fsync(folder) == 0;
+}

@@ -9,6 +9,7 @@
 #define HOME_RECORDS "audit"
 #define HOME_LEDGER "ledger.jsonl"
 #define HOME_KEYS "keys"
+#define HOME_SAVES "saves"
 #define HOME_DIGESTS "digests"
 
 struct home {
@@ -43,6 +44,9 @@ json_t *folder_names(int folder);
 
 /* The total size of the files in a folder, each rounded up to `unit`, a power of two. */
 uint64_t folder_size(int folder, uint64_t unit);
+
+/* Returns only when a folder and the files in it are on the disk. False with errno. */
+bool folder_sync(int folder);
 
 /* Opens a regular file, and never a link or something that could block, such as a pipe. `access`
  * holds flags of open(). -1 with errno. */

@@ -59,6 +59,34 @@ bool workspace_put(struct sandbox *sandbox, const struct tap *tap, struct error 
            inputs_put(&inputs, sandbox, error) && tracker_check(&workspace->tracker, error);
 }
 
+bool workspace_save(struct sandbox *sandbox, json_t *state, int *spool, struct error *error)
+{
+    struct tracker *tracker = &sandbox->workspace.tracker;
+    *spool = tracker->selection ? tracker->spool : -1;
+    if (!tracker->selection || !tracker_save(tracker, error))
+        return !tracker->selection;
+    json_put(state, "workspace",
+             json_pack("{s:I, s:I}", "sent", json_count(tracker->sent_size), "size",
+                       json_count(tracker->size)));
+    return true;
+}
+
+bool workspace_reopen(struct sandbox *sandbox, struct error *error)
+{
+    const struct workspace_settings *settings = &sandbox->config->workspace;
+    return !settings->folder || selection_open(&sandbox->workspace.selection, settings, error);
+}
+
+bool workspace_load(struct sandbox *sandbox, int spool, const json_t *saved, struct error *error)
+{
+    struct workspace *workspace = &sandbox->workspace;
+    return !workspace->selection.settings || spool < 0 ||
+           (tracker_open(&workspace->tracker, &workspace->selection,
+                         sandbox->recording.record.folder, error) &&
+            tracker_load(&workspace->tracker, spool, field_count(saved, "sent"),
+                         field_count(saved, "size"), error));
+}
+
 struct workspace_collect {
     struct collection collection;
     struct workspace *workspace;

@@ -19,6 +19,14 @@ bool workspace_open(struct sandbox *sandbox, struct error *error);
 /* Copies them in. `tap` sees the tree as it is sent. */
 bool workspace_put(struct sandbox *sandbox, const struct tap *tap, struct error *error);
 
+/* Adds "workspace" to a sandbox's state, and sets *spool to the file that goes with it, or to -1.
+ */
+bool workspace_save(struct sandbox *sandbox, json_t *state, int *spool, struct error *error);
+
+/* These take the place of the first two in a sandbox that comes from a save. */
+bool workspace_reopen(struct sandbox *sandbox, struct error *error);
+bool workspace_load(struct sandbox *sandbox, int spool, const json_t *saved, struct error *error);
+
 /* Finds all the changes since the start, in place of those that an earlier call found. */
 bool workspace_collect(struct sandbox *sandbox, struct error *error);
 

@@ -80,6 +80,15 @@ bool helper_reclaim_out(struct sandbox *sandbox, struct error *error)
            helper_ask(sandbox, HELPER_RECLAIM_OUT, &(struct helper_call){0}, error);
 }
 
+bool helper_hold_snapshot(struct sandbox *sandbox, struct error *error)
+{
+    const struct start *start = &sandbox->start;
+    return !sandbox->config->settings.pausable ||
+           helper_ask(sandbox,
+                      start->from_snapshot ? HELPER_HOLD_SNAPSHOT : HELPER_HOLD_NO_SNAPSHOT,
+                      &(struct helper_call){.fds = {start->snapshot}, start->from_snapshot}, error);
+}
+
 void helper_release(struct helper *helper)
 {
     if (helper->pid > 0)

@@ -38,5 +38,8 @@ int helper_run(struct sandbox *sandbox, enum helper_request request, const char 
 bool helper_lend_out(struct sandbox *sandbox, uint32_t *uid, uint32_t *gid, struct error *error);
 bool helper_reclaim_out(struct sandbox *sandbox, struct error *error);
 
+/* For a sandbox that may be saved. Call it before any code of the task's has run. */
+bool helper_hold_snapshot(struct sandbox *sandbox, struct error *error);
+
 /* Lets the helper clean up and end, and does not wait for that. Safe on a zeroed one. */
 void helper_release(struct helper *helper);

@@ -12,6 +12,8 @@
 #include "base/file/io.h"
 #include "base/text.h"
 #include "broker/helper/programs.h"
+#include "broker/save/draft.h"
+#include "broker/save/saved.h"
 #include "proto/gateway.h"
 #include "proto/tree/walk.h"
 #include "vm/cache.h"
@@ -29,6 +31,8 @@ struct privileged {
     struct home home;
     int gateway_config, unchecked_snapshot;
     bool has_record, has_lent_out;
+    struct save_draft draft;
+    bool knows_snapshot;
 
     /* The current request, and its answer. */
     struct packet request;
@@ -40,7 +44,8 @@ static bool create_record(struct privileged *self, struct error *error)
 {
     struct record_files files;
     self->has_record = home_open(&self->home, true, error) &&
-                       signer_create_record(&self->home, self->sandbox->id, &files, error);
+                       (self->sandbox->is_saved ? signer_reopen_record : signer_create_record)(
+                           &self->home, self->sandbox->id, &files, error);
     if (self->has_record) {
         self->reply.number = files.number;
         self->reply_fds[0] = files.folder;
@@ -54,6 +59,7 @@ static bool seal_record(struct privileged *self, struct error *error)
     const struct sandbox *sandbox = self->sandbox;
     struct seal_request request;
     memcpy(&request, self->request.data, sizeof request);
+    request.pauses = sandbox->is_saved;
     if (!self->has_record)
         return fail(error, "there is no record to seal");
     if (!signer_seal_record(&self->home, sandbox->id, &request, sandbox->config->settings.strict,
@@ -179,6 +185,81 @@ static bool check_snapshot_later(struct privileged *self, struct error *error)
     return true;
 }
 
+static bool hold_snapshot(struct privileged *self, struct error *error)
+{
+    if (self->knows_snapshot)
+        return fail(error, "the helper has been told of a snapshot already");
+    self->knows_snapshot = true;
+    self->draft.snapshot = self->request.fd_count ? take_fd(&self->request.fds[0]) : -1;
+    return true;
+}
+
+static uint32_t requested_number(const struct privileged *self)
+{
+    uint32_t number;
+    memcpy(&number, self->request.data, sizeof number);
+    return number;
+}
+
+static bool drop_save(struct privileged *self, struct error *error)
+{
+    if (self->sandbox->is_saved || !self->knows_snapshot ||
+        !self->sandbox->config->settings.pausable)
+        return fail(error, "the sandbox cannot be saved");
+    save_draft_close(&self->draft);
+    return true;
+}
+
+static bool begin_save(struct privileged *self, struct error *error)
+{
+    if (!drop_save(self, error))
+        return false;
+    if (save_draft_begin(&self->draft, requested_number(self) % SAVE_KINDS, &self->reply_fds[0],
+                         &self->reply.number, error))
+        return true;
+    save_draft_close(&self->draft);
+    return false;
+}
+
+static bool check_draft(const struct privileged *self, struct error *error)
+{
+    return (self->draft.is_open && !self->sandbox->is_saved) ||
+           fail(error, "no save is being written");
+}
+
+static bool add_to_save(struct privileged *self, struct error *error)
+{
+    return check_draft(self, error) &&
+           save_draft_add(&self->draft, requested_number(self) % SAVE_PARTS, self->request.fds[0],
+                          error);
+}
+
+/* A pause stays locked, so that nobody resumes it while this sandbox still has a process. */
+static bool commit_save(struct privileged *self, struct error *error)
+{
+    struct save_draft *draft = &self->draft;
+    if (!check_draft(self, error) ||
+        !save_draft_commit(draft, json_loadb(self->request.data, self->request.size, 0, NULL),
+                           &self->reply.number, error))
+        return false;
+    memcpy(self->reply.id, draft->id, sizeof draft->id);
+    self->sandbox->is_saved = draft->kind == SAVE_PAUSE;
+    if (!self->sandbox->is_saved)
+        save_draft_close(draft);
+    return true;
+}
+
+static bool release_save(struct privileged *self, struct error *error)
+{
+    struct saved *saved = self->sandbox->saved;
+    if (!saved || (!saved->forks && !saves_remove(&saved->saves, saved->id)))
+        return fail_errno(error, "cannot remove the save");
+    self->sandbox->is_saved = false;
+    self->draft.snapshot = take_fd(&saved->snapshot);
+    saved_close(saved);
+    return true;
+}
+
 /* The kernel takes tens of milliseconds to move a process, which the broker should not wait for. */
 static void move_broker(const struct privileged *self)
 {
@@ -205,6 +286,13 @@ static const struct {
     [HELPER_CHECK_SNAPSHOT] = {check_snapshot, 1, 2},
     [HELPER_CHECK_SNAPSHOT_LATER] = {check_snapshot_later, 1, 1},
     [HELPER_MOVE_BROKER] = {NULL, 0, 1},
+    [HELPER_HOLD_SNAPSHOT] = {hold_snapshot, 1, 1},
+    [HELPER_HOLD_NO_SNAPSHOT] = {hold_snapshot, 0, 1},
+    [HELPER_BEGIN_SAVE] = {begin_save, 0, UINT64_MAX},
+    [HELPER_ADD_TO_SAVE] = {add_to_save, 1, UINT64_MAX},
+    [HELPER_COMMIT_SAVE] = {commit_save, 0, UINT64_MAX},
+    [HELPER_DROP_SAVE] = {drop_save, 0, UINT64_MAX},
+    [HELPER_RELEASE_SAVE] = {release_save, 0, 1},
 };
 
 static void request_ready(void *owner, short events)
@@ -240,6 +328,12 @@ static void clean_up(struct privileged *self)
     struct cgroup *cgroup = &self->sandbox->cgroup;
     struct error ignored;
     reclaim_out(self, &ignored);
+    /* A resumed sandbox will need a cgroup of this name, and waits for the save's lock. */
+    if (self->sandbox->is_saved) {
+        cgroup_remove(cgroup);
+        return;
+    }
+    save_draft_close(&self->draft);
     /* The caller's streams must reach their end now, and not after what follows. */
     cgroup->parent = dup2(cgroup->parent, STDIN_FILENO);
     int snapshot = dup2(self->unchecked_snapshot, STDOUT_FILENO);
@@ -259,6 +353,8 @@ void privileged_main(struct sandbox *sandbox, int socket)
                                .programs = {sandbox, &self.loop},
                                .gateway_config = -1,
                                .unchecked_snapshot = -1,
+                               .draft = {sandbox, -1},
+                               .knows_snapshot = sandbox->saved,
                                .reply_fds = {-1, -1}};
     prctl(PR_SET_NAME, "mvbox-helper");
     prctl(PR_SET_DUMPABLE, 0);

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "broker/jobs/cell.h"
+#include "broker/jobs/saved_jobs.h"
 #include "broker/sandbox.h"
 
 #define MAX_BACKLOG (128 * MIB)
@@ -27,6 +28,7 @@ const char *status_name(enum status status)
         [STATUS_GUEST_FAULT] = "guest_fault",
         [STATUS_CANCELLED] = "cancelled",
         [STATUS_ERROR] = "error",
+        [STATUS_PAUSED] = "paused",
     };
     return names[status];
 }
@@ -117,23 +119,7 @@ bool job_execute(struct job *job, struct buffer *request, uint32_t flags)
 
 char **job_variables(const struct job *job, char *const *first)
 {
-    json_t *object = json_object_get(job->options.request, "env"), *value;
-    size_t count = 0, size = 0;
-    const char *name;
-    while (first && first[count])
-        count++;
-    json_object_foreach (object, name, value)
-        size += strlen(name) + json_string_length(value) + sizeof "=";
-    size_t slots = count + json_object_size(object) + 1;
-    char **list = must(calloc(1, slots * sizeof *list + size));
-    for (size_t i = 0; i < count; i++)
-        list[i] = first[i];
-    char *text = (char *)(list + slots);
-    json_object_foreach (object, name, value) {
-        list[count++] = text;
-        text = stpcpy(stpcpy(stpcpy(text, name), "="), field_text(object, name)) + 1;
-    }
-    return list;
+    return variables_join(first, json_object_get(job->options.request, "env"));
 }
 
 bool job_execute_builtin(struct job *job, json_t *words)
@@ -168,7 +154,10 @@ static void copy_input(struct job *job, const char *data, size_t size)
 {
     struct attachment *copy = &job->input_copy;
     char name[RECORD_MAX_NAME + 1];
-    snprintf(name, sizeof name, "stdin-%" PRIu64, job->number);
+    int length = snprintf(name, sizeof name, "stdin-%" PRIu64, job->number);
+    if (job->is_resumed)
+        snprintf(name + length, sizeof name - (size_t)length, "-%" PRIu64,
+                 job->sandbox->events.count);
     if (!copy->record)
         attachment_begin(copy, &job->sandbox->recording.record,
                          job->options.one_shot ? "stdin" : name);
@@ -204,7 +193,8 @@ bool job_is_behind(const struct job *job, unsigned stream)
 void job_on_output(struct job *job, unsigned stream, const char *data, size_t size)
 {
     struct sandbox *sandbox = job->sandbox;
-    uint64_t used = job->streams[STREAM_STDOUT].size + job->streams[STREAM_STDERR].size;
+    uint64_t used =
+        job->earlier_output + job->streams[STREAM_STDOUT].size + job->streams[STREAM_STDERR].size;
     size_t allowed = MIN(size, job->options.max_output - used);
     digest_add(&job->streams[stream], data, allowed);
     leak_scan_search(sandbox, &job->process->outputs[stream - STREAM_STDOUT].match_state,
@@ -271,7 +261,9 @@ static void record_end(struct job *job, const json_t *answer)
                                              (json_int_t)(now_us() - job->began_us) / 1000,
                                              "results", json_object_get(job->notes, "digests"),
                                              "findings", job->findings));
-    sandbox_raise(job->sandbox, SOURCE_HOST, "job.end", fields);
+    sandbox_raise(job->sandbox, SOURCE_HOST,
+                  field_is(answer, "status", status_name(STATUS_PAUSED)) ? "job.paused" : "job.end",
+                  fields);
 }
 
 /* Takes over `answer`, which the listener gets only if `answers`. */
@@ -454,7 +446,9 @@ void jobs_abandon(struct sandbox *sandbox, bool whole)
         findings_settle(sandbox);
     for (struct job *next; job; job = next) {
         next = job->next;
-        json_t *answer = describe(job, sandbox->withheld ? STATUS_STOPPED : STATUS_CANCELLED);
+        json_t *answer = describe(job, sandbox->is_saved && job_outlasts_pause(job) ? STATUS_PAUSED
+                                       : sandbox->withheld                          ? STATUS_STOPPED
+                                                           : STATUS_CANCELLED);
         if (!whole && field_is(answer, "verdict", "clean"))
             json_put(answer, "verdict", json_string(judge_verdict(NULL)));
         if (!sandbox->withheld)

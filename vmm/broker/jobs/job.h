@@ -18,6 +18,7 @@ enum status {
     STATUS_GUEST_FAULT,
     STATUS_CANCELLED,
     STATUS_ERROR,
+    STATUS_PAUSED,
 };
 
 /* A value or a figure that a cell has shown. */
@@ -86,6 +87,8 @@ struct job {
     bool is_over_max_output;
     bool is_draining; /* its process has exited, and the deadline is now for its output */
     struct digest streams[STREAM_STDERR + 1];
+    bool is_resumed;         /* it began before a save, and its digests are of what came after */
+    uint64_t earlier_output; /* how many bytes came before */
     struct attachment input_copy;
     struct tap input_tap;     /* if set, it records the input, in place of that copy */
     struct frame_exited exit; /* once it has finished */
@@ -113,6 +116,7 @@ struct jobs {
     size_t count, process_count, context_count;
     uint64_t last_number, last_context;
     bool runner_is_parked; /* the snapshot's warm interpreter has not been taken yet */
+    bool are_draining;     /* their outputs are read even if their listeners are behind */
 };
 
 /* For front ends. The kinds of job are in cell.h, command.h and file.h. */

@@ -7,6 +7,7 @@
 #include "broker/sandbox.h"
 
 #define MAX_PROCESSES 128
+#define MAX_DRAIN_READS 64 /* more than empty a pipe */
 #define READ_SIZE (64 * KIB)
 /* How long to wait for the end of its outputs, which another process may hold open. */
 #define LINGER_MS 5000
@@ -51,7 +52,8 @@ void process_close_input(struct process_input *input)
 
 static void pace(struct process *process, unsigned stream)
 {
-    bool waits = process->job && (process->held || job_is_behind(process->job, stream));
+    bool waits = process->job && !process->sandbox->jobs.are_draining &&
+                 (process->held || job_is_behind(process->job, stream));
     process->outputs[stream - STREAM_STDOUT].pipe.events = waits ? 0 : POLLIN;
 }
 
@@ -121,6 +123,13 @@ static void mark_parts(struct process *process, const struct frame_mark *mark)
     }
 }
 
+void process_on_exit(struct process *process, struct frame_exited exit)
+{
+    process->exit = exit;
+    process->exited = true;
+    process->deadline = now_ms() + LINGER_MS;
+}
+
 static bool on_message(void *owner, const struct packet *packet)
 {
     struct process *process = owner;
@@ -129,9 +138,7 @@ static bool on_message(void *owner, const struct packet *packet)
         if (process->exited || message->exited.signal >= NSIG ||
             message->exited.limits > LIMITS_ALL)
             return false;
-        process->exit = message->exited;
-        process->exited = true;
-        process->deadline = now_ms() + LINGER_MS;
+        process_on_exit(process, message->exited);
     } else if (message->type == MESSAGE_MARK) {
         mark_parts(process, &message->mark);
     } else if (message->type == MESSAGE_PARTS_END && !process->parts_ended) {
@@ -177,7 +184,8 @@ static bool open_streams(struct process *process, int theirs[STREAM_REQUEST + 1]
     return true;
 }
 
-struct process *process_start(struct sandbox *sandbox, struct buffer *request,
+/* A new process has the operation 0, and gets the next number. */
+static struct process *attach(struct sandbox *sandbox, uint32_t operation, struct buffer *request,
                               struct frame_execute how, struct error *error)
 {
     struct jobs *jobs = &sandbox->jobs;
@@ -187,10 +195,13 @@ struct process *process_start(struct sandbox *sandbox, struct buffer *request,
         return NULL;
     }
     struct process *process = must(malloc(sizeof *process));
-    *process = (struct process){jobs->processes, sandbox,
+    *process = (struct process){jobs->processes,
+                                sandbox,
                                 .operation = {.on_message = on_message, .owner = process},
-                                .parts_ended = !(how.flags & EXECUTE_RESULTS), .deadline = NEVER};
-    const struct message message = {MESSAGE_EXECUTE, .execute = how};
+                                .has_terminal = how.terminal.rows,
+                                .parts_ended = !(how.flags & EXECUTE_RESULTS),
+                                .deadline = NEVER};
+    const struct message message = {MESSAGE_EXECUTE, operation, .execute = how};
     int theirs[] = {-1, -1, -1, -1};
     bool started =
         open_streams(process, theirs) || fail_errno(error, "cannot create the task's streams");
@@ -206,6 +217,18 @@ struct process *process_start(struct sandbox *sandbox, struct buffer *request,
     }
     jobs->process_count++;
     return jobs->processes = process;
+}
+
+struct process *process_start(struct sandbox *sandbox, struct buffer *request,
+                              struct frame_execute how, struct error *error)
+{
+    return attach(sandbox, 0, request, how, error);
+}
+
+struct process *process_resume(struct sandbox *sandbox, uint32_t operation,
+                               struct frame_execute how, struct error *error)
+{
+    return attach(sandbox, operation, &(struct buffer){0}, how, error);
 }
 
 static void send_about(struct process *process, struct message message)
@@ -330,4 +353,16 @@ int64_t processes_advance(struct sandbox *sandbox)
         }
     }
     return deadline;
+}
+
+void processes_drain(struct sandbox *sandbox)
+{
+    for (struct process *process = sandbox->jobs.processes; process; process = process->next)
+        for (size_t i = 0; i < COUNT(process->outputs); i++)
+            for (size_t reads = 0;
+                 reads < MAX_DRAIN_READS && watch_is_open(&process->outputs[i].pipe) &&
+                 poll(&(struct pollfd){process->outputs[i].pipe.fd, POLLIN, 0}, 1, 0) > 0;
+                 reads++)
+                output_ready(&process->outputs[i], POLLIN);
+    processes_advance(sandbox);
 }

@@ -38,7 +38,7 @@ struct process {
     size_t whole, marked;   /* how many bytes of `parts` are whole parts, and have had their mark */
     struct frame_mark mark; /* of the part that is being passed on */
 
-    bool parts_ended, parts_cut_short, exited, killed;
+    bool has_terminal, parts_ended, parts_cut_short, exited, killed;
     struct frame_exited exit;
     int64_t deadline; /* for its outputs to end, once it has exited */
 };
@@ -47,6 +47,11 @@ struct process {
 struct process *process_start(struct sandbox *sandbox, struct buffer *request,
                               struct frame_execute how, struct error *error);
 
+/* The same for one that a saved guest has, under that number. */
+struct process *process_resume(struct sandbox *sandbox, uint32_t operation,
+                               struct frame_execute how, struct error *error);
+
+void process_on_exit(struct process *process, struct frame_exited exit);
 void process_signal(struct process *process, int number);
 void process_resize(struct process *process, struct terminal_size size);
 void process_kill(struct process *process);
@@ -64,6 +69,10 @@ int64_t processes_advance(struct sandbox *sandbox);
 
 /* Decides which outputs to read in the next round. */
 void processes_pace(struct sandbox *sandbox);
+
+/* For a guest that is paused: reads all the output that has come, and ends the jobs that are over.
+ */
+void processes_drain(struct sandbox *sandbox);
 
 /* Frees one that is in no list. */
 void process_free(struct process *process);

@@ -198,6 +198,26 @@ struct tap input_audit_add_tree(struct input_audit *input_audit, const char *fol
     return (struct tap){on_tree_data, input_audit};
 }
 
+json_t *input_audit_save(const struct input_audit *input_audit)
+{
+    return json_pack("{s:i, s:O*, s:i, s:i}", "keep", input_audit->keep, "copies",
+                     input_audit->copies, "files", input_audit->files, "scripts",
+                     input_audit->scripts);
+}
+
+void input_audit_load(struct input_audit *input_audit, struct record *record, const json_t *saved,
+                      bool has_copies)
+{
+    input_audit_begin(input_audit, record, NULL, (enum keep_inputs)field_count(saved, "keep"));
+    input_audit->files = (unsigned)field_count(saved, "files");
+    input_audit->scripts = (unsigned)field_count(saved, "scripts");
+    json_t *listing;
+    size_t index;
+    json_array_foreach (json_object_get(saved, "copies"), index, listing)
+        if (has_copies && record_name_is_valid(field_text(listing, "name")))
+            json_push(input_audit->copies, json_incref(listing));
+}
+
 void input_audit_end(struct input_audit *input_audit, bool keep_copies)
 {
     if (!input_audit->record)

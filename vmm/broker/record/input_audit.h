@@ -42,5 +42,10 @@ void input_file_end(struct input_audit *input_audit, struct input_file *file, co
 /* Returns the tap for a further tree, which goes into `folder`. Any earlier one is over by then. */
 struct tap input_audit_add_tree(struct input_audit *input_audit, const char *folder);
 
+/* These carry it across a save. Only the same record `has_copies`. */
+json_t *input_audit_save(const struct input_audit *input_audit);
+void input_audit_load(struct input_audit *input_audit, struct record *record, const json_t *saved,
+                      bool has_copies);
+
 /* Keeps the copies that were made, or removes them. Safe on a zeroed input_audit. */
 void input_audit_end(struct input_audit *input_audit, bool keep_copies);

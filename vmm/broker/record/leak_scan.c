@@ -1,15 +1,19 @@
 #include "broker/record/leak_scan.h"
 
 #include "broker/sandbox.h"
+#include "broker/save/saved.h"
 
 #define MAX_EVENTS 100 /* of each kind, for each job; the first has settled the verdict */
 
 bool leak_scan_plant(struct sandbox *sandbox, struct error *error)
 {
     const struct decoys *decoys = sandbox->config->decoys;
-    return !decoys ||
-           guest_prepare(sandbox, (struct message){MESSAGE_PLANT, .plant = decoys->plant}, -1,
-                         error);
+    if (!decoys)
+        return true;
+    const struct message message = {MESSAGE_PLANT, .plant = decoys->plant};
+    bool is_planted = sandbox->saved && json_object_get(sandbox->saved->manifest, "decoys");
+    return is_planted ? guest_send(sandbox, &message, NULL, 0, error)
+                      : guest_prepare(sandbox, message, -1, error);
 }
 
 static void raise_decoys(struct sandbox *sandbox, uint32_t found, const char *where,

@@ -25,7 +25,7 @@ static void on_event(void *owner, json_t *event)
         sandbox_fail(sandbox, &error);
 }
 
-static bool raise_start(struct sandbox *sandbox, struct error *error)
+static bool raise_start(struct sandbox *sandbox, const char *type, struct error *error)
 {
     const struct resources *resources = &sandbox->resources;
     const struct {
@@ -45,8 +45,18 @@ static bool raise_start(struct sandbox *sandbox, struct error *error)
             return fail_errno_as(error, ERROR_IMAGE, "cannot read the %s", files[i].name);
         json_put(start, files[i].name, digest);
     }
-    sandbox_raise(sandbox, SOURCE_HOST, "task.start", json_incref(start));
+    sandbox_raise(sandbox, SOURCE_HOST, type, json_incref(start));
     return true;
+}
+
+static bool listen_to_events(struct sandbox *sandbox, struct error *error)
+{
+    struct recording *recording = &sandbox->recording;
+    recording->guard = (struct listener){on_event, sandbox};
+    events_listen(&sandbox->events, &recording->guard);
+    if (sandbox->config->record.alert)
+        alerts_open(&recording->alerts, sandbox);
+    return record_check(&recording->record, error);
 }
 
 bool recording_begin(struct sandbox *sandbox, struct error *error)
@@ -60,7 +70,7 @@ bool recording_begin(struct sandbox *sandbox, struct error *error)
     record_begin(&recording->record, sandbox->id,
                  &(struct record_files){call.fds[0], call.fds[1], call.reply.number},
                  &config->record.tags, &sandbox->events);
-    if (!raise_start(sandbox, error))
+    if (!raise_start(sandbox, "task.start", error))
         return false;
     if (program->code)
         record_attach(
@@ -68,11 +78,18 @@ bool recording_begin(struct sandbox *sandbox, struct error *error)
             json_pack("{s:s, s:o}", "role", "code", "path", json_text(program->cell_name)),
             buffer_data(program->code), program->code->size);
 
-    recording->guard = (struct listener){on_event, sandbox};
-    events_listen(&sandbox->events, &recording->guard);
-    if (config->record.alert)
-        alerts_open(&recording->alerts, sandbox);
-    return record_check(&recording->record, error);
+    return listen_to_events(sandbox, error);
+}
+
+bool recording_continue(struct sandbox *sandbox, const json_t *position, json_t *findings,
+                        struct error *error)
+{
+    struct helper_call call = {0};
+    return helper_ask(sandbox, HELPER_CREATE_RECORD, &call, error) &&
+           record_continue(&sandbox->recording.record, sandbox->id,
+                           &(struct record_files){call.fds[0], call.fds[1]}, position,
+                           &sandbox->events, findings, error) &&
+           raise_start(sandbox, "sandbox.resumed", error) && listen_to_events(sandbox, error);
 }
 
 bool recording_put_inputs(struct sandbox *sandbox, struct error *error)
@@ -96,7 +113,7 @@ void recording_add_outputs(struct sandbox *sandbox, const struct outputs *output
 
 /* What the task printed or computed may be as private as its inputs, so the record has only its
  * digests. Each file has an event of its own, so that no line grows with their number. */
-static json_t *describe_result(const struct sandbox *sandbox)
+json_t *recording_describe_result(const struct sandbox *sandbox)
 {
     static const char *const streams[] = {"stdin", "stdout", "stderr"};
     const struct capture *capture = &sandbox->capture;
@@ -114,18 +131,25 @@ static json_t *describe_result(const struct sandbox *sandbox)
     return result;
 }
 
-bool recording_end(struct sandbox *sandbox, struct error *error)
+static void raise_end(struct sandbox *sandbox, json_t *result)
 {
     struct recording *recording = &sandbox->recording;
-    if (!recording->record.events)
-        return true;
-    json_auto_t *result = describe_result(sandbox);
     bool found = json_array_size(json_object_get(result, "findings")) > 0;
     input_audit_end(&recording->input_audit,
                     sandbox->config->record.keep_inputs == KEEP_ALWAYS || found);
     recording_add_outputs(sandbox, &sandbox->outputs);
     workspace_store(sandbox);
     sandbox_raise(sandbox, SOURCE_HOST, "task.end", json_pack("{s:O}", "result", result));
+}
+
+bool recording_end(struct sandbox *sandbox, struct error *error)
+{
+    struct recording *recording = &sandbox->recording;
+    if (!recording->record.events)
+        return true;
+    json_auto_t *result = recording_describe_result(sandbox);
+    if (!sandbox->is_saved)
+        raise_end(sandbox, result);
     alerts_close(&recording->alerts);
 
     struct seal_request request;

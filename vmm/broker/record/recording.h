@@ -20,12 +20,20 @@ bool recording_check(const struct record_settings *settings, struct error *error
  */
 bool recording_begin(struct sandbox *sandbox, struct error *error);
 
+/* The same for a resumed sandbox, as record_continue() describes. */
+bool recording_continue(struct sandbox *sandbox, const json_t *position, json_t *findings,
+                        struct error *error);
+
 /* Copies the inputs into the guest, and records each. */
 bool recording_put_inputs(struct sandbox *sandbox, struct error *error);
 
 /* Raises an event for each file that was returned or refused. */
 void recording_add_outputs(struct sandbox *sandbox, const struct outputs *outputs);
 
-/* Records the sandbox's result, waits for the alerts, and has the record sealed. Safe if
- * recording_begin() failed or was not called. */
+/* The sandbox's result as the record keeps it. */
+json_t *recording_describe_result(const struct sandbox *sandbox);
+
+/* Records the sandbox's result, waits for the alerts, and has the record sealed. That of a sandbox
+ * which lies in a save is only signed so far. Safe if recording_begin() failed or was not called.
+ */
 bool recording_end(struct sandbox *sandbox, struct error *error);

@@ -106,13 +106,13 @@ bool calls_are_backlogged(const struct calls *calls)
     return jobs_are_full(&calls->sandbox->jobs, count_unsent(calls));
 }
 
-struct job_options call_job_options(const struct call *call, json_t *request)
+struct job_options call_job_options(struct calls *calls, json_t *request)
 {
     static const struct job_listener listener = {on_start, on_output, on_result,    on_exception,
                                                  on_end,   is_behind, count_unsent, on_changes};
-    const struct sandbox_config *config = call->calls->sandbox->config;
+    const struct sandbox_config *config = calls->sandbox->config;
     uint64_t asked = MIN(field_count(request, "timeout_ms"), INT64_MAX / 2);
-    return (struct job_options){&listener, call->calls, request,
+    return (struct job_options){&listener, calls, request,
                                 MIN(config->timeout_ms, asked ? asked : UNLIMITED),
                                 config->max_output};
 }
@@ -157,7 +157,7 @@ void calls_take_requests(struct calls *calls)
     struct rpc_message request;
     for (struct call *call = calls->list; call; call = call->next) {
         pass_further_messages(call);
-        if (call->asked || !rpc_next(&call->stream, &request))
+        if (call->asked || calls->save.call || !rpc_next(&call->stream, &request))
             continue;
         call->asked = true;
         request_perform(call, &request);
@@ -175,6 +175,8 @@ static void close_call(struct call *call)
     struct job *job = call->owns_job ? call->job : NULL;
     if (call->exec)
         call->exec->call = NULL;
+    if (call->calls->save.call == call)
+        call->calls->save.call = NULL;
     close_descriptors(call);
     call->calls->count--;
     rpc_close(&call->stream);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/sandbox.h"
+#include "broker/save/store.h"
 #include "proto/rpc.h"
 
 struct call {
@@ -18,6 +19,14 @@ struct call {
     bool owns_job;             /* the job stops if this call's client goes */
 };
 
+/* A call that waits for the sandbox to be saved. */
+struct save_request {
+    struct call *call; /* or NULL */
+    enum save_kind kind;
+    json_t *summary;
+    int64_t give_up_at;
+};
+
 /* Set `sandbox`, and zero the rest. */
 struct calls {
     struct sandbox *sandbox;
@@ -25,6 +34,7 @@ struct calls {
     size_t count;
     struct exec *execs; /* oldest first */
     bool is_stopping;
+    struct save_request save; /* while there is one, no further request is taken */
 };
 
 /* Takes over `fds`: a client's stream, and those that came with it. `owner` is the calls. */
@@ -41,7 +51,7 @@ void call_answer(struct call *call, json_t *fields);
 void call_refuse(struct call *call, enum problem problem, const char *format, ...) PRINTF(3, 4);
 
 /* The options for a job whose messages go to the calls that listen to it. */
-struct job_options call_job_options(const struct call *call, json_t *request);
+struct job_options call_job_options(struct calls *calls, json_t *request);
 
 /* Whether the broker holds all the bytes that it may. */
 bool calls_are_backlogged(const struct calls *calls);

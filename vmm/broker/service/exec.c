@@ -35,6 +35,29 @@ struct exec *exec_open(struct call *call, json_t *request, struct foreground_str
     return exec;
 }
 
+/* The commands of a sandbox of "mvbox start" belong to its calls only after a save. */
+static struct job *find_unattended(const struct calls *calls, uint64_t pid)
+{
+    struct job *job = calls->sandbox->jobs.list;
+    while (job &&
+           !(command_is_running(job) && (uint64_t)job->pid == pid && job->options.owner == calls))
+        job = job->next;
+    return job;
+}
+
+/* A program redraws its terminal only when the size changes. */
+static void attach(struct exec *exec, struct job *job, struct terminal_size size)
+{
+    struct job_options *options = &exec->foreground.options;
+    options->timeout_ms = job->options.timeout_ms;
+    job->options.listener = options->listener;
+    job->options.owner = options->owner;
+    if (size.rows) {
+        process_resize(job->process, (struct terminal_size){size.rows, size.columns + 1});
+        process_resize(job->process, size);
+    }
+}
+
 void exec_start(struct call *call, json_t *request, const char *code, size_t size)
 {
     struct sandbox *sandbox = call->calls->sandbox;
@@ -49,14 +72,24 @@ void exec_start(struct call *call, json_t *request, const char *code, size_t siz
                     (double)config->timeout_ms / 1000);
         return;
     }
+    struct job *attached = find_unattended(call->calls, field_count(request, "attach"));
+    if (field_count(request, "attach") &&
+        (!attached || job_has_terminal(attached) != (command_terminal(request).rows > 0))) {
+        call_refuse(call, PROBLEM_NOT_FOUND,
+                    attached ? "give -t if the command has a terminal, and only then"
+                             : "no command with that pid waits to be taken up");
+        return;
+    }
     const struct foreground_streams streams = {call->fds[0], {call->fds[1], call->fds[2]}};
     struct exec *exec = exec_open(call, request, streams, streams.outputs[0] < 0 ? MAX_COPY : 0);
     struct job_options *options = &exec->foreground.options;
     options->timeout_ms = timeout_ms;
     options->max_output = config->max_output;
     exec->capture.clip = exec->wants_result ? MIN(config->clip, MAX_COPY) : 0;
-    exec->capture.is_cell = !json_object_get(request, "words");
-    if (exec->capture.is_cell)
+    exec->capture.is_cell = !attached && !json_object_get(request, "words");
+    if (attached)
+        attach(exec, attached, command_terminal(request));
+    else if (exec->capture.is_cell)
         cell_queue(sandbox, context_find(sandbox, ""), options, code, size);
     else
         command_start(command_open(sandbox, options));
@@ -226,6 +259,20 @@ void execs_drain(struct calls *calls)
             loop_once(&calls->sandbox->supervisor->loop, exec->give_up_at);
 }
 
+static void explain_pause(struct exec *exec)
+{
+    struct error *error = &exec->ending.error;
+    exec->ending.status = STATUS_PAUSED;
+    if (exec->foreground.pid)
+        error_set(error, ERROR_CANCELLED, 0,
+                  "the sandbox was paused; after 'mvbox resume', 'mvbox exec %s%s --attach %d' "
+                  "takes the command up again",
+                  exec->sandbox->id, exec->foreground.has_terminal ? " -t" : "",
+                  exec->foreground.pid);
+    else
+        error_set(error, ERROR_CANCELLED, 0, "the sandbox was paused");
+}
+
 void execs_abandon(struct calls *calls, const char *reason)
 {
     const struct ending *cause = &calls->sandbox->ending;
@@ -235,6 +282,8 @@ void execs_abandon(struct calls *calls, const char *reason)
         ending->has_error = true;
         error_set(&ending->error, cause->has_error ? cause->error.code : ERROR_CANCELLED, 0,
                   "the sandbox has ended, because %.360s", reason);
+        if (cause->status == STATUS_PAUSED)
+            explain_pause(calls->execs);
         close_exec(&calls->execs);
     }
 }

@@ -7,6 +7,7 @@
 #include "broker/jobs/command.h"
 #include "broker/jobs/file.h"
 #include "broker/jobs/watcher.h"
+#include "broker/save/pause.h"
 #include "broker/service/copy.h"
 
 #define MAX_CALLS 256
@@ -235,6 +236,26 @@ static void stop_sandbox(const struct request *request)
     request->call->for_person = has(request, "person");
 }
 
+static void save_sandbox(const struct request *request)
+{
+    struct save_request *save = &request->call->calls->save;
+    json_t *note = json_object_get(request->head, "note");
+    enum save_kind kind = SAVE_KINDS - 1;
+    while (kind > SAVE_PAUSE && !field_is(request->head, "kind", save_kind_names[kind]))
+        kind--;
+    if (!request->sandbox->config->settings.pausable) {
+        call_refuse(request->call, PROBLEM_FORBIDDEN,
+                    "the sandbox's memory may not be written to the host's disk: start it with "
+                    "--pausable, or set 'pausable' in its policy");
+    } else if (note && json_dumpb(note, NULL, 0, JSON_COMPACT) > BROKER_MAX_NOTE) {
+        call_refuse(request->call, PROBLEM_TOO_LARGE, "the save's note is too large");
+    } else {
+        json_decref(save->summary);
+        *save = (struct save_request){request->call, kind, must(json_pack("{s:O*}", "note", note)),
+                                      now_ms() + PAUSE_PATIENCE_MS};
+    }
+}
+
 static void list_protected_paths(const struct request *request)
 {
     const struct buffer *paths = &request->sandbox->protected_paths;
@@ -282,6 +303,7 @@ static const struct handler {
     {"upload", upload, OF_OWNER | IS_JOB},
     {"download", download, OF_OWNER | IS_JOB},
     {"stop", stop_sandbox, OF_OWNER | WHEN_FULL},
+    {"pause", save_sandbox},
     {"protected", list_protected_paths},
     {"verdict", give_verdict, WHEN_FULL},
     {NULL},
@@ -300,8 +322,9 @@ static struct job *find_command(const struct jobs *jobs, const json_t *selector)
 void request_perform(struct call *call, const struct rpc_message *message)
 {
     struct sandbox *sandbox = call->calls->sandbox;
-    struct request request = {call,          sandbox,       message->head,
-                              message->data, message->size, call_job_options(call, message->head)};
+    struct request request = {call,          sandbox,
+                              message->head, message->data,
+                              message->size, call_job_options(call->calls, message->head)};
     const char *context = field_text(message->head, "context");
     const char *language = field_text(message->head, "language");
     request.language = language_find(language);

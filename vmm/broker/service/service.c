@@ -5,11 +5,15 @@
 #include <sys/stat.h>
 
 #include "broker/explain.h"
+#include "broker/jobs/saved_jobs.h"
+#include "broker/save/pause.h"
+#include "broker/save/resume.h"
 #include "broker/service/exec.h"
 
 #define LAST_REPORT_MS 5000
 #define LAST_ANSWERS_MS 1000
 #define LAST_RESULT_MS 30000 /* the result object of "mvbox stop" may list many files */
+#define OBSTACLE_POLL_MS 20
 #define REPORT_STEP (16 * KIB)
 
 struct service {
@@ -18,6 +22,8 @@ struct service {
     struct watch control;
     json_t *end_request;                            /* the front end's "end", or NULL */
     char reason[sizeof((struct error){0}.message)]; /* why the sandbox has ended */
+    bool is_resumed;
+    json_t *save; /* the answer for whoever has paused it, or NULL */
 
     /* What the front end has been told. */
     struct listener finding_listener;
@@ -106,6 +112,37 @@ static void request_end(struct service *service, const char *reason, bool timed_
         service->end_request = json_pack("{s:s, s:b}", "reason", reason, "timed_out", timed_out);
 }
 
+/* Writes the save that a call waits for, as soon as nothing is in the way. Returns when to call it
+ * again. A pause is answered only once the record has been signed. */
+static int64_t advance_save(struct service *service, int64_t expiry)
+{
+    struct sandbox *sandbox = &service->sandbox;
+    struct save_request *request = &service->calls.save;
+    if (!request->call || service->end_request)
+        return NEVER;
+    const char *obstacle = jobs_find_obstacle(sandbox);
+    if (obstacle && now_ms() < request->give_up_at)
+        return now_ms() + OBSTACLE_POLL_MS;
+    struct error error;
+    json_put(request->summary, "lifetime_ms",
+             json_integer(expiry == NEVER ? 0 : MAX(expiry - now_ms(), 1)));
+    json_t *save = obstacle ? NULL : pause_save(sandbox, request->kind, request->summary, &error);
+    if (sandbox->is_saved) {
+        service->save = save;
+        request_end(service, "it was paused", false);
+        return 0;
+    }
+    if (save)
+        call_answer(request->call, save);
+    else
+        call_refuse(request->call,
+                    obstacle || error.code == ERROR_BUSY ? PROBLEM_BUSY : PROBLEM_NO_SPACE,
+                    "the sandbox was not saved%s: %s", sandbox->failed ? "" : ", and goes on",
+                    obstacle ?: error.message);
+    request->call = NULL;
+    return 0;
+}
+
 /* Returns false if the sandbox has failed, and true once it has been asked to end. */
 static bool serve(struct service *service, struct error *error)
 {
@@ -115,7 +152,7 @@ static bool serve(struct service *service, struct error *error)
     const struct job_outcome outcome = outcome_of(sandbox);
     json_put(ready, "lines", has_owner(service) ? explain_outcome(&outcome, false) : json_array());
     json_put(ready, "emulated", json_boolean(sandbox->resources.settings.accel == ACCEL_EMULATED));
-    if (!send_control(service, ready) && has_owner(service))
+    if (!send_control(service, ready) && has_owner(service) && !service->is_resumed)
         request_end(service, "'mvbox start' was interrupted", false);
     if (has_owner(service))
         watch_close(&service->control);
@@ -127,6 +164,7 @@ static bool serve(struct service *service, struct error *error)
         calls_take_requests(&service->calls);
         int64_t for_jobs = jobs_advance(sandbox);
         int64_t for_execs = execs_advance(&service->calls);
+        int64_t for_save = advance_save(service, expiry);
         report_verdict(service);
         report_record_size(service);
         int64_t for_calls = calls_flush(&service->calls);
@@ -136,7 +174,8 @@ static bool serve(struct service *service, struct error *error)
             request_end(service, "its --lifetime is over", true);
         if (service->end_request)
             break;
-        healthy = jobs_wait(sandbox, MIN(MIN(for_jobs, for_execs), MIN(for_calls, expiry)), error);
+        healthy = jobs_wait(
+            sandbox, MIN(MIN(MIN(for_jobs, for_execs), for_save), MIN(for_calls, expiry)), error);
     }
     service->control.events = 0;
     /* A front end that dies takes its brokers along by a signal. */
@@ -184,7 +223,7 @@ static void explain(struct service *service, const struct error *error)
 static bool collect(struct service *service, struct error *error)
 {
     struct sandbox *sandbox = &service->sandbox;
-    if (!has_owner(service) || !service->end_request)
+    if (!has_owner(service) || !service->end_request || sandbox->is_saved)
         return true;
     /* The gateway's last reports may hold a violation, which must come before any file does. */
     if (sandbox->config->stops)
@@ -199,7 +238,7 @@ static bool run_jobs(struct service *service, struct error *error)
     /* A job may be over before mvbox's own kernel has had anything to report. */
     sandbox->witness.has_reported |= !sandbox->config->settings.kernel;
     bool healthy = serve(service, error) && collect(service, error);
-    bool reported = await_last_report(sandbox);
+    bool reported = sandbox->is_saved || await_last_report(sandbox);
     if (healthy && sandbox->failed)
         *error = sandbox->error;
     healthy &= !sandbox->failed;
@@ -207,7 +246,8 @@ static bool run_jobs(struct service *service, struct error *error)
         witness_sum_up(sandbox, false);
 
     bool timed_out = json_is_true(json_object_get(service->end_request, "timed_out"));
-    sandbox->ending.status = timed_out                    ? STATUS_TIMEOUT
+    sandbox->ending.status = sandbox->is_saved            ? STATUS_PAUSED
+                             : timed_out                  ? STATUS_TIMEOUT
                              : service->calls.is_stopping ? STATUS_EXITED
                                                           : STATUS_CANCELLED;
     sandbox->ending.run_us = now_us() - began;
@@ -216,8 +256,9 @@ static bool run_jobs(struct service *service, struct error *error)
     if (!healthy && error->code == ERROR_GUEST)
         start_check_snapshot(sandbox, error);
     explain(service, healthy ? NULL : error);
-    sandbox_raise(sandbox, SOURCE_HOST, "sandbox.end",
-                  json_pack("{s:o}", "reason", json_text(service->reason)));
+    if (!sandbox->is_saved)
+        sandbox_raise(sandbox, SOURCE_HOST, "sandbox.end",
+                      json_pack("{s:o}", "reason", json_text(service->reason)));
     findings_settle(sandbox);
     return healthy;
 }
@@ -253,7 +294,9 @@ static void report_end(struct service *service)
     const struct job_outcome outcome = outcome_of(sandbox);
     execs_abandon(&service->calls, service->reason);
     for (struct call *call = service->calls.list; call; call = call->next)
-        if (call->stops)
+        if (service->save && call == service->calls.save.call)
+            call_answer(call, json_incref(service->save));
+        else if (call->stops)
             call_answer(call, exec_describe(&outcome, true, call->for_person));
         else if (!call->answered)
             call_answer(call, json_pack("{s:s, s:i, s:o, s:s, s:o}", "type", "refused", "problem",
@@ -266,7 +309,8 @@ static void report_end(struct service *service)
         loop_once(&sandbox->supervisor->loop, deadline);
 }
 
-void service_run(struct supervisor *supervisor, const struct sandbox_config *config)
+void service_run(struct supervisor *supervisor, const struct sandbox_config *config,
+                 struct saved *saved)
 {
     static struct service service = {.calls.sandbox = &service.sandbox,
                                      .finding_listener = {on_event, &service},
@@ -280,8 +324,13 @@ void service_run(struct supervisor *supervisor, const struct sandbox_config *con
     sandbox->registration.owner = &service.calls;
     watch_open(&service.control, &supervisor->loop, BROKER_FD_CONTROL, 0, control_ready, &service);
     events_listen(&sandbox->events, &service.finding_listener);
-    bool healthy = sandbox_open(sandbox, supervisor, config, &error) &&
-                   sandbox_start(sandbox, &error) && run_jobs(&service, &error);
+    sandbox->config = config;
+    service.is_resumed = saved && !saved->forks;
+    const struct job_options resumed = call_job_options(&service.calls, NULL);
+    bool healthy =
+        saved ? resume_sandbox(sandbox, supervisor, config, saved, &resumed, &error)
+              : sandbox_open(sandbox, supervisor, config, &error) && sandbox_start(sandbox, &error);
+    healthy = healthy && run_jobs(&service, &error);
     sandbox_stop(sandbox, healthy ? NULL : &error);
     sandbox_seal(sandbox);
     report_end(&service);

@@ -9,7 +9,7 @@ struct sandbox_config;
 struct start {
     bool has_cache;
     struct cache cache; /* open until the guest has started */
-    bool from_snapshot;
+    bool from_snapshot, from_save;
     bool warm;    /* it has a parked cell runner */
     int snapshot; /* if it is from one, until that has been checked */
     bool is_for_pool, from_pool;
