@@ -18,6 +18,7 @@
 #include "guest/decoys.h"
 #include "guest/execution.h"
 #include "guest/files.h"
+#include "guest/ports.h"
 #include "guest/trust.h"
 #include "proto/monitor.h"
 
@@ -78,6 +79,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
     struct frame_plant plant;
     struct terminal_size size;
     uint32_t outcome, number;
+    uint16_t port;
 
     if (frame->type == FRAME_CONFIGURE && !agent->booted)
         answer(agent, operation, false, &agent->boot_error);
@@ -104,6 +106,8 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
         executions_signal(&agent->executions, operation, (int)number);
     else if (frame->type == FRAME_RESIZE && frame_unpack(frame, payload, &size, sizeof size))
         executions_resize(&agent->executions, operation, &size);
+    else if (frame->type == FRAME_DIAL && frame_unpack(frame, payload, &port, sizeof port))
+        ports_dial(&agent->link, operation, port);
     else if (frame->type == FRAME_DRAIN)
         drain(agent, operation);
     else if (frame->type == FRAME_PAUSE)

@@ -23,6 +23,8 @@ struct execution {
     pid_t pid;                 /* of the first process; 0 once it has ended */
     int status;
     struct terminal terminal;
+    bool reports_limits;
+    uint64_t refused_forks;      /* how many the sandbox had had when that was last read */
     char name[CGROUP_NAME_SIZE]; /* of its cgroup */
 };
 
@@ -163,6 +165,16 @@ static struct execution **find(struct executions *all, uint32_t operation)
     return place;
 }
 
+/* The limits that it has reached. That on processes counts only if it has been reached anew. */
+static uint8_t take_limits(const struct executions *all, struct execution *execution)
+{
+    uint64_t earlier = execution->refused_forks;
+    execution->refused_forks = io_read_counter(all->system->cgroup, "pids.events", "max ");
+    return (io_read_counter(execution->cgroup, "memory.events", "oom_kill ") ? LIMIT_MEMORY : 0) |
+           (execution->refused_forks > earlier ? LIMIT_PIDS : 0) |
+           (system_disk_is_full(all->system) ? LIMIT_DISK : 0);
+}
+
 /* What the command has left running must not keep its terminal's output open. */
 static void hang_up(const struct executions *all, struct execution *execution)
 {
@@ -179,6 +191,8 @@ static void mark(void *owner, uint32_t operation)
     struct execution *execution = *find(all, operation);
     if (execution && execution->terminal.master >= 0 && terminal_leader(&execution->terminal) < 0)
         hang_up(all, execution);
+    if (execution && execution->reports_limits)
+        link_send(all->link, FRAME_LIMITS, operation, &(uint8_t){take_limits(all, execution)}, 1);
     const struct frame_mark frame = {{link_position(all->link, operation, STREAM_STDOUT),
                                       link_position(all->link, operation, STREAM_STDERR)}};
     network_drain(all->network);
@@ -232,6 +246,9 @@ bool executions_start(struct executions *all, uint32_t operation, const struct f
         return has_results ? refuse(all, operation) : fail(error, "no interpreter is waiting");
     *source = NULL;
     execution->operation = operation;
+    execution->reports_limits = flags & EXECUTE_LIMITS;
+    if (execution->reports_limits)
+        execution->refused_forks = io_read_counter(all->system->cgroup, "pids.events", "max ");
     execution->next = all->running;
     all->running = execution;
 
@@ -287,7 +304,7 @@ void executions_resize(struct executions *all, uint32_t operation, const struct 
         terminal_resize(&execution->terminal, size);
 }
 
-static void report(const struct executions *all, const struct execution *execution)
+static void report(const struct executions *all, struct execution *execution)
 {
     struct frame_exited exited = {0};
     if (WIFSIGNALED(execution->status))
@@ -295,14 +312,8 @@ static void report(const struct executions *all, const struct execution *executi
     else
         exited.code = (uint8_t)WEXITSTATUS(execution->status);
     /* Limits explain a failure; a task that succeeds does not wait for them to be read. */
-    if (execution->status != 0) {
-        if (io_read_counter(execution->cgroup, "memory.events", "oom_kill "))
-            exited.limits |= LIMIT_MEMORY;
-        if (io_read_counter(all->system->cgroup, "pids.events", "max "))
-            exited.limits |= LIMIT_PIDS;
-        if (system_disk_is_full(all->system))
-            exited.limits |= LIMIT_DISK;
-    }
+    if (execution->status != 0)
+        exited.limits = take_limits(all, execution);
     witness_drain(all->witness);
     network_drain(all->network);
     link_reset(all->link, execution->operation, STREAM_STDIN);

@@ -37,6 +37,7 @@ static bool run_job(struct task *task, struct foreground_streams streams, struct
     bool healthy = foreground_wait(foreground, error);
     sandbox->ending.run_us = now_us() - began;
     sandbox->ending.status = foreground->status;
+    ports_drain(sandbox);
     /* These are the signals of a program whose code or data has changed under it. */
     int signal = sandbox->capture.exit.signal;
     bool crashed = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL;

@@ -205,7 +205,7 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
     protected_reserve(
         outputs, strings_of(buffer_data(&sandbox->protected_paths), sandbox->protected_paths.size));
     sandbox_open_judge(sandbox);
-    return sandbox_list(sandbox, error);
+    return ports_open(sandbox, error) && sandbox_list(sandbox, error);
 }
 
 bool sandbox_start(struct sandbox *sandbox, struct error *error)
@@ -253,17 +253,20 @@ static void attribute_failure(struct sandbox *sandbox, const struct error *failu
     buffer_move(&sandbox->guest.vm.log, &sandbox->ending.kernel_log);
 }
 
-static void measure_usage(struct sandbox *sandbox)
+bool sandbox_measure(struct sandbox *sandbox, struct monitor_usage *usage)
 {
     struct vm *vm = &sandbox->guest.vm;
     struct error ignored;
+    vm->measured = false;
     vm_command(vm, MONITOR_MEASURE);
     if (sandbox_await(sandbox, &vm->measured, now_ms() + MEASURE_MS, "", &ignored))
-        sandbox->ending.usage = vm->usage;
+        *usage = vm->usage;
+    return vm->measured;
 }
 
 void sandbox_stop(struct sandbox *sandbox, const struct error *failure)
 {
+    ports_close(sandbox);
     if (sandbox->started && sandbox->guest.vm.failed)
         guest_take_last_messages(sandbox);
     if (failure)
@@ -274,7 +277,7 @@ void sandbox_stop(struct sandbox *sandbox, const struct error *failure)
         sandbox_raise(sandbox, SOURCE_HOST, "witness.lost",
                       json_pack("{s:s}", "detail", "the task did not start"));
     if (sandbox->started && sandbox->config->wants_result)
-        measure_usage(sandbox);
+        sandbox_measure(sandbox, &sandbox->ending.usage);
     guest_freeze(sandbox);
     registry_leave(&sandbox->registration);
     if (sandbox->judge.events)

@@ -15,6 +15,7 @@
 #include "broker/guest.h"
 #include "broker/helper/helper.h"
 #include "broker/jobs/job.h"
+#include "broker/ports.h"
 #include "broker/record/findings.h"
 #include "broker/record/leak_scan.h"
 #include "broker/record/recording.h"
@@ -69,6 +70,7 @@ struct sandbox {
     uint32_t missing_layers;
     struct guest guest;
     struct egress egress;
+    struct ports ports;
     struct tools tools;
     bool failed; /* the VM cannot be used any more, and `error` says why */
     struct error error;
@@ -101,6 +103,9 @@ bool sandbox_start(struct sandbox *sandbox, struct error *error);
 /* Has the worker write what changed in /task to `outputs`. Under --on-violation stop, a violation
  * among the files takes them all back. After an ERROR_OUTPUT the sandbox can still be used. */
 bool sandbox_collect(struct sandbox *sandbox, struct outputs *outputs, struct error *error);
+
+/* What the VM has used since its start. False if the monitor does not answer at once. */
+bool sandbox_measure(struct sandbox *sandbox, struct monitor_usage *usage);
 
 /* Halts the VM for good, and completes the verdict. `failure` is NULL if all has gone well. */
 void sandbox_stop(struct sandbox *sandbox, const struct error *failure);

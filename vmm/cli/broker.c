@@ -85,6 +85,16 @@ static bool add_metadata(struct record_tags *tags, json_t *metadata, struct erro
     return true;
 }
 
+/* Many sandboxes cannot share one port of the host. */
+static bool check_publications(const json_t *texts, struct error *error)
+{
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        if (strchr(json_string_value(json_array_get(texts, i)), ':'))
+            return misused(error, "in a server's policy, 'publish' lists the guest's ports alone, "
+                                  "such as 3000 or 8000-8999");
+    return true;
+}
+
 static bool make_config(struct sandbox_config *config, const json_t *launch, const json_t *request,
                         struct error *error)
 {
@@ -101,6 +111,8 @@ static bool make_config(struct sandbox_config *config, const json_t *launch, con
     if (config->out && has(launch, "served"))
         return misused(error, "'out' cannot be used in a server's policy: remove it, and read "
                               "files through the API");
+    if (has(launch, "served") && !check_publications(config->grants.publish, error))
+        return false;
     if (json_object_get(launch, "memory") &&
         config->settings.memory > field_count(launch, "memory"))
         return fail(

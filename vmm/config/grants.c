@@ -8,6 +8,7 @@
 
 #include "base/confine/spawn.h"
 #include "base/text.h"
+#include "config/publish.h"
 #include "proto/frame.h"
 #include "proto/hosts/rule.h"
 
@@ -61,6 +62,14 @@ bool grants_resolve(struct grants *grants, const char *text, struct error *error
         return false;
     add(&grants->resolve, json_text(text));
     return true;
+}
+
+bool grants_publish(struct grants *grants, const char *text, struct error *error)
+{
+    add(&grants->publish, json_text(text));
+    return publication_parse(text, &(struct publication){0}, error) &&
+           (json_array_size(grants->publish) <= MAX_PUBLICATIONS ||
+            misused(error, "--publish may be given %d times at most", MAX_PUBLICATIONS));
 }
 
 bool grants_proxy(struct grants *grants, const char *text, struct error *error)
@@ -271,6 +280,8 @@ void grants_describe(const struct grants *grants, json_t *policy)
                             "resolve", grants->resolve, "ca_file", grants->ca_files, "secret",
                             secrets, "proxy", grants->proxy, "tool", grants->tools,
                             "max_sent_bytes", json_count(grants->max_bytes_sent));
+    if (grants->publish)
+        json_put(policy, "publish", json_incref(grants->publish));
     if (json_object_update_new(policy, must(own)) < 0)
         abort();
 }

@@ -13,6 +13,7 @@ struct grants {
     json_t *tools;    /* an object: each name, and its program */
     json_t *ca_files; /* their paths, */
     struct buffer ca; /* and their certificates */
+    json_t *publish;  /* an array of the values of --publish, or NULL; see publish.h */
     const char *proxy;
     bool inspects; /* the gateway may terminate TLS */
     uint64_t max_connections, max_rate, max_bytes_sent;
@@ -28,6 +29,7 @@ bool grants_resolve(struct grants *grants, const char *text, struct error *error
 bool grants_ca_file(struct grants *grants, const char *path, struct error *error);
 bool grants_secret(struct grants *grants, const char *text, struct error *error);
 bool grants_tool(struct grants *grants, const char *text, struct error *error);
+bool grants_publish(struct grants *grants, const char *text, struct error *error);
 bool grants_proxy(struct grants *grants, const char *text, struct error *error);
 
 /* Limits requests to the hosts of `rule` to these methods and path prefixes, without allowing any

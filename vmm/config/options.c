@@ -43,6 +43,11 @@ static bool complete(struct options *options, struct error *error)
                        "the intent '%s' expects no network, but a host is allowed: use "
                        "--intent fetch, or drop --allow and --secret",
                        intent_name(&config->intent));
+    if (config->grants.publish && !intent_expects(&config->intent, BEHAVIOUR_NETWORK))
+        return misused(error,
+                       "the intent '%s' expects no network, but a port is published: add "
+                       "--expect network, or drop --publish",
+                       intent_name(&config->intent));
     if (!config->workspace.folder &&
         (settings_find(flags, "exclude") || settings_find(flags, "include")))
         return misused(error,

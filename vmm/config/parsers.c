@@ -47,6 +47,18 @@ bool parse_string(void *field, const struct setting *setting, struct error *erro
     return *string ? check_filled(setting, error) : setting_refuse(setting, error, "UTF-8 text");
 }
 
+bool parse_domain(void *field, const struct setting *setting, struct error *error)
+{
+    const char *name = setting->value,
+               *end = name + strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-");
+    uint64_t port = 0;
+    if (end == name || *name == '.' ||
+        (*end && (*end != ':' || !units_parse_count(end + 1, &port) || port > UINT16_MAX)))
+        return setting_refuse(setting, error,
+                              "a name in lower case, such as boxes.example.com or localhost:8700");
+    return parse_string(field, setting, error);
+}
+
 bool parse_set(void *field, const struct setting *setting, struct error *error)
 {
     json_object_set_new_nocheck(collection(field, json_object), setting->value, json_true());
@@ -181,6 +193,7 @@ DELEGATE(parse_resolve, grants_resolve)
 DELEGATE(parse_ca_file, grants_ca_file)
 DELEGATE(parse_secret, grants_secret)
 DELEGATE(parse_tool, grants_tool)
+DELEGATE(parse_publish, grants_publish)
 DELEGATE(parse_proxy, grants_proxy)
 DELEGATE(parse_intent, intent_choose)
 DELEGATE(parse_expected, intent_extend)

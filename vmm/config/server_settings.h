@@ -23,7 +23,7 @@ struct quota {
 };
 
 struct config {
-    json_t *file, *listen, *certificate, *private_key; /* strings, or NULL */
+    json_t *file, *listen, *domain, *certificate, *private_key; /* strings, or NULL */
     uint64_t max_sandboxes, max_memory, max_connections, max_request, max_upload;
     uint64_t request_timeout_ms, drain_timeout_ms;
     json_t *metrics_keys;

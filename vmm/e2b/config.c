@@ -178,7 +178,7 @@ void config_free(struct config *config)
     }
     json_t *values[] = {config->file,        config->listen,       config->certificate,
                         config->private_key, config->metrics_keys, config->policy,
-                        config->images,      config->variables};
+                        config->images,      config->variables,    config->domain};
     release(values, COUNT(values));
     *config = (struct config){0};
 }

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "e2b/listen.h"
+#include "e2b/routes/ports.h"
 #include "e2b/upload.h"
 
 #define CONNECTION_MEMORY (64 * KIB) /* which also bounds a request's headers */
@@ -29,6 +30,7 @@ struct peer {
     int64_t deadline; /* for its next request; NEVER while one is being answered */
     bool is_known;    /* its current request has a valid key, and was let in */
     bool is_cut;
+    char *target; /* of its current request */
 };
 
 static void cut(struct server *server, struct peer *peer)
@@ -81,10 +83,27 @@ static void note_connection(void *owner, struct MHD_Connection *connection, void
         place = &(*place)->next;
     *place = peer->next;
     server->peer_count -= !peer->is_cut;
+    free(peer->target);
     free(peer);
     /* At its limit of connections or descriptors, the library stops watching the listening socket.
      * It starts again only in a later run. */
     server->has_work = true;
+}
+
+/* The library gives a handler only the decoded path, which could not be forwarded. */
+static void *note_target(void *owner, const char *target, struct MHD_Connection *connection)
+{
+    struct peer *peer =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    (void)owner;
+    free(peer->target);
+    peer->target = text_copy(target ?: "", SIZE_MAX);
+    return NULL;
+}
+
+const char *request_target(const struct request *request)
+{
+    return request->peer->target;
 }
 
 static void hung_up(void *owner, short events)
@@ -131,7 +150,7 @@ static struct request *begin(struct server *server, struct MHD_Connection *conne
     struct peer *peer =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     struct request *request = must(malloc(sizeof *request));
-    *request = (struct request){server->requests, server, connection, peer};
+    *request = (struct request){server->requests, server, connection, peer, method};
     server->requests = request;
     /* A reload may have changed the timeout. */
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, idle_seconds(server));
@@ -292,14 +311,15 @@ bool http_open(struct server *server, char **url, struct error *error)
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)note_connection, server},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)complete, server},
+        {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)note_target},
         {secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, buffer_data(&certificate)},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, buffer_data(&key)},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
         {MHD_OPTION_END},
     };
-    server->daemon =
-        MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (secure ? MHD_USE_TLS : 0), 0,
-                         NULL, NULL, handle, server, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    server->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE | (secure ? MHD_USE_TLS : 0),
+        0, NULL, NULL, handle, server, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!server->daemon)
         return secure ? fail_as(error, ERROR_INPUT,
                                 "cannot start TLS: give a PEM certificate, and its private key "
@@ -404,6 +424,8 @@ static bool advance_requests(struct server *server, bool resumes)
         } else {
             bound_backlog(request);
             resume_if_ready(request);
+            if (request->tunnel)
+                tunnel_advance(request);
         }
     }
     return is_behind;

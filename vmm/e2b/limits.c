@@ -86,24 +86,26 @@ json_t *limits_load(void *context, json_t *profiles, struct error *error)
         valid = add_tenant(tenants, profiles, &config, quota, error);
     json_t *packed = NULL;
     if (valid)
-        packed = must(json_pack("[O, O?, O?, O?, O, IIIIIII]", config.listen, config.certificate,
-                                config.private_key, config.metrics_keys, tenants,
-                                COUNT_OF(config.max_sandboxes), COUNT_OF(config.max_memory),
-                                COUNT_OF(config.max_connections), COUNT_OF(config.max_request),
-                                COUNT_OF(config.max_upload), COUNT_OF(config.request_timeout_ms),
-                                COUNT_OF(config.drain_timeout_ms)));
+        packed = must(json_pack(
+            "[O, O?, O?, O?, O?, O, IIIIIII]", config.listen, config.domain, config.certificate,
+            config.private_key, config.metrics_keys, tenants, COUNT_OF(config.max_sandboxes),
+            COUNT_OF(config.max_memory), COUNT_OF(config.max_connections),
+            COUNT_OF(config.max_request), COUNT_OF(config.max_upload),
+            COUNT_OF(config.request_timeout_ms), COUNT_OF(config.drain_timeout_ms)));
     config_free(&config);
     return packed;
 }
 
 void limits_unpack_server(struct server_limits *limits, json_t *packed)
 {
-    json_t *certificate = NULL, *private_key = NULL;
-    json_unpack(packed, "[s, o, o, o, o, IIIIIII]", &limits->listen, &certificate, &private_key,
-                &limits->metrics_keys, &limits->tenants, COUNT_AT(limits->max_sandboxes),
-                COUNT_AT(limits->max_memory), COUNT_AT(limits->max_connections),
-                COUNT_AT(limits->max_request), COUNT_AT(limits->max_upload),
-                COUNT_AT(limits->request_timeout_ms), COUNT_AT(limits->drain_timeout_ms));
+    json_t *certificate = NULL, *private_key = NULL, *domain = NULL;
+    json_unpack(packed, "[s, o, o, o, o, o, IIIIIII]", &limits->listen, &domain, &certificate,
+                &private_key, &limits->metrics_keys, &limits->tenants,
+                COUNT_AT(limits->max_sandboxes), COUNT_AT(limits->max_memory),
+                COUNT_AT(limits->max_connections), COUNT_AT(limits->max_request),
+                COUNT_AT(limits->max_upload), COUNT_AT(limits->request_timeout_ms),
+                COUNT_AT(limits->drain_timeout_ms));
+    limits->domain = json_string_value(domain);
     limits->certificate = json_string_value(certificate);
     limits->private_key = json_string_value(private_key);
 }

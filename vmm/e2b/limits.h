@@ -8,6 +8,7 @@
 /* The pointers of both structs lead into the JSON that they were unpacked from. */
 struct server_limits {
     const char *listen, *certificate, *private_key; /* the last two may be NULL */
+    const char *domain;                             /* or NULL */
     json_t *metrics_keys;                           /* an array of hashes, or null */
     json_t *tenants; /* an array, each of whose items is for limits_unpack_tenant() */
     uint64_t max_sandboxes, max_memory, max_connections, max_request, max_upload;

@@ -33,6 +33,7 @@ static const struct {
     [PROBLEM_UNSUPPORTED] = {501, "unimplemented"},
     [PROBLEM_GONE] = {502, "unavailable"},
     [PROBLEM_DRAINING] = {503, "unavailable"},
+    [PROBLEM_BAD_GATEWAY] = {502, "unavailable"},
 };
 
 const char *request_header(const struct request *request, const char *name)
@@ -142,15 +143,26 @@ void stream_begin(struct request *request, const char *type)
     set_status(request, 200, type);
 }
 
+struct MHD_Response *stream_make_response(struct request *request, uint64_t size)
+{
+    return must(MHD_create_response_from_callback(size, STREAM_BLOCK, read_stream, request, NULL));
+}
+
+void stream_relay(struct request *request, unsigned status, struct MHD_Response *response)
+{
+    request->streaming = true;
+    request->response = must(response);
+    set_status(request, status, NULL);
+}
+
 /* A stream that has ended before its first byte was sent is sent as a plain body. */
 struct MHD_Response *request_take_response(struct request *request)
 {
-    if (request->streaming && request->finished && !request->broken) {
-        request->response = must(make_response(request, &request->out));
-    } else if (request->streaming) {
-        request->response = must(MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK,
-                                                                   read_stream, request, NULL));
-    }
+    bool is_relayed = request->streaming && request->response;
+    if (request->streaming && !is_relayed)
+        request->response = request->finished && !request->broken
+                                ? must(make_response(request, &request->out))
+                                : stream_make_response(request, MHD_SIZE_UNKNOWN);
     if (request->type)
         reply_header(request, "Content-Type", request->type);
     if (request->disposition && request->status == 200)
@@ -158,8 +170,9 @@ struct MHD_Response *request_take_response(struct request *request)
     /* A signed URL is its own credential, and is meant for a page of any origin. */
     if (request->is_signed)
         reply_header(request, "Access-Control-Allow-Origin", "*");
-    /* A browser must never take a file from the guest for a page. */
-    reply_header(request, "X-Content-Type-Options", "nosniff");
+    /* A browser must never take a file from the guest for a page of the API's origin. */
+    if (!is_relayed)
+        reply_header(request, "X-Content-Type-Options", "nosniff");
     struct MHD_Response *response = request->response;
     request->response = NULL;
     request->taken = true;

@@ -30,6 +30,7 @@ struct request {
     struct server *server;
     struct MHD_Connection *connection;
     struct peer *peer;
+    const char *method;
 
     /* From the router. */
     request_handler *handle; /* NULL if it was refused */
@@ -58,6 +59,7 @@ struct request {
     size_t state_size;             /* the bytes from the guest that `state` holds */
     struct upload *upload;         /* or NULL */
     struct watch hang_up;
+    struct tunnel *tunnel; /* once its connection is upgraded; see routes/ports.h */
 
     /* The answer. */
     unsigned status;   /* 0 until there is one */
@@ -78,6 +80,9 @@ struct request {
 };
 
 const char *request_header(const struct request *request, const char *name);
+
+/* The path and the query, as the client sent them. */
+const char *request_target(const struct request *request);
 
 /* Returns "" for a parameter that is absent. If it is not UTF-8 or has a NUL, this refuses the
  * request, and returns "" too. */
@@ -123,6 +128,11 @@ void reply_gone(struct request *request, enum problem problem, const char *id, c
 void stream_begin(struct request *request, const char *type);
 void stream_put(struct request *request, json_t *message);
 void stream_end(struct request *request, json_t *last);
+
+/* Begins a stream whose status and headers are another server's. Takes over `response`, which may
+ * be one that sends `out` and has `size` bytes, or MHD_SIZE_UNKNOWN. */
+void stream_relay(struct request *request, unsigned status, struct MHD_Response *response);
+struct MHD_Response *stream_make_response(struct request *request, uint64_t size);
 
 /* The rest is for http.c. */
 

@@ -8,6 +8,7 @@
 #include "e2b/openapi.h"
 #include "e2b/record_quota.h"
 #include "e2b/routes/handlers.h"
+#include "e2b/routes/ports.h"
 #include "e2b/signature.h"
 
 #define ENVD_PORT "49983"
@@ -138,7 +139,7 @@ static void choose_gone(struct request *request, const char *id)
 }
 
 /* E2B has two tokens, and for contexts the SDKs send only the second. Here both are the same. */
-static void check_token(struct request *request, const char *id)
+static void check_token(struct request *request, const char *id, enum problem refusal)
 {
     struct sandboxes *sandboxes = &request->server->sandboxes;
     const char *token = request_header(request, "X-Access-Token"), *hash = NULL;
@@ -153,7 +154,7 @@ static void check_token(struct request *request, const char *id)
     }
     if (!*token || (sandbox && !hash))
         reply_problem(
-            request, PROBLEM_UNAUTHENTICATED,
+            request, refusal,
             "the sandbox's token is missing or wrong, or its key was revoked: connect again");
     else if (sandbox)
         request_hold(request, sandbox);
@@ -178,24 +179,29 @@ bool router_still_admits(const struct request *request)
     return !tenant || keys_include(tenant->limits.keys, request->key_hash);
 }
 
-static enum service enter_sandbox(struct request *request, const char *id, const char *path)
+/* E2B's proxy answers 403 to a request that lacks the token. */
+static void enter_port(struct request *request, const char *id, const char *port)
 {
-    const char *port = request_header(request, "E2b-Sandbox-Port"),
-               *type = request_header(request, "Content-Type");
+    check_token(request, id, PROBLEM_FORBIDDEN);
+    if (request->handle)
+        return;
+    snprintf(request->argument, sizeof request->argument, "%s", port);
+    request->handle = ports_forward;
+}
+
+static enum service enter_sandbox(struct request *request, const char *id, const char *port,
+                                  const char *path)
+{
+    const char *type = request_header(request, "Content-Type");
     enum service service = strcmp(port, CODE_PORT) == 0 ? SERVICE_CODE : SERVICE_ENVD;
     if (service == SERVICE_CODE)
         request->protocol = PROTOCOL_LINES;
     else if (begins(path, "/process.") || begins(path, "/filesystem."))
         request->protocol =
             begins(type, "application/connect+") ? PROTOCOL_CONNECT_STREAM : PROTOCOL_CONNECT;
-    check_token(request, id);
+    check_token(request, id, PROBLEM_UNAUTHENTICATED);
     if (request->handle)
         return service;
-    if (service == SERVICE_ENVD && strcmp(port, ENVD_PORT) != 0)
-        reply_problem(
-            request, PROBLEM_UNSUPPORTED,
-            "reaching a sandbox's port '%.10s' is not supported: nothing connects into a sandbox",
-            port);
     if (request->protocol >= PROTOCOL_CONNECT && !begins(type, "application/json") &&
         !begins(type, "application/connect+json"))
         reply_problem(request, PROBLEM_UNSUPPORTED,
@@ -206,10 +212,20 @@ static enum service enter_sandbox(struct request *request, const char *id, const
 void router_choose(struct request *request, const char *method, const char *path)
 {
     const char *id = request_header(request, "E2b-Sandbox-Id");
+    const char *port = request_header(request, "E2b-Sandbox-Port");
+    struct port_host host;
+    if (!*id && ports_parse_host(request, &host)) {
+        id = host.id;
+        port = host.port;
+    }
+    if (*id && strcmp(port, ENVD_PORT) != 0 && strcmp(port, CODE_PORT) != 0) {
+        enter_port(request, id, port);
+        return;
+    }
     bool gets = strcmp(method, "GET") == 0;
     bool is_signed = strcmp(path, "/files") == 0 && (!*id || *request_query(request, "signature"));
     enum service service = is_signed ? enter_by_signature(request, !gets)
-                           : *id     ? enter_sandbox(request, id, path)
+                           : *id     ? enter_sandbox(request, id, port, path)
                                      : SERVICE_API;
     if (request->handle)
         return;

@@ -55,6 +55,12 @@
  * file. An attended "watch" sends one "changes" for each further message. Any other outlives its
  * call, and is known by the number of its job.
  *
+ * The call connect {port, kind} is a connection to a port of the guest. All that follows its
+ * message goes there as it is. Back come "connected"; unless the kind is "tunnel", "head" {status,
+ * headers, length}; any number of "data"; and "end". The other kinds are "http", "upgrade" and
+ * "head". The worker writes these messages (worker/http_reply.h), and the broker only passes them
+ * on.
+ *
  * A language is "python", the default, "bash", "javascript" or "typescript". A cell that names no
  * context runs in its language's own. A result has the forms of proto/results.h.
  *
@@ -106,6 +112,7 @@ enum problem {
     PROBLEM_UNSUPPORTED,
     PROBLEM_GONE, /* the sandbox has ended */
     PROBLEM_DRAINING,
+    PROBLEM_BAD_GATEWAY, /* a server in the guest has failed */
     PROBLEMS,
 };
 

@@ -67,6 +67,11 @@ enum frame_type {
     FRAME_PAUSE,
     FRAME_RESUME,   /* frame_configure: a new host has loaded the save; answered by FRAME_DONE */
     FRAME_CONTINUE, /* ends the pause; after FRAME_RESUME, also every operation not taken up */
+
+    FRAME_LIMITS, /* from the guest: a uint8_t, the limits that an execution has reached */
+    /* From the host: a uint16_t, a port on the guest's loopback to connect to. It opens STREAM_DOWN
+     * and STREAM_UP, whatever the FRAME_DONE that answers it says. */
+    FRAME_DIAL,
 };
 
 /* An execution's channels are its descriptors of the same numbers. */
@@ -94,7 +99,7 @@ struct frame_configure {
     uint64_t disk;
     uint64_t pids;
     char hostname[32];
-    uint64_t as_user; /* 1 if the task is "user", in /home/user; see guest/user.h */
+    uint64_t as_user;     /* 1 if the task is "user", in /home/user; see guest/user.h */
     uint64_t grants_root; /* see guest/superuser.h */
 };
 
@@ -102,10 +107,11 @@ enum execute_flag {
     /* The process is a cell runner or a builtin. It keeps STREAM_REQUEST, and has STREAM_RESULTS,
      * where a FRAME_MARK follows each piece. If it cannot be started, the sandbox goes on. */
     EXECUTE_RESULTS = BIT(0),
-    EXECUTE_PARKED = BIT(1), /* takes over the parked cell runner */
-    EXECUTE_BUILD = BIT(2),  /* it and all later ones are root, and may change the image */
-    EXECUTE_ROOT = BIT(3),   /* it alone is root, if that was granted */
+    EXECUTE_PARKED = BIT(1),  /* takes over the parked cell runner */
+    EXECUTE_BUILD = BIT(2),   /* it and all later ones are root, and may change the image */
+    EXECUTE_ROOT = BIT(3),    /* it alone is root, if that was granted */
     EXECUTE_RESUMED = BIT(4), /* takes up the channels of an execution from before FRAME_RESUME */
+    EXECUTE_LIMITS = BIT(5),  /* a FRAME_LIMITS precedes each mark */
 };
 
 /* After EXECUTE_BUILD, this program prints the changes as a layer. */

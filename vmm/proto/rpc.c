@@ -88,10 +88,9 @@ void rpc_open(struct rpc_stream *stream, struct loop *loop, int fd)
     watch_open(&stream->watch, loop, fd, POLLIN, ready, stream);
 }
 
-void rpc_send(struct rpc_stream *stream, json_t *head, const void *data, size_t size)
+void rpc_encode(struct buffer *out, json_t *head, const void *data, size_t size)
 {
     json_auto_t *owned = must(head);
-    struct buffer *out = &stream->out;
     struct sizes sizes = {.data = size};
     size_t start = out->size;
     buffer_append(out, &sizes, sizeof sizes);
@@ -99,6 +98,11 @@ void rpc_send(struct rpc_stream *stream, json_t *head, const void *data, size_t 
     sizes.head = out->size - start - sizeof sizes;
     memcpy(buffer_data(out) + start, &sizes, sizeof sizes);
     buffer_append_paced(out, data, size);
+}
+
+void rpc_send(struct rpc_stream *stream, json_t *head, const void *data, size_t size)
+{
+    rpc_encode(&stream->out, head, data, size);
     update(stream);
 }
 

@@ -40,6 +40,9 @@ void rpc_open(struct rpc_stream *stream, struct loop *loop, int fd);
 void rpc_send(struct rpc_stream *stream, json_t *head, const void *data, size_t size);
 void rpc_flush(struct rpc_stream *stream);
 
+/* Appends a message to bytes that are bound for a stream. Takes over `head`. */
+void rpc_encode(struct buffer *out, json_t *head, const void *data, size_t size);
+
 /* False while there is no whole message. */
 bool rpc_next(struct rpc_stream *stream, struct rpc_message *message);
 

@@ -39,9 +39,9 @@ enum message_type {
     MESSAGE_RESERVE,  /* no frame; as data, one more path that MESSAGE_COLLECT is to leave free */
     MESSAGE_OUT_PATH, /* no frame; as data, the real path of --out; forgets the reserved paths */
     MESSAGE_COLLECT,
-    MESSAGE_TRUST, /* with a descriptor from which to read the certificates */
-    MESSAGE_REPLY, /* to a MESSAGE_CALL, with a descriptor from which to read it */
-    MESSAGE_PLANT, /* in no operation, it is no frame: the guest has these decoys already */
+    MESSAGE_TRUST,  /* with a descriptor from which to read the certificates */
+    MESSAGE_REPLY,  /* to a MESSAGE_CALL, with a descriptor from which to read it */
+    MESSAGE_PLANT,  /* in no operation, it is no frame: the guest has these decoys already */
     MESSAGE_SIGNAL, /* `signal` */
     MESSAGE_DRAIN,
     MESSAGE_RESIZE, /* `terminal` */
@@ -50,6 +50,7 @@ enum message_type {
     MESSAGE_PAUSE,
     MESSAGE_RESUME, /* `configure` */
     MESSAGE_CONTINUE,
+    MESSAGE_DIAL, /* `dial`, with a pipe for each of its streams */
 
     /* From the worker. */
     MESSAGE_CONFINED, /* the first; `missing_layers` */
@@ -69,6 +70,7 @@ enum message_type {
     MESSAGE_LEAK,      /* `decoys`, a bit each; as data, a file's path, a NUL, and a URL */
     MESSAGE_LOOPBACK,  /* `port` */
     MESSAGE_MARK,      /* `mark` */
+    MESSAGE_LIMITS,    /* `limits` */
     /* The changes to a workspace, which the worker passes on and does not write. */
     MESSAGE_ENTRY,       /* `entry`, and its path as data */
     MESSAGE_ENTRY_BYTES, /* the next piece of it as data */
@@ -96,6 +98,18 @@ struct witness_report {
     uint64_t counters[WITNESS_COUNTERS];
 };
 
+/* What the worker makes of the bytes that come from a guest's port. */
+enum dial_kind {
+    DIAL_RAW,       /* it passes them on */
+    DIAL_TUNNEL,    /* it wraps them in messages; see worker/http_reply.h */
+    DIAL_HTTP,      /* it decodes them into such messages */
+    DIAL_HTTP_HEAD, /* the same, for a reply that has no body */
+};
+
+struct dial {
+    uint16_t port, kind;
+};
+
 struct message {
     uint32_t type, operation;
     union {
@@ -116,6 +130,8 @@ struct message {
 
         uint32_t missing_layers, code, refusal, decoys, signal, cut_short;
         uint16_t port;
+        uint8_t limits;
+        struct dial dial;
         struct frame_mark mark;
         struct autorun_cause autorun;
         struct tree_entry entry;

@@ -20,7 +20,7 @@ static const struct syscall_rule relaying[] = {
     {SYS_recvmsg, "receive from the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
     {SYS_sendmsg, "send to the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
     {SYS_sendmsg, "send to the gateway", ARGUMENT_IS(0, WORKER_FD_GATEWAY)},
-    {SYS_socketpair, "a connection to the gateway", ARGUMENT_IS(0, AF_UNIX),
+    {SYS_socketpair, "a connection to the gateway, or a relay", ARGUMENT_IS(0, AF_UNIX),
      AND_ARGUMENT_IS(1, SOCK_STREAM | SOCK_NONBLOCK)},
     {SYS_dup, "a channel for each of its directions"},
     {SYS_shutdown, "end one of them"},

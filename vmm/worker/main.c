@@ -9,6 +9,7 @@
 #include "worker/confine.h"
 #include "worker/download.h"
 #include "worker/egress.h"
+#include "worker/http_reply.h"
 #include "worker/parts.h"
 #include "worker/receiver.h"
 #include "worker/send.h"
@@ -101,6 +102,7 @@ static const struct relayed {
 } relayed[] = {
     RELAYED(EXITED, exited, "an exit status"),
     RELAYED(MARK, mark, "a mark"),
+    RELAYED(LIMITS, limits, "a set of limits"),
     RELAYED(LOOPBACK, port, "a port"),
 };
 
@@ -151,6 +153,19 @@ static void execute(struct worker *worker, const struct packet *packet)
         parts_attach(link, message->operation, &worker->decoys);
 }
 
+static void dial(struct link *link, const struct packet *packet)
+{
+    const struct dial *dial = &packet->message.dial;
+    uint32_t operation = packet->message.operation;
+    link_send(link, FRAME_DIAL, operation, &dial->port, sizeof dial->port);
+    link_attach_fd(link, operation, STREAM_DOWN, true, packet->fds[STREAM_DOWN]);
+    if (dial->kind == DIAL_RAW)
+        link_attach_fd(link, operation, STREAM_UP, false, packet->fds[STREAM_UP]);
+    else
+        relay_attach(link, operation, STREAM_UP, packet->fds[STREAM_UP], http_reply_decode,
+                     http_reply_new(dial->kind));
+}
+
 static void park(struct link *link, uint32_t operation)
 {
     link_send(link, FRAME_PARK, operation, NULL, 0);
@@ -180,8 +195,8 @@ static void collect(struct worker *worker, const struct message *message)
 static void plant(struct worker *worker, const struct message *message)
 {
     if (message->operation)
-    link_send(&worker->link, FRAME_PLANT, message->operation, &message->plant,
-              sizeof message->plant);
+        link_send(&worker->link, FRAME_PLANT, message->operation, &message->plant,
+                  sizeof message->plant);
     worker->decoys = (struct matcher){0};
     for (size_t i = 0; i < DECOYS; i++)
         matcher_add(&worker->decoys, message->plant.tokens[i]);
@@ -253,6 +268,9 @@ static void on_message(void *owner, short events)
         link_continue(link);
         link_send(link, FRAME_CONTINUE, 0, NULL, 0);
         break;
+    case MESSAGE_DIAL:
+        dial(link, &packet);
+        break;
     case MESSAGE_DRAIN:
         link_send(link, FRAME_DRAIN, message->operation, NULL, 0);
         break;
@@ -263,7 +281,7 @@ static void on_message(void *owner, short events)
 
 static void answer_pause(struct worker *worker)
 {
-    if (!worker->guest_has_paused || !link_has_delivered(&worker->link) || !terminals_have_delivered())
+    if (!worker->guest_has_paused || !link_has_delivered(&worker->link) || !relays_have_delivered())
         return;
     const char *failure = parts_are_whole() ? "" : "a cell is in the middle of a result";
     send_to_broker(&(struct message){MESSAGE_DONE, worker->pause}, failure, strlen(failure));

@@ -7,6 +7,3 @@
 /* Opens the channels of the execution's standard output and error, and owns the broker's pipes for
  * those. Sets link->failed if it cannot. */
 void terminal_attach(struct link *link, uint32_t operation, int output, int errors);
-
-/* Whether the broker has been given all the output that has come. */
-bool terminals_have_delivered(void);

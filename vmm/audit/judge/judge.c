@@ -49,6 +49,8 @@ static const struct {
     {"egress.lookup", RULE_EGRESS_UNEXPECTED, "looked up the host {host}"},
     {"egress.flood", RULE_EVIDENCE_LOST, "used the network too often for each use to be recorded"},
     {"egress.lost", RULE_EVIDENCE_LOST, "had a gateway that did not give its last report"},
+    {"port.closed", RULE_EGRESS_LIMIT, "was cut off from a client of its port {port} by --max-sent",
+     "reason", "limit"},
     {"tool.call", RULE_TOOL_DENIED, "called the tool {name}, which it was not given", "outcome",
      "unknown"},
     {"tool.call", RULE_TOOL_LIMIT, "called tools more often than it may", "outcome", "too_many"},

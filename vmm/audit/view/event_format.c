@@ -45,6 +45,10 @@ static const struct event_pattern {
     {"egress.denied", "network", TONE_NOTABLE,
      "was kept from {host}[:{port}][: {reason:name}][, by {rule}][ ({detail})]"},
     {"loopback.connect", "network", TONE_PLAIN, "tried port {port} of its own machine"},
+    {"port.opened", "network", TONE_PLAIN, "{client} connected to its port {port}"},
+    {"port.closed", "network", TONE_PLAIN,
+     "{client} left its port {port}[; sent {bytes_sent:size}][, received {bytes_received:size}][ "
+     "({reason:name})]"},
     {"tool.call", "tool", TONE_PLAIN,
      "called {name}[: {outcome:name}][; sent {request_bytes:size}][, received {reply_bytes:size}]"},
     {"process.start", "program", TONE_PLAIN, "[{arguments:words} ]({path}[, pid {pid}])"},

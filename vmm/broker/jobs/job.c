@@ -103,6 +103,8 @@ bool job_execute(struct job *job, struct buffer *request, uint32_t flags)
     struct error error = sandbox->error;
     flags |= is_root(job) ? EXECUTE_ROOT : 0;
     /* Nothing runs that could not be recorded. */
+    /* Only the jobs of "mvbox exec" have a result object, which names the limits reached. */
+    flags |= sandbox->config->lifetime_ms ? EXECUTE_LIMITS : 0;
     const struct frame_execute how = {flags, job->options.terminal};
     job->process = sandbox->failed ? NULL : process_start(sandbox, request, how, &error);
     if (!job->process) {
@@ -344,6 +346,7 @@ void job_finish(struct job *job, const struct part_done *done)
     struct frame_exited exit = job->process ? job->process->exit : (struct frame_exited){0};
     if (done)
         exit = (struct frame_exited){(uint8_t)done->code, (uint8_t)(done->signal & 0x7f)};
+    exit.limits |= exit.code || exit.signal ? job->limits : 0;
     job->exit = exit;
     enum status status = job_status(job, &exit);
     json_t *answer = describe(job, status);
@@ -421,6 +424,7 @@ static void enforce_deadline(struct job *job)
 
 int64_t jobs_advance(struct sandbox *sandbox)
 {
+    ports_advance(sandbox);
     int64_t deadline = processes_advance(sandbox);
     cells_advance(sandbox);
     for (struct job *job = sandbox->jobs.list, *next; job; job = next) {

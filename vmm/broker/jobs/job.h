@@ -92,6 +92,7 @@ struct job {
     struct attachment input_copy;
     struct tap input_tap;     /* if set, it records the input, in place of that copy */
     struct frame_exited exit; /* once it has finished */
+    uint8_t limits;           /* those that it has reached so far; see EXECUTE_LIMITS */
     uint64_t part_bytes, part_count;
     json_t *findings;
     json_t *notes; /* whatever its kind keeps for its end */

@@ -139,6 +139,11 @@ static bool on_message(void *owner, const struct packet *packet)
             message->exited.limits > LIMITS_ALL)
             return false;
         process_on_exit(process, message->exited);
+    } else if (message->type == MESSAGE_LIMITS) {
+        /* A refused fork is reported once, and a full disk for as long as it is full. */
+        if (process->job)
+            process->job->limits =
+                (process->job->limits & LIMIT_PIDS) | (message->limits & LIMITS_ALL);
     } else if (message->type == MESSAGE_MARK) {
         mark_parts(process, &message->mark);
     } else if (message->type == MESSAGE_PARTS_END && !process->parts_ended) {

@@ -26,6 +26,7 @@ static bool let_continue(struct sandbox *sandbox, struct error *error)
 static bool try_to_pause(struct sandbox *sandbox, const char **obstacle, struct error *error)
 {
     struct operation operation = {0};
+    ports_cut(sandbox);
     sandbox->jobs.are_draining = true;
     processes_pace(sandbox);
     bool answered =

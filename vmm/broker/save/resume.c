@@ -33,7 +33,8 @@ static bool open_sandbox(struct sandbox *sandbox, struct error *error)
     protected_find(sandbox);
     protected_reserve(
         outputs, strings_of(buffer_data(&sandbox->protected_paths), sandbox->protected_paths.size));
-    return sandbox_list(sandbox, error);
+    /* The host's ports stay with the sandbox that was forked. */
+    return (sandbox->saved->forks || ports_open(sandbox, error)) && sandbox_list(sandbox, error);
 }
 
 static bool start_guest_from_save(struct sandbox *sandbox, struct error *error)

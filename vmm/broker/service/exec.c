@@ -87,10 +87,15 @@ void exec_start(struct call *call, json_t *request, const char *code, size_t siz
     options->max_output = config->max_output;
     exec->capture.clip = exec->wants_result ? MIN(config->clip, MAX_COPY) : 0;
     exec->capture.is_cell = !attached && !json_object_get(request, "words");
+    /* Measuring runs the loop, after which the call's message is gone. */
+    json_auto_t *kept = json_incref(request);
+    autobuffer struct buffer cell = {0};
+    buffer_append(&cell, code, size);
+    exec->is_measured = exec->wants_result && sandbox_measure(sandbox, &exec->before);
     if (attached)
         attach(exec, attached, command_terminal(request));
     else if (exec->capture.is_cell)
-        cell_queue(sandbox, context_find(sandbox, ""), options, code, size);
+        cell_queue(sandbox, context_find(sandbox, ""), options, buffer_data(&cell), size);
     else
         command_start(command_open(sandbox, options));
 }
@@ -110,6 +115,17 @@ json_t *exec_describe(const struct job_outcome *outcome, bool with_result, bool 
                           outcome_exit_status(outcome), "lines",
                           explain_outcome(outcome, for_person), "result",
                           with_result ? result_describe_outcome(outcome) : NULL));
+}
+
+/* What the whole VM has used while the job ran. Its peak of memory cannot be told apart. */
+static void measure(struct exec *exec)
+{
+    struct monitor_usage *usage = &exec->ending.usage;
+    if (!exec->is_measured || !sandbox_measure(exec->sandbox, usage))
+        return;
+    usage->cpu_us -= exec->before.cpu_us;
+    usage->exits -= exec->before.exits;
+    usage->faults -= exec->before.faults;
 }
 
 /* Takes the ending of a job that has had its answer. */
@@ -239,9 +255,10 @@ int64_t execs_advance(struct calls *calls)
         }
         may_upload &= !exec->is_upload;
         if (!job && come_to_rest(exec) && !exec->sandbox->failed) {
+            measure(exec);
             conclude(exec);
             close_exec(place);
-            next = calls->execs ? 0 : next;
+            next = 0;
         } else {
             next = MIN(next, exec->give_up_at);
             place = &exec->next;

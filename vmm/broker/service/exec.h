@@ -13,6 +13,8 @@ struct exec {
     int fds[CALL_MAX_FDS - 1]; /* the client's; -1 once they are closed */
     bool wants_result, for_person;
     int64_t began_us;
+    bool is_measured; /* `before` is what the VM had used when the job began */
+    struct monitor_usage before;
     int64_t give_up_at; /* on a reader that takes nothing, once the job has ended */
     struct foreground foreground;
     struct capture capture;

@@ -256,6 +256,31 @@ static void save_sandbox(const struct request *request)
     }
 }
 
+/* The call's socket becomes the connection. */
+static void connect_to_port(const struct request *request)
+{
+    struct call *call = request->call;
+    uint64_t port = field_count(request->head, "port");
+    const struct dial dial = {(uint16_t)port,
+                              field_is(request->head, "kind", "tunnel") ? DIAL_TUNNEL
+                              : field_is(request->head, "kind", "head") ? DIAL_HTTP_HEAD
+                                                                        : DIAL_HTTP};
+    if (!ports_are_granted(request->sandbox, port)) {
+        call_refuse(call, PROBLEM_UNSUPPORTED,
+                    "reaching the port %u is not supported by the tenant's policy: add it to "
+                    "'publish' there",
+                    dial.port);
+    } else if (request->sandbox->ports.count == PORTS_MAX_OPEN) {
+        call_refuse(call, PROBLEM_BUSY, "the sandbox's ports have %d connections open",
+                    PORTS_MAX_OPEN);
+    } else {
+        rpc_forget(&call->stream);
+        ports_connect(request->sandbox, watch_release(&call->stream.watch), dial, &call->stream.in,
+                      "server");
+        call->answered = true;
+    }
+}
+
 static void list_protected_paths(const struct request *request)
 {
     const struct buffer *paths = &request->sandbox->protected_paths;
@@ -304,6 +329,7 @@ static const struct handler {
     {"download", download, OF_OWNER | IS_JOB},
     {"stop", stop_sandbox, OF_OWNER | WHEN_FULL},
     {"pause", save_sandbox},
+    {"connect", connect_to_port},
     {"protected", list_protected_paths},
     {"verdict", give_verdict, WHEN_FULL},
     {NULL},

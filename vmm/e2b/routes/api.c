@@ -14,9 +14,9 @@
 #define DEFAULT_SECONDS 300
 #define PAGE_SIZE_MOST 100
 #define ALL_TRAFFIC "0.0.0.0/0"
-/* The SDKs put this in the names that getHost() gives, and E2B's own domain if there is none.
+/* The SDKs put a sandbox's domain in the names of getHost(), and E2B's own if it has none.
  * RFC 6761 reserves .invalid for names that never resolve. */
-#define SANDBOX_DOMAIN "mvbox.invalid"
+#define NO_DOMAIN "mvbox.invalid"
 #define MAX_IDEMPOTENCY_KEY 255
 /* What the code interpreter's SDKs ask for unless they are given a template. */
 #define INTERPRETER_TEMPLATE "code-interpreter-v1"
@@ -83,13 +83,13 @@ static json_t *describe_time(int64_t monotonic_ms)
     return json_sprintf("%.10sT%s.%03dZ", text, text + strlen("2026-01-31 "), (int)(ms % 1000));
 }
 
-static json_t *describe(const struct sandbox *sandbox)
+static json_t *describe(const struct server *server, const struct sandbox *sandbox)
 {
     const json_t *info = sandbox->client.info;
     json_t *all = must(json_pack(
         "{s:s, s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:I}", "sandboxID", sandbox_id(sandbox),
-        "domain", SANDBOX_DOMAIN, "clientID", "mvbox", "envdVersion", ENVD_VERSION, "state",
-        "running", "startedAt", describe_time(sandbox->started), "endAt",
+        "domain", server->limits.domain ?: NO_DOMAIN, "clientID", "mvbox", "envdVersion",
+        ENVD_VERSION, "state", "running", "startedAt", describe_time(sandbox->started), "endAt",
         describe_time(sandbox->deadline), "cpuCount", (json_int_t)field_count(info, "cpus"),
         "memoryMB", (json_int_t)(field_count(info, "memory") / MIB), "diskSizeMB",
         (json_int_t)(field_count(info, "disk") / MIB)));
@@ -101,7 +101,7 @@ static void reply_with_token(struct request *request, unsigned status,
                              const struct sandbox *sandbox)
 {
     char token[TOKEN_TEXT];
-    json_t *all = describe(sandbox);
+    json_t *all = describe(request->server, sandbox);
     keys_make_token(request->key_hash, sandbox_id(sandbox), token);
     json_put(all, "envdAccessToken", json_string(token));
     json_put(all, "trafficAccessToken", json_string(token));
@@ -229,7 +229,7 @@ void api_describe(struct request *request)
 {
     const struct sandbox *sandbox = find(request);
     if (sandbox)
-        reply_json(request, 200, describe(sandbox));
+        reply_json(request, 200, describe(request->server, sandbox));
 }
 
 void api_connect(struct request *request)
@@ -366,7 +366,7 @@ void api_list(struct request *request)
     qsort_r(found, count, sizeof(struct sandbox *), compare_places, &ascending);
     json_t *page = must(json_array());
     for (size_t i = 0; i < MIN(count, MIN(most, PAGE_SIZE_MOST)); i++) {
-        json_push(page, describe(found[i]));
+        json_push(page, describe(request->server, found[i]));
         place_of(found[i], place);
     }
     bool has_more = count > json_array_size(page);
