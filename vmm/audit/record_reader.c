@@ -25,7 +25,8 @@ bool record_reader_open(struct record_reader *reader, const struct home *home, c
     struct flock lock = {.l_type = F_RDLCK};
     reader->running = fcntl(reader->events, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
     autolines struct lines last = {reader->events, .filter = RECORD_PAUSE};
-    reader->paused = !reader->running && lines_last(&last) && field_is(last.event, "type", RECORD_PAUSE);
+    reader->paused =
+        !reader->running && lines_last(&last) && field_is(last.event, "type", RECORD_PAUSE);
     reader->running |= reader->paused;
     return true;
 }
@@ -52,10 +53,13 @@ static void copy_fields(json_t *to, const json_t *from, const char *const *keys)
 
 json_t *record_reader_summarize(const struct record_reader *reader, const char *id)
 {
-    json_t *summary = must(json_pack("{s:o, s:n, s:n, s:n, s:n, s:{}, s:s, s:s?, s:n, s:n}", "id",
-                                     json_text(id), "number", "time", "tenant", "session", "labels",
-                                     "state", reader->paused ? "paused" : reader->running ? "running" : "cut_short", "verdict",
-                                     reader->running ? NULL : "incomplete", "status", "exit_code"));
+    json_t *summary =
+        must(json_pack("{s:o, s:n, s:n, s:n, s:n, s:{}, s:s, s:s?, s:n, s:n}", "id", json_text(id),
+                       "number", "time", "tenant", "session", "labels", "state",
+                       reader->paused    ? "paused"
+                       : reader->running ? "running"
+                                         : "cut_short",
+                       "verdict", reader->running ? NULL : "incomplete", "status", "exit_code"));
     autolines struct lines lines = {reader->events};
     while (lines.number < OPENING_LINES && lines_next(&lines)) {
         if (field_is(lines.event, "type", RECORD_OPEN))
@@ -71,6 +75,8 @@ json_t *record_reader_summarize(const struct record_reader *reader, const char *
         json_put(summary, "state", json_string("sealed"));
         json_put(summary, "verdict", json_string("incomplete"));
         COPY_FIELDS(summary, lines.event, "verdict", "status", "exit_code");
+    } else if (reader->paused) {
+        COPY_FIELDS(summary, lines.event, "verdict");
     }
     return summary;
 }

@@ -155,6 +155,7 @@ static bool validate(struct sandbox_config *config, struct supervisor *superviso
     json_t *message = service_describe("checked", &config->settings), *names = must(json_object());
     for (size_t i = 0; i < json_array_size(config->grants.secrets); i++)
         json_put(names, field_text(json_array_get(config->grants.secrets, i), "name"), json_true());
+    json_put(message, "pausable", json_boolean(config->settings.pausable));
     json_put(message, "secrets", names);
     json_object_set(message, "description", description);
     control_send(BROKER_FD_CONTROL, message, -1);
@@ -178,8 +179,22 @@ static int keep_pool(struct supervisor *supervisor, const struct sandbox_config 
     return EXIT_ERROR;
 }
 
-/* A saved sandbox keeps its request. A fork adds its own variables and metadata, and can narrow the
- * hosts only if its parent has not. */
+/* Either list may be NULL, for all of the policy's hosts. */
+static json_t *hosts_of_both(json_t *earlier, json_t *later)
+{
+    if (!earlier || !later)
+        return json_incref(earlier ?: later);
+    json_t *both = must(json_array()), *one, *other;
+    size_t i, j;
+    json_array_foreach (later, i, one)
+        json_array_foreach (earlier, j, other)
+            if (json_equal(one, other))
+                json_push(both, json_incref(one));
+    return both;
+}
+
+/* A saved sandbox keeps its request. A fork adds its own variables and metadata, and may close more
+ * hosts. */
 static bool make_config_from_save(struct sandbox_config *config, struct saved *saved,
                                   const json_t *launch, json_t *request, struct error *error)
 {
@@ -191,8 +206,9 @@ static bool make_config_from_save(struct sandbox_config *config, struct saved *s
     json_t *given = forks ? request : NULL;
     json_object_update(json_object_get(merged, "metadata"), json_object_get(earlier, "metadata"));
     json_object_update(json_object_get(merged, "metadata"), json_object_get(given, "metadata"));
-    json_object_set(merged, "hosts",
-                    json_object_get(earlier, "hosts") ?: json_object_get(given, "hosts"));
+    json_object_set_new(
+        merged, "hosts",
+        hosts_of_both(json_object_get(earlier, "hosts"), json_object_get(given, "hosts")));
     json_object_set(merged, "env", json_object_get(given, "env"));
     return make_config(config, launch, merged, error) &&
            inherit_apply(config, saved, json_object_get(given, "env"), error);
@@ -273,7 +289,9 @@ int command_broker(struct options *no_options)
     bool is_saved = json_object_get(request, "resume") || json_object_get(request, "fork");
     if (is_saved ? !make_config_from_save(&config, &saved, launch, request, &error)
                  : !make_config(&config, launch, request, &error)) {
-        service_decline(&error, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL);
+        service_decline(&error, is_saved && saved.folder < 0 ? PROBLEM_NOT_FOUND
+                                : error.code == ERROR_USAGE  ? PROBLEM_FORBIDDEN
+                                                             : PROBLEM_INTERNAL);
         return EXIT_ERROR;
     }
     if (!supervisor_open(&supervisor, &error) ||

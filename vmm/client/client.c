@@ -14,6 +14,7 @@
 #define END_MS 30000
 /* More messages than a control socket can hold. */
 #define MAX_BURST 4096
+#define MAX_SAVES_TEXT (256 * MIB)
 
 static void send_signal(const struct client *client, int number)
 {
@@ -29,8 +30,8 @@ static void note_end(struct client *client, const char *reason)
 
 static bool read_control(struct client *client)
 {
-    autoclose int unused = -1;
-    json_auto_t *message = control_receive(client->control.fd, &unused);
+    autoclose int file = -1;
+    json_auto_t *message = control_receive(client->control.fd, &file);
     /* If a broker exits with a message unread, a reset arrives before its own last messages. */
     if (!message && errno == ECONNRESET)
         return true;
@@ -42,6 +43,10 @@ static bool read_control(struct client *client)
     if (!client->info && field_is(message, "type", "ready")) {
         client->info = json_incref(message);
         client->state = MAX(client->state, CLIENT_READY);
+    } else if (!client->saves && !client->info && field_is(message, "type", "saves")) {
+        autobuffer struct buffer text = {0};
+        if (buffer_read_file(&text, file, MAX_SAVES_TEXT))
+            client->saves = json_loadb(buffer_data(&text), text.size, 0, NULL);
     } else if (!client->ending && field_is(message, "type", "ended")) {
         client->ending = json_incref(message);
         note_end(client, field_text(message, "reason"));
@@ -160,5 +165,6 @@ void client_close(struct client *client)
     watch_close(&client->process);
     json_decref(client->info);
     json_decref(client->ending);
+    json_decref(client->saves);
     *client = (struct client){0};
 }

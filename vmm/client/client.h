@@ -22,6 +22,7 @@ struct client {
     int64_t kill_at; /* when a broker that should have gone is killed */
     json_t *info;    /* its "ready" message, or NULL */
     json_t *ending;  /* its "ended" message, or NULL */
+    json_t *saves;   /* the list that it was asked for, or NULL */
     uint64_t record_bytes;
     bool has_violation;             /* its verdict so far, or its last one, is "violation" */
     char reason[CLIENT_MAX_REASON]; /* why it ends, in words that can follow "because" */

@@ -1,9 +1,12 @@
 #include "e2b/keys.h"
 
+#include <fcntl.h>
 #include <nettle/memops.h>
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/file/io.h"
+#include "base/file/staged.h"
 #include "base/text.h"
 
 #define KEY_BYTES 24
@@ -37,14 +40,25 @@ bool keys_include(const json_t *hashes, const char hash[KEY_HASH_TEXT])
     return found;
 }
 
+static uint8_t secret[DIGEST_SIZE];
+
+/* Of two servers that make the file at once, both read the first one's. */
+bool keys_load_secret(const struct home *home, struct error *error)
+{
+    struct staged file = {.fd = -1};
+    randomize(secret, sizeof secret);
+    if (faccessat(home->folder, HOME_TOKEN_KEY, F_OK, 0) < 0 &&
+        staged_open(&file, home->folder, O_WRONLY, 0600) &&
+        io_write_all(file.fd, secret, sizeof secret) && fsync(file.fd) == 0)
+        staged_commit(&file, HOME_TOKEN_KEY, STAGED_KEEP);
+    staged_discard(&file);
+    autoclose int fd = folder_read(home->folder, HOME_TOKEN_KEY);
+    return (fd >= 0 && io_read_all(fd, secret, sizeof secret)) ||
+           fail_errno(error, "%s; cannot use %s/" HOME_TOKEN_KEY, home_remedy(errno), home->path);
+}
+
 void keys_make_token(const char *hash, const char *sandbox, char token[TOKEN_TEXT])
 {
-    static uint8_t secret[DIGEST_SIZE];
-    static bool has_secret;
-    if (!has_secret)
-        randomize(secret, sizeof secret);
-    has_secret = true;
-
     autobuffer struct buffer message = {0};
     uint8_t bytes[DIGEST_SIZE];
     buffer_append(&message, hash, KEY_HASH_TEXT);

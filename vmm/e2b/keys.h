@@ -1,6 +1,6 @@
 /* API keys, and the tokens with which a client reaches one sandbox. A key is random and long, so
  * one SHA-256 is enough to store it. A token is derived from the key that asked for it, and is
- * worthless once that key is revoked, or the server restarted. Comparisons take constant time. */
+ * worthless once that key is revoked. Comparisons take constant time. */
 #pragma once
 
 #include "base/digest.h"
@@ -22,3 +22,7 @@ void keys_make_token(const char *hash, const char *sandbox, char token[TOKEN_TEX
 
 /* The one of `hashes` from which the token was derived, or NULL. */
 const char *keys_trace_token(const json_t *hashes, const char *sandbox, const char *token);
+
+/* Reads the secret from which tokens are derived, or first makes it. It is kept in the home, so
+ * that the tokens of paused sandboxes outlast the server. */
+bool keys_load_secret(const struct home *home, struct error *error);

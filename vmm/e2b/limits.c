@@ -17,10 +17,10 @@ static json_t *make_broker_config(const struct quota *quota, json_t *image)
                           COUNT_OF(quota->pool)));
 }
 
-/* Returns the number of the new profile, or NULL with an error. Raises *memory to what a sandbox of
- * that profile takes. */
+/* Returns the number of the new profile, or NULL with an error. Notes in `limits` what a sandbox of
+ * that profile takes and may do. */
 static json_t *add_profile(json_t *profiles, const struct quota *quota, json_t *image,
-                           uint64_t *memory, struct error *error)
+                           struct tenant_limits *limits, struct error *error)
 {
     struct error cause;
     json_auto_t *config = make_broker_config(quota, image);
@@ -30,7 +30,8 @@ static json_t *add_profile(json_t *profiles, const struct quota *quota, json_t *
                   json_string_value(quota->name), json_string_value(image), cause.message);
         return NULL;
     }
-    *memory = MAX(*memory, field_count(checked, "memory"));
+    limits->sandbox_memory = MAX(limits->sandbox_memory, field_count(checked, "memory"));
+    limits->pausable = json_is_true(json_object_get(checked, "pausable"));
     json_put(config, "memory", json_integer(json_count(field_count(checked, "memory"))));
     json_t *variables = must(json_object());
     json_object_update(variables, quota->variables);
@@ -44,11 +45,11 @@ static bool add_tenant(json_t *tenants, json_t *profiles, const struct config *c
 {
     json_auto_t *templates = must(json_object());
     size_t usable = json_object_size(quota->images);
-    uint64_t memory = 0;
+    struct tenant_limits found = {0};
     const char *name;
     json_t *image;
     json_object_foreach (quota->images, name, image) {
-        json_t *profile = add_profile(profiles, quota, image, &memory, error);
+        json_t *profile = add_profile(profiles, quota, image, &found, error);
         /* An installation may lack one of the default images, and a policy may name only one. */
         if (profile)
             json_put(templates, name, profile);
@@ -57,10 +58,11 @@ static bool add_tenant(json_t *tenants, json_t *profiles, const struct config *c
         else
             return false;
     }
-    json_push(tenants, json_pack("[O, O?, O, IIIIII]", quota->name, quota->keys, templates,
+    uint64_t memory = found.sandbox_memory;
+    json_push(tenants, json_pack("[O, O?, O, IIIIII, b]", quota->name, quota->keys, templates,
                                  COUNT_OF(quota->max_sandboxes), COUNT_OF(quota->max_memory),
                                  COUNT_OF(quota->max_lifetime_ms), COUNT_OF(quota->max_records),
-                                 COUNT_OF(quota->max_requests), COUNT_OF(memory)));
+                                 COUNT_OF(quota->max_requests), COUNT_OF(memory), found.pausable));
     return memory <= MIN(quota->max_memory, config->max_memory) ||
            misused(error,
                    "a sandbox of the tenant '%s' takes %s, which is more than max-memory: raise "
@@ -70,10 +72,11 @@ static bool add_tenant(json_t *tenants, json_t *profiles, const struct config *c
 
 void limits_unpack_tenant(struct tenant_limits *limits, json_t *packed)
 {
-    json_unpack(packed, "[s, o, o, IIIIII]", &limits->name, &limits->keys, &limits->templates,
+    json_unpack(packed, "[s, o, o, IIIIII, b]", &limits->name, &limits->keys, &limits->templates,
                 COUNT_AT(limits->max_sandboxes), COUNT_AT(limits->max_memory),
                 COUNT_AT(limits->max_lifetime_ms), COUNT_AT(limits->max_records),
-                COUNT_AT(limits->max_requests), COUNT_AT(limits->sandbox_memory));
+                COUNT_AT(limits->max_requests), COUNT_AT(limits->sandbox_memory),
+                &limits->pausable);
 }
 
 json_t *limits_load(void *context, json_t *profiles, struct error *error)

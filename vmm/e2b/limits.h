@@ -21,6 +21,7 @@ struct tenant_limits {
     json_t *templates; /* an object: each template's name, and the number of its profile */
     uint64_t max_sandboxes, max_memory, max_lifetime_ms, max_records, max_requests;
     uint64_t sandbox_memory; /* of each sandbox, as the tenant's policy says */
+    int pausable;            /* the same */
 };
 
 struct limits_source {

@@ -5,9 +5,12 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include "base/text.h"
 #include "client/confine.h"
+#include "e2b/pausing.h"
 #include "e2b/request.h"
 
 #define LAST_ANSWERS_MS 1000
@@ -128,6 +131,23 @@ static bool start_launcher(struct server *server, const struct buffer *flags, st
     return true;
 }
 
+/* As sd_notify(3) does. The socket is not kept, since a confined server could send to any other by
+ * it. */
+static void notify_readiness(void)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    const char *path = getenv("NOTIFY_SOCKET");
+    if (!path || strlen(path) >= sizeof address.sun_path)
+        return;
+    memcpy(address.sun_path, path, strlen(path));
+    if (*path == '@')
+        *address.sun_path = '\0';
+    autoclose int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (sendto(fd, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address,
+               (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path))) < 0)
+        log_line("warning: cannot notify the service manager: %s", strerror(errno));
+}
+
 static bool prepare(struct server *server, const struct buffer *flags, struct error *error)
 {
     struct home *home = &server->sandboxes.home;
@@ -144,8 +164,13 @@ static bool prepare(struct server *server, const struct buffer *flags, struct er
         return misused(error,
                        "there is no mode without a key: set " KEY_VARIABLE
                        " to the first line of 'mvbox serve key', or give a --config with tenants");
-    if (!home_open(home, true, error) || !http_open(server, &url, error) ||
-        !front_end_confine(FRONT_END_HTTP, &home->records, 1, error))
+    if (!home_open(home, true, error) || !keys_load_secret(home, error) ||
+        !http_open(server, &url, error))
+        return false;
+    if (faccessat(home->folder, HOME_SAVES, F_OK, 0) == 0)
+        pausing_take_up(&server->sandboxes);
+    notify_readiness();
+    if (!front_end_confine(FRONT_END_HTTP, &home->records, 1, error))
         return false;
     close_fd(&home->folder);
     log_line("listening on %s", url);
@@ -158,8 +183,8 @@ static int64_t tick(struct server *server)
 {
     if (server->reloading)
         reload(server);
-    if (now_ms() >= server->drain_deadline)
-        sandboxes_end_all(&server->sandboxes, "the server was shut down");
+    server->sandboxes.is_draining = server->drain_deadline != NEVER;
+    server->sandboxes.drain_is_over = now_ms() >= server->drain_deadline;
     sandboxes_tick(&server->sandboxes);
     int64_t deadline = http_tick(server), next_check = sandboxes_tick(&server->sandboxes);
     /* An idle server gives its free memory back to the host. */
@@ -174,7 +199,7 @@ static bool is_drained(const struct server *server)
     for (const struct sandbox *sandbox = server->sandboxes.newest; sandbox; sandbox = sandbox->next)
         if (sandbox->client.pid)
             return false;
-    return server->drain_deadline != NEVER;
+    return server->drain_deadline != NEVER && !server->sandboxes.removals;
 }
 
 static void serve(struct server *server)

@@ -36,6 +36,11 @@ static const struct {
     [PROBLEM_BAD_GATEWAY] = {502, "unavailable"},
 };
 
+unsigned problem_status(uint64_t problem)
+{
+    return problems[problem % PROBLEMS].status;
+}
+
 const char *request_header(const struct request *request, const char *name)
 {
     const char *value = MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
@@ -316,7 +321,11 @@ void reply_with_answer(struct request *request, const struct rpc_message *messag
 static void await_reason(struct request *request)
 {
     const struct sandbox *sandbox = request->sandbox;
-    if (sandbox->client.state == CLIENT_ENDED)
+    if (sandbox->resumes != request->resumes ||
+        field_is(sandbox->client.ending, "status", "paused"))
+        reply_problem(request, PROBLEM_GONE, "the sandbox %s was paused during this request",
+                      sandbox_id(sandbox));
+    else if (sandbox->client.state == CLIENT_ENDED)
         reply_gone(request, PROBLEM_GONE, sandbox_id(sandbox), sandbox->client.reason);
 }
 
@@ -327,6 +336,7 @@ void request_call(struct request *request, request_listener *on_message, json_t 
     struct error error;
     rpc_close(&request->call);
     request->on_message = on_message;
+    request->resumes = request->sandbox->resumes;
     if (request->as_root)
         json_put(owned, "root", json_true());
     if (request->finished || client_call(&request->sandbox->client, &request->call,

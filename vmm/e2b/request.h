@@ -50,6 +50,8 @@ struct request {
 
     /* While it waits. */
     struct rpc_stream call;
+    unsigned resumes;             /* of its sandbox, when the call began */
+    bool has_woken;               /* it has had its paused sandbox resumed, or tried to */
     request_listener *on_message; /* gets each message of the call but a refusal */
     request_handler *poll;        /* is called after each round of the loop */
     request_handler *keepalive;   /* keeps a quiet stream open */
@@ -116,6 +118,9 @@ void reply_problem(struct request *request, enum problem problem, const char *fo
 
 /* The same for the message "refused" of proto/broker.h. */
 void reply_refusal(struct request *request, const json_t *refusal);
+
+/* The HTTP status of a problem, which may be any number. */
+unsigned problem_status(uint64_t problem);
 
 /* The SDKs tell a sandbox that is gone from one that cannot be reached by these words. */
 #define SANDBOX_NOT_FOUND "was not found"

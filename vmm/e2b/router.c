@@ -49,6 +49,11 @@ static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding):
     {SERVICE_API, "DELETE", "/sandboxes/{id}", api_kill},
     {SERVICE_API, "POST", "/sandboxes/{id}/connect", api_connect, true},
     {SERVICE_API, "POST", "/sandboxes/{id}/timeout", api_set_timeout, true},
+    {SERVICE_API, "POST", "/sandboxes/{id}/pause", pause_sandbox, true},
+    {SERVICE_API, "POST", "/sandboxes/{id}/fork", pause_fork, true},
+    {SERVICE_API, "POST", "/sandboxes/{id}/snapshots", snapshots_create, true},
+    {SERVICE_API, "GET", "/snapshots", snapshots_list},
+    {SERVICE_API, "DELETE", "/templates/{id}", snapshots_delete},
     {SERVICE_API, "GET", "/sandboxes/{id}/metrics", usage_list},
     {SERVICE_API, "GET", "/sandboxes/{id}/verdict", records_verdict},
     {SERVICE_API, "GET", "/sandboxes/{id}/events", records_events},
@@ -309,6 +314,8 @@ bool router_dispatch(struct request *request)
 {
     if (!request->status && request->handle == api_create &&
         record_quota_is_pending(&request->server->sandboxes, request->tenant))
+        return false;
+    if (!request->status && pause_holds_back(request))
         return false;
     if (!request->status && request->protocol >= PROTOCOL_CONNECT)
         check_rpc_user(request);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "e2b/pausing.h"
 #include "e2b/record_quota.h"
 
 struct tenant *sandboxes_find_tenant(const struct sandboxes *sandboxes, const char *name)
@@ -25,7 +26,8 @@ void sandboxes_configure(struct sandboxes *sandboxes, const struct server_limits
         struct tenant *tenant = sandboxes_find_tenant(sandboxes, own.name);
         if (!tenant) {
             tenant = must(malloc(sizeof *tenant));
-            *tenant = (struct tenant){sandboxes->tenants, must(strdup(own.name))};
+            *tenant = (struct tenant){sandboxes->tenants, must(strdup(own.name)),
+                                      .snapshots = must(json_object())};
             sandboxes->tenants = tenant;
         }
         tenant->limits = own;
@@ -62,16 +64,29 @@ static void add_to_totals(struct sandboxes *sandboxes, const struct sandbox *san
 static void destroy(struct sandbox *sandbox)
 {
     client_close(&sandbox->client);
+    rpc_close(&sandbox->pause_call);
+    json_decref(sandbox->info);
+    json_decref(sandbox->template);
+    json_decref(sandbox->refusal);
+    json_decref(sandbox->outcome);
     json_decref(sandbox->listing);
     json_decref(sandbox->idempotency);
     json_decref(sandbox->samples);
     free(sandbox);
 }
 
-struct sandbox *sandboxes_admit(struct sandboxes *sandboxes, struct tenant *tenant,
-                                uint32_t profile, const struct buffer *choices,
-                                enum problem *problem, struct error *error)
+struct sandbox *sandboxes_add(struct sandboxes *sandboxes, struct tenant *tenant)
 {
+    struct sandbox *sandbox = must(malloc(sizeof *sandbox));
+    *sandbox = (struct sandbox){sandboxes->newest, tenant, .client.state = CLIENT_ENDED,
+                                .deadline = NEVER, .released = true};
+    return sandboxes->newest = sandbox;
+}
+
+bool sandboxes_launch(struct sandboxes *sandboxes, struct sandbox *sandbox, uint32_t profile,
+                      const struct buffer *choices, enum problem *problem, struct error *error)
+{
+    struct tenant *tenant = sandbox->tenant;
     const struct tenant_limits *limits = &tenant->limits;
     *problem = record_quota_used(sandboxes, tenant) < limits->max_records ? PROBLEM_BUSY
                                                                           : PROBLEM_NO_SPACE;
@@ -82,36 +97,40 @@ struct sandbox *sandboxes_admit(struct sandboxes *sandboxes, struct tenant *tena
                   SIZE_TEXT(limits->max_records));
     if (*problem == PROBLEM_NO_SPACE || !has_room(sandboxes, tenant, error)) {
         tenant->counters[COUNTER_REFUSED]++;
-        return NULL;
+        return false;
     }
-    struct sandbox *sandbox = must(malloc(sizeof *sandbox));
-    *sandbox = (struct sandbox){sandboxes->newest, tenant, .memory = limits->sandbox_memory,
-                                .admitted = now_ms(), .deadline = NEVER};
+    client_close(&sandbox->client);
     if (!client_open(&sandbox->client, sandboxes->loop, sandboxes->launcher, profile, choices,
                      error)) {
         *problem = error->code == ERROR_BUSY ? PROBLEM_BUSY : PROBLEM_INTERNAL;
         tenant->counters[COUNTER_FAILED]++;
-        destroy(sandbox);
-        return NULL;
+        client_close(&sandbox->client);
+        sandbox->client.state = CLIENT_ENDED;
+        return false;
     }
+    sandbox->memory = limits->sandbox_memory;
+    sandbox->admitted = now_ms();
+    sandbox->released = false;
     add_to_totals(sandboxes, sandbox, 1);
-    return sandboxes->newest = sandbox;
+    return true;
+}
+
+struct sandbox *sandboxes_admit(struct sandboxes *sandboxes, struct tenant *tenant,
+                                uint32_t profile, const struct buffer *choices,
+                                enum problem *problem, struct error *error)
+{
+    struct sandbox *sandbox = sandboxes_add(sandboxes, tenant);
+    return sandboxes_launch(sandboxes, sandbox, profile, choices, problem, error) ? sandbox : NULL;
 }
 
 struct sandbox *sandboxes_find(const struct sandboxes *sandboxes, const struct tenant *tenant,
                                const char *id)
 {
     for (struct sandbox *sandbox = sandboxes->newest; sandbox; sandbox = sandbox->next)
-        if (sandbox->started && !sandbox->released && (!tenant || sandbox->tenant == tenant) &&
+        if (sandbox_exists(sandbox) && (!tenant || sandbox->tenant == tenant) &&
             strcmp(sandbox_id(sandbox), id) == 0)
             return sandbox;
     return NULL;
-}
-
-void sandboxes_end_all(struct sandboxes *sandboxes, const char *reason)
-{
-    for (struct sandbox *sandbox = sandboxes->newest; sandbox; sandbox = sandbox->next)
-        client_end(&sandbox->client, false, reason);
 }
 
 static void release(struct sandboxes *sandboxes, struct sandbox *sandbox)
@@ -122,6 +141,8 @@ static void release(struct sandboxes *sandboxes, struct sandbox *sandbox)
         !ending || field_is(ending, "status", "error") || field_is(ending, "status", "guest_fault");
     sandbox->released = true;
     add_to_totals(sandboxes, sandbox, -1);
+    if (sandbox->phase == PHASE_RESUMING || field_is(ending, "status", "paused"))
+        return;
     record_quota_release(sandboxes, sandbox);
     tenant->counters[COUNTER_FAILED] += !sandbox->started;
     tenant->counters[COUNTER_LOST] += sandbox->started && lost;
@@ -136,17 +157,23 @@ static void supervise(struct sandboxes *sandboxes, struct sandbox *sandbox)
     struct tenant *tenant = sandbox->tenant;
     struct client *client = &sandbox->client;
     if (client->info && !sandbox->started) {
-        sandbox->started = now_ms();
+        sandbox->info = json_incref(client->info);
+        sandbox->started = sandbox->awake_since = now_ms();
         sandbox->deadline = sandbox->started + (int64_t)sandbox->lifetime_ms;
         tenant->counters[COUNTER_CREATED]++;
         tenant->counters[COUNTER_START_MS] += (uint64_t)(sandbox->started - sandbox->admitted);
     }
     tenant->counters[COUNTER_VIOLATIONS] += client->has_violation && !sandbox->violation_counted;
-    sandbox->violation_counted = client->has_violation;
+    sandbox->violation_counted |= client->has_violation;
     if (client->state == CLIENT_ENDED && !sandbox->released)
         release(sandboxes, sandbox);
     if (!tenant->limits.name)
         client_end(client, false, "its tenant was removed");
+    pausing_supervise(sandboxes, sandbox);
+    if (sandbox->phase != PHASE_AWAKE)
+        return;
+    if (sandboxes->drain_is_over)
+        client_end(client, false, "the server was shut down");
     /* A sandbox that is starting is left to finish, since it may be building the snapshot. */
     if (client->state != CLIENT_READY)
         return;
@@ -163,14 +190,19 @@ int64_t sandboxes_tick(struct sandboxes *sandboxes)
     int64_t deadline = record_quota_tick(sandboxes) ? 0 : NEVER;
     for (struct sandbox **place = &sandboxes->newest, *sandbox; (sandbox = *place);) {
         supervise(sandboxes, sandbox);
-        if (sandbox->released && sandbox->client.pid == 0 && sandbox->users == 0) {
+        if (sandbox->released && sandbox->phase == PHASE_AWAKE && sandbox->client.pid == 0 &&
+            sandbox->users == 0) {
             *place = sandbox->next;
             destroy(sandbox);
             continue;
         }
         deadline = MIN(deadline, client_tick(&sandbox->client));
-        deadline = MIN(deadline, sandbox->client.state == CLIENT_READY ? sandbox->deadline : NEVER);
+        deadline =
+            MIN(deadline, sandbox->phase == PHASE_AWAKE && sandbox->client.state == CLIENT_READY
+                              ? sandbox->deadline
+                              : NEVER);
         place = &sandbox->next;
     }
-    return sandboxes->recount.is_wanted ? 0 : deadline;
+    int64_t for_saves = pausing_tick(sandboxes);
+    return sandboxes->recount.is_wanted ? 0 : MIN(deadline, for_saves);
 }

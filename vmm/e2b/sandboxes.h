@@ -28,6 +28,8 @@ struct tenant {
     uint64_t counters[COUNTERS];
     struct fiber fiber; /* on which its requests are handled */
 
+    json_t *snapshots; /* an object: for each save that is a template, its listing */
+
     /* For record_quota.c. */
     uint64_t record_bytes;    /* of its sandboxes that have ended */
     uint64_t recounted_bytes; /* the same, as far as the recount under way has got */
@@ -35,10 +37,20 @@ struct tenant {
     bool is_full;             /* its records have reached max-records */
 };
 
+/* Where a sandbox is with respect to its save; see pausing.h. */
+enum phase {
+    PHASE_AWAKE,
+    PHASE_PAUSING,
+    PHASE_PAUSED,
+    PHASE_RESUMING,
+};
+
 struct sandbox {
     struct sandbox *next;
     struct tenant *tenant;
     struct client client;
+    json_t *info;        /* its latest broker's "ready" message, once it has started */
+    json_t *template;    /* the name of the tenant's image that it runs */
     json_t *listing;     /* what the API says of it that never changes */
     json_t *idempotency; /* the Idempotency-Key and the request that started it, or NULL */
     json_t *samples;     /* of its use of resources, oldest first; or NULL */
@@ -50,6 +62,19 @@ struct sandbox {
     bool claimed;                        /* its creator has been sent its id */
     bool violation_counted;
     bool released; /* it has ended, and no longer counts against any limit on sandboxes */
+
+    /* For pausing.c. */
+    enum phase phase;
+    bool auto_pause, auto_resume;
+    bool was_drained;  /* a server's shutdown paused it, and no client has asked for that */
+    bool wants_resume; /* and this server has not yet tried to resume it */
+    uint64_t used_ms;  /* how long it had run by the time `awake_since` */
+    int64_t awake_since, expiry; /* as now_ms() gives them */
+    unsigned resumes;
+    struct rpc_stream pause_call;
+    json_t *refusal; /* why its last pause or resume failed, or NULL */
+    json_t
+        *outcome; /* of a fork that is starting: the "save", and then its "id" or its "refusal" */
 };
 
 /* A pass over all records, which measures what each tenant's take. */
@@ -69,6 +94,8 @@ struct sandboxes {
     struct sandbox *newest; /* the others follow it, in the order of their age */
     uint64_t count, memory;
     struct recount recount;
+    struct removal *removals; /* see pausing.h */
+    bool is_draining, drain_is_over;
 };
 
 /* Takes the tenants from `limits`, which is borrowed. The sandboxes of other tenants are ended. */
@@ -82,16 +109,35 @@ struct sandbox *sandboxes_admit(struct sandboxes *sandboxes, struct tenant *tena
                                 uint32_t profile, const struct buffer *choices,
                                 enum problem *problem, struct error *error);
 
-/* A sandbox that has started and is not yet released; of any tenant if that is NULL. */
+/* The same for a sandbox that is in the list, and has no broker. */
+bool sandboxes_launch(struct sandboxes *sandboxes, struct sandbox *sandbox, uint32_t profile,
+                      const struct buffer *choices, enum problem *problem, struct error *error);
+
+/* Adds a sandbox that has no broker. It is freed at the next tick unless it gets one, or is paused.
+ */
+struct sandbox *sandboxes_add(struct sandboxes *sandboxes, struct tenant *tenant);
+
+/* Whether it has started, and either runs or can be resumed. */
+static inline bool sandbox_exists(const struct sandbox *sandbox)
+{
+    return sandbox->started && (!sandbox->released || sandbox->phase != PHASE_AWAKE);
+}
+
+/* How long it has run, which is what max-lifetime limits. */
+static inline uint64_t sandbox_age_ms(const struct sandbox *sandbox)
+{
+    return sandbox->used_ms +
+           (sandbox->phase < PHASE_PAUSED ? (uint64_t)(now_ms() - sandbox->awake_since) : 0);
+}
+
+/* A sandbox that exists; of any tenant if that is NULL. */
 struct sandbox *sandboxes_find(const struct sandboxes *sandboxes, const struct tenant *tenant,
                                const char *id);
 
 static inline const char *sandbox_id(const struct sandbox *sandbox)
 {
-    return field_text(sandbox->client.info, "id");
+    return field_text(sandbox->info, "id");
 }
-
-void sandboxes_end_all(struct sandboxes *sandboxes, const char *reason);
 
 /* Call it after each round of the loop. Returns when to call it again. */
 int64_t sandboxes_tick(struct sandboxes *sandboxes);

@@ -34,8 +34,7 @@ static struct sandbox *find_signer(struct request *request, const struct signatu
 {
     for (struct sandbox *sandbox = request->server->sandboxes.newest; sandbox;
          sandbox = sandbox->next) {
-        const json_t *keys =
-            sandbox->started && !sandbox->released ? sandbox->tenant->limits.keys : NULL;
+        const json_t *keys = sandbox_exists(sandbox) ? sandbox->tenant->limits.keys : NULL;
         for (size_t i = 0; i < json_array_size(keys); i++) {
             const char *hash = json_string_value(json_array_get(keys, i));
             if (is_signed_by(signature, hash, sandbox)) {

@@ -28,8 +28,8 @@
  *   to the broker     call (with a stream socket), end {reason, timed_out}
  *   from the broker   checked {memory, cpus, disk, secrets: the names of their variables,
  *                              description: that of the image},
- *                     ready {id, memory, cpus, disk, emulated, lines}, record {bytes},
- *                     ended {reason, status, verdict, problem, bytes}
+ *                     ready {id, memory, cpus, disk, emulated, pausable, expiry_ms, lines}, record
+ * {bytes}, ended {reason, status, verdict, problem, bytes}
  *
  * A call is an rpc stream (rpc.h) of its own, so it has its own flow control, and cannot get
  * another's answer. It begins with one message, whose "do" is one of these:
@@ -94,6 +94,9 @@ enum broker_fd {
 
 #define BROKER_MAX_CODE (8 * MIB)
 #define BROKER_MAX_NOTE (8 * KIB)
+#define BROKER_NOT_PAUSABLE                                                                        \
+    "saving is not supported for this sandbox, since it writes the guest's memory to the host's "  \
+    "disk: start it with --pausable, or set 'pausable' in its policy"
 #define RECORD_UNIT PAGE /* against a quota, each file of a record is rounded up to it */
 #define DEFAULT_CONTEXT "default"
 

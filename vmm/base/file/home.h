@@ -10,6 +10,7 @@
 #define HOME_LEDGER "ledger.jsonl"
 #define HOME_KEYS "keys"
 #define HOME_SAVES "saves"
+#define HOME_TOKEN_KEY "token-key"
 #define HOME_DIGESTS "digests"
 
 struct home {

@@ -244,9 +244,7 @@ static void save_sandbox(const struct request *request)
     while (kind > SAVE_PAUSE && !field_is(request->head, "kind", save_kind_names[kind]))
         kind--;
     if (!request->sandbox->config->settings.pausable) {
-        call_refuse(request->call, PROBLEM_FORBIDDEN,
-                    "the sandbox's memory may not be written to the host's disk: start it with "
-                    "--pausable, or set 'pausable' in its policy");
+        call_refuse(request->call, PROBLEM_UNSUPPORTED, BROKER_NOT_PAUSABLE);
     } else if (note && json_dumpb(note, NULL, 0, JSON_COMPACT) > BROKER_MAX_NOTE) {
         call_refuse(request->call, PROBLEM_TOO_LARGE, "the save's note is too large");
     } else {

@@ -148,6 +148,8 @@ static bool serve(struct service *service, struct error *error)
 {
     struct sandbox *sandbox = &service->sandbox;
     json_t *ready = service_describe("ready", &sandbox->config->settings);
+    json_put(ready, "pausable", json_boolean(sandbox->config->settings.pausable));
+    json_put(ready, "expiry_ms", json_integer(json_count(sandbox->config->save_expiry_ms)));
     json_put(ready, "id", json_string(sandbox->id));
     const struct job_outcome outcome = outcome_of(sandbox);
     json_put(ready, "lines", has_owner(service) ? explain_outcome(&outcome, false) : json_array());

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "base/units.h"
+#include "e2b/pausing.h"
 #include "e2b/routes/handlers.h"
 
 #define DEFAULT_SECONDS 300
@@ -39,15 +40,15 @@ static json_t *choose_hosts(struct request *request)
     return json_array_size(denied) > 0 ? json_array() : NULL;
 }
 
-/* Returns the number of the template's profile, or refuses the request. */
-static json_t *choose_profile(struct request *request, const char *template)
+/* Returns the name of the tenant's image that a template stands for, or refuses the request. */
+static json_t *choose_image(struct request *request, const char *template)
 {
     const json_t *templates = request->tenant->limits.templates;
     json_t *profile = json_object_get(templates, template);
-    if (!profile && strcmp(template, INTERPRETER_TEMPLATE) == 0)
-        profile = json_object_get(templates, "python");
-    if (profile)
-        return profile;
+    const char *image =
+        !profile && strcmp(template, INTERPRETER_TEMPLATE) == 0 ? "python" : template;
+    if (json_object_get(templates, image))
+        return json_string(image);
     autobuffer struct buffer names = {0};
     const char *name;
     json_object_foreach ((json_t *)templates, name, profile) {
@@ -60,11 +61,11 @@ static json_t *choose_profile(struct request *request, const char *template)
     return NULL;
 }
 
-/* max-lifetime counts from the sandbox's start, so no series of requests can stretch it. */
-static uint64_t take_timeout(struct request *request, int64_t age_ms)
+/* max-lifetime counts all the time that a sandbox has run, so no series of requests can stretch it.
+ */
+uint64_t api_take_timeout(struct request *request, uint64_t age_ms)
 {
-    uint64_t most = request->tenant->limits.max_lifetime_ms,
-             left = most - MIN((uint64_t)age_ms, most);
+    uint64_t most = request->tenant->limits.max_lifetime_ms, left = most - MIN(age_ms, most);
     if (!json_is_integer(json_object_get(request->json, "timeout")) &&
         !take_count(request, request->json, "timeout"))
         return MIN(DEFAULT_SECONDS * 1000, left);
@@ -83,29 +84,37 @@ static json_t *describe_time(int64_t monotonic_ms)
     return json_sprintf("%.10sT%s.%03dZ", text, text + strlen("2026-01-31 "), (int)(ms % 1000));
 }
 
+static const char *state_of(const struct sandbox *sandbox)
+{
+    return sandbox->phase >= PHASE_PAUSED && !sandbox->was_drained ? "paused" : "running";
+}
+
 static json_t *describe(const struct server *server, const struct sandbox *sandbox)
 {
-    const json_t *info = sandbox->client.info;
-    json_t *all = must(json_pack(
-        "{s:s, s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:I}", "sandboxID", sandbox_id(sandbox),
-        "domain", server->limits.domain ?: NO_DOMAIN, "clientID", "mvbox", "envdVersion",
-        ENVD_VERSION, "state", "running", "startedAt", describe_time(sandbox->started), "endAt",
-        describe_time(sandbox->deadline), "cpuCount", (json_int_t)field_count(info, "cpus"),
-        "memoryMB", (json_int_t)(field_count(info, "memory") / MIB), "diskSizeMB",
-        (json_int_t)(field_count(info, "disk") / MIB)));
+    const json_t *info = sandbox->info;
+    json_t *all = must(json_pack("{s:s, s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:I}", "sandboxID",
+                                 sandbox_id(sandbox), "domain", server->limits.domain ?: NO_DOMAIN,
+                                 "clientID", "mvbox", "envdVersion", ENVD_VERSION, "state",
+                                 state_of(sandbox), "startedAt", describe_time(sandbox->started),
+                                 "endAt", describe_time(sandbox->deadline), "cpuCount",
+                                 (json_int_t)field_count(info, "cpus"), "memoryMB",
+                                 (json_int_t)(field_count(info, "memory") / MIB), "diskSizeMB",
+                                 (json_int_t)(field_count(info, "disk") / MIB)));
+    json_put(all, "lifecycle",
+             json_pack("{s:s, s:b}", "onTimeout", sandbox->auto_pause ? "pause" : "kill",
+                       "autoResume", sandbox->auto_resume));
     json_object_update(all, sandbox->listing);
     return all;
 }
 
-static void reply_with_token(struct request *request, unsigned status,
-                             const struct sandbox *sandbox)
+json_t *api_describe_with_token(const struct request *request, const struct sandbox *sandbox)
 {
     char token[TOKEN_TEXT];
     json_t *all = describe(request->server, sandbox);
     keys_make_token(request->key_hash, sandbox_id(sandbox), token);
     json_put(all, "envdAccessToken", json_string(token));
     json_put(all, "trafficAccessToken", json_string(token));
-    reply_json(request, status, all);
+    return all;
 }
 
 static void await_start(struct request *request)
@@ -114,7 +123,7 @@ static void await_start(struct request *request)
     const struct client *client = &sandbox->client;
     if (sandbox->started) {
         sandbox->claimed = true;
-        reply_with_token(request, 201, sandbox);
+        reply_json(request, 201, api_describe_with_token(request, sandbox));
     } else if (client->state == CLIENT_ENDED) {
         bool draining = request->server->drain_deadline != NEVER;
         reply_problem(request,
@@ -131,6 +140,9 @@ static void write_choices(struct request *request, struct buffer *text)
     json_t *variables = take_pairs(request, request->json, "envVars");
     json_auto_t *choices = must(json_pack("{s:O*, s:O*, s:o*}", "env", variables, "metadata",
                                           metadata, "hosts", choose_hosts(request)));
+    const char *template = take_text(request, request->json, "templateID");
+    json_object_set(choices, "fork",
+                    json_object_get(snapshots_find(request->tenant, template), "id"));
     if (!request->finished)
         json_append(text, choices, JSON_SORT_KEYS);
 }
@@ -172,6 +184,15 @@ static bool join_earlier(struct request *request, const json_t *idempotency)
     return sandbox;
 }
 
+/* Refuses a lifecycle that the server could not keep to. */
+static void check_lifecycle(struct request *request, bool pauses, bool resumes)
+{
+    if (pauses && json_is_false(json_object_get(request->json, "autoPauseMemory")))
+        reply_problem(request, PROBLEM_UNSUPPORTED, NO_PAUSE_WITHOUT_MEMORY);
+    if ((pauses || resumes) && !request->tenant->limits.pausable)
+        reply_problem(request, PROBLEM_UNSUPPORTED, BROKER_NOT_PAUSABLE);
+}
+
 void api_create(struct request *request)
 {
     struct sandboxes *sandboxes = &request->server->sandboxes;
@@ -184,8 +205,15 @@ void api_create(struct request *request)
     if (idempotency && join_earlier(request, idempotency))
         return;
     const char *template = take_text(request, body, "templateID");
-    const json_t *profile = choose_profile(request, template);
-    uint64_t lifetime_ms = take_timeout(request, 0);
+    json_auto_t *snapshot = json_incref(snapshots_find(request->tenant, template));
+    json_auto_t *image = choose_image(
+        request, snapshot ? field_text(json_object_get(snapshot, "note"), "template") : template);
+    const json_t *profile =
+        json_object_get(request->tenant->limits.templates, json_string_value(image));
+    bool pauses = json_is_true(json_object_get(body, "autoPause"));
+    bool resumes = json_is_true(json_object_get(json_object_get(body, "autoResume"), "enabled"));
+    check_lifecycle(request, pauses, resumes);
+    uint64_t lifetime_ms = api_take_timeout(request, 0);
     if (request->server->drain_deadline != NEVER)
         reply_problem(request, PROBLEM_DRAINING,
                       "the server is shutting down, and starts no sandbox");
@@ -201,51 +229,58 @@ void api_create(struct request *request)
         reply_problem(request, problem, "%s", error.message);
         return;
     }
-    json_t *metadata = take_pairs(request, body, "metadata");
+    json_t *metadata = must(json_object());
+    json_object_update(metadata, json_object_get(snapshot, "metadata"));
+    json_object_update(metadata, take_pairs(request, body, "metadata"));
+    sandbox->template = json_incref(image);
+    sandbox->auto_pause = pauses;
+    sandbox->auto_resume = resumes;
     json_t *access = json_object_get(body, "allow_internet_access");
     sandbox->lifetime_ms = lifetime_ms;
     sandbox->idempotency = json_incref(idempotency);
-    sandbox->listing =
-        must(json_pack("{s:s, s:s, s:O*, s:o}", "templateID", template, "alias", template,
-                       "allowInternetAccess", json_is_boolean(access) ? access : NULL, "metadata",
-                       metadata ? json_incref(metadata) : json_object()));
+    sandbox->listing = must(json_pack(
+        "{s:s, s:s, s:O*, s:o}", "templateID", template, "alias", template, "allowInternetAccess",
+        json_is_boolean(access) ? access : NULL, "metadata", metadata));
     request_hold(request, sandbox);
     request->poll = await_start;
 }
 
-/* Refuses the request unless the sandbox is its tenant's, and runs. */
-static struct sandbox *find(struct request *request)
+struct sandbox *api_find(struct request *request)
 {
     struct sandbox *sandbox =
         sandboxes_find(&request->server->sandboxes, request->tenant, request->argument);
     if (!sandbox)
         records_explain(request, PROBLEM_NOT_FOUND, request->argument);
-    else if (sandbox->client.state != CLIENT_READY)
+    else if (sandbox->client.state != CLIENT_READY && sandbox->phase != PHASE_PAUSED)
         reply_gone(request, PROBLEM_NOT_FOUND, sandbox_id(sandbox), sandbox->client.reason);
     return request->finished ? NULL : sandbox;
 }
 
 void api_describe(struct request *request)
 {
-    const struct sandbox *sandbox = find(request);
+    const struct sandbox *sandbox = api_find(request);
     if (sandbox)
         reply_json(request, 200, describe(request->server, sandbox));
 }
 
 void api_connect(struct request *request)
 {
-    struct sandbox *sandbox = find(request);
-    uint64_t ms = sandbox ? take_timeout(request, now_ms() - sandbox->started) : 0;
+    struct sandbox *sandbox = api_find(request);
+    uint64_t ms = sandbox ? api_take_timeout(request, sandbox_age_ms(sandbox)) : 0;
     if (!sandbox || request->finished)
         return;
+    if (sandbox->phase == PHASE_PAUSED) {
+        pause_resume(request, sandbox, ms);
+        return;
+    }
     sandbox->deadline = MAX(sandbox->deadline, now_ms() + (int64_t)ms);
-    reply_with_token(request, 200, sandbox);
+    reply_json(request, 200, api_describe_with_token(request, sandbox));
 }
 
 void api_set_timeout(struct request *request)
 {
-    struct sandbox *sandbox = find(request);
-    uint64_t ms = sandbox ? take_timeout(request, now_ms() - sandbox->started) : 0;
+    struct sandbox *sandbox = pause_find_running(request);
+    uint64_t ms = sandbox ? api_take_timeout(request, sandbox_age_ms(sandbox)) : 0;
     if (!sandbox || request->finished)
         return;
     sandbox->deadline = now_ms() + (int64_t)ms;
@@ -261,9 +296,14 @@ static void await_end(struct request *request)
 
 void api_kill(struct request *request)
 {
-    struct sandbox *sandbox = find(request);
+    struct sandbox *sandbox = api_find(request);
     if (!sandbox)
         return;
+    if (sandbox->phase == PHASE_PAUSED) {
+        pausing_discard(&request->server->sandboxes, sandbox);
+        request->poll = pause_await_removal;
+        return;
+    }
     client_end(&sandbox->client, false, "its client killed it");
     request_hold(request, sandbox);
     request->poll = await_end;
@@ -294,7 +334,7 @@ static bool has_metadata(const struct sandbox *sandbox, const char *filter)
 /* Lists are sorted by this key, which never changes. A page's token is its last sandbox's key. */
 static void place_of(const struct sandbox *sandbox, char place[MAX_ARGUMENT])
 {
-    snprintf(place, MAX_ARGUMENT, "%016" PRIx64 "%s", (uint64_t)sandbox->started,
+    snprintf(place, MAX_ARGUMENT, "%016" PRIx64 "%s", (uint64_t)sandbox->started + INT64_MAX,
              sandbox_id(sandbox));
 }
 
@@ -311,7 +351,7 @@ static bool is_listed(struct request *request, const struct sandbox *sandbox, in
     const char *state = request_query(request, "state"),
                *template = request_query(request, "template");
     json_auto_t *started = describe_time(sandbox->started);
-    return (!*state || strstr(state, "running")) &&
+    return (!*state || strstr(state, state_of(sandbox))) &&
            (!*template || field_is(sandbox->listing, "templateID", template)) &&
            timestamp_of(json_string_value(started)) >= since &&
            has_metadata(sandbox, request_query(request, "metadata"));
@@ -351,18 +391,19 @@ void api_list(struct request *request)
                       "'order' must be asc or desc, and 'state' running, paused or both");
         return;
     }
-    autofree struct sandbox **found = must(calloc(sandboxes->count + 1, sizeof(struct sandbox *)));
-    size_t count = 0;
+    autobuffer struct buffer all = {0};
     char place[MAX_ARGUMENT];
     for (struct sandbox *sandbox = sandboxes->newest; sandbox; sandbox = sandbox->next) {
         if (sandbox->tenant != request->tenant || !sandbox->started ||
-            sandbox->client.state != CLIENT_READY)
+            (sandbox->client.state != CLIENT_READY && sandbox->phase == PHASE_AWAKE))
             continue;
         place_of(sandbox, place);
         bool follows = ascending ? strcmp(place, after) > 0 : strcmp(place, after) < 0;
         if ((!*after || follows) && is_listed(request, sandbox, since))
-            found[count++] = sandbox;
+            buffer_append(&all, &sandbox, sizeof(struct sandbox *));
     }
+    struct sandbox **found = (struct sandbox **)buffer_data(&all);
+    size_t count = all.size / sizeof(struct sandbox *);
     qsort_r(found, count, sizeof(struct sandbox *), compare_places, &ascending);
     json_t *page = must(json_array());
     for (size_t i = 0; i < MIN(count, MIN(most, PAGE_SIZE_MOST)); i++) {

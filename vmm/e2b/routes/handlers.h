@@ -18,6 +18,32 @@ request_handler files_read, files_write, files_stat, files_list, files_make_fold
 request_handler watch_stream, watch_create, watch_poll, watch_remove;
 request_handler usage_list;
 
+request_handler pause_sandbox, pause_fork, snapshots_create, snapshots_list, snapshots_delete;
+
+#define NO_PAUSE_WITHOUT_MEMORY "a pause that drops the memory is not supported: keep the memory"
+
+/* Returns the sandbox that the route names, running or paused, or refuses the request. */
+struct sandbox *api_find(struct request *request);
+struct sandbox *pause_find_running(struct request *request);
+
+/* The request's "timeout", within what max-lifetime leaves to a sandbox of that age. */
+uint64_t api_take_timeout(struct request *request, uint64_t age_ms);
+
+json_t *api_describe_with_token(const struct request *request, const struct sandbox *sandbox);
+
+/* Whether the request must wait for its sandbox to be paused or resumed. It begins a resume that
+ * needs no client's word, and refuses other traffic to a paused sandbox. */
+bool pause_holds_back(struct request *request);
+
+/* Resumes a paused sandbox, and answers with it. */
+void pause_resume(struct request *request, struct sandbox *sandbox, uint64_t lifetime_ms);
+
+/* A poll that answers once the save in the request's `argument` has been removed. */
+request_handler pause_await_removal;
+
+/* The tenant's snapshot with this id or name, or NULL. */
+json_t *snapshots_find(const struct tenant *tenant, const char *name);
+
 /* The head of a call about a file. Refuses the request if the path is unfit. */
 json_t *files_about(struct request *request, const char *action, const char *path);
 

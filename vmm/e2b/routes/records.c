@@ -68,6 +68,7 @@ static json_t *find_reason(const struct mapped_record *record)
         return json_text(field_text(end, "reason"));
     return json_string(field_is(record->summary, "state", "cut_short")
                            ? "its broker ended unexpectedly, and left its record unsealed"
+                       : record->reader.paused  ? "it was paused"
                        : record->reader.running ? "another server has it, or it is still ending"
                                                 : "it could not be started");
 }
@@ -102,9 +103,9 @@ static void reply_from_record(struct request *request)
     const char *verdict = field_text(record.summary, "verdict");
     reply_json(request, 200,
                json_pack("{s:s, s:s, s:O?, s:o, s:s, s:o}", "id", request->argument, "state",
-                         "ended", "status", json_object_get(record.summary, "status"), "reason",
-                         find_reason(&record), "verdict", *verdict ? verdict : "incomplete",
-                         "findings", findings));
+                         record.reader.paused ? "paused" : "ended", "status",
+                         json_object_get(record.summary, "status"), "reason", find_reason(&record),
+                         "verdict", *verdict ? verdict : "incomplete", "findings", findings));
 }
 
 static void on_verdict(struct request *request, const struct rpc_message *message)

@@ -49,8 +49,8 @@ static void add_sample(struct sandbox *sandbox, uint64_t period, const json_t *u
     json_t *sample = must(json_pack("{s:o, s:I, s:I, s:f}", "timestamp",
                                     json_sprintf("%.10sT%sZ", time, time + strlen("2026-01-31 ")),
                                     "timestampUnix", json_count(period), "cpuCount",
-                                    json_count(field_count(sandbox->client.info, "cpus")),
-                                    "cpuUsedPct", (double)field_count(usage, "cpu_permille") / 10));
+                                    json_count(field_count(sandbox->info, "cpus")), "cpuUsedPct",
+                                    (double)field_count(usage, "cpu_permille") / 10));
     for (size_t i = 0; i < COUNT(names); i++)
         json_put(sample, names[i][0], json_integer(json_count(field_count(usage, names[i][1]))));
     sandbox->samples = sandbox->samples ?: must(json_array());
