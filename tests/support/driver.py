@@ -72,9 +72,12 @@ class Gateway:
         assert event.kind == Kind.DENIED, event
         return Reason(event.reason)
 
-    def flush(self):
+    def command(self, **fields):
+        return self.flush(json.dumps(fields).encode())
+
+    def flush(self, command=b"\0"):
         """Returns the events up to the answer to a flush."""
-        self.broker.send(b"\0")
+        self.broker.send(command)
         return list(itertools.takewhile(lambda it: it.kind != Kind.FLUSHED, iter(self.event, None)))
 
     def stop(self):

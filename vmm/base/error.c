@@ -32,6 +32,7 @@ const char *error_name(enum error_code code)
         [ERROR_OUTPUT] = "output", [ERROR_IMAGE] = "image",         [ERROR_NO_KVM] = "no_kvm",
         [ERROR_STRICT] = "strict", [ERROR_BUSY] = "busy",           [ERROR_GUEST] = "guest",
         [ERROR_SNAPSHOT] = "host", [ERROR_CANCELLED] = "cancelled", [ERROR_STOPPED] = "stopped",
+        [ERROR_SETUP] = "setup",
     };
     return names[code];
 }

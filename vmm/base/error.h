@@ -20,6 +20,7 @@ enum error_code {
     ERROR_SNAPSHOT,  /* the snapshot must be rebuilt */
     ERROR_CANCELLED, /* by a signal, or by "mvbox kill" */
     ERROR_STOPPED,   /* at a violation */
+    ERROR_SETUP,     /* the command of --setup failed */
     ERROR_CODES,
 };
 

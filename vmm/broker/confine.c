@@ -4,6 +4,8 @@
 #include <linux/futex.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -71,26 +73,77 @@ static const struct syscall_rule brokering[] = {
     {SYS_unlinkat, "drop copies of inputs, and take back withheld files"},
 };
 
+/* What a broker still has to do when its sandbox's setup has ended. */
+static const struct syscall_rule after_setup[] = {
+    {SYS_getdents64, "list the inputs"},
+    {SYS_readlinkat, "read their links"},
+    {SYS_fcntl, "enlarge the pipe for them", ARGUMENT_IS(1, F_SETPIPE_SZ)},
+    {SYS_fcntl, "keep the copy of a workspace", ARGUMENT_IS(1, F_DUPFD_CLOEXEC)},
+    {SYS_capget, "confine itself further"},
+    {SYS_capset, "the same"},
+    {SYS_prlimit64, "the same", ARGUMENT_IS(0, 0), AND_ARGUMENT_IS(1, RLIMIT_CORE)},
+    {SYS_prctl, "the same", ARGUMENT_IS(0, PR_SET_NO_NEW_PRIVS)},
+    {SYS_prctl, "the same", ARGUMENT_IS(0, PR_SET_DUMPABLE), AND_ARGUMENT_IS(1, 0)},
+    {SYS_landlock_create_ruleset, "the same", .through = SYS_landlock_restrict_self},
+    {SYS_seccomp, "the same"},
+};
+
+/* `grants`, of struct grant, and `calls` are permitted beside what every broker may do. */
+static bool confine(struct sandbox *sandbox, struct buffer *grants, struct syscall_table calls,
+                    struct error *error)
+{
+    if (!privilege_drop_except(ROOTS_CAPABILITIES, error))
+        return false;
+
+    const struct grant own[] = {
+        {sandbox->recording.record.folder, GRANT_CREATE_FOLDER},
+        {sandbox->outputs.path ? sandbox->outputs.folder : -1, GRANT_PRUNE_FOLDER},
+        {-1, GRANT_SIGNAL}, /* the filter lets it use only its pidfds */
+    };
+    bool applied;
+    buffer_append(grants, own, sizeof own);
+    if (!landlock_confine((const struct grant *)buffer_data(grants), grants->size / sizeof *own,
+                          &applied, error))
+        return false;
+    sandbox->missing_layers |= applied ? 0 : LAYER_LANDLOCK;
+
+    /* Any other call fails and does not kill, so that the record can still be sealed. */
+    const struct syscall_table tables[] = {{brokering, COUNT(brokering)}, calls};
+    return seccomp_install(tables, COUNT(tables), SECCOMP_RET_ERRNO | EPERM, error);
+}
+
 bool broker_confine(struct sandbox *sandbox, struct error *error)
 {
     /* The broker of "mvbox run" stays in its caller's cgroup, which pays for the caller's files. */
     if (program_is_open_ended(&sandbox->config->program) && sandbox->cgroup.folder >= 0 &&
         !helper_ask(sandbox, HELPER_MOVE_BROKER, &(struct helper_call){0}, error))
         return false;
-    if (!privilege_drop_except(ROOTS_CAPABILITIES, error))
-        return false;
+    autobuffer struct buffer grants = {0};
+    return confine(sandbox, &grants, (struct syscall_table){0}, error);
+}
 
-    const struct grant grants[] = {
-        {sandbox->recording.record.folder, GRANT_CREATE_FOLDER},
-        {sandbox->outputs.path ? sandbox->outputs.folder : -1, GRANT_PRUNE_FOLDER},
-        {-1, GRANT_SIGNAL}, /* the filter lets it use only its pidfds */
-    };
-    bool applied;
-    if (!landlock_confine(grants, COUNT(grants), &applied, error))
-        return false;
-    sandbox->missing_layers |= applied ? 0 : LAYER_LANDLOCK;
+/* An input that cannot be opened gets no grant, and is reported when it is sent. */
+static void grant_reading(struct buffer *grants, int fd)
+{
+    struct stat status;
+    bool is_folder = fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+    buffer_append(grants, &(struct grant){fd, is_folder ? GRANT_READ_FOLDER : GRANT_READ_FILE},
+                  sizeof(struct grant));
+}
 
-    /* Any other call fails and does not kill, so that the record can still be sealed. */
-    return seccomp_install(&(struct syscall_table){brokering, COUNT(brokering)}, 1,
-                           SECCOMP_RET_ERRNO | EPERM, error);
+bool broker_confine_for_setup(struct sandbox *sandbox, struct error *error)
+{
+    const struct inputs *inputs = &sandbox->config->inputs;
+    autobuffer struct buffer grants = {0};
+    for (size_t i = 0; i < inputs->count; i++)
+        grant_reading(&grants, open(inputs->sources[i].path, O_PATH | O_CLOEXEC));
+    if (sandbox->config->workspace.folder) {
+        grant_reading(&grants, sandbox->workspace.selection.root);
+        grant_reading(&grants, sandbox->recording.record.folder); /* which has its copy */
+    }
+    bool confined =
+        confine(sandbox, &grants, (struct syscall_table){after_setup, COUNT(after_setup)}, error);
+    for (size_t i = 0; i < inputs->count; i++)
+        close_fd(&((struct grant *)buffer_data(&grants))[i].fd);
+    return confined;
 }

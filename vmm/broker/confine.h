@@ -9,3 +9,7 @@ struct sandbox;
  * and reach no network, can signal only its own sandbox's processes, and cannot be traced or
  * dumped. Root's broker keeps only the capabilities for that. For all else it asks its helper. */
 bool broker_confine(struct sandbox *sandbox, struct error *error);
+
+/* For a sandbox whose setup runs before its inputs are sent. The same, but that the broker can
+ * still read those inputs, and call broker_confine(). */
+bool broker_confine_for_setup(struct sandbox *sandbox, struct error *error);

@@ -116,6 +116,16 @@ static void reports_ready(void *owner, short events)
         sandbox_fail(egress->sandbox, &error);
 }
 
+/* With NULL, it only asks for a flush. */
+static bool send_command(struct egress *egress, const json_t *command)
+{
+    autofree char *text = command ? must(json_dumps(command, JSON_COMPACT)) : NULL;
+    bool sent = send(egress->reports.fd, text ?: "", text ? strlen(text) : 1,
+                     MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+    egress->flushes_due += sent;
+    return sent;
+}
+
 static bool start(struct egress *egress, struct error *error)
 {
     struct sandbox *sandbox = egress->sandbox;
@@ -126,6 +136,10 @@ static bool start(struct egress *egress, struct error *error)
     watch_open(&egress->reports, &sandbox->supervisor->loop, ends[0], POLLIN, reports_ready,
                egress);
     autoclose int theirs = ends[1];
+    /* The gateway finds this waiting, and carries it out before any request of the worker's. */
+    json_auto_t *command = narrowing_command(sandbox);
+    if (command && !send_command(egress, command))
+        return fail_errno(error, "cannot prepare to start the gateway");
     struct helper_call call = {.fds = {theirs, requests}, 2};
     egress->started = helper_ask(sandbox, HELPER_START_GATEWAY, &call, error);
     egress->process = call.fds[0];
@@ -163,7 +177,7 @@ bool egress_open(struct egress *egress, struct sandbox *sandbox, int *worker_end
 
 bool egress_start(struct egress *egress, struct error *error)
 {
-    return !grants_open_network(&egress->sandbox->config->grants) || start(egress, error);
+    return !grants_need_gateway(&egress->sandbox->config->grants) || start(egress, error);
 }
 
 bool egress_send_trust(struct egress *egress, struct error *error)
@@ -190,20 +204,25 @@ static bool await_report(struct egress *egress, int64_t deadline)
     return true;
 }
 
+bool egress_command(struct egress *egress, const json_t *command)
+{
+    if (!egress->started)
+        return true;
+    if (!watch_is_open(&egress->reports) || !send_command(egress, command))
+        return false;
+    int64_t deadline = now_ms() + REPLY_TIMEOUT_MS;
+    while (egress->flushes_due > 0 && await_report(egress, deadline))
+        continue;
+    return egress->flushes_due == 0;
+}
+
 void egress_settle(struct egress *egress)
 {
     if (watch_is_open(&egress->requests) &&
         poll(&(struct pollfd){egress->requests.fd, POLLIN, 0}, 1, 0) > 0)
         requests_ready(egress, POLLIN);
-    if (watch_is_open(&egress->reports)) {
-        bool asked = send(egress->reports.fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
-        egress->flushes_due += asked;
-        int64_t deadline = now_ms() + REPLY_TIMEOUT_MS;
-        while (egress->flushes_due > 0 && await_report(egress, deadline))
-            continue;
-        if (!asked || egress->flushes_due > 0)
-            sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.lost", json_object());
-    }
+    if (watch_is_open(&egress->reports) && !egress_command(egress, NULL))
+        sandbox_raise(egress->sandbox, SOURCE_HOST, "egress.lost", json_object());
     renew_budget(egress);
 }
 

@@ -37,6 +37,10 @@ bool egress_send_trust(struct egress *egress, struct error *error);
  * guest has asked for so far, and renews the budget. Connections stay open. */
 void egress_settle(struct egress *egress);
 
+/* Sends a command of proto/gateway.h, and raises the events up to its answer. False if there is no
+ * answer. A gateway that has not started needs none. */
+bool egress_command(struct egress *egress, const json_t *command);
+
 /* Ends every connection, and raises the events that are still due. Safe on a zeroed one, and
  * on one that is closed. */
 void egress_close(struct egress *egress);

@@ -194,7 +194,7 @@ uint64_t guest_memory_cap(const struct sandbox *sandbox)
     uint64_t monitor = monitor_memory(&sandbox->resources);
     /* Returned files stay in memory if --out is a tmpfs. */
     return monitor + (sandbox->outputs.path ? settings->disk : 0) +
-           (grants_open_network(&sandbox->config->grants) ? NETWORK_OVERHEAD : 0) +
+           (grants_need_gateway(&sandbox->config->grants) ? NETWORK_OVERHEAD : 0) +
            (settings->accel == ACCEL_EMULATED ? monitor / 16 + EMULATOR_MEMORY : 0) +
            (program_is_open_ended(&sandbox->config->program) ? BROKER_OVERHEAD : 0);
 }

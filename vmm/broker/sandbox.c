@@ -9,6 +9,7 @@
 #include "broker/confine.h"
 #include "broker/files/inputs.h"
 #include "broker/files/protected.h"
+#include "broker/start/setup.h"
 #include "vm/disk.h"
 
 /* Under root, monitor, worker and gateway each get a uid from a range that systemd and useradd
@@ -214,7 +215,7 @@ bool sandbox_start(struct sandbox *sandbox, struct error *error)
     sandbox->ending.start_us = now_us() - sandbox->began_us;
     sandbox->jobs.runner_is_parked = sandbox->start.warm;
     return sandbox->started && helper_hold_snapshot(sandbox, error) &&
-           recording_put_inputs(sandbox, error) &&
+           setup_run(sandbox, error) && recording_put_inputs(sandbox, error) &&
            (sandbox->config->stays_unconfined || broker_confine(sandbox, error));
 }
 
@@ -313,6 +314,7 @@ void sandbox_free(struct sandbox *sandbox)
     cgroup_close(&sandbox->cgroup);
     helper_release(&sandbox->helper);
     judge_close(&sandbox->judge);
+    narrowing_free(&sandbox->narrowing);
     findings_free(&sandbox->findings);
     buffer_free(&sandbox->ending.kernel_log);
 }

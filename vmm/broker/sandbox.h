@@ -16,6 +16,7 @@
 #include "broker/helper/helper.h"
 #include "broker/jobs/job.h"
 #include "broker/ports.h"
+#include "broker/narrowing.h"
 #include "broker/record/findings.h"
 #include "broker/record/leak_scan.h"
 #include "broker/record/recording.h"
@@ -71,6 +72,7 @@ struct sandbox {
     struct guest guest;
     struct egress egress;
     struct ports ports;
+    struct narrowing narrowing;
     struct tools tools;
     bool failed; /* the VM cannot be used any more, and `error` says why */
     struct error error;
@@ -97,7 +99,7 @@ bool sandbox_locate(struct sandbox *sandbox, struct error *error);
 bool sandbox_list(struct sandbox *sandbox, struct error *error);
 void sandbox_open_judge(struct sandbox *sandbox);
 
-/* Starts the VM, and copies the inputs into it. No code of the task's has run by then. */
+/* Starts the VM, runs the setup, and copies the inputs in. None of the task's code has run. */
 bool sandbox_start(struct sandbox *sandbox, struct error *error);
 
 /* Has the worker write what changed in /task to `outputs`. Under --on-violation stop, a violation

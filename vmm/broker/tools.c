@@ -165,7 +165,8 @@ static void begin(struct sandbox *sandbox, const struct message *message, const 
     struct error error;
     if (tools->count > grants->max_calls) {
         finish(call, CALL_TOO_MANY, 0);
-    } else if (!message->call.named || !json_object_get(grants->tools, name)) {
+    } else if (!message->call.named || narrowing_is_in_setup(sandbox) ||
+               !json_object_get(grants->tools, name)) {
         finish(call, CALL_UNKNOWN, 0);
     } else if (message->call.cut_short || call->request_size > CALL_MAX_REQUEST) {
         finish(call, CALL_REQUEST_TOO_LARGE, 0);

@@ -53,6 +53,7 @@ static bool is_among(const json_t *hosts, const char *binding)
  * gateway inspect its host, so it stays while any port of that host is open. */
 static void close_other_hosts(struct grants *grants, const json_t *hosts)
 {
+    grants->is_narrowed = true;
     for (size_t i = json_array_size(grants->secrets); i-- > 0;)
         if (!is_among(hosts, field_text(json_array_get(grants->secrets, i), "rule")))
             json_array_remove(grants->secrets, i);

@@ -108,7 +108,7 @@ static bool check_flag(const struct policy *policy, const struct setting *flag, 
             return true;
         line = line ? line : setting->line;
     }
-    if (strcmp(option->name, "allow") == 0 && allows(policy, flag))
+    if (choice_index("allow|setup-allow", option->name) >= 0 && allows(policy, flag))
         return true;
     /* What follows a name may be a secret, so it is not quoted. */
     int shown = flag->value ? (int)strcspn(flag->value, "=") : 0;

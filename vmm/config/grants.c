@@ -39,13 +39,23 @@ static const char *text_at(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-bool grants_allow(struct grants *grants, const char *text, struct error *error)
+static bool add_rule(json_t **rules, const char *text, struct error *error)
 {
     struct rule rule;
     if (!rule_parse(text, &rule, error))
         return false;
-    add(&grants->allow, json_pack("{s:o}", "rule", json_text(text)));
+    add(rules, json_pack("{s:o}", "rule", json_text(text)));
     return true;
+}
+
+bool grants_allow(struct grants *grants, const char *text, struct error *error)
+{
+    return add_rule(&grants->allow, text, error);
+}
+
+bool grants_setup_allow(struct grants *grants, const char *text, struct error *error)
+{
+    return add_rule(&grants->setup_allow, text, error);
 }
 
 void grants_narrow(struct grants *grants, const char *rule, json_t *methods, json_t *paths)
@@ -201,15 +211,25 @@ bool grants_open_network(const struct grants *grants)
     return grants->allow || grants->secrets;
 }
 
+bool grants_need_gateway(const struct grants *grants)
+{
+    return grants_open_network(grants) || grants->setup_allow;
+}
+
 bool grants_need_trust(const struct grants *grants)
 {
-    return grants_open_network(grants) && (grants->inspects || grants->ca.size > 0);
+    return grants_need_gateway(grants) && (grants->inspects || grants->ca.size > 0);
+}
+
+void grants_add_trust_variables(const struct grants *grants, struct buffer *variables)
+{
+    if (grants_need_trust(grants))
+        buffer_append(variables, trust_variables, sizeof trust_variables);
 }
 
 void grants_add_variables(const struct grants *grants, struct buffer *variables)
 {
-    if (grants_need_trust(grants))
-        buffer_append(variables, trust_variables, sizeof trust_variables);
+    grants_add_trust_variables(grants, variables);
     size_t index;
     json_t *secret;
     json_array_foreach (grants->secrets, index, secret) {
@@ -244,7 +264,7 @@ bool grants_write_configuration(const struct grants *grants, json_t *more, int f
     json_t *ca = grants->ca.size ? json_bytes(buffer_data(&grants->ca), grants->ca.size) : NULL;
     json_t *secrets = list_secrets(grants), *secret;
     json_auto_t *configuration = must(
-        json_pack("{s:O*, s:O*, s:o*, s:o*, s:s*, s:{s:I, s:I, s:I}}", "allow", grants->allow,
+        json_pack("{s:O*, s:O*, s:O*, s:o*, s:o*, s:s*, s:{s:I, s:I, s:I}}", "allow", grants->allow, "setup_allow", grants->setup_allow,
                   "resolve", grants->resolve, "secrets", secrets, "ca", ca, "proxy", grants->proxy,
                   "limits", "connections", (json_int_t)grants->max_connections, "rate",
                   (json_int_t)grants->max_rate, "bytes_sent", json_count(grants->max_bytes_sent - MIN(grants->bytes_sent, grants->max_bytes_sent))));
@@ -276,10 +296,11 @@ void grants_describe(const struct grants *grants, json_t *policy)
     size_t index;
     json_array_foreach (grants->secrets, index, secret)
         add(&secrets, json_sprintf("%s@%s", text_at(secret, "name"), text_at(secret, "rule")));
-    json_t *own = json_pack("{s:O*, s:O*, s:O*, s:o*, s:s*, s:O*, s:I}", "allow", grants->allow,
-                            "resolve", grants->resolve, "ca_file", grants->ca_files, "secret",
-                            secrets, "proxy", grants->proxy, "tool", grants->tools,
-                            "max_sent_bytes", json_count(grants->max_bytes_sent));
+    json_t *own =
+        json_pack("{s:O*, s:O*, s:O*, s:O*, s:o*, s:s*, s:O*, s:I}", "allow", grants->allow,
+                  "setup_allow", grants->setup_allow, "resolve", grants->resolve, "ca_file",
+                  grants->ca_files, "secret", secrets, "proxy", grants->proxy, "tool",
+                  grants->tools, "max_sent_bytes", json_count(grants->max_bytes_sent));
     if (grants->publish)
         json_put(policy, "publish", json_incref(grants->publish));
     if (json_object_update_new(policy, must(own)) < 0)

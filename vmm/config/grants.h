@@ -10,12 +10,14 @@
 struct grants {
     /* Arrays, or NULL. The first three are as in the configuration of proto/gateway.h. */
     json_t *allow, *resolve, *secrets;
-    json_t *tools;    /* an object: each name, and its program */
-    json_t *ca_files; /* their paths, */
-    struct buffer ca; /* and their certificates */
+    json_t *setup_allow; /* the same as `allow`, for the setup alone */
+    json_t *tools;       /* an object: each name, and its program */
+    json_t *ca_files;    /* their paths, */
+    struct buffer ca;    /* and their certificates */
     json_t *publish;  /* an array of the values of --publish, or NULL; see publish.h */
     const char *proxy;
-    bool inspects; /* the gateway may terminate TLS */
+    bool inspects;    /* the gateway may terminate TLS */
+    bool is_narrowed; /* a server's client has chosen among the policy's hosts */
     uint64_t max_connections, max_rate, max_bytes_sent;
     uint64_t bytes_sent; /* before the save that the sandbox comes from */
     uint64_t max_calls, max_reply, call_timeout_ms;
@@ -25,6 +27,7 @@ extern const struct grants no_grants;
 
 /* Each of these checks one value of the option of its name, and adds it. */
 bool grants_allow(struct grants *grants, const char *text, struct error *error);
+bool grants_setup_allow(struct grants *grants, const char *text, struct error *error);
 bool grants_resolve(struct grants *grants, const char *text, struct error *error);
 bool grants_ca_file(struct grants *grants, const char *path, struct error *error);
 bool grants_secret(struct grants *grants, const char *text, struct error *error);
@@ -43,11 +46,17 @@ json_t *grants_list_placeholders(const struct grants *grants);
  * running programs have read them. */
 void grants_inherit_placeholders(struct grants *grants, const json_t *saved, bool forks);
 
-/* Whether any host can be reached. */
+/* Whether the task can reach any host. */
 bool grants_open_network(const struct grants *grants);
+
+/* Whether the task or its setup can. */
+bool grants_need_gateway(const struct grants *grants);
 
 /* Whether the guest must trust certificates beyond those of its image. */
 bool grants_need_trust(const struct grants *grants);
+
+/* Appends to `variables` each "NAME=VALUE" (a char *) that points programs at those. */
+void grants_add_trust_variables(const struct grants *grants, struct buffer *variables);
 
 /* Appends to `variables` a "NAME=VALUE" (a char *) for each secret's placeholder, and those that
  * point programs at the trusted certificates. */

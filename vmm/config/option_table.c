@@ -135,6 +135,14 @@ const struct option option_table[] = {
     {"call-timeout", "TIME", SANDBOX, parse_time, TASK(grants.call_timeout_ms),
      "The time for one call of a tool", "30s", LIMIT},
 
+    /* What runs before it. */
+    {"setup", "COMMAND", SANDBOX, parse_text, TASK(setup),
+     "Run this shell command first, with no input, variable, secret or tool"},
+    {"setup-allow", "HOST[:PORT]", SANDBOX, parse_setup_allow, TASK(grants),
+     "Open a host for the setup alone, and close it for good afterwards", LIST, GRANT},
+    {"setup-timeout", "TIME", SANDBOX, parse_time, TASK(setup_timeout_ms), "The time for the setup",
+     "10m", LIMIT},
+
     /* How it is judged and recorded. */
     {"intent", "PURPOSE", SANDBOX, parse_intent, TASK(intent), "What the task is for", "any",
      .choices = "analyze|fetch|build|any", RANKED},

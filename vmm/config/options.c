@@ -61,6 +61,8 @@ static bool complete(struct options *options, struct error *error)
     if (config->settings.pausable && config->settings.private)
         return misused(error, "a --private sandbox shares no page, and a saved one does: drop "
                               "--private or --pausable");
+    if (!config->setup && settings_find(flags, "setup-allow"))
+        return misused(error, "--setup-allow opens a host for the setup: add --setup COMMAND");
     if (options->has_decoys)
         add_decoys(options);
     grants_add_variables(&config->grants, &options->variables);

@@ -189,6 +189,7 @@ bool parse_variable_file(void *field, const struct setting *setting, struct erro
         return function(field, setting->value, error);                                             \
     }
 DELEGATE(parse_allow, grants_allow)
+DELEGATE(parse_setup_allow, grants_setup_allow)
 DELEGATE(parse_resolve, grants_resolve)
 DELEGATE(parse_ca_file, grants_ca_file)
 DELEGATE(parse_secret, grants_secret)

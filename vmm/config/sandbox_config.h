@@ -40,6 +40,8 @@ struct sandbox_config {
     struct inputs inputs;
     struct workspace_settings workspace;
     struct grants grants;
+    const char *setup; /* a shell command, or NULL */
+    uint64_t setup_timeout_ms;
     struct intent intent;
     const struct decoys *decoys; /* or NULL */
     bool stops;                  /* at the first violation */

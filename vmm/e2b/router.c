@@ -55,6 +55,7 @@ static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding):
     {SERVICE_API, "GET", "/snapshots", snapshots_list},
     {SERVICE_API, "DELETE", "/templates/{id}", snapshots_delete},
     {SERVICE_API, "GET", "/sandboxes/{id}/metrics", usage_list},
+    {SERVICE_API, "PUT", "/sandboxes/{id}/network", api_update_network, true},
     {SERVICE_API, "GET", "/sandboxes/{id}/verdict", records_verdict},
     {SERVICE_API, "GET", "/sandboxes/{id}/events", records_events},
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "base/loop.h"
 #include "base/text.h"
@@ -36,7 +37,7 @@ void admit_report(const struct gateway *gateway, const struct gateway_request *r
         event =
             (struct gateway_event){GATEWAY_EVENT_DENIED, REASON_NOT_TCP, (uint16_t)request->port};
     else if (valid)
-        allow_rule = policy_find_host(&gateway->config, &host);
+        allow_rule = scope_find_host(&gateway->scope, &host);
     snprintf(event.host, sizeof event.host, "%s", host.name);
     snprintf(event.rule, sizeof event.rule, "%s", allow_rule ? allow_rule->text : "");
     gateway_report(&event);
@@ -49,7 +50,7 @@ static bool check_target(struct connection *connection, const struct gateway_req
     target->ports[0] = target->ports[1] = valid_port ? (uint16_t)request->port : 0;
     if (!read_host(request, &target->host) || !valid_port)
         return connection_deny(connection, REASON_BAD_NAME, "that is not a host and a port");
-    connection->decision = policy_decide(connection->config, target);
+    connection->decision = scope_decide(&connection->gateway->scope, target);
     if (!connection->decision.allow_rule)
         return connection_deny(connection, REASON_NO_RULE, "%s", "");
     return secret_check_host(connection);
@@ -92,7 +93,7 @@ static struct connection *add_connection(struct gateway *gateway, uint32_t numbe
 {
     struct connection *connection = must(calloc(1, sizeof *connection));
     connection->gateway = gateway;
-    connection->config = &gateway->config;
+    connection->config = gateway->scope.config;
     connection->number = number;
     connection->guest.fd = fd;
     connection->server.fd = -1;
@@ -154,6 +155,22 @@ void admit_connection(struct gateway *gateway, const struct gateway_request *req
     }
     gateway_answer(request->connection, GATEWAY_DENIED);
     remove_connection(connection);
+}
+
+/* The guest's socket stays open for as long as the connection is in the list. Once it is shut down,
+ * the kernel passes no further byte, whatever the connection's own thread is doing. */
+void admit_review(struct gateway *gateway)
+{
+    const struct scope *scope = &gateway->scope;
+    pthread_mutex_lock(&gateway->lock);
+    for (struct connection *open = gateway->connections; open; open = open->next) {
+        if (open->config == scope->config && scope_decide(scope, &open->target).allow_rule)
+            continue;
+        open->is_cut = true;
+        shutdown(open->guest.fd, SHUT_RDWR);
+        connection_report(open, REASON_NONE, "it was cut when its host was closed");
+    }
+    pthread_mutex_unlock(&gateway->lock);
 }
 
 void admit_stop(struct gateway *gateway)

@@ -14,3 +14,6 @@ void admit_report(const struct gateway *gateway, const struct gateway_request *r
 /* Reports the connections that are still open. It returns with the gateway's lock held, so that no
  * thread can send a later event. The process must exit next. */
 void admit_stop(struct gateway *gateway);
+
+/* Call it when the scope has changed. Cuts and reports the connections that it does not permit. */
+void admit_review(struct gateway *gateway);

@@ -115,6 +115,16 @@ static bool load_limits(struct config *config, json_t *limits, struct error *err
     return true;
 }
 
+static bool load_setup(struct config *config, const json_t *rules, struct error *error)
+{
+    struct config *setup = must(malloc(sizeof *setup));
+    *setup = *config;
+    setup->allow_rules = must(calloc(json_array_size(rules) + 1, sizeof *setup->allow_rules));
+    setup->allow_rule_count = setup->secret_count = 0;
+    config->setup = setup;
+    return load_list(setup, rules, load_allow_rule, error);
+}
+
 bool config_load(struct config *config, int fd, struct error *error)
 {
     autobuffer struct buffer text = {0};
@@ -124,11 +134,13 @@ bool config_load(struct config *config, int fd, struct error *error)
         .document = json_loadb(buffer_data(&text), text.size, JSON_REJECT_DUPLICATES, NULL)};
 
     json_t *allow = NULL, *resolve = NULL, *secrets = NULL, *limits = NULL, *decoys = NULL;
+    json_t *setup_allow = NULL;
     const char *proxy = NULL;
     json_int_t uid = 0, gid = 0;
-    if (!unpack(config->document, "{s?o, s?o, s?o, s?s, s?s, s?o, s?I, s?I, s?o}", "allow", &allow,
-                "resolve", &resolve, "secrets", &secrets, "ca", &config->ca, "proxy", &proxy,
-                "limits", &limits, "uid", &uid, "gid", &gid, "decoys", &decoys))
+    if (!unpack(config->document, "{s?o, s?o, s?o, s?s, s?s, s?o, s?I, s?I, s?o, s?o}", "allow",
+                &allow, "resolve", &resolve, "secrets", &secrets, "ca", &config->ca, "proxy",
+                &proxy, "limits", &limits, "uid", &uid, "gid", &gid, "decoys", &decoys,
+                "setup_allow", &setup_allow))
         return malformed(error, "the top level");
     if (uid < 0 || uid >= UINT32_MAX || gid < 0 || gid >= UINT32_MAX)
         return malformed(error, "the user");
@@ -144,5 +156,6 @@ bool config_load(struct config *config, int fd, struct error *error)
            load_list(config, resolve, load_pin, error) &&
            load_list(config, decoys, load_decoy, error) &&
            load_list(config, secrets, load_secret, error) && load_limits(config, limits, error) &&
-           (!proxy || rule_parse_proxy(proxy, &config->proxy, error));
+           (!proxy || rule_parse_proxy(proxy, &config->proxy, error)) &&
+           load_setup(config, setup_allow, error);
 }

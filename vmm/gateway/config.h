@@ -37,6 +37,7 @@ struct config {
     uint64_t max_connections, max_rate, max_bytes_sent;
     uid_t uid; /* 0 if not given */
     gid_t gid;
+    const struct config *setup; /* the same with only the setup's rules; NULL within that one */
 };
 
 /* Reads the JSON that proto/gateway.h describes. No error message quotes a secret's value. */

@@ -110,17 +110,20 @@ static bool set_limits(const struct config *config, struct error *error)
 
 static bool restrict_access(const struct config *config, bool *applied, struct error *error)
 {
-    size_t count = 0, most = COUNT(resolver_files) + 2 + 2 * config->allow_rule_count;
+    size_t count = 0, most = COUNT(resolver_files) + 2 +
+                             2 * (config->allow_rule_count + config->setup->allow_rule_count);
     autofree struct grant *grants = must(calloc(most, sizeof *grants));
     for (size_t i = 0; i < COUNT(resolver_files); i++)
         grants[count++] = (struct grant){open(resolver_files[i], O_PATH), GRANT_READ_FILE};
     grants[count++] = (struct grant){-1, GRANT_CONNECT, DNS_PORT};
     if (config->has_proxy)
         grants[count++] = (struct grant){-1, GRANT_CONNECT, config->proxy.ports[0]};
-    for (size_t i = 0; i < config->allow_rule_count && !config->has_proxy; i++) {
-        const uint16_t *ports = config->allow_rules[i].rule.ports;
-        grants[count++] = (struct grant){-1, GRANT_CONNECT, ports[0]};
-        grants[count++] = (struct grant){-1, GRANT_CONNECT, ports[1]};
+    for (const struct config *each = config; each && !config->has_proxy; each = each->setup) {
+        for (size_t i = 0; i < each->allow_rule_count; i++) {
+            const uint16_t *ports = each->allow_rules[i].rule.ports;
+            grants[count++] = (struct grant){-1, GRANT_CONNECT, ports[0]};
+            grants[count++] = (struct grant){-1, GRANT_CONNECT, ports[1]};
+        }
     }
     bool confined = landlock_confine(grants, count, applied, error);
     for (size_t i = 0; i < count; i++)

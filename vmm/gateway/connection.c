@@ -24,7 +24,8 @@ static void send_event(const struct connection *connection, enum gateway_event_k
 void connection_report_opened(struct connection *connection)
 {
     pthread_mutex_lock(&connection->gateway->lock);
-    send_event(connection, GATEWAY_EVENT_OPENED, REASON_NONE, "");
+    if (!connection->is_cut)
+        send_event(connection, GATEWAY_EVENT_OPENED, REASON_NONE, "");
     pthread_mutex_unlock(&connection->gateway->lock);
 }
 
@@ -65,7 +66,8 @@ bool connection_fail(struct connection *connection, const char *format, ...)
 
 bool connection_wait(struct connection *connection, int64_t deadline)
 {
-    if (!stream_wait(&connection->guest, &connection->server, deadline))
+    if (connection->is_cut || !stream_wait(&connection->guest, &connection->server, deadline) ||
+        connection->is_cut)
         return false;
     uint64_t fresh = connection->guest.received - connection->counted;
     uint64_t limit = connection->config->max_bytes_sent;

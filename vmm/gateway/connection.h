@@ -17,6 +17,7 @@ struct connection {
     struct buffer recent; /* the guest's last bytes, where a placeholder may have begun */
     struct match_state match_state; /* of the search for decoys in the guest's bytes */
     bool reported;                  /* its ALLOWED or DENIED event has been sent */
+    _Atomic bool is_cut;            /* its host has been closed since it was admitted */
 
     enum gateway_reason reason; /* why it was denied, if it was */
     char text[400];             /* the details of the denial or the failure */

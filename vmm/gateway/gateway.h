@@ -6,11 +6,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "gateway/config.h"
+#include "gateway/scope.h"
 #include "gateway/tls.h"
 
 struct gateway {
     struct config config;
+    struct scope scope;
     struct tls tls;              /* zeroed unless some host needs its TLS terminated */
     _Atomic uint64_t bytes_sent; /* by the guest, over all connections */
 

@@ -27,6 +27,7 @@ static bool start(struct gateway *gateway, struct error *error)
     if (!config_load(config, GATEWAY_FD_CONFIG, error))
         return false;
     close(GATEWAY_FD_CONFIG);
+    gateway->scope.config = config;
     if (policy_needs_tls(config) &&
         !tls_open(&gateway->tls, config->ca, ready.text, sizeof ready.text, error))
         return false;
@@ -81,19 +82,37 @@ static bool handle_waiting_requests(struct gateway *gateway, bool *more, struct 
     return true;
 }
 
+/* The broker's socket must be readable. Sets *ending if the broker has shut it down. */
+static bool handle_command(struct gateway *gateway, bool *ending, struct error *error)
+{
+    static char command[GATEWAY_MAX_COMMAND];
+    ssize_t size = recv(GATEWAY_FD_BROKER, command, sizeof command, MSG_DONTWAIT);
+    *ending = size <= 0;
+    if (size <= 1)
+        return true;
+    if (!scope_change(&gateway->scope, &gateway->config, command, (size_t)size, error))
+        return false;
+    admit_review(gateway);
+    return true;
+}
+
 static bool serve(struct gateway *gateway, struct error *error)
 {
     struct pollfd polls[] = {{GATEWAY_FD_BROKER, POLLIN}, {GATEWAY_FD_WORKER, POLLIN}};
     for (bool more = true;;) {
         if (poll(polls, more ? 2 : 1, -1) < 0 && errno != EINTR)
             return fail_errno(error, "cannot wait for the worker");
-        if (more && polls[1].revents && !handle_request(gateway, &more, error))
-            return false;
-        if (!polls[0].revents)
+        /* The broker comes first, because its command may close hosts. */
+        if (!polls[0].revents) {
+            if (more && polls[1].revents && !handle_request(gateway, &more, error))
+                return false;
             continue;
+        }
 
-        /* The broker wants a flush or the end. Either way it is owed the events so far. */
-        bool ending = recv(GATEWAY_FD_BROKER, &(char){0}, 1, MSG_DONTWAIT) <= 0;
+        /* Whatever the broker wants, it is owed the events so far. */
+        bool ending;
+        if (!handle_command(gateway, &ending, error))
+            return false;
         if (ending)
             shutdown(GATEWAY_FD_WORKER, SHUT_RD);
         if (!handle_waiting_requests(gateway, &more, error))

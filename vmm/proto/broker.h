@@ -43,6 +43,7 @@
  *   watch {path, recursive, entries, attended}         opened {job}, changes {changes}
  *   watch.poll {watcher}, watch.remove {watcher}       the first gets one "changes"
  *   save                                               returns what changed in /task to --out
+ *   narrow {hosts}                                     closes all other hosts for good
  *   pause {kind, note}                                 writes a save (broker/save/store.h), and
  *              answers {save, bytes}. After the kind "pause" the sandbox has ended, with the status
  * "paused" contexts, context.add {cwd, language}, context.remove {context}, context.restart

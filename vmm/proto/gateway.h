@@ -9,7 +9,7 @@
 #include "base/util.h"
 
 enum gateway_fd {
-    GATEWAY_FD_BROKER = 3, /* SOCK_SEQPACKET: gateway_events go out; any byte asks for a flush */
+    GATEWAY_FD_BROKER = 3, /* SOCK_SEQPACKET: gateway_events go out, and commands come in */
     GATEWAY_FD_WORKER,     /* SOCK_SEQPACKET: gateway_requests come in, gateway_answers go out */
     GATEWAY_FD_CONFIG,     /* a file with the configuration, which is read from its start */
     GATEWAY_FD_COUNT,
@@ -19,6 +19,7 @@ enum gateway_fd {
  * and the broker has already checked them with hosts/rule.h.
  *
  *   {"allow": [{"rule": "api.example.com:443", "methods": ["GET"], "paths": ["/v1/"]}],
+ *    "setup_allow": [{"rule": "packages.example.com"}],
  *    "resolve": ["api.example.com=10.0.0.7"],
  *    "secrets": [{"name": "KEY", "rule": "api.example.com", "value": "...", "placeholder": "..."}],
  *    "ca": "PEM certificates to trust beside the host's",
@@ -38,6 +39,16 @@ enum gateway_fd {
 #define GATEWAY_DEFAULT_BYTES_SENT GIB  /* by the guest, over all connections */
 
 #define GATEWAY_HOST_SIZE 256
+
+/* The broker's commands are each answered with GATEWAY_FLUSHED. One byte asks for nothing more. A
+ * longer command is JSON, and says which hosts are open from now on:
+ *
+ *   {"setup": true}                  those of "setup_allow", and no secret is used
+ *   {"hosts": ["api.example.com"]}   those of "allow" and "secrets" that these rules cover too
+ *   {}                               all of "allow" and "secrets", as before the first command
+ *
+ * Before it answers, the gateway cuts and reports each connection that is no longer permitted. */
+#define GATEWAY_MAX_COMMAND (64 * KIB)
 
 enum gateway_request_kind {
     GATEWAY_LOOKUP = 1, /* the guest looked a name up; nothing is resolved or answered */

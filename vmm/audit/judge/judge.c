@@ -80,6 +80,10 @@ static void add_finding(struct judge *judge, enum rule_id rule, enum severity se
 {
     json_auto_t *events = must(evidence);
     json_auto_t *text = json_bytes(buffer_data(detail), detail->size);
+    if (judge->in_setup) {
+        json_auto_t *plain = text;
+        text = must(json_sprintf("in its setup, %s", json_string_value(plain)));
+    }
     const char *subject = json_string_value(text);
     if (!severity || json_object_get(judge->subjects, subject) ||
         judge->counts[rule] == MAX_FINDINGS)
@@ -89,6 +93,8 @@ static void add_finding(struct judge *judge, enum rule_id rule, enum severity se
     json_t *finding = must(json_pack("{s:s, s:s, s:s, s:O, s:O}", "rule", rules[rule].id,
                                      "severity", severity_name(severity), "source", source,
                                      "detail", text, "events", events));
+    if (judge->in_setup)
+        json_put(finding, "setup", json_true());
     json_push(judge->findings, finding);
     events_raise(judge->events, strcmp(source, "host") == 0 ? SOURCE_HOST : SOURCE_GUEST, "finding",
                  json_copy(finding));

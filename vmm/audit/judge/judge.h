@@ -18,6 +18,7 @@ struct judge {
     uint64_t programs;
     uint32_t counts[RULES];
     bool has_decoys;
+    bool in_setup; /* the findings are the setup's, and say so */
 };
 
 /* Raises the "intent" event. `intent` is borrowed, and the judge must not move. */

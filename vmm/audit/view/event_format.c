@@ -35,6 +35,9 @@ static const struct event_pattern {
     {"job.end", "end", TONE_PLAIN,
      "job {job}: {status:name}[ with status {exit_code}][ (signal {signal})] after {run_ms} ms; "
      "{verdict}"},
+    {"setup.start", "setup", TONE_PLAIN, "{command}"},
+    {"setup.end", "setup", TONE_PLAIN,
+     "{status:name}[ with status {exit_code}] after {run_ms} ms; its hosts are closed"},
     {"sandbox.end", "end", TONE_PLAIN, "{reason}"},
     {"intent", "intent", TONE_PLAIN, "{name}[: {expects}]"},
     {"egress.lookup", "network", TONE_PLAIN, "looked up {host}[, allowed by {rule}]"},
@@ -44,6 +47,7 @@ static const struct event_pattern {
      "[, received {bytes_received:size}][ ({detail})]"},
     {"egress.denied", "network", TONE_NOTABLE,
      "was kept from {host}[:{port}][: {reason:name}][, by {rule}][ ({detail})]"},
+    {"egress.narrowed", "network", TONE_PLAIN, "closed all hosts[ but {hosts}]"},
     {"loopback.connect", "network", TONE_PLAIN, "tried port {port} of its own machine"},
     {"port.opened", "network", TONE_PLAIN, "{client} connected to its port {port}"},
     {"port.closed", "network", TONE_PLAIN,

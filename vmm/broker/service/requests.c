@@ -285,6 +285,16 @@ static void list_protected_paths(const struct request *request)
     answer_with(request, json_base64(buffer_data(paths), paths->size));
 }
 
+static void narrow_network(const struct request *request)
+{
+    struct error error;
+    if (narrowing_keep_hosts(request->sandbox, json_object_get(request->head, "hosts"), &error))
+        answer_with(request, NULL);
+    else
+        call_refuse(request->call, error.code == ERROR_USAGE ? PROBLEM_FORBIDDEN : PROBLEM_INTERNAL,
+                    "%s", error.message);
+}
+
 static void give_verdict(const struct request *request)
 {
     json_t *findings = findings_list(request->sandbox);
@@ -329,6 +339,7 @@ static const struct handler {
     {"pause", save_sandbox},
     {"connect", connect_to_port},
     {"protected", list_protected_paths},
+    {"narrow", narrow_network, WHEN_FULL},
     {"verdict", give_verdict, WHEN_FULL},
     {NULL},
 };

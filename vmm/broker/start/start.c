@@ -52,9 +52,11 @@ const char *start_pool_obstacle(const struct sandbox_config *config)
 static bool wants_warm(const struct sandbox *sandbox)
 {
     const struct image *image = &sandbox->resources.image;
-    /* The warm interpreter has given up root for good. */
+    /* The warm interpreter has given up root for good, and a setup may install other versions of
+     * the modules that it has loaded. */
     return !sandbox->config->program.command && !sandbox->config->program.grants_root &&
-           image->preload && sandbox->resources.settings.memory >= image->preload_memory;
+           !sandbox->config->setup && image->preload &&
+           sandbox->resources.settings.memory >= image->preload_memory;
 }
 
 static bool open_cache(struct sandbox *sandbox, struct error *error)

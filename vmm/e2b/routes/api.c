@@ -23,9 +23,8 @@
 #define INTERPRETER_TEMPLATE "code-interpreter-v1"
 
 /* The hosts that the request leaves open; NULL for all of the policy's. */
-static json_t *choose_hosts(struct request *request)
+static json_t *choose_hosts(struct request *request, const json_t *network)
 {
-    const json_t *network = json_object_get(request->json, "network");
     json_t *allowed = take_words(request, network, "allowOut");
     const json_t *denied = take_words(request, network, "denyOut");
     for (size_t i = 0; i < json_array_size(denied); i++)
@@ -138,8 +137,9 @@ static void write_choices(struct request *request, struct buffer *text)
 {
     json_t *metadata = take_pairs(request, request->json, "metadata");
     json_t *variables = take_pairs(request, request->json, "envVars");
-    json_auto_t *choices = must(json_pack("{s:O*, s:O*, s:o*}", "env", variables, "metadata",
-                                          metadata, "hosts", choose_hosts(request)));
+    json_auto_t *choices =
+        must(json_pack("{s:O*, s:O*, s:o*}", "env", variables, "metadata", metadata, "hosts",
+                       choose_hosts(request, json_object_get(request->json, "network"))));
     const char *template = take_text(request, request->json, "templateID");
     json_object_set(choices, "fork",
                     json_object_get(snapshots_find(request->tenant, template), "id"));
@@ -285,6 +285,23 @@ void api_set_timeout(struct request *request)
         return;
     sandbox->deadline = now_ms() + (int64_t)ms;
     reply_json(request, 204, NULL);
+}
+
+static void on_narrowed(struct request *request, const struct rpc_message *message)
+{
+    (void)message;
+    reply_json(request, 204, NULL);
+}
+
+void api_update_network(struct request *request)
+{
+    json_auto_t *hosts = choose_hosts(request, request->json);
+    struct sandbox *sandbox = find(request);
+    if (!sandbox)
+        return;
+    request_hold(request, sandbox);
+    request_call(request, on_narrowed, json_pack("{s:s, s:O*}", "do", "narrow", "hosts", hosts),
+                 NULL, 0);
 }
 
 /* The reply waits until the record is sealed, and another sandbox can take this one's place. */

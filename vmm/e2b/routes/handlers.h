@@ -7,6 +7,7 @@
 #define ENVD_VERSION "0.6.4" /* the SDKs choose their features by it */
 
 request_handler api_create, api_list, api_describe, api_connect, api_set_timeout, api_kill;
+request_handler api_update_network;
 request_handler records_verdict, records_events;
 request_handler metrics_health, metrics_export;
 request_handler code_execute, code_list_contexts, code_add_context, code_remove_context,
