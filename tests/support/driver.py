@@ -19,7 +19,8 @@ TIMEOUT = 15
 
 Request = enum.IntEnum("Request", "LOOKUP CONNECT DATAGRAM")
 Outcome = enum.IntEnum("Outcome", "GRANTED CONNECTED DENIED REFUSED UNREACHABLE")
-Kind = enum.IntEnum("Kind", "READY FAILED LOOKUP ALLOWED DENIED FINISHED OPENED FLUSHED")
+Kind = enum.IntEnum("Kind", "READY FAILED LOOKUP ALLOWED DENIED FINISHED OPENED FLUSHED "
+                    "SECRET_USED SECRET_ROTATED SECRET_STALE")
 Reason = enum.IntEnum(
     "Reason", "NONE NO_RULE BAD_NAME PRIVATE_ADDRESS NAME_MISMATCH NOT_TCP LIMIT REQUEST_RULE "
     "PLACEHOLDER FOREIGN_CREDENTIAL CLEAR_TEXT UNINSPECTABLE UNVERIFIED_SERVER DECOY "
@@ -45,7 +46,7 @@ class Gateway:
         self.broker.settimeout(TIMEOUT)
         self.worker.settimeout(TIMEOUT)
         self._numbers, self._sockets = itertools.count(1), []
-        self.opened, self._unread = [], []
+        self.opened, self.of_secrets, self._unread = [], [], []
         self._values = [secret["value"].encode() for secret in config.get("secrets", [])]
         with broker, worker, tempfile.TemporaryFile() as file:
             file.write(json.dumps(config).encode())
@@ -56,10 +57,16 @@ class Gateway:
         self.first = self.event()
 
     def event(self):
-        """The next event, or None after the last. attempt() moves OPENED events to `opened`."""
+        """The next event, or None after the last. attempt() moves OPENED events to `opened`, and
+        those about secrets go to `of_secrets`."""
         return self._unread.pop(0) if self._unread else self._receive()
 
     def _receive(self):
+        while (event := self._receive_any()) and event.kind >= Kind.SECRET_USED:
+            self.of_secrets.append(event)
+        return event
+
+    def _receive_any(self):
         data = self.broker.recv(4096)
         assert not any(value in data for value in self._values)
         if not data:

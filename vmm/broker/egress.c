@@ -64,13 +64,31 @@ static void raise_event(struct egress *egress, const struct gateway_event *repor
     sandbox_raise(egress->sandbox, SOURCE_HOST, type, fields);
 }
 
+static void raise_secret_event(struct egress *egress, const struct gateway_event *report)
+{
+    json_t *fields = must(json_pack("{s:o, s:o, s:i}", "name", json_text(report->rule), "host",
+                                    json_text(report->host), "port", (uint16_t)report->port));
+    const char *type = "secret.rotated", *text = report->text;
+    if (report->kind == GATEWAY_SECRET_USED) {
+        const char *space = strchrnul(text, ' ');
+        type = "secret.used";
+        json_put(fields, "method", json_bytes(text, (size_t)(space - text)));
+        json_put(fields, "path", json_text(space + (*space == ' ')));
+    } else if (report->kind == GATEWAY_SECRET_STALE) {
+        type = "secret.stale";
+        json_put(fields, "detail", json_text(text));
+    }
+    sandbox_raise(egress->sandbox, SOURCE_HOST, type, fields);
+}
+
 /* A host's name is searched for decoys even if its event is over budget. An opened connection
  * is searched when its outcome is reported. */
 static void on_event(struct egress *egress, const struct gateway_event *report)
 {
+    bool is_of_secret = report->kind >= GATEWAY_SECRET_USED;
     if (egress_budget_spend(&egress->budget, report))
-        raise_event(egress, report);
-    if (report->kind != GATEWAY_EVENT_OPENED)
+        (is_of_secret ? raise_secret_event : raise_event)(egress, report);
+    if (report->kind != GATEWAY_EVENT_OPENED && !is_of_secret)
         leak_scan_search(egress->sandbox, &(struct match_state){0}, "a host's name", report->host,
                          strlen(report->host));
 }

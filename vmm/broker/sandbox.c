@@ -192,6 +192,8 @@ bool sandbox_open(struct sandbox *sandbox, struct supervisor *supervisor,
     sandbox->supervisor = supervisor;
     sandbox->config = config;
     sandbox->began_us = now_us();
+    if (config->grants.secret_files)
+        supervisor_ignore_hang_up();
     if (!make_id(sandbox, error) || !inputs_check(&config->inputs, config->settings.disk, error) ||
         !workspace_open(sandbox, error) ||
         !outputs_open(outputs, config->out, config->overwrite, error) ||

@@ -154,8 +154,11 @@ static bool validate(struct sandbox_config *config, struct supervisor *superviso
     if (!sound)
         return false;
     json_t *message = service_describe("checked", &config->settings), *names = must(json_object());
-    for (size_t i = 0; i < json_array_size(config->grants.secrets); i++)
-        json_put(names, field_text(json_array_get(config->grants.secrets, i), "name"), json_true());
+    for (size_t i = 0; i < json_array_size(config->grants.secrets); i++) {
+        const char *name = field_text(json_array_get(config->grants.secrets, i), "name");
+        if (!grants_find_secret_file(&config->grants, name))
+            json_put(names, name, json_true());
+    }
     json_put(message, "pausable", json_boolean(config->settings.pausable));
     json_put(message, "secrets", names);
     json_object_set(message, "description", description);

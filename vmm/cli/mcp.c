@@ -43,7 +43,8 @@ static json_t *load(void *context, json_t *profiles, struct error *error)
         return NULL;
     json_push(profiles, json_pack("{s:O}", "config", launch));
     return must(json_pack(
-        "{s:O*, s:s*, s:I, s:I, s:b, s:o}", "folders", options.mcp.folders, "out",
+        "{s:b, s:O*, s:s*, s:I, s:I, s:b, s:o}", "has_secret_files",
+        options.config.grants.secret_files != NULL, "folders", options.mcp.folders, "out",
         options.config.out, "max_text", json_count(options.mcp.max_text), "lifetime_ms",
         json_count(options.mcp.lifetime_ms), "reaches_out",
         grants_open_network(&options.config.grants) || options.config.grants.tools, "instructions",
@@ -79,6 +80,8 @@ static bool serve(const struct command *command, struct launcher *launcher,
         command_show_help(command);
         return true;
     }
+    if (json_is_true(json_object_get(loaded, "has_secret_files")))
+        supervisor_ignore_hang_up();
     settings =
         (struct mcp_settings){.out = json_string_value(json_object_get(loaded, "out")),
                               .max_text = field_count(loaded, "max_text"),

@@ -190,9 +190,8 @@ void document_free(struct document *document)
     yaml_document_delete(&document->tree);
 }
 
-/* Appends a copy of the value, with the file's folder put before a relative path. */
-static void add_value(struct document *document, const struct option *option, const char *value,
-                      size_t line, struct buffer *settings)
+void document_add_value(struct document *document, const struct option *option, const char *value,
+                        size_t line, struct buffer *settings)
 {
     const char *path = option_find_path(option, value), *slash = strrchr(document->path, '/');
     int before = path ? (int)(path - value) : 0;
@@ -210,7 +209,7 @@ bool document_read_value(struct document *document, const struct option *option,
     if (!node_text(node) || node_is_null(node))
         return bad_node(document, node, error, "'%s' needs one value: %s", option->name,
                         option->value);
-    add_value(document, option, node_text(node), node_line(node), settings);
+    document_add_value(document, option, node_text(node), node_line(node), settings);
     return true;
 }
 
@@ -244,7 +243,7 @@ static bool read_pairs(struct document *document, const struct option *option,
                 option->name);
         if (asprintf(&text, "%s=%s", node_text(key), value) < 0)
             abort();
-        add_value(document, option, text, node_line(key), settings);
+        document_add_value(document, option, text, node_line(key), settings);
     }
     return true;
 }

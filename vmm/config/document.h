@@ -39,6 +39,10 @@ bool document_read_pair(struct document *document, const yaml_node_pair_t *pair,
 bool document_read_value(struct document *document, const struct option *option,
                          const yaml_node_t *node, struct buffer *settings, struct error *error);
 
+/* Appends a copy of the value, with the file's folder put before a relative path. */
+void document_add_value(struct document *document, const struct option *option, const char *value,
+                        size_t line, struct buffer *settings);
+
 /* Like setting_apply(), but an error names the file and the line. */
 bool document_apply(const struct document *document, const struct setting *setting, void *target,
                     struct error *error);

@@ -9,6 +9,7 @@
 #include "base/confine/spawn.h"
 #include "base/text.h"
 #include "config/publish.h"
+#include "config/secret_file.h"
 #include "proto/frame.h"
 #include "proto/hosts/rule.h"
 
@@ -141,17 +142,72 @@ bool grants_secret(struct grants *grants, const char *text, struct error *error)
         return misused(error, "--secret needs NAME@HOST[:PORT], where NAME is a variable in "
                               "mvbox's environment; a value does not belong on a command line");
     autofree char *name = must(strndup(text, size));
-    const char *host = text + size + 1, *value = getenv(name);
+    const char *host = text + size + 1;
     struct rule rule;
     if (!rule_parse_binding(host, &rule, error))
         return false;
-    if (!value || !*value)
-        return misused(error, "--secret takes its value from the variable %s: export that", name);
-    if (u8_check((const uint8_t *)value, strlen(value)))
-        return misused(error, "the secret %s is not UTF-8 text: encode it", name);
     add(&grants->secrets, json_pack("{s:s, s:o, s:o}", "name", name, "rule", json_text(host),
                                     "placeholder", placeholder_for(grants, name)));
     grants->inspects = true;
+    return true;
+}
+
+/* No error quotes what follows the name, which may be the secret's value. */
+bool grants_secret_file(struct grants *grants, const char *text, struct error *error)
+{
+    size_t size = strspn(text, LETTERS);
+    json_t *path =
+        size > 0 && text[size] == '=' && text[size + 1] ? json_string(text + size + 1) : NULL;
+    if (!path)
+        return misused(
+            error,
+            "--secret-file needs NAME=FILE, with the NAME of a --secret and a path in UTF-8");
+    autofree char *name = text_copy(text, size);
+    grants->secret_files = grants->secret_files ?: must(json_object());
+    json_put(grants->secret_files, name, path);
+    return true;
+}
+
+void grants_limit_headers(struct grants *grants, const char *secret, json_t *headers)
+{
+    grants->secret_headers = grants->secret_headers ?: must(json_object());
+    if (!json_object_get(grants->secret_headers, secret))
+        json_put(grants->secret_headers, secret, json_array());
+    json_array_extend(json_object_get(grants->secret_headers, secret), headers);
+}
+
+const char *grants_find_secret_file(const struct grants *grants, const char *name)
+{
+    return text_at(grants->secret_files, name);
+}
+
+bool grants_check_secret(const struct grants *grants, const char *text, struct error *error)
+{
+    autofree char *name = text_copy(text, strcspn(text, "@"));
+    const char *path = grants_find_secret_file(grants, name), *value = getenv(name);
+    if (path) {
+        autowipe struct secret_text discarded;
+        return secret_file_read(name, path, &discarded, error);
+    }
+    if (!value || !*value)
+        return misused(error, "--secret takes its value from the variable %s: export that", name);
+    return !u8_check((const uint8_t *)value, strlen(value)) ||
+           misused(error, "the secret %s is not UTF-8 text: encode it", name);
+}
+
+bool grants_check_secret_files(const struct grants *grants, struct error *error)
+{
+    const char *name;
+    json_t *unused;
+    json_object_foreach (grants->secret_files, name, unused) {
+        size_t i = 0, count = json_array_size(grants->secrets);
+        while (i < count && !field_is(json_array_get(grants->secrets, i), "name", name))
+            i++;
+        if (i == count)
+            return misused(error,
+                           "--secret-file names %s, which is no secret: add --secret %s@HOST", name,
+                           name);
+    }
     return true;
 }
 
@@ -249,6 +305,8 @@ static json_t *list_secrets(const struct grants *grants)
     json_array_foreach (grants->secrets, index, secret) {
         json_t *own = must(json_copy(secret));
         json_object_del(own, "inherited");
+        if (grants_find_secret_file(grants, text_at(secret, "name")))
+            json_put(own, "file", json_integer((json_int_t)index));
         add(&list, own);
         json_array_foreach (json_object_get(secret, "inherited"), generation, placeholder) {
             json_t *copy = must(json_copy(own));
@@ -259,7 +317,29 @@ static json_t *list_secrets(const struct grants *grants)
     return list;
 }
 
-bool grants_write_configuration(const struct grants *grants, json_t *more, int fd)
+/* The secret as --secret takes it. */
+static json_t *describe_secret(const json_t *secret)
+{
+    return must(json_sprintf("%s@%s", text_at(secret, "name"), text_at(secret, "rule")));
+}
+
+/* Adds what the gateway needs to know of a secret beyond its name and its host. */
+static bool complete_secret(const struct grants *grants, json_t *secret, struct error *error)
+{
+    const char *name = text_at(secret, "name"), *path = grants_find_secret_file(grants, name);
+    json_auto_t *given = describe_secret(secret);
+    autowipe struct secret_text text;
+    if (path && !secret_file_read(name, path, &text, error))
+        return false;
+    json_put(secret, "value", json_string(path ? text.value : getenv(name)));
+    json_t *headers = json_object_get(grants->secret_headers, json_string_value(given));
+    if (headers)
+        json_put(secret, "headers", json_incref(headers));
+    return true;
+}
+
+bool grants_write_configuration(const struct grants *grants, json_t *more, int fd,
+                                struct error *error)
 {
     json_t *ca = grants->ca.size ? json_bytes(buffer_data(&grants->ca), grants->ca.size) : NULL;
     json_t *secrets = list_secrets(grants), *secret;
@@ -270,12 +350,14 @@ bool grants_write_configuration(const struct grants *grants, json_t *more, int f
                   (json_int_t)grants->max_rate, "bytes_sent", json_count(grants->max_bytes_sent - MIN(grants->bytes_sent, grants->max_bytes_sent))));
     json_object_update(configuration, more);
     size_t index;
+    bool written = true;
     json_array_foreach (secrets, index, secret)
-        json_put(secret, "value", json_string(getenv(text_at(secret, "name"))));
+        written = written && complete_secret(grants, secret, error);
     /* json_dumpfd() makes no further copy of a value. */
-    bool written = json_dumpfd(configuration, fd, JSON_COMPACT) == 0;
+    written = written && (json_dumpfd(configuration, fd, JSON_COMPACT) == 0 ||
+                          fail_errno(error, "cannot prepare to start the gateway"));
     json_array_foreach (secrets, index, secret)
-        explicit_bzero((char *)text_at(secret, "value"), strlen(text_at(secret, "value")));
+        explicit_bzero((char *)field_text(secret, "value"), strlen(field_text(secret, "value")));
     return written;
 }
 
@@ -295,7 +377,7 @@ void grants_describe(const struct grants *grants, json_t *policy)
     json_t *secrets = NULL, *secret;
     size_t index;
     json_array_foreach (grants->secrets, index, secret)
-        add(&secrets, json_sprintf("%s@%s", text_at(secret, "name"), text_at(secret, "rule")));
+        add(&secrets, describe_secret(secret));
     json_t *own =
         json_pack("{s:O*, s:O*, s:O*, s:O*, s:o*, s:s*, s:O*, s:I}", "allow", grants->allow,
                   "setup_allow", grants->setup_allow, "resolve", grants->resolve, "ca_file",
@@ -303,6 +385,9 @@ void grants_describe(const struct grants *grants, json_t *policy)
                   grants->tools, "max_sent_bytes", json_count(grants->max_bytes_sent));
     if (grants->publish)
         json_put(policy, "publish", json_incref(grants->publish));
-    if (json_object_update_new(policy, must(own)) < 0)
+    json_t *of_secrets = json_pack("{s:O*, s:O*}", "secret_file", grants->secret_files,
+                                   "secret_headers", grants->secret_headers);
+    if (json_object_update_new(policy, must(own)) < 0 ||
+        json_object_update_new(policy, must(of_secrets)) < 0)
         abort();
 }

@@ -10,7 +10,10 @@
 struct grants {
     /* Arrays, or NULL. The first three are as in the configuration of proto/gateway.h. */
     json_t *allow, *resolve, *secrets;
-    json_t *setup_allow; /* the same as `allow`, for the setup alone */
+    json_t *setup_allow;  /* the same as `allow`, for the setup alone */
+    json_t *secret_files; /* an object: a secret's name, and the path of its file */
+    json_t
+        *secret_headers; /* an object: a value of --secret, and the headers that it is limited to */
     json_t *tools;       /* an object: each name, and its program */
     json_t *ca_files;    /* their paths, */
     struct buffer ca;    /* and their certificates */
@@ -31,6 +34,7 @@ bool grants_setup_allow(struct grants *grants, const char *text, struct error *e
 bool grants_resolve(struct grants *grants, const char *text, struct error *error);
 bool grants_ca_file(struct grants *grants, const char *path, struct error *error);
 bool grants_secret(struct grants *grants, const char *text, struct error *error);
+bool grants_secret_file(struct grants *grants, const char *text, struct error *error);
 bool grants_tool(struct grants *grants, const char *text, struct error *error);
 bool grants_publish(struct grants *grants, const char *text, struct error *error);
 bool grants_proxy(struct grants *grants, const char *text, struct error *error);
@@ -45,6 +49,17 @@ json_t *grants_list_placeholders(const struct grants *grants);
 /* Takes the placeholders of such a list. A fork keeps its own, and honours these too, since its
  * running programs have read them. */
 void grants_inherit_placeholders(struct grants *grants, const json_t *saved, bool forks);
+
+/* Limits the secret of a value of --secret to `headers`, an array of names, which is borrowed. */
+void grants_limit_headers(struct grants *grants, const char *secret, json_t *headers);
+
+/* The path of a secret's file; NULL if its value comes from the environment. */
+const char *grants_find_secret_file(const struct grants *grants, const char *name);
+
+/* Call these when all options have been applied. The first fails unless a value of --secret has a
+ * usable value, and keeps no copy of that. The second fails for a file that no secret takes. */
+bool grants_check_secret(const struct grants *grants, const char *text, struct error *error);
+bool grants_check_secret_files(const struct grants *grants, struct error *error);
 
 /* Whether the task can reach any host. */
 bool grants_open_network(const struct grants *grants);
@@ -63,8 +78,9 @@ void grants_add_trust_variables(const struct grants *grants, struct buffer *vari
 void grants_add_variables(const struct grants *grants, struct buffer *variables);
 
 /* Writes the gateway's configuration, with the fields of `more`. The secrets' values are read from
- * the environment only now, and no copy of one stays in memory. False with errno. */
-bool grants_write_configuration(const struct grants *grants, json_t *more, int fd);
+ * the environment or their files only now, and no copy of one stays in memory. */
+bool grants_write_configuration(const struct grants *grants, json_t *more, int fd,
+                                struct error *error);
 
 /* Overwrites the secrets' values in this process's environment. */
 void grants_wipe_secrets(const struct grants *grants);

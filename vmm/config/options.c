@@ -63,6 +63,8 @@ static bool complete(struct options *options, struct error *error)
                               "--private or --pausable");
     if (!config->setup && settings_find(flags, "setup-allow"))
         return misused(error, "--setup-allow opens a host for the setup: add --setup COMMAND");
+    if (!grants_check_secret_files(&config->grants, error))
+        return false;
     if (options->has_decoys)
         add_decoys(options);
     grants_add_variables(&config->grants, &options->variables);
@@ -90,6 +92,24 @@ static bool add_accel_variable(struct options *options, struct error *error)
            misused(error, "MVBOX_ACCEL: %s", error->message);
 }
 
+static bool check_secret(const struct options *options, const struct setting *setting,
+                         struct error *error)
+{
+    return setting->off || strcmp(setting->option->name, "secret") != 0 ||
+           grants_check_secret(&options->config.grants, setting->value, error);
+}
+
+bool options_check_secrets(const struct options *options, struct error *error)
+{
+    EACH_SETTING (flag, &options->line.flags)
+        if (!check_secret(options, flag, error))
+            return false;
+    EACH_SETTING (setting, &options->policy.settings)
+        if (!check_secret(options, setting, error))
+            return document_fail(&options->policy.file, setting->line, error, "%s", error->message);
+    return true;
+}
+
 static bool configure_sandbox(struct options *options, struct error *error)
 {
     const struct buffer *flags = &options->line.flags;
@@ -100,7 +120,8 @@ static bool configure_sandbox(struct options *options, struct error *error)
         return false;
     /* The policy comes after the flags, so that no --env-file overrides its variables. */
     return settings_apply(flags, options, error) && add_accel_variable(options, error) &&
-           (!file || policy_apply(policy, flags, options, error)) && complete(options, error);
+           (!file || policy_apply(policy, flags, options, error)) && complete(options, error) &&
+           options_check_secrets(options, error);
 }
 
 static void set_defaults(struct options *options, uint32_t groups)

@@ -17,7 +17,7 @@ option_parser parse_workdir, parse_sandbox_name, parse_input,
     parse_named_input;                             /* a buffer of struct pack_source */
 option_parser parse_variable, parse_variable_file; /* a buffer of char * */
 option_parser parse_allow, parse_setup_allow, parse_resolve, parse_ca_file, parse_secret,
-    parse_tool, parse_publish, parse_proxy;                /* struct grants */
+    parse_secret_file, parse_tool, parse_publish, parse_proxy;                /* struct grants */
 option_parser parse_intent, parse_expected; /* struct intent */
 option_parser parse_domain;                 /* json_t *, a string */
 option_parser parse_stops;                  /* bool: whether the choice is "stop" */

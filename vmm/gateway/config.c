@@ -5,7 +5,6 @@
 #include "base/buffer.h"
 
 #define MAX_CONFIG (16 * MIB)
-#define MAX_VALUE (16 * KIB)
 #define MIN_PLACEHOLDER 8 /* a shorter placeholder would turn up in traffic by chance */
 
 /* An unknown key is an error, because a key that was ignored might have been meant to narrow a
@@ -51,31 +50,22 @@ static bool load_pin(struct config *config, json_t *entry, struct error *error)
     return rule_parse_pin(json_string_value(entry), &pin->name, &pin->address, error);
 }
 
-/* A server would trim spaces from the ends of a value, and the scrubber would then not recognise
- * its echo. The scrubber also relies on a value having no control characters. */
-static bool fits_header(const char *value)
-{
-    size_t size = strlen(value);
-    for (size_t i = 0; i < size; i++) {
-        if ((uint8_t)value[i] < ' ' || value[i] == 0x7f)
-            return false;
-    }
-    return size > 0 && size <= MAX_VALUE && value[0] != ' ' && value[size - 1] != ' ';
-}
-
 static bool load_secret(struct config *config, json_t *entry, struct error *error)
 {
     struct secret *secret = &config->secrets[config->secret_count++];
     struct allow_rule *allow_rule = &config->allow_rules[config->allow_rule_count++];
-    if (!unpack(entry, "{s:s, s:s, s:s, s:s}", "name", &secret->name, "rule", &allow_rule->text,
-                "value", &secret->value, "placeholder", &secret->placeholder) ||
-        strlen(secret->placeholder) < MIN_PLACEHOLDER)
+    struct secret_value *value = must(calloc(1, sizeof *value));
+    secret->file = -1;
+    secret->value = value;
+    if (!unpack(entry, "{s:s, s:s, s:s, s:s, s?o, s?i}", "name", &secret->name, "rule",
+                &allow_rule->text, "value", &value->text, "placeholder", &secret->placeholder,
+                "headers", &secret->headers, "file", &secret->file) ||
+        strlen(secret->placeholder) < MIN_PLACEHOLDER || !is_text_list(secret->headers))
         return malformed(error, "a secret");
-    if (!fits_header(secret->value))
+    if (!gateway_secret_fits(value->text, strlen(value->text)))
         return fail_as(error, ERROR_USAGE,
-                       "cannot put the secret %s in a header: it must have 1 to %d bytes, no line "
-                       "break or other control character, and no space at either end",
-                       secret->name, (int)MAX_VALUE);
+                       "cannot put the secret %s in a header: it must have " GATEWAY_SECRET_FORM,
+                       secret->name);
     if (!rule_parse_binding(allow_rule->text, &secret->rule, error))
         return false;
     allow_rule->rule = secret->rule;

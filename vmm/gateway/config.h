@@ -1,5 +1,5 @@
-/* The configuration that the broker sends, parsed. It is never changed or freed once it is loaded,
- * so every thread reads it without a lock. */
+/* The configuration that the broker sends, parsed. It is never freed, and only the values of its
+ * secrets change (rotation.h), so every thread reads it without a lock. */
 #pragma once
 
 #include <jansson.h>
@@ -19,9 +19,18 @@ struct pin {
     struct host name, address;
 };
 
+struct secret_value {
+    const char *text;
+    const struct secret_value *older; /* or NULL */
+};
+
 struct secret {
     struct rule rule;
-    const char *name, *value, *placeholder;
+    const char *name, *placeholder;
+    const json_t *headers; /* an array of names; NULL permits any */
+    const struct secret_value *_Atomic value;
+    int file; /* the number by which the helper knows its file, or -1 */
+    bool is_stale; /* its file could not be used the last time */
 };
 
 struct config {

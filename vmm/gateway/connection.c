@@ -29,6 +29,21 @@ void connection_report_opened(struct connection *connection)
     pthread_mutex_unlock(&connection->gateway->lock);
 }
 
+bool connection_report_secret(struct connection *connection, enum gateway_event_kind kind,
+                              const struct secret *secret, const char *text)
+{
+    struct gateway_event event = {.kind = kind, .port = connection->target.ports[0]};
+    snprintf(event.host, sizeof event.host, "%s", connection->target.host.name);
+    snprintf(event.rule, sizeof event.rule, "%s", secret->name);
+    snprintf(event.text, sizeof event.text, "%s", text);
+    pthread_mutex_lock(&connection->gateway->lock);
+    bool is_open = !connection->is_cut;
+    if (is_open)
+        gateway_report(&event);
+    pthread_mutex_unlock(&connection->gateway->lock);
+    return is_open;
+}
+
 void connection_report(struct connection *connection, enum gateway_reason reason, const char *text)
 {
     if (!connection->reported)

@@ -43,6 +43,11 @@ bool connection_check_name(struct connection *connection, const char *what,
 /* Sends GATEWAY_EVENT_OPENED. */
 void connection_report_opened(struct connection *connection);
 
+/* Sends one of the events about a secret. Returns false, and sends none, if the connection has been
+ * cut. */
+bool connection_report_secret(struct connection *connection, enum gateway_event_kind kind,
+                              const struct secret *secret, const char *text);
+
 /* Sends GATEWAY_EVENT_ALLOWED, or GATEWAY_EVENT_DENIED if there is a reason, unless one of them has
  * been sent already. The caller holds the gateway's lock. Another thread may call it too, but must
  * not pass connection->text, which the connection's own thread may be writing. */

@@ -12,6 +12,7 @@ enum gateway_fd {
     GATEWAY_FD_BROKER = 3, /* SOCK_SEQPACKET: gateway_events go out, and commands come in */
     GATEWAY_FD_WORKER,     /* SOCK_SEQPACKET: gateway_requests come in, gateway_answers go out */
     GATEWAY_FD_CONFIG,     /* a file with the configuration, which is read from its start */
+    GATEWAY_FD_SECRETS,    /* SOCK_SEQPACKET to the helper; open only if a secret has a file */
     GATEWAY_FD_COUNT,
 };
 
@@ -21,7 +22,8 @@ enum gateway_fd {
  *   {"allow": [{"rule": "api.example.com:443", "methods": ["GET"], "paths": ["/v1/"]}],
  *    "setup_allow": [{"rule": "packages.example.com"}],
  *    "resolve": ["api.example.com=10.0.0.7"],
- *    "secrets": [{"name": "KEY", "rule": "api.example.com", "value": "...", "placeholder": "..."}],
+ *    "secrets": [{"name": "KEY", "rule": "api.example.com", "value": "...", "placeholder": "...",
+ *                 "headers": ["authorization"], "file": 0}],
  *    "ca": "PEM certificates to trust beside the host's",
  *    "decoys": ["tokens, as in base/matcher.h, that must not leave"],
  *    "proxy": "proxy.example.com:3128",
@@ -33,7 +35,8 @@ enum gateway_fd {
  *
  * A secret's rule allows its host too. If any rule that matches a connection has methods
  * or paths, each request must satisfy one of the rules that have them. A rule with
- * "grants": false allows nothing, and only narrows. */
+ * "grants": false allows nothing, and only narrows. Likewise, if any entry that binds a secret to a
+ * connection has headers, the secret may stand only in the headers of one of those entries. */
 #define GATEWAY_DEFAULT_CONNECTIONS 256 /* open at once */
 #define GATEWAY_DEFAULT_RATE 200        /* new ones a second */
 #define GATEWAY_DEFAULT_BYTES_SENT GIB  /* by the guest, over all connections */
@@ -49,6 +52,24 @@ enum gateway_fd {
  *
  * Before it answers, the gateway cuts and reports each connection that is no longer permitted. */
 #define GATEWAY_MAX_COMMAND (64 * KIB)
+
+/* Before each request to the host of a secret that has a "file", the gateway sends that number, a
+ * uint32_t, on GATEWAY_FD_SECRETS. The answer is the value that the file has now; or a NUL, and then
+ * the reason why the file cannot be used. */
+#define GATEWAY_MAX_SECRET (16 * KIB)
+#define GATEWAY_SECRET_FORM                                                                        \
+    "1 to 16384 bytes, no line break or other control character, and no space at either end"
+
+/* A server would trim spaces from the ends of a value, and the scrubber would then not recognise
+ * its echo. The scrubber also relies on a value having no control characters. */
+static inline bool gateway_secret_fits(const char *value, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        if ((uint8_t)value[i] < ' ' || value[i] == 0x7f)
+            return false;
+    }
+    return size > 0 && size <= GATEWAY_MAX_SECRET && value[0] != ' ' && value[size - 1] != ' ';
+}
 
 enum gateway_request_kind {
     GATEWAY_LOOKUP = 1, /* the guest looked a name up; nothing is resolved or answered */
@@ -88,6 +109,10 @@ enum gateway_event_kind {
     GATEWAY_FINISHED,      /* sent last, if all went well: no event is missing */
     GATEWAY_EVENT_OPENED,  /* the server has accepted; none of the guest's bytes has left yet */
     GATEWAY_FLUSHED,       /* answers a flush: the worker's earlier requests have been decided */
+    /* These have the secret's name as `rule`. */
+    GATEWAY_SECRET_USED, /* before the request leaves; the text is "METHOD PATH", with no query */
+    GATEWAY_SECRET_ROTATED, /* its file has a new value */
+    GATEWAY_SECRET_STALE,   /* its file cannot be used, and the text says why; the value stays */
 };
 
 enum gateway_reason {

@@ -48,6 +48,15 @@ bool supervisor_open(struct supervisor *supervisor, struct error *error)
     return watch_signals(supervisor, error);
 }
 
+void supervisor_ignore_hang_up(void)
+{
+    sigset_t hang_up;
+    sigemptyset(&hang_up);
+    sigaddset(&hang_up, SIGHUP);
+    signal(SIGHUP, SIG_IGN);
+    sigprocmask(SIG_UNBLOCK, &hang_up, NULL);
+}
+
 void supervisor_close(struct supervisor *supervisor)
 {
     sigset_t none;

@@ -29,6 +29,10 @@ struct supervisor {
 /* After this call, SIGINT, SIGTERM and SIGHUP set `cancelled_by` and do not end the process. */
 bool supervisor_open(struct supervisor *supervisor, struct error *error);
 
+/* Takes SIGHUP out of those. Tools that rotate a secret send it when they have written its file,
+ * and that file is read for each request anyway. */
+void supervisor_ignore_hang_up(void);
+
 /* Lets signals end the process again, so that it can be interrupted while it reports. */
 void supervisor_close(struct supervisor *supervisor);
 

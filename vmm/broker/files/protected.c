@@ -42,6 +42,9 @@ void protected_find(struct sandbox *sandbox)
     json_t *tool;
     json_object_foreach (config->grants.tools, name, tool)
         protect(paths, json_string_value(tool));
+    json_t *file;
+    json_object_foreach (config->grants.secret_files, name, file)
+        protect(paths, json_string_value(file));
     char path[PATH_MAX];
     if (config->record.alert && spawn_find(config->record.alert, path))
         protect(paths, path);

@@ -14,6 +14,7 @@
 #include "broker/helper/programs.h"
 #include "broker/save/draft.h"
 #include "broker/save/saved.h"
+#include "broker/helper/secret_files.h"
 #include "proto/gateway.h"
 #include "proto/tree/walk.h"
 #include "vm/cache.h"
@@ -27,6 +28,7 @@ struct privileged {
     struct loop loop;
     struct watch socket;
     struct programs programs;
+    struct secret_files secret_files;
     uint64_t counts[HELPER_REQUESTS];
     struct home home;
     int gateway_config, unchecked_snapshot;
@@ -73,14 +75,16 @@ static bool seal_record(struct privileged *self, struct error *error)
 }
 
 /* From here on the secrets' values are in that file alone, unless an alert is to inherit them. */
-static bool write_gateway_config(struct privileged *self)
+static bool write_gateway_config(struct privileged *self, struct error *error)
 {
     const struct sandbox_config *config = self->sandbox->config;
     json_auto_t *more =
         must(json_pack("{s:i, s:o*}", "uid", sandbox_uid(self->sandbox, ROLE_GATEWAY), "decoys",
                        config->decoys ? decoys_list(config->decoys) : NULL));
     autoclose int file = io_memory_file("", 0);
-    if (file < 0 || !grants_write_configuration(&config->grants, more, file))
+    if (file < 0)
+        return fail_errno(error, "cannot prepare to start the gateway");
+    if (!grants_write_configuration(&config->grants, more, file, error))
         return false;
     if (!config->record.alert)
         grants_wipe_secrets(&config->grants);
@@ -92,15 +96,19 @@ static bool start_gateway(struct privileged *self, struct error *error)
 {
     const struct sandbox *sandbox = self->sandbox;
     const int *fds = self->request.fds;
-    if ((self->gateway_config < 0 && !write_gateway_config(self)) ||
-        lseek(self->gateway_config, 0, SEEK_SET) < 0)
+    autoclose int secrets = -1;
+    self->secret_files.grants = &sandbox->config->grants;
+    if (self->gateway_config < 0 && !write_gateway_config(self, error))
+        return false;
+    if (lseek(self->gateway_config, 0, SEEK_SET) < 0 ||
+        !secret_files_open(&self->secret_files, &self->loop, &secrets))
         return fail_errno(error, "cannot prepare to start the gateway");
     autoclose int cgroup = cgroup_open(&sandbox->cgroup);
     if (cgroup < 0 && sandbox->cgroup.parent >= 0)
         return fail_errno(error, "cannot open the sandbox's cgroup");
     const struct spawn spawn = {SUPERVISOR_PATH(sandbox->supervisor, PATH_GATEWAY),
                                 (char *[]){"mvbox-gateway", NULL},
-                                {-1, -1, -1, fds[0], fds[1], self->gateway_config},
+                                {-1, -1, -1, fds[0], fds[1], self->gateway_config, secrets},
                                 GATEWAY_FD_COUNT,
                                 .cgroup = cgroup,
                                 .is_sibling = true};

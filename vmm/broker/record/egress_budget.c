@@ -6,6 +6,8 @@ static enum egress_quota quota_of(const struct gateway_event *event)
 {
     if (event->kind == GATEWAY_EVENT_LOOKUP)
         return *event->rule ? QUOTA_ALLOWED_LOOKUPS : QUOTA_OTHER_LOOKUPS;
+    if (event->kind >= GATEWAY_SECRET_USED)
+        return event->kind == GATEWAY_SECRET_USED ? QUOTA_SECRET_USES : QUOTA_SECRET_FILES;
     return event->kind == GATEWAY_EVENT_OPENED ? QUOTA_OPENED : QUOTA_OUTCOMES + event->reason;
 }
 

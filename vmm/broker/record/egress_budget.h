@@ -13,6 +13,8 @@ enum egress_quota {
     QUOTA_ALLOWED_LOOKUPS,
     QUOTA_OTHER_LOOKUPS,
     QUOTA_OPENED,
+    QUOTA_SECRET_USES,
+    QUOTA_SECRET_FILES,
     QUOTA_OUTCOMES, /* one for each gateway_reason; REASON_NONE is an allowed connection */
     QUOTAS = QUOTA_OUTCOMES + REASON_COUNT,
 };

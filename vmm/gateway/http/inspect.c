@@ -116,7 +116,7 @@ bool inspect_request(struct connection *connection, struct http *request, struct
     if (decision->has_secret) {
         for (size_t i = 0; i < COUNT(recoding_headers); i++)
             http_drop(request, recoding_headers[i]);
-        if (!secret_swap(connection, request, scrubber))
+        if (!secret_swap(connection, request, path, scrubber))
             return false;
     }
     http_write_head(request, decision->has_secret ? "Accept-Encoding: identity\r\n" : "", head);

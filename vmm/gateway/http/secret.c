@@ -1,11 +1,14 @@
 #include "gateway/http/secret.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/base64.h"
+#include "gateway/rotation.h"
 
 #define BASIC "Basic "
 #define MAX_SWAPPED_HEAD (4 * HTTP_MAX_HEAD)
+#define MAX_REPORTED_PATH 1024
 #define MAX_LABEL 32 /* of the words before a key, such as "Bearer " or "Token token=" */
 #define LABEL_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_ ="
 
@@ -172,54 +175,124 @@ static bool check_credential(struct connection *connection, const struct header 
     return true;
 }
 
+/* The entries that bind one secret to a host have one placeholder. */
+static bool permits_header(const struct connection *connection, const struct secret *secret,
+                           const struct header *header)
+{
+    bool is_limited = false;
+    for (size_t i = 0; i < connection->config->secret_count; i++) {
+        const struct secret *entry = &connection->config->secrets[i];
+        if (strcmp(entry->placeholder, secret->placeholder) != 0 || !is_bound(connection, entry))
+            continue;
+        is_limited |= entry->headers != NULL;
+        for (size_t j = 0; j < json_array_size(entry->headers); j++)
+            if (!strcasecmp(buffer_data(&header->name),
+                            json_string_value(json_array_get(entry->headers, j))))
+                return true;
+    }
+    return !is_limited;
+}
+
+/* The swapping of one request's placeholders. */
+struct swap {
+    struct connection *connection;
+    const struct header *header;  /* the one that is being swapped */
+    bool *used;                   /* for each secret of the configuration */
+    const struct secret *refused; /* one that stands in a header where it may not, or NULL */
+};
+
 /* Appends `text` with each placeholder replaced, and returns whether it had any. Stops once the
  * result is too long to be sent. */
-static bool substitute(const struct connection *connection, const char *text, struct buffer *out)
+static bool substitute(struct swap *swap, const char *text, struct buffer *out)
 {
     bool any = false;
     while (*text && out->size <= MAX_SWAPPED_HEAD) {
-        const struct secret *secret = secret_at(connection, text);
-        http_append(out, secret ? secret->value : text, secret ? strlen(secret->value) : 1);
-        text += secret ? strlen(secret->placeholder) : 1;
-        any |= secret != NULL;
+        const struct secret *secret = secret_at(swap->connection, text);
+        if (!secret) {
+            http_append(out, text++, 1);
+            continue;
+        }
+        const char *value = secret->value->text;
+        http_append(out, value, strlen(value));
+        text += strlen(secret->placeholder);
+        any = swap->used[secret - swap->connection->config->secrets] = true;
+        if (!permits_header(swap->connection, secret, swap->header))
+            swap->refused = secret;
     }
     return any;
 }
 
-static void swap_value(const struct connection *connection, struct buffer *value,
-                       struct scrubber *scrubber)
+static void swap_value(struct swap *swap, struct buffer *value, struct scrubber *scrubber)
 {
     autobuffer struct buffer pair = {0}, swapped = {0};
-    if (decode_basic(value, &pair) && substitute(connection, buffer_data(&pair), &swapped)) {
+    if (decode_basic(value, &pair) && substitute(swap, buffer_data(&pair), &swapped)) {
         value->size = strlen(BASIC);
         base64_encode(value, buffer_data(&swapped), swapped.size);
         scrub_add(scrubber, buffer_data(value) + strlen(BASIC));
         return;
     }
     buffer_free(&swapped);
-    if (substitute(connection, buffer_data(value), &swapped)) {
+    if (substitute(swap, buffer_data(value), &swapped)) {
         buffer_free(value);
         http_append(value, buffer_data(&swapped), swapped.size);
     }
 }
 
-bool secret_swap(struct connection *connection, struct http *request, struct scrubber *scrubber)
+static bool swap_headers(struct swap *swap, struct http *request, struct scrubber *scrubber)
 {
-    /* Every reply is scrubbed of every secret, because the server may return a value that an
-     * earlier request stored. */
-    scrub_free(scrubber);
-    for (size_t i = 0; i < connection->config->secret_count; i++)
-        scrub_add_secret(scrubber, connection->config->secrets[i].value);
-
     size_t total = 0;
     for (size_t i = 0; i < request->header_count; i++) {
         struct header *header = &request->headers[i];
-        if (!check_credential(connection, header))
+        if (header->name.size == 0) /* it has been dropped */
+            continue;
+        if (!check_credential(swap->connection, header))
             return false;
-        swap_value(connection, &header->value, scrubber);
+        swap->header = header;
+        swap_value(swap, &header->value, scrubber);
+        if (swap->refused)
+            return connection_deny(
+                swap->connection, REASON_PLACEHOLDER,
+                "the policy does not let the secret %s stand in the header %.60s",
+                swap->refused->name, buffer_data(&header->name));
         total += header->value.size;
         if (total > MAX_SWAPPED_HEAD)
-            return connection_deny(connection, REASON_LIMIT, "its headers grow too long");
+            return connection_deny(swap->connection, REASON_LIMIT, "its headers grow too long");
     }
     return true;
+}
+
+/* A query often holds private data, so it is left out. */
+static bool report_uses(const struct swap *swap, const struct http *request, const char *path)
+{
+    const struct config *config = swap->connection->config;
+    char text[MAX_REPORTED_PATH + 32];
+    snprintf(text, sizeof text, "%s %.*s", llhttp_method_name(request->parser.method),
+             (int)MIN(strcspn(path, "?"), MAX_REPORTED_PATH), path);
+    for (size_t i = 0; i < config->secret_count; i++)
+        if (swap->used[i] && !connection_report_secret(swap->connection, GATEWAY_SECRET_USED,
+                                                       &config->secrets[i], text))
+            return false;
+    return true;
+}
+
+bool secret_swap(struct connection *connection, struct http *request, const char *path,
+                 struct scrubber *scrubber)
+{
+    const struct config *config = connection->config;
+    autofree bool *used = must(calloc(config->secret_count, sizeof *used));
+    struct swap swap = {connection, .used = used};
+    rotation_refresh(connection);
+    scrub_free(scrubber);
+    if (!swap_headers(&swap, request, scrubber))
+        return false;
+
+    /* Every reply is scrubbed of every secret, and of its older values, because the server may
+     * return one that an earlier request stored. This follows the swap, during which another thread
+     * may have brought a newer value. */
+    for (size_t i = 0; i < config->secret_count; i++) {
+        const struct secret_value *value = config->secrets[i].value;
+        for (size_t age = 0; value && age < ROTATION_SCRUBBED; age++, value = value->older)
+            scrub_add_secret(scrubber, value->text);
+    }
+    return report_uses(&swap, request, path);
 }

@@ -15,5 +15,7 @@ bool secret_check_head(struct connection *connection, const struct http *request
 bool secret_check_stream(struct connection *connection, const char *data, size_t size);
 
 /* Call it only once the server has been verified. Refuses any credential that is not a placeholder,
- * puts the secrets' values into the headers, and prepares `scrubber` to mask their echoes. */
-bool secret_swap(struct connection *connection, struct http *request, struct scrubber *scrubber);
+ * puts the secrets' values into the headers, reports each secret that the request for `path` uses,
+ * and prepares `scrubber` to mask their echoes. */
+bool secret_swap(struct connection *connection, struct http *request, const char *path,
+                 struct scrubber *scrubber);
