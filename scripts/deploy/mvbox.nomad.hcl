@@ -59,7 +59,7 @@ job "mvbox" {
 
   group "task" {
     # Nomad would run any failure again, and a task may have had effects. mvbox-nomad repeats
-    # only what mvbox calls retryable.
+    # only what mvbox calls retryable, and refuses a replacement that Nomad places all the same.
     restart {
       attempts = 0
       mode     = "fail"
