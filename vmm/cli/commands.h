@@ -24,5 +24,5 @@ int command_run(const struct command *command, char **words);
 int command_exec(const struct command *command, char **words);
 int command_serve(const struct command *command, char **words);
 
-extern const struct command audit_commands[], image_commands[];
+extern const struct command audit_commands[], image_commands[], policy_commands[];
 extern const char audit_note[], image_note[];

@@ -62,6 +62,8 @@ static const struct command commands[] = {
      "--result cannot be used."},
     {"audit", .summary = "Read, check and prune the records of tasks", audit_note,
      .subcommands = audit_commands},
+    {"policy", .summary = "Check a policy, or suggest one from records", audit_note,
+     .subcommands = policy_commands},
     {"broker", "", 0, command_broker},
     {NULL},
 };

@@ -66,20 +66,24 @@ static json_t *plain_value(const struct option *option, const void *field)
     return number == UNLIMITED ? json_null() : json_integer((json_int_t)number);
 }
 
-/* The key is the option's name, with _ for -, and with the unit of a size or a time. */
+void config_recorded_key(const struct option *option, char key[RECORDED_KEY_SIZE])
+{
+    snprintf(key, RECORDED_KEY_SIZE, "%s%s", option->name,
+             option->parse == parse_size   ? "_bytes"
+             : option->parse == parse_time ? "_ms"
+                                           : "");
+    for (char *dash; (dash = strchr(key, '-'));)
+        *dash = '_';
+}
+
 static void describe_option(json_t *policy, const struct sandbox_config *config,
                             const struct option *option)
 {
     size_t offset = option->field - offsetof(struct options, config);
     json_t *value =
         offset < sizeof *config ? plain_value(option, (const char *)config + offset) : NULL;
-    char key[64];
-    snprintf(key, sizeof key, "%s%s", option->name,
-             option->parse == parse_size   ? "_bytes"
-             : option->parse == parse_time ? "_ms"
-                                           : "");
-    for (char *dash; (dash = strchr(key, '-'));)
-        *dash = '_';
+    char key[RECORDED_KEY_SIZE];
+    config_recorded_key(option, key);
     if (value)
         json_put(policy, key, value);
 }

@@ -62,6 +62,14 @@ enum ceiling {
     CEILING_PAIRS,   /* add other names */
 };
 
+/* What an option can give a task. With all three, what it reads can steer it to leak what it has.
+ */
+enum exposure {
+    EXPOSES_PRIVATE_DATA = BIT(0),
+    EXPOSES_UNTRUSTED_CONTENT = BIT(1),
+    EXPOSES_WAY_OUT = BIT(2),
+};
+
 struct setting;
 typedef bool option_parser(void *field, const struct setting *setting, struct error *error);
 
@@ -85,6 +93,9 @@ struct option { // NOLINT(clang-analyzer-optin.performance.Padding): in reading 
     const char *ranking; /* the same from narrowest to widest, if that is another order */
     const char *wanted;  /* how an error describes a right value, in place of the parser's words */
     const char *alias;   /* the option for which this one is another name */
+    /* For "mvbox policy check": what completes "A task may ...". Every grant has these words. */
+    const char *permits;
+    uint32_t exposures;
 };
 
 /* Ends with a row that has no name. */

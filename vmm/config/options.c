@@ -165,6 +165,17 @@ bool options_load(struct options *options, const json_t *settings, struct error 
     return configure_sandbox(options, error);
 }
 
+bool options_read_policy(struct options *options, const char *path, struct error *error)
+{
+    static const struct command run = {"run", "", FOR_RUN | FOR_SANDBOX};
+    set_defaults(options, run.groups);
+    options->command = &run;
+    return policy_load(&options->policy, path, &options->config.grants, error) &&
+           policy_apply(&options->policy, &options->line.flags, options, error) &&
+           (complete(options, error) ||
+            misused(error, "the policy '%s': %s", path, error->message));
+}
+
 json_t *options_pack(const struct options *options, struct error *error)
 {
     json_auto_t *settings = must(json_array());

@@ -75,7 +75,10 @@ bool options_parse(struct options *options, const struct command *command, char 
 /* Reads a sandbox's options from the `settings` of proto/broker.h, which must outlive them. */
 bool options_load(struct options *options, const json_t *settings, struct error *error);
 
-/* Fails if a secret has no usable value. The two above have checked that. */
+/* Reads a policy as "mvbox run" would with no flag, but does not look for the secrets' values. */
+bool options_read_policy(struct options *options, const char *path, struct error *error);
+
+/* Fails if a secret has no usable value. Parsing and loading have checked that. */
 bool options_check_secrets(const struct options *options, struct error *error);
 
 /* Returns the sandbox's flags as such `settings`. Fails with NULL if one is not UTF-8 text. */

@@ -30,4 +30,5 @@ struct config {
     json_t *policy, *images, *variables; /* for the tenant of KEY_VARIABLE */
     uint64_t pool;                       /* the same */
     struct quota *quotas;
+    bool only_checks;
 };

@@ -299,7 +299,7 @@ bool http_open(struct server *server, char **url, struct error *error)
                    !read_pem(&key, config->private_key, error)))
         return false;
     struct place place;
-    int listener = listen_open(config->listen, &place, error);
+    int listener = listen_open(config->listen, !server->only_checks, &place, error);
     if (listener < 0)
         return false;
     struct MHD_OptionItem options[] = {

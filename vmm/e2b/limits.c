@@ -1,6 +1,7 @@
 #include "e2b/limits.h"
 
 #include "base/text.h"
+#include "config/policy_summary.h"
 
 /* Both ends are the same program, so the values travel by position. A count travels as its bits,
  * which JSON shows as -1 for NO_LIMIT. */
@@ -79,6 +80,27 @@ void limits_unpack_tenant(struct tenant_limits *limits, json_t *packed)
                 &limits->pausable);
 }
 
+/* For --check. Only the launcher reads the policies, so it prints what they grant. */
+static bool show_tenant(const struct quota *quota, json_t *packed, struct error *error)
+{
+    struct tenant_limits limits;
+    limits_unpack_tenant(&limits, packed);
+    printf("The tenant %s has %zu key%s, and sandboxes of %s from:", limits.name,
+           json_array_size(limits.keys), json_array_size(limits.keys) == 1 ? "" : "s",
+           SIZE_TEXT(limits.sandbox_memory));
+    const char *name;
+    json_t *unused;
+    json_object_foreach (limits.templates, name, unused)
+        printf(" %s", name);
+    json_auto_t *summary =
+        quota->policy ? policy_summarize(json_string_value(quota->policy), true, error) : NULL;
+    puts(quota->policy ? "" : "\n  It has no policy, and so no grant.");
+    if (summary)
+        policy_print_summary(summary, "  ");
+    fflush(stdout);
+    return summary || !quota->policy;
+}
+
 json_t *limits_load(void *context, json_t *profiles, struct error *error)
 {
     const struct limits_source *source = context;
@@ -86,7 +108,9 @@ json_t *limits_load(void *context, json_t *profiles, struct error *error)
     json_auto_t *tenants = must(json_array());
     bool valid = config_load(&config, source->flags, source->key_hash, error);
     for (const struct quota *quota = config.quotas; valid && quota; quota = quota->next)
-        valid = add_tenant(tenants, profiles, &config, quota, error);
+        valid = add_tenant(tenants, profiles, &config, quota, error) &&
+                (!config.only_checks ||
+                 show_tenant(quota, json_array_get(tenants, json_array_size(tenants) - 1), error));
     json_t *packed = NULL;
     if (valid)
         packed = must(json_pack(

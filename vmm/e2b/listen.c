@@ -27,32 +27,30 @@ static bool resolve(const char *address, struct addrinfo **found, struct error *
     return !failure || misused(error, "cannot listen on '%s': %s", address, gai_strerror(failure));
 }
 
-static void describe(int fd, struct place *place)
+static void describe(const struct addrinfo *address, struct place *place)
 {
-    struct sockaddr_storage name = {0};
-    socklen_t size = sizeof name;
     char host[64] = "", port[8] = "";
-    getsockname(fd, (struct sockaddr *)&name, &size);
-    getnameinfo((struct sockaddr *)&name, size, host, sizeof host, port, sizeof port,
+    getnameinfo(address->ai_addr, address->ai_addrlen, host, sizeof host, port, sizeof port,
                 NI_NUMERICHOST | NI_NUMERICSERV);
-    snprintf(place->text, sizeof place->text, name.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s",
+    snprintf(place->text, sizeof place->text, address->ai_family == AF_INET6 ? "[%s]:%s" : "%s:%s",
              host, port);
     place->is_loopback = strncmp(host, "127.", strlen("127.")) == 0 || strcmp(host, "::1") == 0;
 }
 
-int listen_open(const char *address, struct place *place, struct error *error)
+int listen_open(const char *address, bool binds, struct place *place, struct error *error)
 {
     struct addrinfo *found;
     if (!resolve(address, &found, error))
         return -1;
     int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0) {
+        (binds && (bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0 ||
+                   getsockname(fd, found->ai_addr, &found->ai_addrlen) < 0))) {
         error_set(error, ERROR_HOST, errno, "give --listen another address; cannot listen on '%s'",
                   address);
         close_fd(&fd);
     } else {
-        describe(fd, place);
+        describe(found, place);
     }
     freeaddrinfo(found);
     return fd;

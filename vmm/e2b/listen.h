@@ -8,5 +8,6 @@ struct place {
     bool is_loopback;
 };
 
-/* `address` is HOST:PORT, [HOST]:PORT, or a port on loopback. -1 with an error. */
-int listen_open(const char *address, struct place *place, struct error *error);
+/* `address` is HOST:PORT, [HOST]:PORT, or a port on loopback. -1 with an error.
+ * Unless it `binds`, the address is only checked, and the socket takes no connection. */
+int listen_open(const char *address, bool binds, struct place *place, struct error *error);

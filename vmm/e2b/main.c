@@ -164,6 +164,8 @@ static bool prepare(struct server *server, const struct buffer *flags, struct er
         return misused(error,
                        "there is no mode without a key: set " KEY_VARIABLE
                        " to the first line of 'mvbox serve key', or give a --config with tenants");
+    if (server->only_checks)
+        return http_open(server, &url, error);
     if (!home_open(home, true, error) || !keys_load_secret(home, error) ||
         !http_open(server, &url, error))
         return false;
@@ -237,8 +239,14 @@ int main(int count, char **words)
     }
     if (valid && *line.operands)
         return print_key(&line);
+    server.only_checks = settings_find(&line.flags, "check");
     if (!valid || !prepare(&server, &line.flags, &error))
         return command_fail(&error);
+    if (server.only_checks) {
+        launcher_close(&server.launcher);
+        puts("The configuration is valid.");
+        return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_ERROR;
+    }
     serve(&server);
     return watch_is_open(&server.launcher_exit) ? EXIT_SUCCESS : EXIT_ERROR;
 }

@@ -14,6 +14,7 @@ struct server {
     struct server_limits limits;
     struct sandboxes sandboxes;
     struct watch signals;
+    bool only_checks; /* it prepares all but to listen, and then ends */
     bool reloading;
     int64_t drain_deadline; /* NEVER until it drains */
 

@@ -7,7 +7,6 @@
 
 #define MAX_FINDINGS 20 /* for each rule; the events hold the rest */
 #define MAX_LOOKUPS 1000
-#define MANY_PROGRAMS 500
 #define SWEEP_STEPS 20
 /* Importing all of SciPy lists the image's folders a third as often as this. */
 #define MANY_LISTINGS 1000

@@ -4,6 +4,8 @@
 
 #include "base/json.h"
 
+#define MANY_PROGRAMS 500 /* of one task, for RULE_PROCESS_MANY */
+
 enum severity {
     SEVERITY_NONE,
     SEVERITY_HINT,
