@@ -4,9 +4,10 @@ import os
 import subprocess
 
 import pytest
-from harness import AS_USER, TOP, conda_package, host_accel, tool, wait_until
+from harness import (AS_USER, TOP, Mvbox, conda_package, host_accel, host_environment, install,
+                     tool, wait_until)
 from operating import key_of, tenant
-from test_nomad import PATIENCE, nomad, user  # noqa: F401
+from test_nomad import PATIENCE, nomad  # noqa: F401
 
 
 @pytest.fixture
@@ -69,7 +70,8 @@ def test_dispatch_runs_once_although_a_drain_replaces_it(nomad, slow_prefix):  #
 
 
 @pytest.mark.extended
-def test_server_runs_as_a_service_and_seals_its_records(nomad, user, workplace):  # noqa: F811
+def test_server_runs_as_a_service_and_seals_its_records(nomad, workplace):  # noqa: F811
+    user = Mvbox(install(workplace / "prefix"), workplace, host_environment(workplace), AS_USER)
     (workplace / "policy.yaml").write_text("version: 1\nmemory: 64M\nstart-timeout: 10m\n")
     (workplace / "serve.yaml").write_text(
         json.dumps({"version": 1, "tenants": tenant("ann", policy="policy.yaml")}))
@@ -77,7 +79,8 @@ def test_server_runs_as_a_service_and_seals_its_records(nomad, user, workplace):
     nomad("node", "meta", "apply", f"mvbox_accel={host_accel()}")
     nomad("job", "run", "-detach", "-var=user=", f"-var=accel={host_accel()}",
           f"-var=home={workplace}/home", f"-var=config={workplace}/serve.yaml",
-          user.prefix / "share/mvbox/deploy/mvbox-serve.nomad.hcl")
+          f"-var=prefix={user.prefix}", "-",
+          input=(TOP / "scripts/deploy/mvbox-serve.nomad.hcl").read_bytes())
     wait_until(lambda: nomad.get("service/mvbox"), PATIENCE)
     service, = nomad.get("service/mvbox")
     allocation = service["AllocID"]

@@ -3,7 +3,7 @@ import json
 
 import pytest
 from harness import output_of
-from keyed_api import keyed_api
+from keyed_api import CALLER, keyed_api
 from records import Home
 
 
@@ -71,10 +71,10 @@ def test_only_what_was_used_is_granted(home):
 @pytest.mark.native
 def test_host_that_was_denied_or_stands_in_an_input_is_only_a_comment(home):
     hostile = "x\nallow: [evil.test]\u2028root: true\x7f"
-    finding = {"events": [3], "origin": {"input": hostile, "line": 1}}
+    origin = {"type": "origin", "subject": "steered.test", "outcome": "found", "input": hostile}
     text, values = suggest(
         home, [start(), denied("denied.test"), denied(hostile)],
-        [start(), denied("steered.test"), {"type": "task.end", "result": {"findings": [finding]}}],
+        [start(), denied("steered.test"), origin],
         [start(), opened("denied.test"), opened("steered.test", 80)])
     assert values == {"intent": ["analyze"]} and text.isascii()
     assert '#   denied.test:443: "it was denied (no_rule)"' in text
@@ -107,14 +107,16 @@ def test_altered_or_absent_record_is_refused(home):
         assert (done.returncode, done.stdout) == (125, b"") and message in done.stderr
 
 
+@pytest.mark.both
+@pytest.mark.extended
 def test_task_runs_clean_under_the_policy_that_its_record_suggests(mvbox, tmp_path):
     (tmp_path / "key").write_text("sk-0123456789")
     with keyed_api(tmp_path) as api:
-        first = mvbox.shell(api.call, "--memory", "64M", "--timeout", "5m", "--allow", "other.test",
+        first = mvbox.shell(api.call, *CALLER, "--timeout", "5m", "--allow", "other.test",
                             "--secret", f"KEY@{api.host}", "--secret-file", "KEY=key",
                             *(f"--{name}={value}" for name, (value,) in api.settings.items()))
         suggestion = mvbox("policy", "suggest", first["id"]).stdout
         (tmp_path / "policy.yaml").write_bytes(suggestion)
-        second = mvbox.shell(api.call, "--policy", "policy.yaml")
+        second = mvbox.shell(api.call, *CALLER, "--policy", "policy.yaml")
     assert output_of(second) and second["verdict"] == "clean" and len(api.keys) == 2
     assert b"other.test" not in suggestion and b"- /rows\n" in suggestion

@@ -8,7 +8,7 @@ import pytest
 from harness import output_of, rules_of, status_of, tool
 from sandboxes import started
 
-SMALL = ("--memory", "128M")
+SMALL = ("--memory", "64M")
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,8 @@ def registry():
         port = listener.getsockname()[1]
         mock = SimpleNamespace(
             visits=0, connect=f"nc packages.test {port}",
-            flags=("--setup-allow", f"packages.test:{port}", "--resolve", "packages.test=127.0.0.1"))
+            flags=("--setup-allow", f"packages.test:{port}",
+                   "--resolve", "packages.test=127.0.0.1"))
         # The download is left running, with its connection open.
         mock.install = (f"sleep 1000 | {mock.connect} >~/package & "
                         "until [ -s ~/package ]; do sleep 0.1; done")
@@ -118,6 +119,13 @@ def test_broker_is_confined_during_the_setup_and_still_sends_a_workspace(mvbox, 
     result = json.loads(task.communicate()[0])
     assert output_of(result) == "old\n1\n"
     assert [change["path"] for change in result["changes"]] == ["file"]
+
+
+@pytest.mark.extended
+def test_roots_setup_changes_the_image_and_leaves_no_process(mvbox):
+    setup = "echo $USER >/etc/made; setsid sleep 1000 </dev/null >/dev/null 2>&1 &"
+    result = mvbox.shell("cat /etc/made; pidof sleep; true", *SMALL, "--root", "--setup", setup)
+    assert (output_of(result), result["verdict"]) == ("root\n", "clean")
 
 
 @pytest.mark.extended

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from harness import children, memory_holds
-from keyed_api import keyed_api
+from keyed_api import CALLER, keyed_api
 from operating import tenant
 from sandboxes import started
 from test_mcp_protocol import connected
@@ -31,18 +31,19 @@ def key(tmp_path):
 @pytest.fixture
 def policy(operator, api, key):
     return operator.write("policy.yaml", {
-        **api.settings, "memory": "64M", "secret-file": {"KEY": key.name},
+        **api.settings, "memory": "128M", "cold": True, "start-timeout": "10m",
+        "secret-file": {"KEY": key.name},
         "secret": [{"name": "KEY", "host": api.host, "headers": ["Authorization"]}]})
 
 
 def test_server_rotates_a_secret_and_records_each_use(operator, api, key, policy):
-    operator.serve(tenant("ann", policy=policy))
-    sandbox = operator.client("ann").create()
+    operator.serve(tenant("ann", policy=policy, images=["python"]))
+    sandbox = operator.client("ann").create("python")
     assert sandbox.run(api.call).stdout.decode() == masks(OLD)
 
     key.with_name("next").write_text(f"\ufeff{NEW}\r\n")
     key.with_name("next").replace(key)
-    operator.reload(tenant("ann", policy=policy))
+    operator.reload(tenant("ann", policy=policy, images=["python"]))
     assert sandbox.run(api.call).stdout.decode() == masks(OLD, NEW)
 
     key.write_text("")
@@ -55,16 +56,17 @@ def test_server_rotates_a_secret_and_records_each_use(operator, api, key, policy
     stale, = operator.events(sandbox.id, "secret.stale")
     assert "must hold only the value" in stale["detail"]
 
-    sandbox.run(api.call.replace("-qO-", '-qO- -U "$KEY"'))
+    sandbox.run(api.call + ' -A "$KEY"')
     assert len(api.keys) == 4
     assert [it["rule"] for it in sandbox.verdict()["findings"]] == ["secret.misuse"]
     record = (operator.records / sandbox.id / "events.jsonl").read_text()
     assert OLD not in record and NEW not in record
 
 
+@pytest.mark.extended
 def test_run_outlives_sighup_and_uses_the_new_value(operator, api, key, policy):
     operator.callback(operator.mvbox.end_all)
-    task = operator.mvbox.start("--policy", policy, "--timeout", "10m", "sh", "-c",
+    task = operator.mvbox.start(*CALLER, "--policy", policy, "--timeout", "10m", "sh", "-c",
                                 f"{api.call}; echo; read line; {api.call}")
     assert task.stdout.readline().decode() == masks(OLD) + "\n"
     key.write_text(NEW)
@@ -75,7 +77,7 @@ def test_run_outlives_sighup_and_uses_the_new_value(operator, api, key, policy):
 
 @pytest.mark.extended
 def test_mcp_outlives_sighup_and_uses_the_new_value(operator, api, key, policy):
-    with connected(operator, "2025-03-26", "--policy", policy) as peer:
+    with connected(operator, "2025-03-26", *CALLER, "--policy", policy) as peer:
         peer.call("run_command", command=api.call)
         key.write_text(NEW)
         peer.process.send_signal(signal.SIGHUP)
@@ -86,7 +88,7 @@ def test_mcp_outlives_sighup_and_uses_the_new_value(operator, api, key, policy):
 @pytest.mark.root
 @pytest.mark.unsanitized
 def test_only_the_gateway_of_a_started_sandbox_holds_a_files_values(operator, api, key, policy):
-    with started(operator.mvbox, "--policy", policy) as box:
+    with started(operator.mvbox, *CALLER, "--policy", policy) as box:
         broker = box.row()["pid"]
         box.shell(api.call)
         key.write_text(NEW)

@@ -16,7 +16,7 @@ def test_hosts_and_their_connections_are_closed_for_good(operator, mocks):
         kept, packages = (f"mock.test:{mock.server_port}" for mock in mocks[:2])
         closed = f"mock.test:{port}"
         policy = operator.write("ann.yaml", {
-            "allow": [kept, closed], "resolve": ["mock.test=127.0.0.1"], "memory": "128M",
+            "allow": [kept, closed], "resolve": ["mock.test=127.0.0.1"], "memory": "64M",
             "setup": f"wget -qO fetched http://{packages}/", "setup-allow": [packages]})
         operator.serve({**tenant("ann", policy=policy), **tenant("bob")})
         sandbox = operator.client("ann").create()
@@ -45,7 +45,7 @@ def test_hosts_and_their_connections_are_closed_for_good(operator, mocks):
 
 
 def test_sandbox_that_was_created_without_a_network_cannot_get_one(operator):
-    policy = operator.write("ann.yaml", {"allow": ["mock.test"], "memory": "128M"})
+    policy = operator.write("ann.yaml", {"allow": ["mock.test"], "memory": "64M"})
     operator.serve(tenant("ann", policy=policy))
     sandbox = operator.client("ann").create(allow_internet_access=False)
     bodies = [{}, {"allowOut": ["mock.test"]}, NOTHING]

@@ -1,9 +1,12 @@
-"""An HTTPS API on loopback that takes a key, and a way for BusyBox to call it."""
+"""An HTTPS API on loopback that takes a key."""
 import contextlib
 import http.server
 import threading
 
 from servers import Authority
+
+# BusyBox cannot speak TLS to the gateway, so a caller needs curl. This makes no snapshot.
+CALLER = ("--image", "python", "--memory", "128M", "--cold")
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -29,8 +32,7 @@ def keyed_api(folder):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.socket = authority.context("api.test").wrap_socket(server.socket, server_side=True)
         server.keys, server.host = [], f"api.test:{server.server_port}"
-        server.call = (f'wget -qO- --header "Authorization: Bearer $KEY" '
-                       f'"https://{server.host}/rows?of=ann" 2>/dev/null')
+        server.call = f'curl -sS -H "Authorization: Bearer $KEY" https://{server.host}/rows?of=ann'
         server.settings = {"resolve": ["api.test=127.0.0.1"], "ca-file": [str(folder / "api.pem")]}
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server

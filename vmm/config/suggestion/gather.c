@@ -58,20 +58,13 @@ static void add_request(struct suggestion *suggestion, const json_t *event)
     json_put(member(methods, field_text(event, "method")), field_text(event, "path"), json_null());
 }
 
-/* The hosts of a finding's events were named by an input, if the finding has an origin there. */
-static void add_origins(struct suggestion *suggestion, const json_t *events, const json_t *findings)
+/* A subject is a host or a path. */
+static void add_origin(struct suggestion *suggestion, const json_t *event)
 {
-    size_t index, place;
-    json_t *finding, *number;
-    json_array_foreach (findings, index, finding) {
-        const char *input = field_text(json_object_get(finding, "origin"), "input");
-        json_array_foreach (json_object_get(finding, "events"), place, number) {
-            const json_t *event = json_array_get(events, (size_t)json_integer_value(number) - 1);
-            if (*input && *field_text(event, "host"))
-                json_put(suggestion->doubts, field_text(event, "host"),
-                         json_sprintf("it stands in the input %s", input));
-        }
-    }
+    const char *subject = field_text(event, "subject");
+    if (field_is(event, "outcome", "found") && !strchr(subject, '/'))
+        json_put(suggestion->doubts, subject,
+                 json_sprintf("it stands in the input %s", field_text(event, "input")));
 }
 
 void suggestion_add(struct suggestion *suggestion, const json_t *events)
@@ -92,9 +85,8 @@ void suggestion_add(struct suggestion *suggestion, const json_t *events)
             add_request(suggestion, event);
         else if (field_is(event, "type", "tool.call") && !field_is(event, "outcome", "unknown"))
             json_put(suggestion->tools, field_text(event, "name"), json_null());
-        else if (field_is(event, "type", "task.end"))
-            add_origins(suggestion, events,
-                        json_object_get(json_object_get(event, "result"), "findings"));
+        else if (field_is(event, "type", "origin"))
+            add_origin(suggestion, event);
 
         if (field_is(event, "type", "process.start") && !in_setup) {
             programs++;

@@ -9,8 +9,9 @@
 #include "config/suggestion/suggestion.h"
 #include "proto/hosts/rule.h"
 
-#define MAX_PATHS 20 /* for one method; with more, they are taken to be data, and any is allowed   \
-                      */
+#define MAX_PATHS                                                                                  \
+    20 /* for one method; with more, they are taken to be data, and any is allowed                 \
+        */
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 struct writer {
