@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from harness import output_of, rules_of, status_of, tool
-from sandboxes import started
+from sandboxes import Box, started
 
 SMALL = ("--memory", "64M")
 
@@ -121,6 +121,24 @@ def test_broker_is_confined_during_the_setup_and_still_sends_a_workspace(mvbox, 
     assert [change["path"] for change in result["changes"]] == ["file"]
 
 
+@pytest.mark.both
+@pytest.mark.extended
+def test_resumed_and_forked_sandboxes_run_no_setup_and_lack_its_hosts(mvbox, registry):
+    flags = *SMALL, *registry.flags, "--pausable", "--setup", registry.install
+    with started(mvbox, *flags) as box:
+        visits = registry.visits
+        assert [mvbox(step, box.id).returncode for step in ("pause", "resume")] == [0, 0]
+        fork = Box(mvbox, mvbox("fork", box.id).stdout.decode().strip())
+        try:
+            for each in box, fork:
+                result = each.result("--", "sh", "-c", f"sh ~/package; {registry.connect}")
+                assert (result["stdout"], rules_of(result)) == ("installed\n", ["egress.denied"])
+        finally:
+            mvbox("kill", fork.id)
+    assert registry.visits == visits
+
+
+@pytest.mark.both
 @pytest.mark.extended
 def test_roots_setup_changes_the_image_and_leaves_no_process(mvbox):
     setup = "echo $USER >/etc/made; setsid sleep 1000 </dev/null >/dev/null 2>&1 &"

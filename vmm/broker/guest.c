@@ -202,7 +202,8 @@ uint64_t guest_memory_cap(const struct sandbox *sandbox)
 uint32_t guest_monitor_flags(const struct settings *settings)
 {
     return (settings->private ? MONITOR_PRIVATE : 0) | (settings->debug ? MONITOR_VERBOSE : 0) |
-(settings->disk_backing == BACKING_HOST ? MONITOR_DISK : 0) | (settings->pausable ? MONITOR_PAUSABLE : 0);
+           (settings->disk_backing == BACKING_HOST ? MONITOR_DISK : 0) |
+           (settings->pausable ? MONITOR_PAUSABLE : 0);
 }
 
 bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
@@ -235,8 +236,9 @@ bool guest_launch(struct sandbox *sandbox, enum monitor_mode mode, int snapshot,
                 [MONITOR_FD_KERNEL] = boots ? resources->kernel : -1,
                 [MONITOR_FD_INITRAMFS] = boots ? resources->initramfs : -1,
                 [MONITOR_FD_SNAPSHOT] = snapshot,
-[MONITOR_FD_SAVE] = mode == MONITOR_RESUME ? sandbox->saved->parts[SAVE_MEMORY] : -1,
-[MONITOR_FD_DISK] = resources->disk},
+                [MONITOR_FD_SAVE] =
+                    mode == MONITOR_RESUME ? sandbox->saved->parts[SAVE_MEMORY] : -1,
+                [MONITOR_FD_DISK] = resources->disk},
         .emulated = settings->accel == ACCEL_EMULATED,
         .host_memory = monitor_memory(resources),
         .cgroup = sandbox->cgroup.folder,

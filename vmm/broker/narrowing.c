@@ -97,18 +97,16 @@ bool narrowing_keep_hosts(struct sandbox *sandbox, json_t *hosts, struct error *
 
 json_t *narrowing_pack(const struct narrowing *narrowing)
 {
-    return must(json_pack("{s:b, s:O*}", "setup_is_over", narrowing->setup_is_over, "hosts",
-                          narrowing->hosts));
+    return must(json_pack("{s:O*}", "hosts", narrowing->hosts));
 }
 
+/* A saved sandbox is past its setup, even if its policy has gained one since. */
 bool narrowing_unpack(struct narrowing *narrowing, json_t *packed, struct error *error)
 {
-    int setup_is_over;
     json_t *hosts = NULL;
-    if (json_unpack(packed, "{s:b, s?o !}", "setup_is_over", &setup_is_over, "hosts", &hosts) < 0 ||
-        (hosts && !json_is_array(hosts)))
+    if (json_unpack(packed, "{s?o !}", "hosts", &hosts) < 0 || (hosts && !json_is_array(hosts)))
         return fail(error, "cannot read which hosts the saved sandbox has closed");
-    *narrowing = (struct narrowing){setup_is_over, json_incref(hosts)};
+    *narrowing = (struct narrowing){.setup_is_over = true, json_incref(hosts)};
     return true;
 }
 

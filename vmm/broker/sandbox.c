@@ -216,8 +216,8 @@ bool sandbox_start(struct sandbox *sandbox, struct error *error)
     sandbox->started = start_guest(sandbox, error);
     sandbox->ending.start_us = now_us() - sandbox->began_us;
     sandbox->jobs.runner_is_parked = sandbox->start.warm;
-    return sandbox->started && helper_hold_snapshot(sandbox, error) &&
-           setup_run(sandbox, error) && recording_put_inputs(sandbox, error) &&
+    return sandbox->started && helper_hold_snapshot(sandbox, error) && setup_run(sandbox, error) &&
+           recording_put_inputs(sandbox, error) &&
            (sandbox->config->stays_unconfined || broker_confine(sandbox, error));
 }
 

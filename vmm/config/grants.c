@@ -343,11 +343,12 @@ bool grants_write_configuration(const struct grants *grants, json_t *more, int f
 {
     json_t *ca = grants->ca.size ? json_bytes(buffer_data(&grants->ca), grants->ca.size) : NULL;
     json_t *secrets = list_secrets(grants), *secret;
-    json_auto_t *configuration = must(
-        json_pack("{s:O*, s:O*, s:O*, s:o*, s:o*, s:s*, s:{s:I, s:I, s:I}}", "allow", grants->allow, "setup_allow", grants->setup_allow,
-                  "resolve", grants->resolve, "secrets", secrets, "ca", ca, "proxy", grants->proxy,
-                  "limits", "connections", (json_int_t)grants->max_connections, "rate",
-                  (json_int_t)grants->max_rate, "bytes_sent", json_count(grants->max_bytes_sent - MIN(grants->bytes_sent, grants->max_bytes_sent))));
+    json_auto_t *configuration = must(json_pack(
+        "{s:O*, s:O*, s:O*, s:o*, s:o*, s:s*, s:{s:I, s:I, s:I}}", "allow", grants->allow,
+        "setup_allow", grants->setup_allow, "resolve", grants->resolve, "secrets", secrets, "ca",
+        ca, "proxy", grants->proxy, "limits", "connections", (json_int_t)grants->max_connections,
+        "rate", (json_int_t)grants->max_rate, "bytes_sent",
+        json_count(grants->max_bytes_sent - MIN(grants->bytes_sent, grants->max_bytes_sent))));
     json_object_update(configuration, more);
     size_t index;
     bool written = true;

@@ -17,7 +17,7 @@ struct grants {
     json_t *tools;       /* an object: each name, and its program */
     json_t *ca_files;    /* their paths, */
     struct buffer ca;    /* and their certificates */
-    json_t *publish;  /* an array of the values of --publish, or NULL; see publish.h */
+    json_t *publish;     /* an array of the values of --publish, or NULL; see publish.h */
     const char *proxy;
     bool inspects;    /* the gateway may terminate TLS */
     bool is_narrowed; /* a server's client has chosen among the policy's hosts */

@@ -112,7 +112,8 @@ const struct option option_table[] = {
     {"debug", NULL, SANDBOX, parse_switch, VM(debug),
      "Boot afresh, and show the guest kernel's log"},
     {"pausable", NULL, SANDBOX, parse_switch, VM(pausable),
-     "Permit pause and fork, which write the guest's memory to this host's disk", GRANT},
+     "Permit pause and fork, which write the guest's memory to this host's disk", GRANT,
+     .permits = "be paused and forked, which writes its memory to the host's disk"},
     {"save-quota", "SIZE", SANDBOX, parse_size, TASK(save_quota),
      "The space for all saves of its user or tenant", "16G", RANGE(MIB, UNLIMITED), LIMIT},
     {"save-expiry", "TIME", SANDBOX, parse_time, TASK(save_expiry_ms),
@@ -207,7 +208,8 @@ const struct option option_table[] = {
      "Keep them for commands, and so without the image's modules loaded"},
     {"attach", "PID", FOR_EXEC, parse_count, OWN(attach),
      "Take up a command that has been through a pause or a fork", RANGE(1, INT32_MAX)},
-    {"count", "N", FOR_FORK, parse_count, OWN(forks), "How many sandboxes to make", "1", RANGE(1, MAX_FORKS)},
+    {"count", "N", FOR_FORK, parse_count, OWN(forks), "How many sandboxes to make", "1",
+     RANGE(1, MAX_FORKS)},
 
     /* mvbox mcp */
     {"import-from", "DIR", FOR_MCP, parse_set, OWN(mcp.folders),

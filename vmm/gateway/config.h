@@ -29,7 +29,7 @@ struct secret {
     const char *name, *placeholder;
     const json_t *headers; /* an array of names; NULL permits any */
     const struct secret_value *_Atomic value;
-    int file; /* the number by which the helper knows its file, or -1 */
+    int file;      /* the number by which the helper knows its file, or -1 */
     bool is_stale; /* its file could not be used the last time */
 };
 

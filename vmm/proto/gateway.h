@@ -54,8 +54,8 @@ enum gateway_fd {
 #define GATEWAY_MAX_COMMAND (64 * KIB)
 
 /* Before each request to the host of a secret that has a "file", the gateway sends that number, a
- * uint32_t, on GATEWAY_FD_SECRETS. The answer is the value that the file has now; or a NUL, and then
- * the reason why the file cannot be used. */
+ * uint32_t, on GATEWAY_FD_SECRETS. The answer is the value that the file has now; or a NUL, and
+ * then the reason why the file cannot be used. */
 #define GATEWAY_MAX_SECRET (16 * KIB)
 #define GATEWAY_SECRET_FORM                                                                        \
     "1 to 16384 bytes, no line break or other control character, and no space at either end"

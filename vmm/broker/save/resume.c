@@ -60,7 +60,8 @@ bool resume_sandbox(struct sandbox *sandbox, struct supervisor *supervisor,
     sandbox->is_saved = !saved->forks;
     if (!saved->forks)
         memcpy(sandbox->id, saved->id, sizeof sandbox->id);
-    if (!open_sandbox(sandbox, error) || !start_guest_from_save(sandbox, error) ||
+    if (!narrowing_unpack(&sandbox->narrowing, json_object_get(saved->state, "narrowing"), error) ||
+        !open_sandbox(sandbox, error) || !start_guest_from_save(sandbox, error) ||
         !state_restore(sandbox, options, error) || !broker_confine(sandbox, error) ||
         !record_check(&sandbox->recording.record, error) ||
         !helper_ask(sandbox, HELPER_RELEASE_SAVE, &(struct helper_call){0}, error))

@@ -7,9 +7,10 @@ json_t *state_describe(struct sandbox *sandbox)
 {
     const struct recording *recording = &sandbox->recording;
     return must(json_pack(
-        "{s:o, s:I, s:o, s:o, s:o*, s:o, s:I, s:I, s:I}", "record",
-        record_position(&recording->record), "kept_bytes", json_count(recording->kept_bytes),
-        "findings", findings_list(sandbox), "result", recording_describe_result(sandbox), "inputs",
+        "{s:o, s:o, s:I, s:o, s:o, s:o*, s:o, s:I, s:I, s:I}", "narrowing",
+        narrowing_pack(&sandbox->narrowing), "record", record_position(&recording->record),
+        "kept_bytes", json_count(recording->kept_bytes), "findings", findings_list(sandbox),
+        "result", recording_describe_result(sandbox), "inputs",
         input_audit_save(&recording->input_audit), "jobs", jobs_save(sandbox), "last_operation",
         (json_int_t)sandbox->guest.last_operation, "tool_calls", json_count(sandbox->tools.count),
         "bytes_sent", json_count(sandbox->config->grants.bytes_sent + sandbox->egress.bytes_sent)));
