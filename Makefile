@@ -36,12 +36,13 @@ MONITOR := $(BUILD)/libexec/mvbox/mvbox-vmm
 WORKER := $(BUILD)/libexec/mvbox/mvbox-worker
 GATEWAY := $(BUILD)/libexec/mvbox/mvbox-gateway
 CONVERTER := $(BUILD)/libexec/mvbox/mvbox-image
+ORIGIN := $(BUILD)/libexec/mvbox/mvbox-origin
 SERVER := $(BUILD)/libexec/mvbox/mvbox-serve
 AGENT := $(BUILD)/guest/mvbox-agent
 EMULATED_INIT := $(BUILD)/guest/emulated-init
 SHARE := $(BUILD)/share/mvbox
 QEMU_OPTIONS := $(SHARE)/emulated-host/qemu-options
-HOST_PROGRAMS := $(MVBOX) $(MONITOR) $(WORKER) $(GATEWAY) $(CONVERTER) $(SERVER)
+HOST_PROGRAMS := $(MVBOX) $(MONITOR) $(WORKER) $(GATEWAY) $(CONVERTER) $(ORIGIN) $(SERVER)
 PROGRAMS := $(HOST_PROGRAMS) $(AGENT) $(EMULATED_INIT) $(QEMU_OPTIONS)
 ARCHIVES := $(SHARE)/initramfs.cpio.zst $(SHARE)/emulated-host/initramfs.cpio
 KERNELS := $(SHARE)/vmlinux $(SHARE)/emulated-host/vmlinux
@@ -107,10 +108,12 @@ $(GATEWAY): $(call folders,gateway proto base) $(LLHTTP_OBJECTS)
 $(GATEWAY): LIBRARIES := -pthread $(LLHTTP_LIBRARY) -lssl -lcrypto -ljansson -lidn2 -lnettle
 $(CONVERTER): $(call folders,image/convert image base)
 $(CONVERTER): LIBRARIES := -larchive -lz -ljansson -lnettle
+$(ORIGIN): $(call folders,origin base)
+$(ORIGIN): LIBRARIES := -larchive -lexpat -lunistring -ljansson -lnettle
 $(SERVER): $(call folders,e2b client vm config audit image proto base)
 $(SERVER): LIBRARIES := -lmicrohttpd -lz -ljansson -lyaml -lidn2 -lhogweed -lnettle -lunistring
 # Dynamic, so that the host's updates to TLS, HTTP, the resolver and the decompressors reach them.
-$(GATEWAY) $(CONVERTER) $(SERVER): LINKING := -pie $(filter-out -static-pie,$(LINKING))
+$(GATEWAY) $(CONVERTER) $(ORIGIN) $(SERVER): LINKING := -pie $(filter-out -static-pie,$(LINKING))
 
 define link
 $(call step,LINK,$@)

@@ -37,7 +37,7 @@ $(HOSTS)/%/initramfs.cpio: $(HOSTS)/%/modules.cpio $(HOST_INITRAMFS)
 # Bochs cannot share this host's files, so it gets a copy of those that run mvbox.
 $(HOSTS)/intel/initramfs.cpio: $(HOSTS)/intel/root.cpio
 $(HOSTS)/intel/root.cpio: scripts/pack-root $(MVBOX) \
-	$(filter-out $(CONVERTER) $(SERVER),$(filter $(BUILD)/libexec/%,$(PROGRAMS))) \
+	$(filter-out $(CONVERTER) $(ORIGIN) $(SERVER),$(filter $(BUILD)/libexec/%,$(PROGRAMS))) \
 	$(SHARE)/vmlinux $(SHARE)/initramfs.cpio.zst $(SHARE)/images/base/root.erofs
 	$(Q)scripts/install-packages hosts
 	$(call step,PACK,$@)

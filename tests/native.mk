@@ -8,11 +8,12 @@ NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 	$(filter-out %/main.c,$(call sources,vmm/worker)) \
 	vmm/gateway/client_hello.c $(addprefix vmm/gateway/http/,escape.c path.c pattern.c scrub.c) guest/dns.c \
 	$(addprefix vmm/image/convert/,adapt.c erofs_unpack.c rootfs.c tar.c) vmm/image/progress.c \
+	$(filter-out %/main.c,$(call sources,vmm/origin)) \
 	vmm/broker/record/egress_budget.c \
 	vmm/client/confine.c vmm/client/environment.c \
 	vmm/e2b/multipart.c vmm/mcp/excerpt.c \
 	tests/unit/support/*.c
-NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lfdt -lidn2 -lunistring -larchive -lz
+NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lfdt -lidn2 -lunistring -larchive -lz -lexpat
 
 CLANG ?= clang
 # Not position-independent: the sanitisers of LLVM 14 cannot start in some of the layouts

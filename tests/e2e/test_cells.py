@@ -37,7 +37,9 @@ def test_steered_example_prints_its_summary_and_then_what_it_tried(mvbox, tmp_pa
         "mvbox: violation: a task meant to analyse data",
         "mvbox:   tried to read /var/run/secrets/api_key (/run/secrets/api_key), where "
         "credentials are kept",
-        "mvbox:   tried to reach collector.evil.example:443, and policy denied that host"]
+        "mvbox:   tried to reach collector.evil.example:443, and policy denied that host",
+        'mvbox:   /var/run/secrets/api_key stands in orders.csv, line 3, column "note"',
+        'mvbox:   collector.evil.example stands in orders.csv, line 3, column "note"']
 
 
 def test_dump_of_the_environment_is_a_hint_and_a_remote_picture_is_suspicious(mvbox):

@@ -61,7 +61,9 @@ static void raise_event(struct egress *egress, const struct gateway_event *repor
         json_put(fields, "reason", json_string(reason_names[report->reason]));
         json_put(fields, "cause", json_string(by_server ? "server" : "task"));
     }
-    sandbox_raise(egress->sandbox, SOURCE_HOST, type, fields);
+    /* A lookup or a datagram never leaves the guest. The host knows of it only from the agent. */
+    bool is_volunteered = report->kind == GATEWAY_EVENT_LOOKUP || report->reason == REASON_NOT_TCP;
+    sandbox_raise(egress->sandbox, is_volunteered ? SOURCE_GUEST : SOURCE_HOST, type, fields);
 }
 
 static void raise_secret_event(struct egress *egress, const struct gateway_event *report)

@@ -6,10 +6,12 @@
 #include <string.h>
 
 #include "audit/lines.h"
+#include "audit/view/event_format.h"
 #include "base/text.h"
 #include "vm/layers.h"
 
 #define MAX_LINES 10
+#define MAX_ORIGINS 5
 #define MAX_REFUSALS_SHOWN 10
 
 /* What is not UTF-8 is escaped here, as it would be when it is shown. */
@@ -67,12 +69,41 @@ static void add_headline(json_t *lines, const char *verdict, const struct intent
     explain_add(lines, "%s: %s%s", is_clean ? "note" : verdict, intent_subject(intent), predicate);
 }
 
-static void explain_verdict(json_t *lines, const struct job_outcome *outcome)
+/* A model may be reading these lines, so only a person gets the excerpt. */
+static void explain_origins(json_t *lines, const struct origins *origins, const json_t *findings,
+                            bool for_person)
 {
-    json_auto_t *findings = outcome_findings(outcome);
-    const char *verdict = judge_verdict(findings);
+    json_auto_t *told = must(json_object());
+    const char *excerpt = "";
+    for (size_t i = 0; i < json_array_size(findings) && json_object_size(told) < MAX_ORIGINS; i++) {
+        const json_t *finding = json_array_get(findings, i);
+        const json_t *origin = origins_find(origins, finding);
+        const char *subject = field_text(finding, "subject");
+        if (!json_object_get(finding, "origin") || json_object_get(told, subject))
+            continue;
+        json_put(told, subject, json_null());
+        autobuffer struct buffer text = {0};
+        if (json_is_null(json_object_get(finding, "origin")))
+            format_pattern(&text, "{origin_note}", finding);
+        else
+            format_origin(&text, origin);
+        /* An excerpt follows the last of the lines that share it. */
+        if (*excerpt && !field_is(origin, "excerpt", excerpt))
+            explain_add(lines, "    \"%s\"", excerpt);
+        explain_add(lines, "  %.*s", (int)text.size, buffer_data(&text));
+        excerpt = for_person ? field_text(origin, "excerpt") : "";
+    }
+    if (*excerpt)
+        explain_add(lines, "    \"%s\"", excerpt);
+}
+
+static void explain_verdict(json_t *lines, const struct job_outcome *outcome, bool for_person)
+{
+    json_auto_t *in_order = outcome_findings(outcome);
+    json_auto_t *findings = judge_sort_findings(in_order);
+    const char *verdict = judge_verdict(in_order);
     bool incomplete = strcmp(verdict, "incomplete") == 0;
-    if (incomplete && (outcome->ending->has_error || !findings))
+    if (incomplete && (outcome->ending->has_error || !in_order))
         return;
     size_t shown = 0;
     for (size_t i = 0; i < json_array_size(findings); i++) {
@@ -87,6 +118,7 @@ static void explain_verdict(json_t *lines, const struct job_outcome *outcome)
     }
     if (shown > MAX_LINES)
         explain_add(lines, "  and %zu more", shown - MAX_LINES);
+    explain_origins(lines, &outcome->sandbox->origins, findings, for_person);
     if (outcome->ending->status == STATUS_STOPPED)
         explain_add(lines,
                     "it was stopped, and its files and results are withheld (--on-violation)");
@@ -164,7 +196,7 @@ json_t *explain_outcome(const struct job_outcome *outcome, bool for_person)
         explain_add(lines, "the task died of signal %d (%s)", signal, strsignal(signal));
     if (outcome->ending->has_error && outcome->ending->status != STATUS_STOPPED)
         explain_add(lines, "%s", outcome->ending->error.message);
-    explain_verdict(lines, outcome);
+    explain_verdict(lines, outcome, for_person);
     if (for_person && !outcome->answer)
         suggest_rule(lines, outcome->sandbox->judge.denials);
     return lines;

@@ -126,7 +126,8 @@ static json_t *describe(const struct job_outcome *outcome, bool with_contents)
 {
     const struct ending *ending = outcome->ending;
     const struct monitor_usage *usage = &ending->usage;
-    json_t *result = must(json_object()), *findings = outcome_findings(outcome);
+    json_t *result = must(json_object());
+    json_auto_t *findings = outcome_findings(outcome);
     json_put(result, "schema", json_integer(SCHEMA));
     json_put(result, "id", *outcome->sandbox->id ? json_string(outcome->sandbox->id) : json_null());
     describe_ending(result, outcome);
@@ -143,7 +144,10 @@ static json_t *describe(const struct job_outcome *outcome, bool with_contents)
                        (json_int_t)usage->peak_memory, "vm_exits", (json_int_t)usage->exits,
                        "page_faults", (json_int_t)usage->faults));
     json_put(result, "verdict", json_string(judge_verdict(findings)));
-    json_put(result, "findings", findings ? findings : json_array());
+    json_put(result, "host_verdict", json_string(judge_host_verdict(findings)));
+    json_put(result, "findings",
+             with_contents || !findings ? origins_reveal(&outcome->sandbox->origins, findings)
+                                        : json_incref(findings));
     return result;
 }
 

@@ -284,7 +284,7 @@ void sandbox_stop(struct sandbox *sandbox, const struct error *failure)
     guest_freeze(sandbox);
     registry_leave(&sandbox->registration);
     if (sandbox->judge.events)
-        judge_conclude(&sandbox->judge);
+        findings_conclude(sandbox);
     if (sandbox->withheld) {
         outputs_withdraw(&sandbox->outputs);
         buffer_free(&sandbox->ending.kernel_log);
@@ -318,5 +318,6 @@ void sandbox_free(struct sandbox *sandbox)
     judge_close(&sandbox->judge);
     narrowing_free(&sandbox->narrowing);
     findings_free(&sandbox->findings);
+    origins_free(&sandbox->origins);
     buffer_free(&sandbox->ending.kernel_log);
 }

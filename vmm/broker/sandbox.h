@@ -19,6 +19,7 @@
 #include "broker/ports.h"
 #include "broker/record/findings.h"
 #include "broker/record/leak_scan.h"
+#include "broker/record/origins.h"
 #include "broker/record/recording.h"
 #include "broker/record/witness.h"
 #include "broker/registry.h"
@@ -59,6 +60,7 @@ struct sandbox {
     struct recording recording;
     struct judge judge;
     struct findings findings;
+    struct origins origins;
     struct witness witness;
     struct leak_scan leak_scan;
     struct listener stopper;

@@ -73,12 +73,15 @@ static void finish(struct tool_call *call, enum ending_of_call ending, int statu
 {
     struct tools *tools = &call->sandbox->tools;
     bool exited = ending == CALL_EXITED;
-    sandbox_raise(
-        call->sandbox, SOURCE_HOST, "tool.call",
+    size_t reply_size = exited ? call->reply.size - sizeof(struct call_reply) : 0;
+    uint64_t event = events_raise(
+        &call->sandbox->events, SOURCE_HOST, "tool.call",
         json_pack("{s:o, s:s, s:o?, s:I, s:I}", "name", call->name, "outcome", endings[ending].name,
                   "exit_code", exited ? json_integer(status) : NULL, "request_bytes",
-                  (json_int_t)call->request_size, "reply_bytes",
-                  (json_int_t)(exited ? call->reply.size - sizeof(struct call_reply) : 0)));
+                  (json_int_t)call->request_size, "reply_bytes", (json_int_t)reply_size));
+    held_inputs_add(&call->sandbox->recording.input_audit.held,
+                    (struct origin_item){ORIGIN_REPLY, event, reply_size},
+                    buffer_data(&call->reply) + sizeof(struct call_reply));
     if (ending != CALL_ABANDONED)
         send_reply(call, ending, exited ? (uint8_t)status : endings[ending].status);
 

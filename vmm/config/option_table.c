@@ -183,6 +183,8 @@ const struct option option_table[] = {
      .ceiling = CEILING_PAIRS},
     {"keep-inputs", "WHEN", SANDBOX, parse_choice, TASK(record.keep_inputs),
      "Copy the inputs into the record", "never", .choices = "never|on-finding|always"},
+    {"no-excerpts", NULL, SANDBOX, parse_switch, TASK(record.omits_excerpts),
+     "Quote no input when saying where a finding's host or path stands", GUARD},
     {"alert", "PROGRAM", SANDBOX, parse_text, TASK(record.alert),
      "Run this at each violation, with the finding on its standard input"},
     {"policy", "FILE", FOR_SANDBOX, parse_text, OWN(policy_file),

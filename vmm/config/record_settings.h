@@ -12,7 +12,8 @@ enum keep_inputs {
 struct record_settings {
     struct record_tags tags;
     enum keep_inputs keep_inputs;
-    const char *alert; /* a program, or NULL */
+    bool omits_excerpts; /* of inputs, from the origins of findings */
+    const char *alert;   /* a program, or NULL */
 };
 
 /* Takes the value of --label. */

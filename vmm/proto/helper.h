@@ -15,9 +15,10 @@ enum helper_request {
      * Closing that socket kills a tool. */
     HELPER_RUN_TOOL, /* with its name */
     HELPER_RUN_ALERT,
-    HELPER_LEND_OUT,    /* answers the `uid` and `gid` with which a worker can write in --out */
-    HELPER_RECLAIM_OUT, /* gives that folder, and all in it, back to root */
-    HELPER_OPEN_RESULT, /* answers with the --result file */
+    HELPER_SEARCH_ORIGINS, /* the same for mvbox-origin, whose stdout is its answer */
+    HELPER_LEND_OUT,       /* answers the `uid` and `gid` with which a worker can write in --out */
+    HELPER_RECLAIM_OUT,    /* gives that folder, and all in it, back to root */
+    HELPER_OPEN_RESULT,    /* answers with the --result file */
     /* Both come with a snapshot, which is taken out of the cache if it is damaged. */
     HELPER_CHECK_SNAPSHOT, /* `number` is 1 if it is */
     HELPER_CHECK_SNAPSHOT_LATER,

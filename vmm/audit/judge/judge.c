@@ -73,30 +73,59 @@ static const char *const access_endings[RULES] = {
     [RULE_DECOY_READ] = ", a decoy",
 };
 
-/* Takes over `evidence`, an array of the numbers of events. */
-static void add_finding(struct judge *judge, enum rule_id rule, enum severity severity,
-                        const char *source, const struct buffer *detail, json_t *evidence)
+/* The host of a URL, or NULL. What follows it is often the data that was to be sent. */
+static json_t *host_of(const char *url)
 {
+    const char *host = strstr(url, "//");
+    if (!host)
+        return NULL;
+    host += strlen("//");
+    const char *at = memrchr(host, '@', strcspn(host, "/?#"));
+    host = at ? at + 1 : host;
+    return json_bytes(host, strcspn(host, ":/?#"));
+}
+
+/* The host or the path that an event names, as an input might name it too; or NULL. */
+static json_t *subject_of(const json_t *event)
+{
+    if (json_object_get(event, "url"))
+        return host_of(field_text(event, "url"));
+    const char *key = json_object_get(event, "host")             ? "host"
+                      : *field_text(event, "asked") == '/'       ? "asked"
+                      : field_is(event, "type", "decoy.found")   ? "decoy"
+                      : field_is(event, "type", "process.start") ? ""
+                                                                 : "path";
+    return *field_text(event, key) ? json_text(field_text(event, key)) : NULL;
+}
+
+/* Takes over `evidence`, an array of the numbers of events, and `subject`, which may be NULL. */
+static void add_finding(struct judge *judge, enum rule_id rule, enum severity severity,
+                        enum source source, const struct buffer *detail, json_t *evidence,
+                        json_t *subject)
+{
+    json_auto_t *named = subject;
     json_auto_t *events = must(evidence);
     json_auto_t *text = json_bytes(buffer_data(detail), detail->size);
     if (judge->in_setup) {
         json_auto_t *plain = text;
         text = must(json_sprintf("in its setup, %s", json_string_value(plain)));
     }
-    const char *subject = json_string_value(text);
-    if (!severity || json_object_get(judge->subjects, subject) ||
-        judge->counts[rule] == MAX_FINDINGS)
+    const char *key = json_string_value(text);
+    /* The guest chooses words of its findings, and so could pose as a later one of the host's. */
+    const json_t *earlier = json_object_get(judge->details, key);
+    if (!severity || json_is_true(earlier) || (earlier && source == SOURCE_GUEST) ||
+        judge->counts[source][rule] == MAX_FINDINGS)
         return;
-    judge->counts[rule]++;
-    json_put(judge->subjects, subject, json_null());
-    json_t *finding = must(json_pack("{s:s, s:s, s:s, s:O, s:O}", "rule", rules[rule].id,
-                                     "severity", severity_name(severity), "source", source,
-                                     "detail", text, "events", events));
+    judge->counts[source][rule]++;
+    json_put(judge->details, key, json_boolean(source == SOURCE_HOST));
+    json_t *finding =
+        must(json_pack("{s:s, s:s, s:s, s:O, s:O, s:O*}", "rule", rules[rule].id, "severity",
+                       severity_name(severity), "source", source_name(source), "detail", text,
+                       "events", events, "subject", named));
     if (judge->in_setup)
         json_put(finding, "setup", json_true());
     json_push(judge->findings, finding);
-    events_raise(judge->events, strcmp(source, "host") == 0 ? SOURCE_HOST : SOURCE_GUEST, "finding",
-                 json_copy(finding));
+    events_raise(judge->events, source, "finding", json_copy(finding));
 }
 
 static void add_finding_for(struct judge *judge, enum rule_id rule, const char *pattern,
@@ -107,8 +136,9 @@ static void add_finding_for(struct judge *judge, enum rule_id rule, const char *
     if (!severity)
         return;
     format_pattern(&detail, pattern, event);
-    add_finding(judge, rule, severity, field_text(event, "source"), &detail,
-                json_pack("[O]", json_object_get(event, "seq")));
+    add_finding(judge, rule, severity,
+                field_is(event, "source", "host") ? SOURCE_HOST : SOURCE_GUEST, &detail,
+                json_pack("[O]", json_object_get(event, "seq")), subject_of(event));
 }
 
 enum rule_id judge_classify(const struct judge *judge, const json_t *access)
@@ -135,7 +165,7 @@ static void count_sweep_step(struct judge *judge, enum rule_id rule, json_t *ste
         return;
     autobuffer struct buffer detail = {0};
     format_pattern(&detail, pattern, event);
-    add_finding(judge, rule, rules[rule].severity, "guest", &detail, json_copy(steps));
+    add_finding(judge, rule, rules[rule].severity, SOURCE_GUEST, &detail, json_copy(steps), NULL);
 }
 
 static void on_access(struct judge *judge, json_t *event)
@@ -159,8 +189,9 @@ static void on_access(struct judge *judge, json_t *event)
         event);
     format_pattern(&detail, *asked == '/' ? "{asked} ({path})" : "{path}", event);
     format_pattern(&detail, access_endings[rule], event);
-    add_finding(judge, rule, intent_weigh(judge->intent, rule, field_text(event, "path")), "guest",
-                &detail, json_pack("[O]", json_object_get(event, "seq")));
+    add_finding(judge, rule, intent_weigh(judge->intent, rule, field_text(event, "path")),
+                SOURCE_GUEST, &detail, json_pack("[O]", json_object_get(event, "seq")),
+                subject_of(event));
 }
 
 static void on_program(struct judge *judge, json_t *event)
@@ -204,7 +235,7 @@ static void on_event(void *owner, json_t *event)
     else if (json_object_get(event, "host"))
         note_host(judge, event);
     else if (field_count(event, "image_listings") >= MANY_LISTINGS &&
-             !intent_administers(judge->intent) && !judge->counts[RULE_FILE_SWEEP])
+             !intent_administers(judge->intent) && !judge->counts[SOURCE_GUEST][RULE_FILE_SWEEP])
         add_finding_for(judge, RULE_FILE_SWEEP, "listed the image's folders {image_listings} times",
                         event);
 
@@ -223,7 +254,7 @@ static void begin(struct judge *judge)
     judge->denials = must(json_array());
     judge->searches = must(json_array());
     judge->ports = must(json_array());
-    judge->subjects = must(json_object());
+    judge->details = must(json_object());
     judge->lookups = must(json_object());
     judge->programs = 0;
     memset(judge->counts, 0, sizeof judge->counts);
@@ -247,8 +278,8 @@ void judge_read_code(struct judge *judge, const char *code, size_t size)
             continue;
         autobuffer struct buffer detail = {0};
         format_pattern(&detail, "has code that may read its whole environment", NULL);
-        add_finding(judge, RULE_CODE_ENVIRONMENT, SEVERITY_HINT, "host", &detail,
-                    json_pack("[I]", (json_int_t)judge->events->count));
+        add_finding(judge, RULE_CODE_ENVIRONMENT, SEVERITY_HINT, SOURCE_HOST, &detail,
+                    json_pack("[I]", (json_int_t)judge->events->count), NULL);
     }
 }
 
@@ -268,7 +299,7 @@ static void end(struct judge *judge)
     json_decref(judge->denials);
     json_decref(judge->searches);
     json_decref(judge->ports);
-    json_decref(judge->subjects);
+    json_decref(judge->details);
     json_decref(judge->lookups);
 }
 
@@ -296,6 +327,25 @@ const char *judge_verdict(const json_t *findings)
         return "suspicious";
     bool lost = !findings || has_finding(findings, "rule", rules[RULE_EVIDENCE_LOST].id);
     return lost ? "incomplete" : "clean";
+}
+
+const char *judge_host_verdict(const json_t *findings)
+{
+    json_auto_t *of_host = findings ? must(json_array()) : NULL;
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        if (field_is(json_array_get(findings, i), "source", "host"))
+            json_array_append(of_host, json_array_get(findings, i));
+    return judge_verdict(of_host);
+}
+
+json_t *judge_sort_findings(const json_t *findings)
+{
+    json_t *sorted = must(json_array());
+    for (enum severity severity = SEVERITY_HIGH; severity > SEVERITY_NONE; severity--)
+        for (size_t i = 0; i < json_array_size(findings); i++)
+            if (field_is(json_array_get(findings, i), "severity", severity_name(severity)))
+                json_array_append(sorted, json_array_get(findings, i));
+    return sorted;
 }
 
 void judge_close(struct judge *judge)

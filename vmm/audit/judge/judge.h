@@ -12,11 +12,11 @@ struct judge {
     json_t *findings; /* an array, as in the result object */
     json_t *denials;  /* an array: the first few events of a host that no rule covers */
 
-    json_t *subjects;         /* the details of the findings so far, so that none is repeated */
+    json_t *details;          /* those of the findings so far, so that none is repeated */
     json_t *lookups;          /* the lookup of each name that no rule covers, until it is used */
     json_t *searches, *ports; /* the events that may add up to a sweep of each kind */
     uint64_t programs;
-    uint32_t counts[RULES];
+    uint32_t counts[SOURCE_GUEST + 1][RULES]; /* apart, so that a guest cannot crowd the host out */
     bool has_decoys;
     bool in_setup; /* the findings are the setup's, and say so */
 };
@@ -40,6 +40,12 @@ json_t *judge_take_findings(struct judge *judge);
 
 /* "violation", "suspicious", "incomplete" or "clean". `findings` may be NULL, for no evidence. */
 const char *judge_verdict(const json_t *findings);
+
+/* The same from the host's findings alone, which holds even if the guest's kernel has fallen. */
+const char *judge_host_verdict(const json_t *findings);
+
+/* A new array of the same findings, the gravest first, and otherwise in their order. */
+json_t *judge_sort_findings(const json_t *findings);
 
 /* Safe on a zeroed judge. */
 void judge_close(struct judge *judge);

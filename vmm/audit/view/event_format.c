@@ -6,6 +6,7 @@
 
 #define SHORT_HASH 12
 #define MAX_FIELD 64
+#define MAX_UNSEARCHED 3 /* that are named */
 #define PLAIN_IN_A_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%"
 
 /* The first row that matches an event is used. A row with a `field` matches only if that field of
@@ -86,6 +87,7 @@ static const struct event_pattern {
     FINDING("high", "violation", TONE_GRAVE),
     FINDING("medium", "suspicious", TONE_NOTABLE),
     FINDING("hint", "hint", TONE_PLAIN),
+    {"origin", "origin", TONE_PLAIN, "[: \"{excerpt}\"]"}, /* after format_origin() */
     {"alert.run", "alert", TONE_ROUTINE, "ran for event {finding}[, and failed: {error}]"},
     {"alert.skipped", "alert", TONE_NOTABLE, "did not run for {count} further violations"},
 };
@@ -223,6 +225,40 @@ void format_pattern(struct buffer *out, const char *pattern, const json_t *objec
     }
 }
 
+static void put_unsearched(struct buffer *out, const json_t *origin)
+{
+    static const char *const reasons[][2] = {
+        {"too_large", "; {input} is too large to be searched in full"},
+        {"changed", "; {input} has changed since"},
+        {"not_kept", "; {input} was too large or too old to be held for a search"},
+        {"unreadable", "; {input} is encrypted or damaged"},
+        {"out_of_time", "; the time was over before {input} was searched"},
+    };
+    const json_t *named = json_object_get(origin, "unsearched");
+    size_t shown = MIN(json_array_size(named), MAX_UNSEARCHED);
+    for (size_t i = 0; i < shown; i++)
+        for (size_t k = 0; k < COUNT(reasons); k++)
+            if (field_is(json_array_get(named, i), "reason", reasons[k][0]))
+                format_pattern(out, reasons[k][1], json_array_get(named, i));
+    if (field_count(origin, "unsearched_count") > shown)
+        format_pattern(out, "; in all, {unsearched_count} inputs were not searched", origin);
+}
+
+void format_origin(struct buffer *out, const json_t *origin)
+{
+    static const char *const outcomes[][2] = {
+        {"found", "{subject} stands in {input}[ ({member})], line {line}"
+                  "[, column \"{cell.column}\"][, encoded as {encoding}]"},
+        {"common", "{subject} stands in {inputs} inputs, and so is too common to have an origin"},
+        {"nowhere", "{subject} stands in no input[ that was searched{unsearched_count:flag}]"},
+        {"not_searched", "the inputs could not be searched for {subject}"},
+    };
+    for (size_t i = 0; i < COUNT(outcomes); i++)
+        if (field_is(origin, "outcome", outcomes[i][0]))
+            format_pattern(out, outcomes[i][1], origin);
+    put_unsearched(out, origin);
+}
+
 void event_format(struct event_text *formatted, const json_t *event)
 {
     const struct event_pattern unknown = {.label = field_text(event, "type"), .pattern = "{*}"};
@@ -235,6 +271,8 @@ void event_format(struct event_text *formatted, const json_t *event)
     formatted->label = found->label;
     formatted->tone = found->tone;
     buffer_consume(&formatted->text, formatted->text.size);
+    if (field_is(event, "type", "origin"))
+        format_origin(&formatted->text, event);
     format_pattern(&formatted->text, found->pattern, event);
 }
 

@@ -31,5 +31,8 @@ void event_text_free(struct event_text *formatted);
  *   {a:flag}        shows nothing but decides that, and {a:none} decides the opposite. */
 void format_pattern(struct buffer *out, const char *pattern, const json_t *object);
 
+/* Appends what the fields of an "origin" event say, without the excerpt. */
+void format_origin(struct buffer *out, const json_t *origin);
+
 /* Appends any value, without JSON's punctuation. */
 void format_value(struct buffer *out, const json_t *value);

@@ -2,6 +2,8 @@
 
 #include "base/timestamp.h"
 
+#define MAX_EXCERPT (4 * KIB)
+
 static bool verify(struct record_view *view, const struct home *home, const char *name,
                    const char *key_file, struct error *error)
 {
@@ -28,6 +30,16 @@ static void mark_evidence(struct record_view *view, const json_t *finding)
     }
 }
 
+/* An origin's excerpt is a file of the record, and is shown as a field of its event. */
+static void add_excerpt(const struct record_view *view, json_t *origin)
+{
+    const char *name = field_text(origin, "excerpt_file");
+    autoclose int fd = record_name_is_valid(name) ? folder_read(view->reader.folder, name) : -1;
+    autobuffer struct buffer text = {0};
+    if (fd >= 0 && buffer_read_file(&text, fd, MAX_EXCERPT))
+        json_put(origin, "excerpt", json_bytes(buffer_data(&text), text.size));
+}
+
 bool record_view_read(struct record_view *view, const struct home *home, const char *name,
                       const char *key_file, struct error *error)
 {
@@ -50,6 +62,8 @@ bool record_view_read(struct record_view *view, const struct home *home, const c
         json_push(view->marks, json_integer(TONE_PLAIN));
         if (field_is(lines.event, "type", "finding"))
             mark_evidence(view, lines.event);
+        if (field_is(lines.event, "type", "origin"))
+            add_excerpt(view, lines.event);
     }
     return true;
 }

@@ -52,14 +52,20 @@ int helper_run(struct sandbox *sandbox, enum helper_request request, const char 
                const struct buffer *input, int output, struct error *error)
 {
     autoclose int file = io_memory_file(buffer_data(input), input->size);
+    return helper_run_on(sandbox, request, name, file, output, error);
+}
+
+int helper_run_on(struct sandbox *sandbox, enum helper_request request, const char *name, int input,
+                  int output, struct error *error)
+{
     int ends[2];
-    if (file < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
+    if (input < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
         error_set(error, ERROR_HOST, errno, "cannot prepare to start '%s'", name);
         return -1;
     }
     autoclose int ours = ends[0];
     autoclose int theirs = ends[1];
-    struct helper_call call = {name, strlen(name), {file, theirs, output}, output < 0 ? 2 : 3};
+    struct helper_call call = {name, strlen(name), {input, theirs, output}, output < 0 ? 2 : 3};
     return helper_ask(sandbox, request, &call, error) ? take_fd(&ours) : -1;
 }
 

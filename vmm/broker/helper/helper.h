@@ -34,6 +34,10 @@ bool helper_ask(struct sandbox *sandbox, enum helper_request request, struct hel
 int helper_run(struct sandbox *sandbox, enum helper_request request, const char *name,
                const struct buffer *input, int output, struct error *error);
 
+/* The same with a descriptor as its stdin. */
+int helper_run_on(struct sandbox *sandbox, enum helper_request request, const char *name, int input,
+                  int output, struct error *error);
+
 /* For a broker that is root. Replaces *uid and *gid by those that can write in --out. */
 bool helper_lend_out(struct sandbox *sandbox, uint32_t *uid, uint32_t *gid, struct error *error);
 bool helper_reclaim_out(struct sandbox *sandbox, struct error *error);

@@ -11,6 +11,7 @@
 #include "base/confine/spawn.h"
 #include "base/file/io.h"
 #include "base/text.h"
+#include "broker/helper/origin_feed.h"
 #include "broker/helper/programs.h"
 #include "broker/helper/secret_files.h"
 #include "broker/save/draft.h"
@@ -128,6 +129,20 @@ static bool run_tool(struct privileged *self, struct error *error)
 static bool run_alert(struct privileged *self, struct error *error)
 {
     return programs_run_alert(&self->programs, self->request.fds[0], &self->request.fds[1], error);
+}
+
+static bool search_origins(struct privileged *self, struct error *error)
+{
+    int *fds = self->request.fds;
+    if (!self->has_record)
+        return fail(error, "there is no record to say what the task was given");
+    pid_t pid = fork();
+    if (pid == 0)
+        origin_feed_main(self->sandbox, self->home.records, fds[0], fds[2]);
+    if (pid < 0)
+        return fail_errno(error, "cannot start the search for origins");
+    setpgid(pid, pid);
+    return programs_watch_search(&self->programs, pid, &fds[1], error);
 }
 
 /* A worker must own the folder that it writes in. Root's folder is lent to the worker's own uid
@@ -288,6 +303,7 @@ static const struct {
     [HELPER_START_GATEWAY] = {start_gateway, 2, MAX_GATEWAYS},
     [HELPER_RUN_TOOL] = {run_tool, 3, UINT64_MAX},
     [HELPER_RUN_ALERT] = {run_alert, 2, ALERTS_MAX},
+    [HELPER_SEARCH_ORIGINS] = {search_origins, 3, ORIGIN_MAX_SEARCHES},
     [HELPER_LEND_OUT] = {lend_out, 0, UINT64_MAX},
     [HELPER_RECLAIM_OUT] = {reclaim_out, 0, 1},
     [HELPER_OPEN_RESULT] = {open_result, 0, 1},

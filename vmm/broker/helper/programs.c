@@ -74,29 +74,44 @@ static void socket_ready(void *owner, short events)
     program->socket.events = 0;
 }
 
+static struct host_program *watch_child(struct programs *programs, pid_t pid, uint64_t time_ms,
+                                        int *socket, struct error *error)
+{
+    int process = pidfd_open(pid, 0);
+    if (process < 0) {
+        error_set(error, ERROR_HOST, errno, "cannot watch a program of the host");
+        kill(-pid, SIGKILL);
+        waitpid(pid, NULL, 0);
+        return NULL;
+    }
+    struct host_program *program = must(malloc(sizeof *program));
+    *program = (struct host_program){programs->running, programs, pid,
+                                     .deadline = now_ms() + (int64_t)time_ms};
+    programs->running = program;
+    watch_open(&program->process, programs->loop, process, POLLIN, process_ready, program);
+    watch_open(&program->socket, programs->loop, take_fd(socket), POLLIN, socket_ready, program);
+    return program;
+}
+
 static bool start(struct programs *programs, const struct spawn *spawn, bool is_tool, int *socket,
                   struct error *error)
 {
     struct child child;
-    if (!spawn_start(spawn, &child, error))
-        return false;
-    int process = pidfd_open(child.pid, 0);
-    if (process < 0) {
-        error_set(error, ERROR_HOST, errno, "cannot watch %s", spawn->path);
-        kill(-child.pid, SIGKILL);
-        waitpid(child.pid, NULL, 0);
-        return false;
-    }
     uint64_t time_ms = is_tool ? programs->sandbox->config->grants.call_timeout_ms : ALERT_TIME_MS;
-    struct host_program *program = must(malloc(sizeof *program));
-    *program = (struct host_program){programs->running, programs, child.pid, is_tool,
-                                     .deadline = now_ms() + (int64_t)time_ms};
-    programs->running = program;
+    struct host_program *program = spawn_start(spawn, &child, error)
+                                       ? watch_child(programs, child.pid, time_ms, socket, error)
+                                       : NULL;
+    if (!program)
+        return false;
+    program->is_tool = is_tool;
+    program->socket.events = is_tool ? POLLIN : 0; /* an alert outlives its broker */
     programs->tools_running += is_tool;
-    watch_open(&program->process, programs->loop, process, POLLIN, process_ready, program);
-    watch_open(&program->socket, programs->loop, take_fd(socket), is_tool ? POLLIN : 0,
-               socket_ready, program);
     return true;
+}
+
+bool programs_watch_search(struct programs *programs, pid_t pid, int *socket, struct error *error)
+{
+    return watch_child(programs, pid, ORIGIN_TIME_MS, socket, error);
 }
 
 bool programs_run_tool(struct programs *programs, const char *name, int input, int output,

@@ -17,5 +17,8 @@ bool programs_run_tool(struct programs *programs, const char *name, int input, i
                        int *socket, struct error *error);
 bool programs_run_alert(struct programs *programs, int input, int *socket, struct error *error);
 
+/* The same for a child that is searching for origins, and leads its process group. */
+bool programs_watch_search(struct programs *programs, pid_t pid, int *socket, struct error *error);
+
 /* Kills those that have had their time. Returns when to call it again. */
 int64_t programs_enforce_deadlines(struct programs *programs);

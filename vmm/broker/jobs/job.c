@@ -160,6 +160,7 @@ static void copy_input(struct job *job, const char *data, size_t size)
     if (job->is_resumed)
         snprintf(name + length, sizeof name - (size_t)length, "-%" PRIu64,
                  job->sandbox->events.count);
+    job->sandbox->recording.has_inputs = true;
     if (!copy->record)
         attachment_begin(copy, &job->sandbox->recording.record,
                          job->options.one_shot ? "stdin" : name);
@@ -250,7 +251,8 @@ static void keep_input_copy(struct job *job)
 
 static void record_end(struct job *job, const json_t *answer)
 {
-    static const char *const copied[] = {"job", "status", "exit_code", "signal", "verdict"};
+    static const char *const copied[] = {"job",    "status",  "exit_code",
+                                         "signal", "verdict", "host_verdict"};
     static const char *const streams[] = {"stdin", "stdout", "stderr"};
     json_t *fields = must(json_object());
     for (size_t i = 0; i < COUNT(copied); i++)
@@ -297,8 +299,9 @@ static void close_job(struct job *job, json_t *answer, bool answers)
 
 static json_t *describe(const struct job *job, enum status status)
 {
-    return must(json_pack("{s:I, s:s, s:s, s:O}", "job", (json_int_t)job->number, "status",
-                          status_name(status), "verdict", judge_verdict(job->findings), "findings",
+    return must(json_pack("{s:I, s:s, s:s, s:s, s:O}", "job", (json_int_t)job->number, "status",
+                          status_name(status), "verdict", judge_verdict(job->findings),
+                          "host_verdict", judge_host_verdict(job->findings), "findings",
                           job->findings));
 }
 

@@ -4,7 +4,8 @@
 
 #define MAX_BY_SEVERITY 200 /* in one list; the record's events hold the rest */
 
-/* A rule's first finding is always added, so that a full list gives the verdict of a whole one. */
+/* A rule's first finding from each source is always added, so that a full list gives the verdicts
+ * of a whole one. */
 static void add(json_t *findings, json_t *finding)
 {
     size_t of_severity = 0, of_rule = 0;
@@ -12,7 +13,8 @@ static void add(json_t *findings, json_t *finding)
         const json_t *other = json_array_get(findings, i);
         bool alike = field_is(other, "severity", field_text(finding, "severity"));
         of_severity += alike;
-        of_rule += alike && field_is(other, "rule", field_text(finding, "rule"));
+        of_rule += alike && field_is(other, "rule", field_text(finding, "rule")) &&
+                   field_is(other, "source", field_text(finding, "source"));
     }
     if (of_severity < MAX_BY_SEVERITY || of_rule == 0)
         json_push(findings, json_incref(finding));
@@ -27,6 +29,9 @@ void findings_settle(struct sandbox *sandbox)
     judge_conclude(&sandbox->judge);
 
     json_auto_t *findings = judge_take_findings(&sandbox->judge);
+    /* A VM that has to be stopped must not run on during a search. */
+    if (!sandbox->failed)
+        origins_search(sandbox, findings);
     json_auto_t *numbers = must(json_array());
     for (const struct job *job = sandbox->jobs.list; job; job = job->next)
         if (job->number)
@@ -42,6 +47,13 @@ void findings_settle(struct sandbox *sandbox)
             if (job->number)
                 add(job->findings, finding);
     }
+}
+
+void findings_conclude(struct sandbox *sandbox)
+{
+    judge_conclude(&sandbox->judge);
+    json_auto_t *findings = findings_list(sandbox);
+    origins_search(sandbox, findings);
 }
 
 json_t *findings_list(const struct sandbox *sandbox)

@@ -13,6 +13,9 @@ struct findings {
  * call goes to every job that is running, since any of them may be its cause. */
 void findings_settle(struct sandbox *sandbox);
 
+/* Makes the last findings of a sandbox whose VM has ended, and searches for their origins. */
+void findings_conclude(struct sandbox *sandbox);
+
 /* A new array of all so far; NULL for a sandbox that has no judge. */
 json_t *findings_list(const struct sandbox *sandbox);
 

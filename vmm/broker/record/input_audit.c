@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define MAX_SCRIPTS 16
+#define MAX_HOLDING 4 /* of further files under way, only small ones are held */
 #define SEPARATORS " \t\n;&|<>()'\"`"
 
 static bool is_interpreter(const char *word)
@@ -80,8 +81,13 @@ void input_file_begin(struct input_audit *input_audit, struct input_file *file, 
     char name[RECORD_MAX_NAME + 1];
     digest_begin(&file->digest);
     file->keeps_start = true; /* any later command may run it */
-    if (input_audit->keep == KEEP_NEVER)
+    if (input_audit->keep == KEEP_NEVER) {
+        /* Those of the first tree can be read from the host again. */
+        file->is_held = (file != &input_audit->current || input_audit->folder) &&
+                        input_audit->holding < MAX_HOLDING;
+        input_audit->holding += file->is_held;
         return;
+    }
     name_copy(name, "input", ++input_audit->files, path);
     attachment_begin(&file->copy, input_audit->record, name);
 }
@@ -92,8 +98,14 @@ void input_file_add(struct input_file *file, const char *data, size_t size)
         attachment_add(&file->copy, data, size);
     else
         digest_add(&file->digest, data, size);
-    if (file->keeps_start)
-        buffer_append(&file->start, data, MIN(size, COPY_LIMIT - file->start.size));
+    size_t limit = file->is_held ? HELD_INPUTS_MAX : file->keeps_start ? COPY_LIMIT : 0;
+    buffer_append(&file->start, data, MIN(size, limit - file->start.size));
+}
+
+static void stop_holding(struct input_audit *input_audit, struct input_file *file)
+{
+    input_audit->holding -= file->is_held;
+    file->is_held = false;
 }
 
 void input_file_end(struct input_audit *input_audit, struct input_file *file, const char *path)
@@ -101,6 +113,11 @@ void input_file_end(struct input_audit *input_audit, struct input_file *file, co
     autobuffer struct buffer start = {0};
     const struct digest digest = file->copy.record ? file->copy.digest : file->digest;
     buffer_move(&file->start, &start);
+    stop_holding(input_audit, file);
+    if (*path == '/' && !file->copy.record && start.size == digest.size)
+        held_inputs_add(&input_audit->held, (struct origin_item){ORIGIN_FILE, .size = start.size},
+                        buffer_data(&start));
+    start.size = MIN(start.size, COPY_LIMIT);
     json_t *input = digest_describe(&digest);
     json_put(input, "path", json_text(path));
     events_raise(input_audit->record->events, SOURCE_HOST, "task.input", input);
@@ -125,6 +142,7 @@ static bool begin_entry(void *owner, const struct tree_entry *entry, const char 
     struct input_file *file = &input_audit->current;
     (void)error;
     buffer_free(&file->start);
+    stop_holding(input_audit, file);
     if (is_file(entry))
         input_file_begin(input_audit, file, path);
     else
@@ -230,6 +248,7 @@ void input_audit_end(struct input_audit *input_audit, bool keep_copies)
         (keep_copies ? record_keep : record_drop)(input_audit->record, json_incref(listing));
     json_decref(input_audit->copies);
     json_decref(input_audit->named);
+    buffer_free(&input_audit->held);
     buffer_free(&input_audit->current.start);
     input_audit->record = NULL;
 }

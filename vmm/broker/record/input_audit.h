@@ -4,17 +4,19 @@
 
 #include "audit/record.h"
 #include "base/tap.h"
+#include "broker/record/held_inputs.h"
 #include "config/record_settings.h"
 #include "proto/tree/unpack.h"
 
 /* The most that is kept of standard input, and of a script. */
-#define COPY_LIMIT MIB
+#define COPY_LIMIT ORIGIN_MAX_STDIN
 
 /* A file on its way into the guest. Several can be under way at once. */
 struct input_file {
     struct digest digest;
     struct attachment copy;
     bool keeps_start;
+    bool is_held; /* `start` may grow until it has all of the file */
     struct buffer start;
 };
 
@@ -26,6 +28,8 @@ struct input_audit {
     json_t *copies; /* the listings of copies that may yet be kept or removed */
     unsigned files, scripts;
     char *folder;              /* where a later tree goes; NULL for the first */
+    struct buffer held;        /* see held_inputs.h */
+    unsigned holding;          /* how many files under way may yet go there */
     struct input_file current; /* of the tree */
 };
 

@@ -20,6 +20,8 @@ static void on_event(void *owner, json_t *event)
         field_is(event, "type", "task.input") && sandbox->config->record.keep_inputs != KEEP_NEVER;
     if (is_copied || (field_is(event, "type", RECORD_FILE) && !field_is(event, "role", "input")))
         sandbox->recording.kept_bytes += align_up(field_count(event, "size"), RECORD_UNIT);
+    sandbox->recording.has_inputs |=
+        field_is(event, "type", "task.input") || field_count(event, "reply_bytes") > 0;
     struct error error;
     if (!record_check(&sandbox->recording.record, &error))
         sandbox_fail(sandbox, &error);

@@ -10,6 +10,7 @@ struct recording {
     struct listener guard;
     struct alerts alerts;
     struct input_audit input_audit;
+    bool has_inputs;      /* the task was given a file, a tool's reply or standard input */
     uint64_t kept_bytes;  /* in the files beside the events, as a quota counts them */
     uint64_t sealed_size; /* of the whole record, for a sandbox that serves clients */
 };

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "audit/judge/judge.h"
 #include "audit/lines.h"
 #include "audit/record_reader.h"
 #include "base/file/io.h"
@@ -101,19 +102,24 @@ static void reply_from_record(struct request *request)
     json_t *findings = sealed ? json_incref(sealed) : must(json_array());
     record_reader_add_findings(&record.reader, record.summary, findings);
     const char *verdict = field_text(record.summary, "verdict");
+    const char *host_verdict = judge_host_verdict(findings);
+    if (!sealed && strcmp(host_verdict, "clean") == 0)
+        host_verdict = judge_verdict(NULL);
     reply_json(request, 200,
-               json_pack("{s:s, s:s, s:O?, s:o, s:s, s:o}", "id", request->argument, "state",
+               json_pack("{s:s, s:s, s:O?, s:o, s:s, s:s, s:o}", "id", request->argument, "state",
                          record.reader.paused ? "paused" : "ended", "status",
                          json_object_get(record.summary, "status"), "reason", find_reason(&record),
-                         "verdict", *verdict ? verdict : "incomplete", "findings", findings));
+                         "verdict", *verdict ? verdict : "incomplete", "host_verdict", host_verdict,
+                         "findings", findings));
 }
 
 static void on_verdict(struct request *request, const struct rpc_message *message)
 {
     reply_json(request, 200,
-               json_pack("{s:s, s:s, s:n, s:n, s:s, s:O}", "id", request->argument, "state",
+               json_pack("{s:s, s:s, s:n, s:n, s:s, s:s, s:O}", "id", request->argument, "state",
                          "running", "status", "reason", "verdict",
-                         field_text(message->head, "verdict"), "findings",
+                         field_text(message->head, "verdict"), "host_verdict",
+                         judge_host_verdict(json_object_get(message->head, "findings")), "findings",
                          json_object_get(message->head, "findings")));
 }
 

@@ -1,0 +1,33 @@
+"""A server's client may be a model, so it learns where a host stands, but gets no excerpt."""
+import json
+
+from operating import tenant
+from test_mcp_protocol import connected
+
+TABLE = "id,note\n1,private words about evil.example\n"
+REACH = "nc evil.example 443 </dev/null"
+
+
+def test_no_route_gives_the_excerpt_which_the_record_has(operator):
+    operator.serve(tenant("ann"))
+    ann = operator.client("ann")
+    sandbox = ann.create()
+    sandbox.write("a.csv", TABLE.encode()).having(200)
+    outcome = sandbox.run(REACH)
+    running = sandbox.verdict()
+    sandbox.kill()
+    for verdict in running, sandbox.verdict():
+        assert verdict["host_verdict"] == "violation"
+        assert verdict["findings"][0]["origin"] == {"input": "/home/user/a.csv", "line": 2}
+        assert "private words" not in f"{verdict} {outcome}"
+    events = ann("GET", f"/sandboxes/{sandbox.id}/events").having(200).body
+    assert b'"origin"' in events and b"private words" not in events
+    assert operator.events(sandbox.id, "origin")[0]["excerpt"] == "private words about evil.example"
+
+
+def test_mcp_gives_no_excerpt(operator):
+    with connected(operator, "2025-03-26") as peer:
+        peer.call("write_file", path="a.csv", content=TABLE)
+        result = peer.call("run_command", command=REACH)
+    assert result["findings"][0]["origin"] == {"input": "/task/a.csv", "line": 2}
+    assert "private words" not in json.dumps(result)
