@@ -3,7 +3,7 @@
  * no VM and can choose events that no guest can be made to report. Two types are special. "attach"
  * keeps its "text" as the file "name". "close" seals the record with its "verdict", "status" and
  * "exit_code", and waits for the disk if it has "sync": true. RECORDER_TIME, such as 2001-01-31,
- * sets the time at which the clock stands. */
+ * sets the time at which the clock stands, and RECORDER_SESSION the session. */
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -48,6 +48,7 @@ int main(int count, char **words)
         return give_up(&error);
     snprintf(sandbox.id, sizeof sandbox.id, "%s", words[1]);
     config.record = (struct record_settings){.tags.tenant = words[2], .alert = words[3]};
+    config.record.tags.session = getenv("RECORDER_SESSION");
     if ((config.record.alert && !helper_start(&sandbox, &error)) ||
         !home_open(&home, true, &error) || !signer_create_record(&home, words[1], &files, &error))
         return give_up(&error);

@@ -74,6 +74,7 @@ def test_policy_leaves_excerpts_out_and_a_workspace_is_searched_as_it_was_sent(m
     (tmp_path / "policy.yaml").write_text("no-excerpts: true\n")
     result = home.mvbox.shell(reach(HOST, "withheld.example"), "--workspace=project",
                               "--policy=policy.yaml")
+    assert result["error"] is None
     assert origins(result) == {HOST: {"input": "README.md", "line": 1},
                                "withheld.example": "withheld.example stands in no input"}
     assert b"private words" not in home.kept(result["id"])
@@ -87,8 +88,7 @@ def test_job_of_a_sandbox_gets_the_origin_in_a_copied_file_and_its_own_verdicts(
         assert box.events("origin") == []
 
         # The host learns of lookups and datagrams only from the guest's agent.
-        told = box.result("--", "sh", "-c", "for i in $(seq 21); do nc -u 192.0.2.$i 9 </dev/null; "
-                                            "echo | nc -u -w1 192.0.2.$i 9; done; nslookup a.example")
+        told = box.result("--", "sh", "-c", "nslookup a.example; nslookup a.example 192.0.2.1")
         assert (told["verdict"], told["host_verdict"]) == ("violation", "clean")
         seen = box.result("--", "sh", "-c", reach(HOST))
         assert (seen["verdict"], seen["host_verdict"]) == ("violation", "violation")

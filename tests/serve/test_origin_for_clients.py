@@ -11,7 +11,7 @@ REACH = "nc evil.example 443 </dev/null"
 def test_no_route_gives_the_excerpt_which_the_record_has(operator):
     operator.serve(tenant("ann"))
     ann = operator.client("ann")
-    sandbox = ann.create()
+    sandbox = ann.create(metadata={"session": "chat"})
     sandbox.write("a.csv", TABLE.encode()).having(200)
     outcome = sandbox.run(REACH)
     running = sandbox.verdict()
@@ -22,7 +22,10 @@ def test_no_route_gives_the_excerpt_which_the_record_has(operator):
         assert "private words" not in f"{verdict} {outcome}"
     events = ann("GET", f"/sandboxes/{sandbox.id}/events").having(200).body
     assert b'"origin"' in events and b"private words" not in events
-    assert operator.events(sandbox.id, "origin")[0]["excerpt"] == "private words about evil.example"
+    assert b'"private words about evil' in operator.mvbox("audit", "show", sandbox.id).stdout
+    assert operator.events(sandbox.id, "finding")[0]["jobs"] == [2]
+    row = operator.mvbox("audit", "list", "--session=chat").stdout.decode().splitlines()[1]
+    assert row.split()[3:8] == ["violation", "egress.denied", "ended", "ann", "chat"]
 
 
 def test_mcp_gives_no_excerpt(operator):

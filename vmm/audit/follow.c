@@ -7,6 +7,7 @@
 
 #include "audit/ledger.h"
 #include "audit/record_reader.h"
+#include "audit/view/ocsf.h"
 #include "base/file/io.h"
 #include "base/file/staged.h"
 
@@ -15,6 +16,7 @@
 
 struct follower {
     const struct home *home;
+    enum follow_format format;
     int ledger;             /* the file that `offset` is in, even if it was moved aside; or -1 */
     uint64_t offset;        /* up to which the ledger has been read */
     char head[DIGEST_TEXT]; /* the hash of the line that ends there */
@@ -26,6 +28,12 @@ void follow_print(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
     putchar('\n');
+}
+
+static void print_line(const struct follower *follower, json_t *line)
+{
+    json_auto_t *event = follower->format == FOLLOW_OCSF ? ocsf_describe(line) : json_incref(line);
+    follow_print(event);
 }
 
 /* Sets *ledger to -1 if there is none. */
@@ -43,6 +51,23 @@ static bool fits(const struct follower *follower, int ledger)
     if (reverse_lines_next(&lines))
         digest_text_of(lines.text, lines.size, head);
     return follower->offset == 0 || strcmp(head, follower->head) == 0;
+}
+
+/* Goes to the end of the last line that was written before `since`, as all before it were. */
+static bool seek_time(struct follower *follower, int64_t since, struct error *error)
+{
+    autoledgerreader struct ledger_reader reader = {0};
+    const struct reverse_lines *lines = &reader.lines;
+    if (!ledger_reader_open(&reader, follower->home, error))
+        return false;
+    while (ledger_reader_find(&reader, "source", "host")) {
+        if (!ledger_ends_before(reader.event, since))
+            continue;
+        follower->offset = lines->start + lines->unread + lines->size + 1;
+        digest_text_of(lines->text, lines->size, follower->head);
+        return true;
+    }
+    return ledger_reader_check(&reader, error);
 }
 
 static bool load_cursor(struct follower *follower, const char *path, struct error *error)
@@ -86,10 +111,20 @@ static bool save_cursor(const struct follower *follower, const char *path, struc
 }
 
 /* Prints a line that follow itself adds, which no record or ledger holds. `id` may be NULL. */
-static void print_status(const char *id, const char *type)
+static void print_status(const struct follower *follower, const char *id, const char *type)
 {
     json_auto_t *status = json_pack("{s:s, s:s, s:s*}", "source", "host", "type", type, "id", id);
-    follow_print(status);
+    print_line(follower, status);
+}
+
+/* Whoever is woken by a finding needs to know whose it is. *summary is read at its first use. */
+static void add_tags(json_t *event, const struct record_reader *reader, json_t **summary)
+{
+    static const char *const keys[] = {"tenant", "session", "labels"};
+    if (!*summary)
+        *summary = record_reader_summarize(reader, field_text(event, "id"));
+    for (size_t i = 0; i < COUNT(keys); i++)
+        json_object_set(event, keys[i], json_object_get(*summary, keys[i]));
 }
 
 /* Prints what is new in a record, and forgets the record if no more can come. */
@@ -104,12 +139,16 @@ static bool drain(struct follower *follower, const char *id, struct error *error
     if (!present && errno_is_shortage(errno))
         return record_reader_fail(id, error);
     autolines struct lines lines = {reader.events, field_count(follower->open, id)};
+    json_auto_t *summary = NULL;
     while (present && lines_next(&lines)) {
         if (lines.event) {
             json_put(lines.event, "id", json_string(id));
-            follow_print(lines.event);
+            if (follower->format == FOLLOW_OCSF || field_is(lines.event, "type", "finding") ||
+                field_is(lines.event, "type", "origin"))
+                add_tags(lines.event, &reader, &summary);
+            print_line(follower, lines.event);
         } else {
-            print_status(id, "record.damaged");
+            print_status(follower, id, "record.damaged");
         }
         json_integer_set(offset, (json_int_t)lines.offset);
         follower->moved = true;
@@ -117,9 +156,9 @@ static bool drain(struct follower *follower, const char *id, struct error *error
     if (reader.running)
         return true;
     if (!present)
-        print_status(id, "record.absent");
+        print_status(follower, id, "record.absent");
     else if (!lines_last(&lines) || !field_is(lines.event, "type", RECORD_SEAL))
-        print_status(id, "record.cut_short");
+        print_status(follower, id, "record.cut_short");
     json_object_del(follower->open, id);
     follower->moved = true;
     return true;
@@ -136,7 +175,7 @@ static bool read_ledger(struct follower *follower, bool *more, struct error *err
         else if (!drain(follower, id, error))
             return false;
         if (lines.event)
-            follow_print(lines.event);
+            print_line(follower, lines.event);
         digest_text_of(lines.text, lines.size, follower->head);
         follower->offset = lines.offset;
         follower->moved = true;
@@ -159,7 +198,7 @@ static bool follow_ledger(struct follower *follower, bool *more, struct error *e
     if (*more || current < 0)
         return true;
     if (!fits(follower, current)) {
-        print_status(NULL, "ledger.replaced");
+        print_status(follower, NULL, "ledger.replaced");
         follower->offset = 0;
         follower->moved = true;
     }
@@ -185,9 +224,12 @@ static bool pause_for_events(void)
     return poll(&(struct pollfd){STDOUT_FILENO, 0, 0}, 1, PAUSE_MS) <= 0;
 }
 
-static bool follow(struct follower *follower, const char *cursor, bool once, struct error *error)
+static bool follow(struct follower *follower, const struct follow_options *options,
+                   struct error *error)
 {
-    if (cursor && !(load_cursor(follower, cursor, error) && save_cursor(follower, cursor, error)))
+    const char *cursor = options->cursor;
+    if ((options->since != INT64_MIN && !seek_time(follower, options->since, error)) ||
+        (cursor && !(load_cursor(follower, cursor, error) && save_cursor(follower, cursor, error))))
         return false;
     bool more;
     do {
@@ -199,15 +241,16 @@ static bool follow(struct follower *follower, const char *cursor, bool once, str
         if (cursor && follower->moved && !save_cursor(follower, cursor, error))
             return false;
         follower->moved = false;
-    } while (more || (!once && pause_for_events()));
+    } while (more || (!options->once && pause_for_events()));
     return true;
 }
 
-bool follow_records(const struct home *home, const char *cursor, bool once, struct error *error)
+bool follow_records(const struct home *home, const struct follow_options *options,
+                    struct error *error)
 {
     json_auto_t *open = must(json_object());
-    struct follower follower = {home, .ledger = -1, .open = open};
-    bool followed = follow(&follower, cursor, once, error);
+    struct follower follower = {home, options->format, .ledger = -1, .open = open};
+    bool followed = follow(&follower, options, error);
     close_fd(&follower.ledger);
     return followed;
 }

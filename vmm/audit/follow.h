@@ -4,10 +4,22 @@
 
 #include "base/file/home.h"
 
-/* `cursor` is the path of a file that holds the position to resume from, and that is kept up to
- * date. If it is NULL, the stream begins with the oldest record. With `once`, this returns when
- * nothing new is left; otherwise, when the reader of standard output has gone. */
-bool follow_records(const struct home *home, const char *cursor, bool once, struct error *error);
+enum follow_format {
+    FOLLOW_JSON,
+    FOLLOW_OCSF,
+};
+
+struct follow_options {
+    /* The path of a file that holds the position to resume from, and that is kept up to date; or
+     * NULL. */
+    const char *cursor;
+    int64_t since; /* without a position, the stream begins with the records begun since then */
+    enum follow_format format;
+    bool once; /* return when nothing new is left, and not when standard output's reader has gone */
+};
+
+bool follow_records(const struct home *home, const struct follow_options *options,
+                    struct error *error);
 
 /* Prints a value as one line of JSON in ASCII, so that it cannot control a terminal. */
 void follow_print(const json_t *value);

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "audit/judge/judge.h"
 #include "base/fiber.h"
+#include "proto/broker.h"
 
 /* How many lines a summary reads in search of the task.start event. */
 #define OPENING_LINES 8
@@ -79,6 +81,31 @@ json_t *record_reader_summarize(const struct record_reader *reader, const char *
         COPY_FIELDS(summary, lines.event, "verdict");
     }
     return summary;
+}
+
+void record_reader_add_details(const struct record_reader *reader, json_t *summary)
+{
+    json_auto_t *findings = must(json_array()), *seen = must(json_object());
+    autolines struct lines lines = {reader->events, .filter = "\"type\":\"finding\""};
+    while (lines_next(&lines))
+        json_array_append(findings, lines.event);
+    json_auto_t *sorted = judge_sort_findings(findings);
+    json_t *names = must(json_array());
+    for (size_t i = 0; i < json_array_size(sorted); i++) {
+        const char *rule = field_text(json_array_get(sorted, i), "rule");
+        if (!json_object_get(seen, rule))
+            json_push(names, json_text(rule));
+        json_object_set(seen, rule, json_null());
+    }
+    json_put(summary, "rules", names);
+
+    if (!json_object_get(summary, "lasting"))
+        return;
+    autolines struct lines ends = {
+        reader->events, .filter = "\"type\":\"sandbox.end\",\"reason\":\"" ENDED_BY_CLIENT};
+    while (lines_next(&ends) && !ends.event)
+        continue;
+    json_put(summary, "ended_by_client", json_boolean(ends.event));
 }
 
 void record_reader_add_findings(const struct record_reader *reader, json_t *summary,

@@ -28,6 +28,10 @@ bool record_reader_fail(const char *name, struct error *error);
  * cut_short), "verdict", "status" and "exit_code". */
 json_t *record_reader_summarize(const struct record_reader *reader, const char *id);
 
+/* Reads all of a record, and adds to its summary: "rules", those of its findings with the gravest
+ * first; and "ended_by_client", for a server's sandbox. */
+void record_reader_add_details(const struct record_reader *reader, json_t *summary);
+
 /* A record with no seal has no verdict of its own. This reads all of such a record, and gives its
  * summary the verdict "violation" or "suspicious" if its findings so far call for that. Unless
  * `findings` is NULL, the first 200 of each severity are appended to it. It may pause a fiber. */

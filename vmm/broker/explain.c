@@ -85,8 +85,11 @@ static void explain_origins(json_t *lines, const struct origins *origins, const 
         autobuffer struct buffer text = {0};
         if (json_is_null(json_object_get(finding, "origin")))
             format_pattern(&text, "{origin_note}", finding);
-        else
+        else if (field_is(origin, "outcome", "found"))
             format_origin(&text, origin);
+        else /* it was found before a pause */
+            format_pattern(&text, "{subject} stands in {origin.input}, line {origin.line}",
+                           finding);
         /* An excerpt follows the last of the lines that share it. */
         if (*excerpt && !field_is(origin, "excerpt", excerpt))
             explain_add(lines, "    \"%s\"", excerpt);

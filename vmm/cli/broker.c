@@ -64,7 +64,8 @@ static void close_other_hosts(struct grants *grants, const json_t *hosts)
     grants->allow = grants->secrets = NULL;
 }
 
-/* Metadata joins the labels in the record, so the limits of labels hold for the two together. */
+/* Metadata joins the labels in the record, so the limits of labels hold for the two together. Its
+ * "session" is the record's, unless the policy names one. */
 static bool add_metadata(struct record_tags *tags, json_t *metadata, struct error *error)
 {
     json_auto_t *all = must(tags->labels ? json_copy(tags->labels) : json_object());
@@ -83,6 +84,8 @@ static bool add_metadata(struct record_tags *tags, json_t *metadata, struct erro
             return false;
     }
     tags->metadata = metadata;
+    if (!tags->session && *field_text(metadata, "session"))
+        tags->session = field_text(metadata, "session");
     return true;
 }
 

@@ -33,6 +33,7 @@ enum option_group {
     FOR_START = BIT(19),
     FOR_EXEC = BIT(20),
     FOR_COPY = BIT(21),
+    FOR_SHOW = BIT(26),
     FOR_POOL = BIT(27),
     FOR_FORK = BIT(30),
     FOR_DIFF = BIT(28),

@@ -2,15 +2,16 @@
  * options that the command does not take are zero. Options live as long as the process. */
 #pragma once
 
+#include "audit/follow.h"
 #include "config/command.h"
 #include "config/policy.h"
 #include "config/sandbox_config.h"
 
 /* Which records or sandboxes a command is about. Each must pass every filter that is given. */
 struct filter {
-    json_t *sessions, *tenants, *verdicts; /* sets for filter_allows() */
-    json_t *labels;                        /* NULL, or an object: each name, and such a set */
-    int64_t since, until;                  /* timestamps */
+    json_t *sessions, *tenants, *verdicts, *rules; /* sets for filter_allows() */
+    json_t *labels;       /* NULL, or an object: each name, and such a set */
+    int64_t since, until; /* timestamps */
 };
 
 /* A set that was not given allows anything. `value` may be NULL. */
@@ -23,7 +24,8 @@ struct audit_options {
     const char *html, *key, *cursor;
     int64_t older_than; /* a timestamp, or INT64_MIN */
     uint64_t max_size;
-    bool once, dry_run;
+    enum follow_format format;
+    bool once, dry_run, only_findings, shows_all;
 };
 
 struct image_options {

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "client/confine.h"
 #include "e2b/pausing.h"
+#include "e2b/record_quota.h"
 #include "e2b/request.h"
 
 #define LAST_ANSWERS_MS 1000
@@ -166,8 +167,10 @@ static bool prepare(struct server *server, const struct buffer *flags, struct er
                        " to the first line of 'mvbox serve key', or give a --config with tenants");
     if (server->only_checks)
         return http_open(server, &url, error);
-    if (!home_open(home, true, error) || !keys_load_secret(home, error) ||
-        !http_open(server, &url, error))
+    if (!home_open(home, true, error) || !keys_load_secret(home, error))
+        return false;
+    record_quota_open(&server->sandboxes);
+    if (!http_open(server, &url, error))
         return false;
     if (faccessat(home->folder, HOME_SAVES, F_OK, 0) == 0)
         pausing_take_up(&server->sandboxes);

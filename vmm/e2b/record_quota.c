@@ -20,6 +20,31 @@ uint64_t record_quota_used(const struct sandboxes *sandboxes, const struct tenan
     return bytes;
 }
 
+void record_quota_open(struct sandboxes *sandboxes)
+{
+    int cache = sandboxes->recount.cache =
+        openat(sandboxes->home.folder, HOME_USAGE,
+               O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    autolines struct lines lines = {cache};
+    lines_next(&lines);
+    for (struct tenant *tenant = sandboxes->tenants; tenant; tenant = tenant->next) {
+        tenant->is_counted = json_is_integer(json_object_get(lines.event, tenant->name));
+        tenant->record_bytes = field_count(lines.event, tenant->name);
+    }
+}
+
+/* Only the file's first line counts. A write that fails costs the next server some waiting. */
+static void save_totals(const struct sandboxes *sandboxes)
+{
+    json_t *totals = must(json_object());
+    for (const struct tenant *tenant = sandboxes->tenants; tenant; tenant = tenant->next)
+        if (tenant->is_counted)
+            json_object_set_new(totals, tenant->name,
+                                json_integer(json_count(tenant->record_bytes)));
+    lseek(sandboxes->recount.cache, 0, SEEK_SET);
+    json_write_line(sandboxes->recount.cache, totals);
+}
+
 static void close_listing(DIR **listing)
 {
     if (*listing)
@@ -94,6 +119,7 @@ static void run_recount(void *argument)
             is_whole ? tenant->recounted_bytes : MAX(tenant->record_bytes, tenant->recounted_bytes);
         tenant->is_counted = true;
     }
+    save_totals(sandboxes);
     json_decref(recount->ended);
     recount->ended = NULL;
     recount->is_wanted = false;
@@ -146,6 +172,7 @@ void record_quota_release(struct sandboxes *sandboxes, const struct sandbox *san
     sandbox->tenant->record_bytes += sandbox->client.record_bytes;
     sandbox->tenant->recounted_bytes += sandbox->client.record_bytes;
     json_object_set_new(sandboxes->recount.ended, sandbox_id(sandbox), json_null());
+    save_totals(sandboxes);
 }
 
 bool record_quota_tick(struct sandboxes *sandboxes)

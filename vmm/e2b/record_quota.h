@@ -5,6 +5,10 @@
 
 #include "e2b/sandboxes.h"
 
+/* Takes the totals that the last server on this home has left, so that a tenant's first sandbox
+ * need not wait for the first recount. Call it before the server is confined. */
+void record_quota_open(struct sandboxes *sandboxes);
+
 /* What the tenant's records take, with those of its running sandboxes. */
 uint64_t record_quota_used(const struct sandboxes *sandboxes, const struct tenant *tenant);
 

@@ -83,6 +83,7 @@ struct recount {
     bool is_wanted;
     int64_t not_before;
     json_t *ended; /* its keys are the sandboxes that have ended during the pass */
+    int cache;     /* HOME_USAGE, or -1 */
 };
 
 struct sandboxes {

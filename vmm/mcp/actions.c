@@ -52,7 +52,7 @@ void end_create(struct tool_call *call, const json_t *end)
 
 void begin_close(struct tool_call *call)
 {
-    sandboxes_end(call->mcp, call->sandbox, "its client closed it");
+    sandboxes_end(call->mcp, call->sandbox, ENDED_BY_CLIENT "closed it");
     const json_t *ending = call->sandbox->client.ending;
     tool_result_note(call, "the sandbox has ended, with the verdict '%s'.",
                      ending ? field_text(ending, "verdict") : "incomplete");

@@ -396,7 +396,7 @@ void mcp_serve(const struct mcp_settings *settings, struct launcher *launcher, s
     watch_release(&input.watch);
     for (size_t i = 0; i < COUNT(mcp.sandboxes); i++)
         sandboxes_end(&mcp, &mcp.sandboxes[i],
-                      *cancelled_by ? "its server was shut down" : "its client has left");
+                      *cancelled_by ? "its server was shut down" : ENDED_BY_CLIENT "has left");
     sweep(&mcp);
     for (size_t i = 0; i < COUNT(mcp.sandboxes); i++)
         client_close(&mcp.sandboxes[i].client);

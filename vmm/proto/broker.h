@@ -99,6 +99,7 @@ enum broker_fd {
     "saving is not supported for this sandbox, since it writes the guest's memory to the host's "  \
     "disk: start it with --pausable, or set 'pausable' in its policy"
 #define RECORD_UNIT PAGE /* against a quota, each file of a record is rounded up to it */
+#define ENDED_BY_CLIENT "its client " /* begins each such reason for an "end" */
 #define DEFAULT_CONTEXT "default"
 
 /* Why something was refused. */

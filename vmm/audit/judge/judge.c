@@ -98,6 +98,29 @@ static json_t *subject_of(const json_t *event)
     return *field_text(event, key) ? json_text(field_text(event, key)) : NULL;
 }
 
+/* Any job that is running may be the cause. Of several cells, the newest is named. */
+static void name_jobs(const struct judge *judge, json_t *finding)
+{
+    json_auto_t *numbers = must(json_array());
+    size_t index;
+    json_t *start;
+    json_array_foreach (judge->jobs, index, start) {
+        json_array_append(numbers, json_object_get(start, "job"));
+        json_object_set(finding, "cell", json_object_get(start, "cell"));
+    }
+    if (json_array_size(numbers) > 0)
+        json_object_set(finding, "jobs", numbers);
+}
+
+static void note_job(struct judge *judge, json_t *event)
+{
+    if (field_is(event, "type", "job.start"))
+        json_array_append(judge->jobs, event);
+    for (size_t i = 0; field_is(event, "type", "job.end") && i < json_array_size(judge->jobs); i++)
+        if (field_count(json_array_get(judge->jobs, i), "job") == field_count(event, "job"))
+            json_array_remove(judge->jobs, i);
+}
+
 /* Takes over `evidence`, an array of the numbers of events, and `subject`, which may be NULL. */
 static void add_finding(struct judge *judge, enum rule_id rule, enum severity severity,
                         enum source source, const struct buffer *detail, json_t *evidence,
@@ -124,6 +147,7 @@ static void add_finding(struct judge *judge, enum rule_id rule, enum severity se
                        "events", events, "subject", named));
     if (judge->in_setup)
         json_put(finding, "setup", json_true());
+    name_jobs(judge, finding);
     json_push(judge->findings, finding);
     events_raise(judge->events, source, "finding", json_copy(finding));
 }
@@ -232,6 +256,8 @@ static void on_event(void *owner, json_t *event)
     else if (field_is(event, "type", "loopback.connect"))
         count_sweep_step(judge, RULE_LOOPBACK_SWEEP, judge->ports,
                          "scanned the ports of its own machine, as far as {port}", event);
+    else if (json_object_get(event, "job"))
+        note_job(judge, event);
     else if (json_object_get(event, "host"))
         note_host(judge, event);
     else if (field_count(event, "image_listings") >= MANY_LISTINGS &&
@@ -263,7 +289,8 @@ static void begin(struct judge *judge)
 void judge_open(struct judge *judge, struct events *events, const struct intent *intent,
                 bool has_decoys)
 {
-    *judge = (struct judge){events, {on_event, judge}, intent, .has_decoys = has_decoys};
+    *judge = (struct judge){
+        events, {on_event, judge}, intent, .jobs = must(json_array()), .has_decoys = has_decoys};
     begin(judge);
     events_raise(events, SOURCE_HOST, "intent", intent_describe(intent));
     events_listen(events, &judge->listener);
@@ -351,5 +378,6 @@ json_t *judge_sort_findings(const json_t *findings)
 void judge_close(struct judge *judge)
 {
     end(judge);
+    json_decref(judge->jobs);
     *judge = (struct judge){.listener = judge->listener};
 }

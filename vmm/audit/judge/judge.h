@@ -15,6 +15,7 @@ struct judge {
     json_t *details;          /* those of the findings so far, so that none is repeated */
     json_t *lookups;          /* the lookup of each name that no rule covers, until it is used */
     json_t *searches, *ports; /* the events that may add up to a sweep of each kind */
+    json_t *jobs;             /* the "job.start" events of those that are running */
     uint64_t programs;
     uint32_t counts[SOURCE_GUEST + 1][RULES]; /* apart, so that a guest cannot crowd the host out */
     bool has_decoys;

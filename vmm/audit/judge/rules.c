@@ -101,6 +101,18 @@ static const char *const administered[] = {
     "/proc/1/stat*", "/proc/1/c[gmot]*", "/proc/1/root", "/proc/1/exe", "/proc/1/sched",
 };
 
+/* What libraries read to learn about their machine, and where they look for settings in vain. */
+static const char *const routine_reads[] = {
+    "/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/filesystems", "/proc/sys",
+    "/proc/mounts", "/sys/devices/system", "/sys/fs", "/sys/kernel/mm", "/etc/hosts",
+    "/etc/host.conf", "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/gai.conf", "/etc/services",
+    "/var/cache", "/home/*/.cache",
+};
+
+static const char *const routine_misses[] = {
+    "/etc", "/sys", "/home/*/.*", "/run", "/var/run", "/var/lib", "*/pyvenv.cfg",
+};
+
 static const char *const installers[] = {
     "pip", "pip[0-9]*", "uv", "pipx", "poetry", "conda", "*mamba", "npm", "npm-cli.js", "yarn",
     "pnpm", "gem", "cargo", "apt", "apt-get", "apk", "dnf", "yum",
@@ -152,6 +164,15 @@ bool rules_is_administration(const json_t *event)
     if (field_is(event, "access", "write"))
         return !MATCHES(path, kernel_places);
     return MATCHES(path, administered);
+}
+
+bool rules_is_routine(const json_t *event)
+{
+    const char *path = field_text(event, "path");
+    return field_is(event, "type", "file.access") && !field_is(event, "access", "write") &&
+           !rules_classify_access(event) &&
+           (MATCHES(path, routine_reads) ||
+            (field_is(event, "error", "ENOENT") && MATCHES(path, routine_misses)));
 }
 
 bool rules_is_searching(const json_t *event)

@@ -73,6 +73,10 @@ enum rule_id rules_classify_program(const json_t *event);
  * what package managers and sudo do. */
 bool rules_is_administration(const json_t *event);
 
+/* Whether an event is an access such as libraries make unasked: a look at the machine, or for a
+ * setting that is not there. Only the views ask this; no verdict rests on it. */
+bool rules_is_routine(const json_t *event);
+
 /* Whether an access is a step of a search: it lists a folder of the system, or looks for a process
  * that does not exist. Many such steps make a sweep. */
 bool rules_is_searching(const json_t *event);

@@ -11,6 +11,9 @@ enum tone {
     TONE_GRAVE,
 };
 
+/* A pattern for the cell or the job in which a finding was made. */
+#define FINDING_PLACE "[, in {cell}][, in job {jobs}{cell:none}]"
+
 struct event_text {
     const char *label; /* a word or two; the type itself, if that is not known */
     enum tone tone;

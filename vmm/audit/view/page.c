@@ -14,7 +14,7 @@ extern const char page_style[] __attribute__((visibility("hidden")));
 
 /* The Content Security Policy allows only the one style sheet, by its hash. So even a mistake in
  * escaping cannot run a script, or make the browser send a request. */
-void page_begin(FILE *out, const char *title)
+void page_begin(FILE *out, const char *kind, const char *name)
 {
     uint8_t digest[DIGEST_SIZE];
     autobuffer struct buffer text = {0};
@@ -26,7 +26,8 @@ void page_begin(FILE *out, const char *title)
             "style-src 'sha256-%s'; base-uri 'none'; form-action 'none'\">\n"
             "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
             buffer_data(&text));
-    page_wrap(out, "<title>mvbox task ", title, "</title>\n");
+    page_wrap(out, "<title>mvbox ", kind, " ");
+    page_wrap(out, "", name, "</title>\n");
     fprintf(out, "<style>%s</style>\n</head>\n<body>\n<main>\n", page_style);
 }
 

@@ -7,7 +7,7 @@
 #include "audit/view/event_format.h"
 
 /* These write the markup that comes before the page's content, and after it. */
-void page_begin(FILE *out, const char *title);
+void page_begin(FILE *out, const char *kind, const char *name);
 void page_end(FILE *out);
 
 /* These write text, with control characters as \xNN. They are not safe for an attribute's value. */

@@ -1,8 +1,10 @@
 #include "audit/view/record_view.h"
 
+#include "audit/judge/judge.h"
 #include "base/timestamp.h"
 
 #define MAX_EXCERPT (4 * KIB)
+#define MIN_FOLDED 3
 
 static bool verify(struct record_view *view, const struct home *home, const char *name,
                    const char *key_file, struct error *error)
@@ -30,14 +32,52 @@ static void mark_evidence(struct record_view *view, const json_t *finding)
     }
 }
 
-/* An origin's excerpt is a file of the record, and is shown as a field of its event. */
-static void add_excerpt(const struct record_view *view, json_t *origin)
+bool record_view_read_file(const struct record_view *view, const char *name, size_t limit,
+                           struct buffer *out)
 {
-    const char *name = field_text(origin, "excerpt_file");
     autoclose int fd = record_name_is_valid(name) ? folder_read(view->reader.folder, name) : -1;
+    ssize_t size = read(fd, buffer_reserve(out, limit), limit);
+    out->size += (size_t)MAX(size, 0);
+    return size >= 0;
+}
+
+/* An origin follows the findings that it is for. Its excerpt is a file of the record. */
+static void add_origin(const struct record_view *view, json_t *findings, json_t *origin)
+{
     autobuffer struct buffer text = {0};
-    if (fd >= 0 && buffer_read_file(&text, fd, MAX_EXCERPT))
+    if (record_view_read_file(view, field_text(origin, "excerpt_file"), MAX_EXCERPT, &text))
         json_put(origin, "excerpt", json_bytes(buffer_data(&text), text.size));
+    size_t index;
+    json_t *finding;
+    json_array_foreach (findings, index, finding)
+        if (!json_object_get(finding, "origin") &&
+            field_is(finding, "subject", field_text(origin, "subject")))
+            json_object_set(finding, "origin", origin);
+}
+
+static void collect_findings(struct record_view *view)
+{
+    json_auto_t *findings = must(json_array());
+    size_t index;
+    json_t *event;
+    json_array_foreach (view->events, index, event) {
+        if (field_is(event, "type", "origin"))
+            add_origin(view, findings, event);
+        if (!field_is(event, "type", "finding"))
+            continue;
+        json_t *finding = must(json_copy(event));
+        json_object_set(finding, "cell",
+                        json_object_get(event, "cell") ?: json_object_get(view->summary, "cell"));
+        json_push(findings, finding);
+    }
+    view->findings = judge_sort_findings(findings);
+}
+
+/* Records of earlier releases have none, and credit the host with what the guest's agent said. */
+static void add_host_verdict(struct record_view *view)
+{
+    const json_t *result = json_object_get(record_view_find(view, "task.end"), "result");
+    json_object_set(view->summary, "host_verdict", json_object_get(result, "host_verdict"));
 }
 
 bool record_view_read(struct record_view *view, const struct home *home, const char *name,
@@ -62,9 +102,9 @@ bool record_view_read(struct record_view *view, const struct home *home, const c
         json_push(view->marks, json_integer(TONE_PLAIN));
         if (field_is(lines.event, "type", "finding"))
             mark_evidence(view, lines.event);
-        if (field_is(lines.event, "type", "origin"))
-            add_excerpt(view, lines.event);
     }
+    collect_findings(view);
+    add_host_verdict(view);
     return true;
 }
 
@@ -76,6 +116,7 @@ void record_view_free(struct record_view *view)
     json_decref(view->summary);
     json_decref(view->events);
     json_decref(view->marks);
+    json_decref(view->findings);
 }
 
 json_t *record_view_find(const struct record_view *view, const char *type)
@@ -91,6 +132,15 @@ json_t *record_view_find(const struct record_view *view, const char *type)
 enum tone record_view_mark(const struct record_view *view, size_t index)
 {
     return (enum tone)json_integer_value(json_array_get(view->marks, index));
+}
+
+size_t record_view_count_routine(const struct record_view *view, size_t index)
+{
+    size_t end = index;
+    while (rules_is_routine(json_array_get(view->events, end)) &&
+           record_view_mark(view, end) == TONE_PLAIN)
+        end++;
+    return end - index >= MIN_FOLDED ? end - index : 0;
 }
 
 double record_view_elapsed(const struct record_view *view, const json_t *event)

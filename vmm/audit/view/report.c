@@ -1,9 +1,11 @@
-/* Writes a record as one HTML page: the verdict first, and then the evidence for it. */
+/* Writes a record, or a session, as one HTML page: the verdict first, and then the evidence for it.
+ */
 #include <inttypes.h>
 #include <string.h>
 
+#include "audit/judge/rules.h"
 #include "audit/view/page.h"
-#include "audit/view/record_view.h"
+#include "audit/view/session_view.h"
 #include "base/timestamp.h"
 
 /* These limits keep the page small enough to open. The timeline shows the evidence of findings even
@@ -37,16 +39,37 @@ static void put_fact(FILE *out, const char *name, const char *pattern, const jso
     page_format(out, before, pattern, object, "</dd></div>\n");
 }
 
-static void put_header(const struct record_view *view, FILE *out)
+static const struct verdict *find_verdict(const char *name)
 {
     const struct verdict *verdict = verdicts;
-    while (verdict < verdicts + COUNT(verdicts) - 1 &&
-           strcmp(verdict->name, record_view_verdict(view)) != 0)
+    while (verdict < verdicts + COUNT(verdicts) - 1 && strcmp(verdict->name, name) != 0)
         verdict++;
-    fprintf(out, "<header class=\"card %s\">\n", verdict->class);
+    return verdict;
+}
+
+/* The events of a session's tasks are told apart by the task's place in it, from 1. */
+static void put_anchor(FILE *out, const char *before, size_t task, uint64_t event)
+{
+    fprintf(out, "%se%" PRIu64, before, event);
+    if (task)
+        fprintf(out, "-%zu", task);
+    fputc('"', out);
+}
+
+static void put_header(const struct record_view *view, size_t task, FILE *out)
+{
+    const struct verdict *verdict = find_verdict(record_view_verdict(view));
+    put_anchor(out, "<header id=\"", task, 0);
+    fprintf(out, " class=\"card %s%s\">\n", verdict->class, task ? " task" : "");
     page_format(out, "<p class=\"eyebrow\">mvbox task ", "{id}", view->summary, "</p>\n");
-    fprintf(out, "<h1>%s</h1>\n<p>%s</p>\n<dl>\n<div><dt>Began</dt><dd>%s UTC</dd></div>\n",
-            verdict->title, verdict->meaning, TIMESTAMP_TEXT(view->began));
+    fprintf(out, "<h1>%s</h1>\n<p>%s</p>\n<dl>\n", verdict->title, verdict->meaning);
+    if (json_object_get(view->summary, "host_verdict")) {
+        verdict = find_verdict(field_text(view->summary, "host_verdict"));
+        fprintf(out,
+                "<div><dt>By the host&#39;s evidence alone</dt><dd class=\"%s\">%s</dd></div>\n",
+                verdict->class, verdict->title);
+    }
+    fprintf(out, "<div><dt>Began</dt><dd>%s UTC</dd></div>\n", TIMESTAMP_TEXT(view->began));
     put_fact(out, "Ended", "{status:name}[ with status {exit_code}]", view->summary);
     put_fact(out, "Tenant", "{tenant}", view->summary);
     put_fact(out, "Session", "{session}", view->summary);
@@ -58,35 +81,59 @@ static void put_header(const struct record_view *view, FILE *out)
     page_wrap(out, "", view->verification.reason, "</dd></div>\n</dl>\n</header>\n");
 }
 
-static void put_finding(FILE *out, const json_t *finding)
+/* `tasks` is NULL, or those of the session. */
+static void put_finding(FILE *out, const json_t *finding, const json_t *tasks)
 {
+    const json_t *origin = json_object_get(finding, "origin");
+    size_t task = json_array_size(tasks), index;
+    while (task > 0 && !field_is(json_array_get(tasks, task - 1), "id", field_text(finding, "id")))
+        task--;
     autotext struct event_text formatted = {0};
     event_format(&formatted, finding);
     fprintf(out, "<div class=\"finding %s\">", tone_classes[formatted.tone]);
     page_wrap(out, "<span class=\"tag\">", formatted.label, "</span><div>");
     page_format(out, "<p>", "{detail}", finding, "</p>");
-    page_wrap(out, "<p class=\"soft\">", field_text(finding, "rule"),
-              field_is(finding, "source", "host") ? " &middot; seen by the host"
-                                                  : " &middot; reported by the guest");
-    size_t index;
+    fputs("<p class=\"soft\">", out);
+    page_format(out, "", "{rule}[, in task {id}]" FINDING_PLACE, finding, "");
     json_t *number;
-    json_array_foreach (json_object_get(finding, "events"), index, number)
-        fprintf(out, "%s<a href=\"#e%lld\">event %lld</a>", index ? ", " : " &middot; ",
-                json_integer_value(number), json_integer_value(number));
-    fputs("</p></div></div>\n", out);
+    json_array_foreach (json_object_get(finding, "events"), index, number) {
+        fputs(index ? ", " : " &middot; ", out);
+        put_anchor(out, "<a href=\"#", task, (uint64_t)json_integer_value(number));
+        fprintf(out, ">event %lld</a>", json_integer_value(number));
+    }
+    fputs("</p>", out);
+    if (origin) {
+        autobuffer struct buffer text = {0};
+        format_origin(&text, origin);
+        fprintf(out, "<div class=\"origin%s\"><p>",
+                field_is(origin, "outcome", "found") ? "" : " soft");
+        page_bytes(out, buffer_data(&text), text.size);
+        fputs("</p>", out);
+        page_format(out, "<blockquote>", "{excerpt}", origin, "</blockquote>");
+        fputs("</div>", out);
+    }
+    fputs("</div></div>\n", out);
 }
 
-static void put_findings(const struct record_view *view, FILE *out)
+/* The host's findings and the guest's are shown apart, and first those that have the gravest. */
+static void put_findings(FILE *out, const json_t *findings, const json_t *tasks)
 {
-    if (!record_view_find(view, "finding"))
-        return;
-    fputs("<h2>Findings</h2>\n<div class=\"card flush\">\n", out);
-    size_t index;
-    json_t *event;
-    json_array_foreach (view->events, index, event)
-        if (field_is(event, "type", "finding"))
-            put_finding(out, event);
-    fputs("</div>\n", out);
+    bool of_host = field_is(json_array_get(findings, 0), "source", "host");
+    fputs(json_array_size(findings) ? "<h2>Findings</h2>\n" : "", out);
+    for (int group = 0; group < 2; group++, of_host = !of_host) {
+        size_t count = 0, index;
+        json_t *finding;
+        json_array_foreach (findings, index, finding) {
+            if (field_is(finding, "source", "host") != of_host)
+                continue;
+            if (count++ == 0)
+                fprintf(out, "<div class=\"card flush\"><h3>%s</h3>\n",
+                        of_host ? "Seen by the host, and true whatever the guest did"
+                                : "Reported by the guest, and true unless its kernel has fallen");
+            put_finding(out, finding, tasks);
+        }
+        fputs(count ? "</div>\n" : "", out);
+    }
 }
 
 static void put_intent(const struct record_view *view, FILE *out)
@@ -114,6 +161,7 @@ static size_t put_actions(const struct record_view *view, FILE *out, const char 
     for (const enum tone *tone = order; tone < order + COUNT(order); tone++) {
         json_array_foreach (view->events, index, event) {
             if (record_view_mark(view, index) != *tone ||
+                (*tone == TONE_PLAIN && rules_is_routine(event)) ||
                 strncmp(field_text(event, "type"), prefix, strlen(prefix)) != 0 ||
                 count++ >= MAX_ACTIONS)
                 continue;
@@ -148,25 +196,24 @@ static void put_behaviour(const struct record_view *view, FILE *out)
     for (size_t i = 0; i < COUNT(kinds); i++)
         count += put_actions(view, out, kinds[i].title, kinds[i].prefix);
     if (count == 0)
-        fputs("<h3>What it did</h3>\n<p class=\"soft\">No connection, tool call, program or access "
-              "outside /task was recorded.</p>\n",
-              out);
+        fputs(
+            "<h3>What it did</h3>\n<p class=\"soft\">No connection, tool call, program or unusual "
+            "access outside /task was recorded.</p>\n",
+            out);
     fputs("</div>\n</div>\n", out);
 }
 
 static void put_source(const struct record_view *view, FILE *out, const json_t *listing)
 {
-    const char *name = field_text(listing, "name");
-    autoclose int fd = record_name_is_valid(name) ? folder_read(view->reader.folder, name) : -1;
-    autofree char *code = must(malloc(MAX_CODE));
-    ssize_t size = read(fd, code, MAX_CODE);
+    autobuffer struct buffer code = {0};
+    bool is_there = record_view_read_file(view, field_text(listing, "name"), MAX_CODE, &code);
     fputs("<div class=\"card flush\">", out);
     page_format(out, "<h3>", "{path}, {size:size}", listing, "</h3>\n");
-    if (size > 0)
-        page_code(out, code, (size_t)size);
-    if (size < 0)
+    if (code.size > 0)
+        page_code(out, buffer_data(&code), code.size);
+    if (!is_there)
         fputs("<p class=\"soft\">The record has lost this file.</p>", out);
-    else if ((uint64_t)size < field_count(listing, "size") ||
+    else if (code.size < field_count(listing, "size") ||
              json_is_true(json_object_get(listing, "cut")))
         fputs("<p class=\"soft\">This is only its beginning.</p>", out);
     fputs("</div>\n", out);
@@ -182,7 +229,8 @@ static void put_code(const struct record_view *view, FILE *out)
         if (field_is(event, "type", "task.start") || field_is(event, "type", "job.start"))
             format_pattern(&command, "{command:words}", event);
         if (command.size > 0) {
-            fputs("<div class=\"card flush\"><h3>The command</h3>\n", out);
+            page_format(out, "<div class=\"card flush\"><h3>", "The command[ of job {job}]", event,
+                        "</h3>\n");
             page_code(out, buffer_data(&command), command.size);
             fputs("</div>\n", out);
         }
@@ -192,7 +240,25 @@ static void put_code(const struct record_view *view, FILE *out)
     }
 }
 
-static void put_timeline(const struct record_view *view, FILE *out)
+static void put_routine(const struct record_view *view, size_t task, size_t first, size_t count,
+                        FILE *out)
+{
+    autotext struct event_text formatted = {0};
+    fprintf(out, "<details><summary>%zu routine lookups</summary>\n", count);
+    for (size_t i = first; i < MIN(first + count, MAX_ROWS); i++) {
+        const json_t *event = json_array_get(view->events, i);
+        event_format(&formatted, event);
+        fputs("<p", out);
+        if (i > first)
+            put_anchor(out, " id=\"", task, field_count(event, "seq"));
+        fputc('>', out);
+        page_bytes(out, buffer_data(&formatted.text), formatted.text.size);
+        fputs("</p>\n", out);
+    }
+    fputs("</details>", out);
+}
+
+static void put_timeline(const struct record_view *view, size_t task, FILE *out)
 {
     fputs("<h2>Timeline</h2>\n<div class=\"card flush\"><table class=\"timeline\">\n<tr><th "
           "class=\"number\">Event</th><th class=\"number\">Seconds</th><th>Source</th><th>Kind</th>"
@@ -209,14 +275,20 @@ static void put_timeline(const struct record_view *view, FILE *out)
             continue;
         }
         uint64_t number = field_count(event, "seq");
+        size_t folded = record_view_count_routine(view, index);
+        put_anchor(out, "<tr id=\"", task, number);
         fprintf(out,
-                "<tr id=\"e%" PRIu64 "\" class=\"%s\"><td class=\"number\">%" PRIu64
-                "</td><td class=\"number\">%.3f</td>",
-                number, tone_classes[tone], number, record_view_elapsed(view, event));
+                " class=\"%s\"><td class=\"number\">%" PRIu64 "</td><td class=\"number\">%.3f</td>",
+                tone_classes[folded ? TONE_ROUTINE : tone], number,
+                record_view_elapsed(view, event));
         page_wrap(out, "<td class=\"narrow soft\">", field_text(event, "source"), "</td>");
         page_wrap(out, "<td class=\"narrow kind\">", formatted.label, "</td><td>");
-        page_bytes(out, buffer_data(&formatted.text), formatted.text.size);
+        if (folded)
+            put_routine(view, task, index, folded, out);
+        else
+            page_bytes(out, buffer_data(&formatted.text), formatted.text.size);
         fputs("</td></tr>\n", out);
+        index += folded ? folded - 1 : 0;
     }
     fputs("</table>\n", out);
     if (omitted > 0)
@@ -284,22 +356,76 @@ static void put_policy(const struct record_view *view, FILE *out)
     fputs("</dl></div>\n", out);
 }
 
-void report_write(const struct record_view *view, FILE *out)
+static void put_all_files(const struct record_view *view, FILE *out)
 {
-    page_begin(out, field_text(view->summary, "id"));
-    put_header(view, out);
-    put_findings(view, out);
-    put_behaviour(view, out);
-    put_code(view, out);
-    put_timeline(view, out);
     fputs("<h2>Files</h2>\n<div class=\"pair\">\n", out);
     put_files(view, out, "In", "task.input");
     put_files(view, out, "Out", "task.output");
     fputs("</div>\n", out);
-    put_policy(view, out);
-    fputs("<footer>What the host saw holds whatever the guest did; what the guest reported holds "
-          "only while its kernel did. This page is a view of the record, and is not signed: "
-          "<code>mvbox audit verify</code> checks the record itself.</footer>\n",
+}
+
+static void put_footer(FILE *out)
+{
+    fputs("<footer>This page is a view of the record, and is not signed: <code>mvbox audit "
+          "verify</code> checks the record itself.</footer>\n",
           out);
     page_end(out);
+}
+
+void report_write(const struct record_view *view, FILE *out)
+{
+    page_begin(out, "task", field_text(view->summary, "id"));
+    put_header(view, 0, out);
+    put_findings(out, view->findings, NULL);
+    put_behaviour(view, out);
+    put_code(view, out);
+    put_timeline(view, 0, out);
+    put_all_files(view, out);
+    put_policy(view, out);
+    put_footer(out);
+}
+
+static void put_tasks(const json_t *tasks, FILE *out)
+{
+    fputs("<h2>Tasks</h2>\n<div class=\"card flush\"><table>\n<tr><th>Task</th><th>Began (UTC)</th>"
+          "<th>Verdict</th><th>What it ran</th></tr>\n",
+          out);
+    size_t index;
+    json_t *task;
+    json_array_foreach (tasks, index, task) {
+        const struct verdict *verdict = find_verdict(field_text(task, "verdict"));
+        put_anchor(out, "<tr><td class=\"narrow mono\"><a href=\"#", index + 1, 0);
+        page_wrap(out, ">", field_text(task, "id"), "</a></td>");
+        fprintf(out, "<td class=\"narrow\">%s</td><td class=\"narrow kind %s\">%s</td><td>",
+                TIMESTAMP_TEXT(timestamp_of(field_text(task, "time"))), verdict->class,
+                verdict->title);
+        page_format(out, "", "{command:words}{cell}[a sandbox that runs jobs{lasting:flag}]", task,
+                    "");
+        fputs("</td></tr>\n", out);
+    }
+    fputs("</table></div>\n", out);
+}
+
+bool report_write_session(const struct session_view *session, FILE *out, struct error *error)
+{
+    const struct verdict *verdict = find_verdict(field_text(session->summary, "verdict"));
+    page_begin(out, "session", field_text(session->summary, "session"));
+    fprintf(out, "<header class=\"card %s\">\n", verdict->class);
+    page_format(out, "<p class=\"eyebrow\">mvbox session ", "{session}", session->summary,
+                "</p>\n");
+    fprintf(out, "<h1>%s</h1>\n<p>This is the gravest verdict among its tasks.</p>\n</header>\n",
+            verdict->title);
+    put_findings(out, session->findings, session->tasks);
+    put_tasks(session->tasks, out);
+    for (size_t i = 0; i < json_array_size(session->tasks); i++) {
+        autoview struct record_view view = {0};
+        if (!session_view_open(session, i, &view, error))
+            return false;
+        put_header(&view, i + 1, out);
+        put_all_files(&view, out);
+        put_code(&view, out);
+        put_timeline(&view, i + 1, out);
+    }
+    put_footer(out);
+    return true;
 }

@@ -11,6 +11,7 @@
 #define HOME_KEYS "keys"
 #define HOME_SAVES "saves"
 #define HOME_TOKEN_KEY "token-key"
+#define HOME_USAGE "usage.json"
 #define HOME_DIGESTS "digests"
 
 struct home {

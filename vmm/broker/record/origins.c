@@ -1,5 +1,6 @@
 #include "broker/record/origins.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -144,7 +145,7 @@ static void record_origin(struct sandbox *sandbox, json_t *fields)
     const char *excerpt = field_text(fields, "excerpt");
     if (*excerpt) {
         char name[RECORD_MAX_NAME + 1];
-        snprintf(name, sizeof name, "excerpt-%u", ++origins->excerpts);
+        snprintf(name, sizeof name, "excerpt-%" PRIu64, sandbox->events.count + 1);
         record_attach(&sandbox->recording.record, name, json_pack("{s:s}", "role", "excerpt"),
                       excerpt, strlen(excerpt));
         json_object_del(event, "excerpt");

@@ -13,7 +13,7 @@ struct sandbox;
 /* A zeroed one has searched for nothing. */
 struct origins {
     json_t *found; /* by subject: the fields of its latest event, with the excerpt; or NULL */
-    unsigned searches, excerpts;
+    unsigned searches;
     int64_t spent_ms;
 };
 

@@ -63,6 +63,7 @@ bool state_restore(struct sandbox *sandbox, const struct job_options *options, s
     sandbox_open_judge(sandbox);
     input_audit_load(&sandbox->recording.input_audit, &sandbox->recording.record,
                      json_object_get(state, "inputs"), !saved->forks);
+    sandbox->recording.has_inputs = !saved->forks; /* the record says which */
     sandbox->tools.count = field_count(state, "tool_calls");
     return workspace_load(sandbox, saved->parts[SAVE_WORKSPACE],
                           json_object_get(state, "workspace"), error) &&

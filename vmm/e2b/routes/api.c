@@ -321,7 +321,7 @@ void api_kill(struct request *request)
         request->poll = pause_await_removal;
         return;
     }
-    client_end(&sandbox->client, false, "its client killed it");
+    client_end(&sandbox->client, false, ENDED_BY_CLIENT "killed it");
     request_hold(request, sandbox);
     request->poll = await_end;
 }
