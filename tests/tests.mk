@@ -5,7 +5,7 @@ TINY_GUESTS := $(addprefix $(BUILD)/guests/,$(GUEST_NAMES))
 PYTHON := /usr/bin/python3
 
 .PHONY: test test-sdks test-all test-deps test-programs lint bench bench-serve bench-fairness \
-	bench-audit fuzz corpus
+	bench-start bench-audit fuzz corpus
 
 test-deps:
 	$(Q)scripts/install-packages build test
@@ -40,9 +40,14 @@ bench: test-deps
 	$(Q)$(MAKE) all $(BUILD)/bench/baseline.cpio
 	$(Q)scripts/with-kvm $(PYTHON) -B tests/bench/bench.py $(BUILD) $(SECTIONS)
 	$(Q)$(if $(SECTIONS),,$(PYTHON) -B tests/bench/bench.py $(BUILD) emulated)
+	$(Q)$(if $(SECTIONS),,$(MAKE) bench-start)
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-serve)
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-fairness)
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-audit)
+
+bench-start: test-deps
+	$(Q)$(MAKE) all
+	$(Q)PYTHONPATH=tests/support scripts/with-kvm $(PYTHON) -B tests/bench/starting.py $(BUILD) $(SECTIONS)
 
 bench-serve: test-deps
 	$(Q)$(MAKE) all
