@@ -52,6 +52,12 @@ def test_unit_is_valid_and_hardened(prefix):
     assert float(re.search(r"exposure level .*: ([\d.]+)", rating)[1]) < 4
 
 
+def test_user_unit_of_a_pool_is_valid(prefix):
+    unit = prefix / "lib/systemd/user/mvbox-pool.service"
+    assert tool("sh", "-c", 'systemd-analyze verify --man=no "$0" 2>&1', unit) == ""
+    assert f'ExecStart="{prefix}/bin/mvbox" pool ' in unit.read_text()
+
+
 def test_unit_serves_sandboxes_with_every_layer(prefix, tmp_path):
     """systemd is the first process of a PID namespace, which sees the host's files read-only."""
     shutil.copy(prefix / "lib/systemd/system/mvbox.service", tmp_path)
