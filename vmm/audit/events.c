@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include "base/timestamp.h"
+
 const char *source_name(enum source source)
 {
     return source == SOURCE_HOST ? "host" : "guest";
@@ -18,13 +20,11 @@ void events_listen(struct events *events, struct listener *listener)
 
 static json_t *timestamp(void)
 {
-    struct timespec now;
     struct tm date;
-    clock_gettime(CLOCK_REALTIME, &now);
-    gmtime_r(&now.tv_sec, &date);
-    return json_sprintf("%04d-%02d-%02dT%02d:%02d:%02d.%06ldZ", date.tm_year + 1900,
-                        date.tm_mon + 1, date.tm_mday, date.tm_hour, date.tm_min, date.tm_sec,
-                        now.tv_nsec / 1000);
+    int64_t now = timestamp_now();
+    timestamp_split(now, &date);
+    return json_sprintf("%04d-%02d-%02dT%02d:%02d:%02d.%06dZ", date.tm_year + 1900, date.tm_mon + 1,
+                        date.tm_mday, date.tm_hour, date.tm_min, date.tm_sec, (int)(now % 1000000));
 }
 
 uint64_t events_raise(struct events *events, enum source source, const char *type, json_t *fields)

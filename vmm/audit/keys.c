@@ -91,11 +91,11 @@ static bool create_key(struct key *key, int folder)
 
 /* The file holds both halves, so a changed bit in either shows as a mismatch: EBADMSG. Deriving one
  * half from the other takes as long as signing, so the same bytes are checked only once. */
-static bool read_key(struct key *key, int folder)
+static bool read_key(struct key *key, const struct home *home)
 {
     static uint8_t checked[DIGEST_SIZE];
     uint8_t digest[DIGEST_SIZE], derived[ED25519_KEY_SIZE];
-    autoclose int fd = openat(folder, SECRET_FILE, O_RDONLY | O_CLOEXEC);
+    autoclose int fd = openat(home->folder, HOME_KEYS "/" SECRET_FILE, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || !io_read_all(fd, key, sizeof *key))
         return false;
     digest_bytes_of(key, sizeof *key, digest);
@@ -111,12 +111,12 @@ static bool read_key(struct key *key, int folder)
 
 bool key_load(struct key *key, const struct home *home, struct error *error)
 {
-    autoclose int folder = folder_open(home->folder, HOME_KEYS, true);
-    if (folder >= 0 && read_key(key, folder))
+    if (read_key(key, home))
         return true;
     /* When several first runs race, one makes the key and the others find it. */
-    if (folder >= 0 && errno == ENOENT && flock(folder, LOCK_EX) == 0 &&
-        (read_key(key, folder) || (errno == ENOENT && create_key(key, folder))))
+    autoclose int folder = errno == ENOENT ? folder_open(home->folder, HOME_KEYS, true) : -1;
+    if (folder >= 0 && flock(folder, LOCK_EX) == 0 &&
+        (read_key(key, home) || (errno == ENOENT && create_key(key, folder))))
         return true;
     /* Rotating destroys the key, so it is advised only when the key is known to be lost. */
     if (errno == EBADMSG || errno == ENODATA)

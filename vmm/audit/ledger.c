@@ -38,6 +38,14 @@ static void raise_latest(json_t *fields, const json_t *event, const char *key)
         json_put(fields, LATEST, json_incref(json_object_get(event, key)));
 }
 
+/* Returns whether the event has the field LATEST, and so covers all before it. */
+static bool cover_event(json_t *fields, const json_t *event)
+{
+    raise_latest(fields, event, "time");
+    raise_latest(fields, event, LATEST);
+    return json_object_get(event, LATEST);
+}
+
 /* Sets the field LATEST of a new line. Lines written by an earlier release may lack that field, so
  * the first line that is appended after them has to read them all. */
 static bool find_latest(json_t *fields, int ledger, uint64_t size)
@@ -45,9 +53,7 @@ static bool find_latest(json_t *fields, int ledger, uint64_t size)
     struct reverse_lines lines = {ledger, size};
     for (bool found = false; !found && reverse_lines_next(&lines);) {
         json_auto_t *event = json_loadb(lines.text, lines.size, 0, NULL);
-        raise_latest(fields, event, "time");
-        raise_latest(fields, event, LATEST);
-        found = json_object_get(event, LATEST);
+        found = cover_event(fields, event);
     }
     errno = lines.failure;
     return !errno;
@@ -67,7 +73,7 @@ static bool seek_end(struct chain *chain, struct events *events, json_t *fields)
     errno = lines.failure;
     return !lines.failure && io_size(chain->fd, &size) &&
            (size == lines.offset || ftruncate(chain->fd, (off_t)lines.offset) == 0) &&
-           find_latest(fields, chain->fd, lines.offset) &&
+           (cover_event(fields, lines.event) || find_latest(fields, chain->fd, lines.offset)) &&
            lseek(chain->fd, (off_t)lines.offset, SEEK_SET) >= 0;
 }
 

@@ -122,14 +122,14 @@ json_t *digest_describe_cached(const struct home *home, int fd)
 
     /* The ctime cannot be set back, and is taken before the file is read. So a later version of the
      * file cannot be mistaken for the one that was hashed. */
-    char name[48], version[128], known[sizeof version + DIGEST_TEXT] = "", text[DIGEST_TEXT];
-    snprintf(name, sizeof name, "%lx-%lx", status.st_dev, status.st_ino);
+    char path[sizeof HOME_DIGESTS + 48], version[128], known[sizeof version + DIGEST_TEXT] = "",
+                                                                              text[DIGEST_TEXT];
+    snprintf(path, sizeof path, HOME_DIGESTS "/%lx-%lx", status.st_dev, status.st_ino);
     size_t size = (size_t)snprintf(version, sizeof version, "%ld %ld.%09ld %ld.%09ld ",
                                    status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
                                    status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-    autoclose int folder = folder_open(home->folder, HOME_DIGESTS, true);
-    if (io_read_text(folder, name, known, sizeof known) && strncmp(known, version, size) == 0 &&
-        digest_is_text(known + size))
+    if (io_read_text(home->folder, path, known, sizeof known) &&
+        strncmp(known, version, size) == 0 && digest_is_text(known + size))
         return describe((uint64_t)status.st_size, known + size);
 
     struct digest digest;
@@ -137,6 +137,7 @@ json_t *digest_describe_cached(const struct home *home, int fd)
     if (!digest_add_file(&digest, fd))
         return NULL;
     digest_text(&digest, text);
-    write_cache(folder, name, version, text);
+    autoclose int folder = folder_open(home->folder, HOME_DIGESTS, true);
+    write_cache(folder, basename(path), version, text);
     return describe(digest.size, text);
 }

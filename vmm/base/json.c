@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <string.h>
+#include <sys/random.h>
 
 #include "base/base64.h"
 #include "base/fiber.h"
@@ -9,6 +10,12 @@
 
 #define YIELD_INTERVAL (16 * KIB)
 #define VALUE_COST 32 /* freeing a value takes about as long as parsing so many bytes */
+
+void json_seed(void)
+{
+    size_t seed = 0; /* with which Jansson finds one itself */
+    json_object_seed(getrandom(&seed, sizeof seed, GRND_NONBLOCK) < 0 ? 0 : seed);
+}
 
 void json_put(json_t *object, const char *key, json_t *value)
 {

@@ -5,6 +5,9 @@
 
 #include "base/buffer.h"
 
+/* Seeds Jansson's hash function, for which its first object would otherwise open /dev/urandom. */
+void json_seed(void);
+
 /* These take `value` over. */
 void json_put(json_t *object, const char *key, json_t *value);
 void json_push(json_t *array, json_t *value);

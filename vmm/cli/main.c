@@ -136,6 +136,7 @@ static void fill_closed_streams(void)
 int main(int count, char **words)
 {
     fill_closed_streams();
+    json_seed();
     if (count < 2) {
         list_commands(stderr);
         return EXIT_ERROR;

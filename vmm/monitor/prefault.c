@@ -13,6 +13,9 @@ struct kvm_pre_fault_memory {
 #define KVM_PRE_FAULT_MEMORY _IOWR(KVMIO, 0xd5, struct kvm_pre_fault_memory)
 #endif
 
+/* Mapping this much that nobody needs costs about as much as one more call to KVM. */
+#define MAX_GAP (8 * PAGE)
+
 struct runs {
     struct page_run *all;
     uint32_t count;
@@ -84,7 +87,7 @@ static bool map_into_guest(const struct runs *runs, int cpu)
 {
     for (uint32_t i = 0; i < runs->count; i++) {
         struct kvm_pre_fault_memory range = {.gpa = runs->all[i].address};
-        while (i + 1 < runs->count && runs->all[i + 1].address == run_end(&runs->all[i]))
+        while (i + 1 < runs->count && runs->all[i + 1].address <= run_end(&runs->all[i]) + MAX_GAP)
             i++;
         range.size = run_end(&runs->all[i]) - range.gpa;
         if (ioctl(cpu, KVM_PRE_FAULT_MEMORY, &range) < 0 && errno != EFAULT)

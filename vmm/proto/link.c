@@ -359,6 +359,16 @@ int link_detach(struct link *link, uint32_t operation, unsigned stream)
     return fd;
 }
 
+void link_read_ahead(struct link *link, uint32_t operation, unsigned stream)
+{
+    struct channel *channel = find(link, operation, stream);
+    for (size_t credit = 0; channel && may_send(channel) && credit != channel->credit;) {
+        credit = channel->credit;
+        if (!send_some(channel))
+            return;
+    }
+}
+
 void link_follow(struct link *link, uint32_t operation, unsigned stream,
                  void (*sent)(void *owner, uint32_t operation), void *owner)
 {

@@ -74,6 +74,10 @@ void link_attach_socket(struct link *link, uint32_t operation, unsigned sending,
  * descriptor, or -1. */
 int link_detach(struct link *link, uint32_t operation, unsigned stream);
 
+/* Queues what a sending channel's descriptor holds now, and its end if that has come, so that they
+ * go out with the frames before them. The descriptor must not block. */
+void link_read_ahead(struct link *link, uint32_t operation, unsigned stream);
+
 /* Has `sent` called after each piece that a sending channel has queued. */
 void link_follow(struct link *link, uint32_t operation, unsigned stream,
                  void (*sent)(void *owner, uint32_t operation), void *owner);

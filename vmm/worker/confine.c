@@ -1,6 +1,5 @@
 #include "worker/confine.h"
 
-#include <jansson.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -8,6 +7,7 @@
 #include "base/confine/landlock.h"
 #include "base/confine/privilege.h"
 #include "base/confine/seccomp.h"
+#include "base/json.h"
 
 #define MAX_MEMORY (256 * MIB)
 #define MAX_FILES 4096
@@ -46,8 +46,7 @@ static const struct syscall_rule receiving[] = {
 
 bool worker_confine(const struct message *start, uint32_t *missing, struct error *error)
 {
-    /* Jansson would otherwise open /dev/urandom for its first object. */
-    json_object_seed(0);
+    json_seed();
     if (start->start.uid && !privilege_become(start->start.uid, start->start.gid))
         *missing |= LAYER_UID;
     if (!privilege_drop(error))

@@ -149,6 +149,7 @@ static void execute(struct worker *worker, const struct packet *packet)
     if (has_terminal)
         terminal_attach(link, message->operation, packet->fds[STREAM_STDOUT],
                         packet->fds[STREAM_STDERR]);
+    link_read_ahead(link, message->operation, STREAM_REQUEST);
     if (message->execute.flags & EXECUTE_RESULTS)
         parts_attach(link, message->operation, &worker->decoys);
 }

@@ -5,19 +5,19 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/confine/privilege.h"
-#include "base/file/io.h"
 #include "base/x86/clone3.h"
 
 struct launch {
     const struct spawn *spawn;
     int namespaces;
-    int report; /* closed by execve(); an error is written to it otherwise */
+    struct error *error; /* in memory that the child shares; its message stays empty on success */
 };
 
 /* Returns a descriptor for the same file that none of the program's will replace. */
@@ -26,13 +26,10 @@ static int move_aside(int fd, const struct spawn *spawn)
     return fd >= (int)spawn->fd_count ? fd : fcntl(fd, F_DUPFD_CLOEXEC, (int)spawn->fd_count);
 }
 
-static bool arrange_fds(const struct spawn *spawn, int *report)
+static bool arrange_fds(const struct spawn *spawn)
 {
     int moved[SPAWN_MAX_FDS];
     int null = move_aside(open("/dev/null", O_RDWR | O_CLOEXEC), spawn);
-    *report = move_aside(*report, spawn);
-    if (*report < 0)
-        return false;
     for (size_t i = 0; i < spawn->fd_count; i++) {
         int source = spawn->fds[i] < 0 && i <= STDERR_FILENO ? null : spawn->fds[i];
         moved[i] = source < 0 ? -1 : move_aside(source, spawn);
@@ -47,14 +44,14 @@ static bool arrange_fds(const struct spawn *spawn, int *report)
     return true;
 }
 
-static bool execute(const struct launch *launch, int *report, struct error *error)
+static bool execute(const struct launch *launch, struct error *error)
 {
     const struct spawn *spawn = launch->spawn;
     sigset_t none;
     sigemptyset(&none);
     signal(SIGPIPE, SIG_DFL);
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        sigprocmask(SIG_SETMASK, &none, NULL) < 0 || !arrange_fds(spawn, report))
+        sigprocmask(SIG_SETMASK, &none, NULL) < 0 || !arrange_fds(spawn))
         return fail_errno(error, "cannot prepare to start %s", spawn->path);
     /* A host may forbid this; the program then reports the layers that it could not apply. */
     if (launch->namespaces & CLONE_NEWUSER)
@@ -65,26 +62,24 @@ static bool execute(const struct launch *launch, int *report, struct error *erro
     return fail_errno(error, "cannot start %s", spawn->path);
 }
 
-/* The child may share the parent's memory, so it changes nothing but its own stack. */
+/* The child may share the parent's memory, so it changes nothing but its own stack and the
+ * error. */
 static int child_main(void *argument)
 {
     const struct launch *launch = argument;
-    int report = launch->report;
-    struct error error = {0};
-    execute(launch, &report, &error);
-    io_write_all(report, &error, sizeof error);
+    execute(launch, launch->error);
     _exit(127);
 }
 
-/* Unless it has to be prepared, the child borrows this process's memory until it runs its program,
- * which is faster than copying the page tables. */
+/* Returns once the child runs its program, or has ended. Unless it has to be prepared, the child
+ * borrows this process's memory until then, which is faster than copying the page tables. */
 static pid_t start(struct launch *launch, int *pidfd)
 {
     const struct spawn *spawn = launch->spawn;
     _Alignas(16) char stack[16 * KIB];
     int flags = launch->namespaces | (spawn->is_sibling ? CLONE_PARENT : 0) |
-                (spawn->wants_pidfd ? CLONE_PIDFD : 0) |
-                (spawn->prepare ? 0 : CLONE_VM | CLONE_VFORK);
+                (spawn->wants_pidfd ? CLONE_PIDFD : 0) | CLONE_VFORK |
+                (spawn->prepare ? 0 : CLONE_VM);
     if (spawn->cgroup < 0)
         return clone(child_main, stack + sizeof stack, flags | SIGCHLD, launch, pidfd);
     /* Moving a process into a cgroup later would wait for an RCU grace period. */
@@ -97,16 +92,11 @@ static pid_t start(struct launch *launch, int *pidfd)
     return clone3_call(&arguments, child_main, launch);
 }
 
-bool spawn_start(const struct spawn *spawn, struct child *child, struct error *error)
+/* `report` is empty, and in memory that the child will share. */
+static bool start_and_check(const struct spawn *spawn, struct child *child, struct error *report)
 {
     /* Root needs no user namespace, and could not change its uid inside one. */
     static const int attempts[] = {CLONE_NEWPID, CLONE_NEWPID | CLONE_NEWUSER, 0};
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return fail_errno(error, "cannot create a pipe");
-    autoclose int failure = ends[0];
-    autoclose int report = ends[1];
-
     pid_t pid = -1;
     for (size_t i = spawn->isolate ? 0 : COUNT(attempts) - 1; pid < 0 && i < COUNT(attempts); i++) {
         pid = start(&(struct launch){spawn, attempts[i], report}, &child->pidfd);
@@ -115,20 +105,32 @@ bool spawn_start(const struct spawn *spawn, struct child *child, struct error *e
             break;
     }
     if (pid < 0)
-        return fail_errno(error, "cannot start %s", spawn->path);
+        return fail_errno(report, "cannot start %s", spawn->path);
 
-    close_fd(&report);
-    if (io_read_all(failure, error, sizeof *error)) {
-        if (spawn->is_sibling)
-            child->pid = pid;
-        else
-            waitpid(pid, NULL, 0);
-        if (spawn->wants_pidfd)
-            close(child->pidfd);
-        return false;
-    }
-    child->pid = pid;
-    return true;
+    bool has_failed = *report->message;
+    if (has_failed && !spawn->is_sibling)
+        waitpid(pid, NULL, 0);
+    else
+        child->pid = pid;
+    if (has_failed && spawn->wants_pidfd)
+        close(child->pidfd);
+    return !has_failed;
+}
+
+bool spawn_start(const struct spawn *spawn, struct child *child, struct error *error)
+{
+    struct error own = {0}, *report = &own;
+    if (spawn->prepare)
+        report =
+            mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (report == MAP_FAILED)
+        return fail_errno(error, "cannot prepare to start %s", spawn->path);
+    bool started = start_and_check(spawn, child, report);
+    if (!started)
+        *error = *report;
+    if (spawn->prepare)
+        munmap(report, sizeof *report);
+    return started;
 }
 
 bool child_signal(const struct child *child, int number)

@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/socket.h>
-#include <time.h>
 
 #include "base/file/io.h"
 #include "broker/helper/privileged.h"
@@ -15,7 +14,6 @@ bool helper_start(struct sandbox *sandbox, struct error *error)
         return fail_errno(error, "cannot create a socket pair");
     autoclose int ours = ends[0];
     autoclose int theirs = ends[1];
-    tzset(); /* which both processes would otherwise do for their first timestamp */
     pid_t pid = fork();
     if (pid == 0) {
         close(ours);

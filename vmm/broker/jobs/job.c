@@ -106,7 +106,9 @@ bool job_execute(struct job *job, struct buffer *request, uint32_t flags)
     /* Only the jobs of "mvbox exec" have a result object, which names the limits reached. */
     flags |= sandbox->config->lifetime_ms ? EXECUTE_LIMITS : 0;
     const struct frame_execute how = {flags, job->options.terminal};
-    job->process = sandbox->failed ? NULL : process_start(sandbox, request, how, &error);
+    job->process = sandbox->failed
+                       ? NULL
+                       : process_start(sandbox, request, !job->kind->interruptible, how, &error);
     if (!job->process) {
         if (job->options.one_shot)
             sandbox_fail(sandbox, &error);
@@ -114,8 +116,6 @@ bool job_execute(struct job *job, struct buffer *request, uint32_t flags)
         return false;
     }
     job->process->job = job;
-    if (!job->kind->interruptible)
-        process_close_input(&job->process->requests);
     return true;
 }
 

@@ -191,7 +191,7 @@ static bool open_streams(struct process *process, int theirs[STREAM_REQUEST + 1]
 
 /* A new process has the operation 0, and gets the next number. */
 static struct process *attach(struct sandbox *sandbox, uint32_t operation, struct buffer *request,
-                              struct frame_execute how, struct error *error)
+                              bool is_last, struct frame_execute how, struct error *error)
 {
     struct jobs *jobs = &sandbox->jobs;
     if (jobs->process_count == MAX_PROCESSES) {
@@ -210,8 +210,11 @@ static struct process *attach(struct sandbox *sandbox, uint32_t operation, struc
     int theirs[] = {-1, -1, -1, -1};
     bool started =
         open_streams(process, theirs) || fail_errno(error, "cannot create the task's streams");
+    /* The worker finds all of this in the pipe, and so wakes the guest only once. */
     if (started)
         process_write(&process->requests, request);
+    if (is_last)
+        process_close_input(&process->requests);
     started = started &&
               operation_begin(sandbox, &process->operation, message, theirs, COUNT(theirs), error);
     for (size_t i = 0; i < COUNT(theirs); i++)
@@ -224,16 +227,16 @@ static struct process *attach(struct sandbox *sandbox, uint32_t operation, struc
     return jobs->processes = process;
 }
 
-struct process *process_start(struct sandbox *sandbox, struct buffer *request,
+struct process *process_start(struct sandbox *sandbox, struct buffer *request, bool is_last,
                               struct frame_execute how, struct error *error)
 {
-    return attach(sandbox, 0, request, how, error);
+    return attach(sandbox, 0, request, is_last, how, error);
 }
 
 struct process *process_resume(struct sandbox *sandbox, uint32_t operation,
                                struct frame_execute how, struct error *error)
 {
-    return attach(sandbox, operation, &(struct buffer){0}, how, error);
+    return attach(sandbox, operation, &(struct buffer){0}, false, how, error);
 }
 
 static void send_about(struct process *process, struct message message)

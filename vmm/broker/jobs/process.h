@@ -43,8 +43,9 @@ struct process {
     int64_t deadline; /* for its outputs to end, once it has exited */
 };
 
-/* Starts it with `request`, which is emptied. NULL with an error. */
-struct process *process_start(struct sandbox *sandbox, struct buffer *request,
+/* Starts it with `request`, which is emptied. If that `is_last`, the stream of requests ends after
+ * it. NULL with an error. */
+struct process *process_start(struct sandbox *sandbox, struct buffer *request, bool is_last,
                               struct frame_execute how, struct error *error);
 
 /* The same for one that a saved guest has, under that number. */
