@@ -130,6 +130,7 @@ def test_task_starts_as_usual_if_its_vm_died_waiting(mvbox, pool):
 @pytest.mark.extended
 @pytest.mark.parametrize("arguments, start", [
     (["--memory", "128M"], "snapshot"), (["--cpus", "2"], "snapshot"), (["--cold"], "cold"),
+    (["--root"], "snapshot"), (["--pausable"], "snapshot"),
     (["--private", "--memory", "128M"], "cold")])
 def test_another_kind_of_vm_is_not_taken(mvbox, pool, arguments, start):
     before = unused(pool.pid)
@@ -147,6 +148,7 @@ def test_second_pool_of_the_same_vms_is_refused(mvbox, pool):
     ([], "such as --size 4"), (["--size", "0"], "--size is '0'"),
     (["--size", "1", "--cold"], "--cold never starts from a pool"),
     (["--size", "1", "--private"], "--private never starts from a pool"),
+    (["--size", "1", "--disk-backing", "host"], "--disk-backing host never starts from a pool"),
     (["--size", "1", "--image", "nowhere"], "there is no image 'nowhere'")])
 def test_pool_that_cannot_work_says_why(mvbox, arguments, complaint):
     done = mvbox("pool", *arguments)
@@ -185,6 +187,25 @@ def test_ordinary_user_has_a_pool_of_their_own(mvbox, pool, as_user):  # noqa: F
     assert (result["start"], result["missing_layers"]) == ("pool", ["cgroup"])
     assert (as_user.folder / "pooled/file").read_text() == "hello\n"
     assert unused(pool.pid) == before
+
+
+@pytest.mark.extended
+def test_pool_for_root_serves_only_tasks_that_are_granted_root(mvbox):
+    with pooled(mvbox, 1, "--root", "--memory", "128M"):
+        plain = mvbox.result("--memory", "128M", "id", "-u")
+        root = mvbox.shell("id -u; touch /etc/mine", "--memory", "128M", "--root")
+    assert (plain["start"], output_of(plain)) == ("snapshot", "1000\n")
+    assert (root["start"], output_of(root)) == ("pool", "0\n")
+
+
+@pytest.mark.extended
+def test_sandbox_from_a_pool_can_be_paused_and_resumed(mvbox):
+    with pooled(mvbox, 1, "--pausable"), started(mvbox, "--pausable") as box:
+        before = box.result("sh", "-c", "echo kept >file")
+        for command in "pause", "resume":
+            done = mvbox(command, box.id)
+            assert done.returncode == 0, done.stderr
+        assert (before["start"], box.exec("cat", "file").stdout) == ("pool", b"kept\n")
 
 
 @pytest.mark.extended

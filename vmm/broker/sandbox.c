@@ -301,7 +301,8 @@ void sandbox_seal(struct sandbox *sandbox)
         sandbox_end_in_error(sandbox, &error);
     if (!recording_end(sandbox, &error))
         sandbox_end_in_error(sandbox, &error);
-    vm_stop(&sandbox->guest.vm);
+    if (!sandbox->exits_next)
+        vm_stop(&sandbox->guest.vm);
 }
 
 void sandbox_free(struct sandbox *sandbox)
@@ -314,10 +315,14 @@ void sandbox_free(struct sandbox *sandbox)
     start_close(&sandbox->start);
     resources_close(&sandbox->resources);
     cgroup_close(&sandbox->cgroup);
-    helper_release(&sandbox->helper);
     judge_close(&sandbox->judge);
     narrowing_free(&sandbox->narrowing);
     findings_free(&sandbox->findings);
     origins_free(&sandbox->origins);
     buffer_free(&sandbox->ending.kernel_log);
+    /* Each of these removes the cgroup, with all that is in it. */
+    if (!sandbox->exits_next) {
+        start_leave_standby(&sandbox->start);
+        helper_release(&sandbox->helper);
+    }
 }

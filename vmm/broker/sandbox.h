@@ -82,6 +82,9 @@ struct sandbox {
     struct jobs jobs;
     struct capture capture; /* of the one job of "mvbox run" */
     struct ending ending;
+    /* The process exits right after sandbox_free(), and waits for no reader before that. The VM is
+     * then left to die with the process, so that its teardown does not delay the exit status. */
+    bool exits_next;
 };
 
 /* Checks all that can be wrong with the caller's files, and begins the record of a zeroed sandbox.

@@ -31,7 +31,7 @@ static const struct command commands[] = {
      "Keep unused VMs ready, so that sandboxes start sooner",
      "It prints 'ready' when it is full, and runs until it is ended. A sandbox of yours takes a VM "
      "if\n"
-     "its --image, --cpus, --memory, --accel and --kernel are the same."},
+     "its --image, --cpus, --memory, --accel, --kernel, --root and --pausable are the same."},
     {"pause", "SANDBOX", 0, command_pause,
      "Write a --pausable sandbox to disk, and end its processes", SANDBOX_NOTE},
     {"resume", "SANDBOX", 0, command_resume, "Bring a paused sandbox back", SANDBOX_NOTE},

@@ -115,6 +115,7 @@ int command_run(const struct command *command, char **words)
 
     if (valid && supervisor_open(&supervisor, &error) &&
         (!streams.terminal || terminal_open(&terminal, &supervisor.loop, !options.json, &error))) {
+        task.sandbox.exits_next = !config->wants_result && !config->program.code;
         task_run(&task, &supervisor, config, streams, -1);
         terminal_close(&terminal);
         supervisor_close(&supervisor);

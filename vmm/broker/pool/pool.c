@@ -239,7 +239,8 @@ static void empty(struct pool *pool)
     }
 }
 
-/* Names each field that it takes, so that no grant, and nothing of a task's, can reach a pool. */
+/* Names each field that it takes, so that nothing of a task's, and no host or tool, can reach a
+ * pool. */
 static struct sandbox_config make_neutral(const struct sandbox_config *config)
 {
     static char *const some_command[] = {NULL};
@@ -256,10 +257,12 @@ static struct sandbox_config make_neutral(const struct sandbox_config *config)
                      .pids = asked->pids,
                      .start_timeout_ms = asked->start_timeout_ms,
                      .accel = asked->accel,
-                     .strict = asked->strict},
+                     .strict = asked->strict,
+                     .pausable = asked->pausable},
         .program = {.command = config->pool.for_commands ? some_command : NULL,
                     .code = served ? NULL : &some_cell,
-                    .served = served},
+                    .served = served,
+                    .grants_root = config->program.grants_root},
         .grants = no_grants,
         .record.tags.tenant = config->record.tags.tenant,
         .pool = config->pool};

@@ -197,5 +197,4 @@ void start_close(struct start *start)
     close_cache(start);
     if (start->from_snapshot)
         close_fd(&start->snapshot);
-    start_leave_standby(start);
 }

@@ -36,7 +36,8 @@ bool start_restore(struct sandbox *sandbox, const char *name, struct error *erro
  * The snapshot is then gone from the cache. Leaves `error` alone otherwise. */
 bool start_check_snapshot(struct sandbox *sandbox, struct error *error);
 
-/* A child of the broker calls this, so that it does not keep a pool's VM alive. */
+/* Lets a pool's VM and its cgroup go. A child of the broker calls it too, so that it does not keep
+ * them alive. */
 void start_leave_standby(struct start *start);
 
 void start_close(struct start *start);
