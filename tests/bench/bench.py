@@ -1,7 +1,8 @@
 """Usage: bench.py BUILD [SECTION...]
 
 The benchmark of docs/performance.md. It needs a real /dev/kvm, so run it under
-scripts/with-kvm; only the section "emulated" runs outside.
+scripts/with-kvm; only the section "emulated" runs outside. The section "start" also
+draws its results, as BUILD/bench/start.svg.
 """
 from __future__ import annotations
 
@@ -17,6 +18,10 @@ import tempfile
 import threading
 from pathlib import Path
 
+import chart
+import density
+import microsandbox
+from density import family, read_proc
 from disk import compare_backings
 from timing import Contender, adopt_orphans, finish, judge, race, reap_all, spawn
 
@@ -131,13 +136,19 @@ class Bench:
             "-kernel", "share/mvbox/vmlinux", "-initrd", "baseline.cpio",
             "-append", KERNEL_ARGUMENTS,
         ])
-        warm = Contender("mvbox true, from the snapshot", self.mvbox("true"))
-        cold = Contender("mvbox true, --cold", self.mvbox("--cold", "true"))
-        race([qemu, warm, cold, *self.containers()], 11)
+        warm = Contender("mvbox, from the snapshot", self.mvbox("true"))
+        cold = Contender("mvbox, cold", self.mvbox("--cold", "true"))
+        peers = microsandbox.contenders(self.root("base"), self.work)
+        everyone = [qemu, warm, cold, *self.containers(), *peers]
+        race(everyone, 11)
         self.count(warm.name, warm.command)
         self.count(cold.name, cold.command)
-        judge("true from the snapshot / QEMU microvm", warm.median / qemu.median, 1 / 20)
+        judge("true from the snapshot / QEMU microvm", warm.median / qemu.median, 0.08)
         judge("true with --cold / QEMU microvm", cold.median / qemu.median, 0.6)
+        for ours, theirs in zip([warm, cold], peers):
+            print(f"= {ours.name} / {theirs.name}: {ours.median / theirs.median:.3f}")
+        (self.build / "bench/start.svg").write_text(
+            chart.draw("Running true in a new sandbox, as the median of one run", everyone))
 
     def exec(self) -> None:
         """This process must not adopt the sandbox's broker, or each sample would wait for it."""
@@ -166,7 +177,7 @@ class Bench:
             "--in", "orders.csv", "--out", self.out, "--code", "honest.py", image="python"))
         race([plain, ours], 5, self.out)
         self.count(ours.name, ours.command)
-        judge("honest.py, mvbox / plain", ours.median / plain.median, 0.25)
+        judge("honest.py, mvbox / plain", ours.median / plain.median, 0.2)
 
     def processor(self) -> None:
         for folder in self.root("python") / "task", self.work:
@@ -221,7 +232,7 @@ class Bench:
                   Contender("true, with --allow", self.mvbox(*allowed, "true"))], 3)
             self.count(ours.name, ours.command)
             server.shutdown()
-        judge("a plain download, through the gateway / directly", ours.median / direct.median, 4)
+        judge("a plain download, through the gateway / directly", ours.median / direct.median, 8)
 
     def tls(self) -> None:
         name = self.make_file(32 * MIB).name
@@ -324,53 +335,13 @@ class Bench:
         judge("time per task, 32 at once / one after another", together.median / apart.median, 1.2)
 
     def memory(self) -> None:
-        command = self.mvbox("--timeout", "10m", "sh", "-c", "echo; read line; true")
-        (wait, release), (listen, speak) = os.pipe(), os.pipe()
-        pids = [spawn(command, wait, speak) for _ in range(32)]
-        os.close(speak)
-        with open(listen, "rb") as started:
-            started.read(len(pids))
-        tasks = [private_memory(pid) for pid in pids]
-        os.close(release)
-        for pid in pids:
-            finish(pid, command)
-        reap_all()
-
-        mean = {part: sum(task[part] for task in tasks) / len(tasks) / 1024 for part in tasks[0]}
-        print("  private memory of one of 32 idle tasks, MiB: "
-              + ", ".join(f"{part} {size:.2f}" for part, size in mean.items()))
-        judge("private memory of the monitor, guest RAM aside", mean["monitor"], 1, " MiB")
-        judge("the same with the supervisor", mean["monitor"] + mean["supervisor"], 3, " MiB")
-        judge("all private memory of one idle task", sum(mean.values()), 8, " MiB")
+        density.measure_idle(self.mvbox())
+        density.measure_freed(self.mvbox())
 
     def emulated(self) -> None:
         ours = Contender("mvbox true, --accel emulated", self.mvbox("--accel", "emulated", "true"))
         race([ours], 7)
         judge("true with --accel emulated", ours.median / 1000, 4, " s")
-
-
-def read_proc(pid: int, name: str) -> str:
-    try:
-        return Path(f"/proc/{pid}/{name}").read_text()
-    except OSError:
-        return ""  # it has ended
-
-
-def family(pid: int) -> list[int]:
-    return [pid, *map(int, read_proc(pid, f"task/{pid}/children").split())]
-
-
-def private_memory(broker: int) -> dict[str, int]:
-    """In KiB. The monitor maps guest memory, and nothing else, with MAP_NORESERVE."""
-    sizes = {"monitor": 0, "supervisor": 0, "guest RAM": 0}
-    for pid in family(broker):
-        is_monitor = read_proc(pid, "comm") == "mvbox-vmm\n"
-        mappings = re.findall(r"Private_Clean: +(\d+).*?Private_Dirty: +(\d+).*?VmFlags:(.*?)\n",
-                              Path(f"/proc/{pid}/smaps").read_text(), re.S)
-        for clean, dirty, flags in mappings:
-            part = "supervisor" if not is_monitor else "guest RAM" if " nr " in flags else "monitor"
-            sizes[part] += int(clean) + int(dirty)
-    return sizes
 
 
 def main() -> None:

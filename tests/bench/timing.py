@@ -19,6 +19,9 @@ class Contender:
     command: list[str]
     copies: int = 1  # how many times one sample runs it,
     together: bool = False  # all at once, or one after another
+    first: list[str] | None = None  # runs before the command, and is timed with it
+    cleanup: list[str] | None = None  # runs after it, and counts only towards `gone`
+    most_rounds: int | None = None  # for one that is too slow to take part in all
     results: list[float] = field(default_factory=list)  # ms until the command has ended
     gone: list[float] = field(default_factory=list)  # ms until its last process has
 
@@ -60,14 +63,21 @@ def reap_all() -> None:
             os.wait()
 
 
+def run(command: list[str] | None) -> None:
+    if command:
+        finish(spawn(command), command)
+
+
 def sample(contender: Contender) -> tuple[float, float]:
     command = [shutil.which(contender.command[0]) or contender.command[0], *contender.command[1:]]
     batch = contender.copies if contender.together else 1
     start = time.perf_counter()
+    run(contender.first)
     for _ in range(contender.copies // batch):
         for pid in [spawn(command) for _ in range(batch)]:
             finish(pid, command)
     ended = time.perf_counter()
+    run(contender.cleanup)
     reap_all()
     scale = 1000 / contender.copies
     return (ended - start) * scale, (time.perf_counter() - start) * scale
@@ -77,6 +87,8 @@ def race(contenders: list[Contender], rounds: int, scratch: Path | None = None) 
     """A first round, which is not counted, fills the caches. `scratch` is removed after each."""
     for number in range(rounds + 1):
         for contender in contenders:
+            if len(contender.results) == contender.most_rounds:
+                continue
             result, gone = sample(contender)
             if scratch:
                 shutil.rmtree(scratch, ignore_errors=True)
