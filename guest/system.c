@@ -36,6 +36,11 @@ static const struct {
     {"/proc/sys/kernel/kptr_restrict", "2"},
     /* Only --pids should limit processes. The kernel's default shrinks with the guest's memory. */
     {"/proc/sys/kernel/threads-max", "100000"},
+    /* Proactive compaction would wake an idle guest twice a second. */
+    {"/proc/sys/vm/compaction_proactiveness", "0"},
+    /* Freed pages on a processor's own list cannot go back to the host. By default those lists grow
+     * to an eighth of the memory. */
+    {"/proc/sys/vm/percpu_pagelist_high_fraction", "1024"},
     /* With "cpu", all of the task's processes together compete with the agent as one. */
     {CGROUP "/cgroup.subtree_control", CONTROLLERS " +cpu"},
 };

@@ -19,6 +19,7 @@ def boot(mvbox, name, *arguments):
     ("buffer_wraps_around", "buffer lies outside RAM"),
     ("buffer_in_image", "buffer lies outside RAM"),
     ("ring_in_image", "ring lies outside RAM"),
+    ("free_the_image", "block that lies outside RAM"),
     ("ring_index_ahead", "index is 1001 ahead"),
     ("credit_overrun", "more than its credit"),
     ("credit_for_nothing", "bytes that were never sent"),

@@ -1,6 +1,8 @@
 /* Guests that own their kernel, and break one rule each. tests/e2e/test_hostile_guest.py
  * says how each must end. */
+#include "monitor/virtio.h"
 #include "proto/frame.h"
+#include "proto/monitor.h"
 #include "tests/guests/guest.h"
 
 static char bytes[64 * KIB];
@@ -42,6 +44,11 @@ GUEST(buffer_in_image)
 GUEST(ring_in_image)
 {
     start_device(IMAGE_ADDRESS);
+}
+
+GUEST(free_the_image)
+{
+    write_register(VIRTIO_FREE_BLOCK, IMAGE_ADDRESS >> MVBOX_FREE_BLOCK_SHIFT);
 }
 
 GUEST(ring_index_ahead)

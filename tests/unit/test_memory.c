@@ -50,6 +50,39 @@ TEST(test_image_lies_above_ram_where_no_device_reaches_it)
     assert_null(memory_span(&large, large.image_address, 1));
 }
 
+TEST(test_released_block_is_dropped_and_its_neighbours_are_kept)
+{
+    struct error error;
+    uint8_t *high = large.ram + MEMORY_HOLE_START;
+    high[-1] = high[0] = high[2 * MIB - 1] = high[2 * MIB] = 1;
+    assert_true(memory_release(&large, MEMORY_HIGH_START / (2 * MIB), &error));
+    assert_int_equal(high[0] + high[2 * MIB - 1], 0);
+    assert_int_equal(high[-1] + high[2 * MIB], 2);
+}
+
+TEST(test_only_blocks_of_ram_are_released)
+{
+    const uint64_t addresses[] = {MEMORY_HOLE_START, MEMORY_HIGH_START + HIGH_SIZE,
+                                  large.image_address, UINT32_MAX * (2 * MIB)};
+    for (size_t i = 0; i < COUNT(addresses); i++) {
+        struct error error;
+        assert_false(memory_release(&large, (uint32_t)(addresses[i] / (2 * MIB)), &error));
+        assert_error(error, ERROR_GUEST, "outside RAM");
+    }
+}
+
+TEST(test_private_memory_is_never_released)
+{
+    struct memory memory;
+    struct error error;
+    autoclose int image = scratch_file("i", 1);
+    assert_true(memory_create(&memory, 4 * MIB, image, -1, true, &error));
+    memory.ram[0] = 1;
+    assert_false(memory_release(&memory, 0, &error));
+    assert_error(error, ERROR_GUEST, "private");
+    assert_int_equal(memory.ram[0], 1);
+}
+
 TEST(test_empty_image_is_refused)
 {
     struct memory memory;
@@ -67,6 +100,9 @@ int main(void)
         cmocka_unit_test(test_span_never_touches_the_hole),
         cmocka_unit_test(test_span_does_not_wrap_around),
         cmocka_unit_test(test_image_lies_above_ram_where_no_device_reaches_it),
+        cmocka_unit_test(test_released_block_is_dropped_and_its_neighbours_are_kept),
+        cmocka_unit_test(test_only_blocks_of_ram_are_released),
+        cmocka_unit_test(test_private_memory_is_never_released),
         cmocka_unit_test(test_empty_image_is_refused),
     };
     ram_open(&small, 4 * MIB);

@@ -21,12 +21,14 @@ int fdt_begin_device(void *fdt, const char *name, const char *compatible, uint64
     return status | fdt_property(fdt, "reg", reg, sizeof reg);
 }
 
-static int describe_vsock(void *fdt)
+static int describe_vsock(void *fdt, const struct memory *memory)
 {
     const fdt32_t interrupts[] = {cpu_to_fdt32(ARCH_VIRTIO_LINE), cpu_to_fdt32(ARCH_EDGE_RISING)};
     int status = fdt_begin_device(fdt, "vsock", "virtio,mmio", ARCH_VIRTIO_ADDRESS, VIRTIO_SIZE);
     status |= fdt_property_u32(fdt, "interrupt-parent", FDT_INTERRUPTS);
     status |= fdt_property(fdt, "interrupts", interrupts, sizeof interrupts);
+    if (!memory->private)
+        status |= fdt_property_u32(fdt, MVBOX_FREE_PROPERTY, VIRTIO_FREE_BLOCK);
     return status | fdt_end_node(fdt);
 }
 
@@ -49,7 +51,7 @@ size_t fdt_describe(void *fdt, size_t capacity, const struct memory *memory, uns
     status |= fdt_property_u32(fdt, "#address-cells", 2);
     status |= fdt_property_u32(fdt, "#size-cells", 2);
     status |= arch_describe(fdt, cpus);
-    status |= describe_vsock(fdt);
+    status |= describe_vsock(fdt, memory);
     status |= describe_region(fdt, "image", memory->image_address, memory->image_size);
     if (memory->disk)
         status |= describe_region(fdt, "disk", memory->disk_address, memory->disk_size);

@@ -25,6 +25,7 @@ static const struct syscall_rule running[] = {
     {SYS_read, "take commands", ARGUMENT_IS(0, MONITOR_FD_CONTROL)},
     {SYS_write, "report", ARGUMENT_IS(0, MONITOR_FD_CONTROL)},
     {SYS_futex, "the device's lock"},
+    {SYS_madvise, "drop pages that the guest has freed", ARGUMENT_IS(2, MADV_DONTNEED)},
     {SYS_pread64, "read KVM's counters"},
     {SYS_brk, "room to read them into"},
     {SYS_getrusage, "measure time and memory"},

@@ -92,6 +92,8 @@ static bool serve_mmio(struct machine *machine, struct kvm_run *run, struct erro
     }
     bool kicked;
     memcpy(&value, run->mmio.data, sizeof value);
+    if (offset == VIRTIO_FREE_BLOCK)
+        return memory_release(&machine->memory, value, error);
     return virtio_write(virtio, offset, value, &kicked, error) &&
            (!kicked || pump(machine, false, error));
 }

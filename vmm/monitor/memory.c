@@ -53,6 +53,7 @@ bool memory_create(struct memory *memory, uint64_t size, int image, int disk, bo
                       disk_size > MONITOR_MAX_DISK))
         return fail(error, "the disk has a size that cannot be mapped");
 
+    memory->private = private;
     memory->size = monitor_ram_size(size, image_size + disk_size);
     memory->image_size = align_up(image_size, HUGE_PAGE);
     memory->image_address = align_up(MAX(memory_address(memory->size), MEMORY_HIGH_START), GIB);
@@ -80,4 +81,17 @@ void *memory_span(const struct memory *memory, uint64_t gpa, uint64_t len)
         range_within(offset, len, memory->size - low))
         return memory->ram + low + offset;
     return NULL;
+}
+
+bool memory_release(const struct memory *memory, uint32_t block, struct error *error)
+{
+    const uint64_t size = UINT64_C(1) << MVBOX_FREE_BLOCK_SHIFT;
+    void *start = memory_span(memory, block * size, size);
+    if (!start)
+        return fail_as(error, ERROR_GUEST, "the guest freed a block that lies outside RAM");
+    /* Reading a dropped page would map the zero page, which all processes share. */
+    if (memory->private)
+        return fail_as(error, ERROR_GUEST, "the guest freed memory, which a private VM may not");
+    return madvise(start, size, MADV_DONTNEED) == 0 ||
+           fail_errno(error, "cannot release memory that the guest has freed");
 }

@@ -15,6 +15,7 @@ struct memory {
     uint64_t image_address, image_size;
     uint8_t *disk; /* NULL, with a size of 0, if there is none */
     uint64_t disk_address, disk_size;
+    bool private;
 };
 
 static inline uint64_t memory_low_size(const struct memory *memory)
@@ -37,3 +38,7 @@ bool memory_create(struct memory *memory, uint64_t size, int image, int disk, bo
 /* Returns the host address of [gpa, gpa + len), or NULL unless all of it lies in one
  * region of RAM. The guest can change these bytes at any time: copy, then check. */
 void *memory_span(const struct memory *memory, uint64_t gpa, uint64_t len);
+
+/* Gives the host back the pages of a block of RAM that the guest has freed. The guest then finds
+ * zeros there, or what its snapshot holds. guest/kernel/device.h says how blocks are numbered. */
+bool memory_release(const struct memory *memory, uint32_t block, struct error *error);

@@ -4,8 +4,9 @@
 #include <linux/virtio_ids.h>
 #include <linux/virtio_mmio.h>
 
-#define MAGIC 0x74726976  /* "virt" */
-#define VENDOR 0x7862766d /* "mvbx" */
+#include "proto/monitor.h"
+
+#define MAGIC 0x74726976 /* "virt" */
 
 /* The only feature on offer is virtio 1.0 itself. */
 static uint32_t features(uint32_t page)
@@ -29,7 +30,7 @@ uint32_t virtio_read(const struct virtio *virtio, uint64_t offset)
     case VIRTIO_MMIO_DEVICE_ID:
         return VIRTIO_ID_VSOCK;
     case VIRTIO_MMIO_VENDOR_ID:
-        return VENDOR;
+        return MVBOX_VIRTIO_VENDOR;
     case VIRTIO_MMIO_DEVICE_FEATURES:
         return features(virtio->device_features_page);
     case VIRTIO_MMIO_QUEUE_NUM_MAX:

@@ -5,6 +5,8 @@
 
 #define VIRTIO_SIZE 0x200
 #define VIRTIO_GUEST_CID 3
+/* The one register that is not virtio's: the guest names its free memory here. */
+#define VIRTIO_FREE_BLOCK 0x1fc
 
 enum {
     QUEUE_RX,

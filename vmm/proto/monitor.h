@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/error.h"
+#include "guest/kernel/device.h"
 
 enum monitor_fd {
     MONITOR_FD_CONTROL = 3,
