@@ -38,7 +38,7 @@ static const struct syscall_rule network_calls[] = {
     {SYS_socket, "the resolver does without nscd and netlink", .refuse_with = EAFNOSUPPORT},
     {SYS_connect, "reach a server"},
     {SYS_getsockopt, "the result of a connect, and the type of a socket"},
-    {SYS_setsockopt, "TCP_NODELAY"},
+    {SYS_setsockopt, "TCP_NODELAY, and the size of a buffer"},
     {SYS_shutdown, "half-close"},
     {SYS_close, "end a connection"},
     {SYS_getrandom, "keys, and the IDs of DNS queries"},

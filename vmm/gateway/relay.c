@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "base/loop.h"
 #include "gateway/client_hello.h"
@@ -222,6 +223,9 @@ void relay_connection(struct connection *connection)
     gateway_answer(connection->number, outcome);
     if (outcome != GATEWAY_CONNECTED)
         return;
+    /* The more that waits for the worker, the fewer times the guest is woken. The host may grant
+     * less. */
+    setsockopt(connection->guest.fd, SOL_SOCKET, SO_SNDBUF, &(int){STREAM_CHUNK}, sizeof(int));
     relay_by_protocol(connection);
     if (connection->server.failure)
         connection_fail(connection, "cannot read from the server: %s",

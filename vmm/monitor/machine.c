@@ -94,8 +94,11 @@ static bool serve_mmio(struct machine *machine, struct kvm_run *run, struct erro
     memcpy(&value, run->mmio.data, sizeof value);
     if (offset == VIRTIO_FREE_BLOCK)
         return memory_release(&machine->memory, value, error);
+    /* If the stream was waiting for the guest's buffers or credit, reading it here saves waking the
+     * main thread, and then interrupting this one. */
+    bool held_up = machine->vsock.state.connected && !(machine->watched & POLLIN);
     return virtio_write(virtio, offset, value, &kicked, error) &&
-           (!kicked || pump(machine, false, error));
+           (!kicked || pump(machine, held_up, error));
 }
 
 static bool serve_exit(struct machine *machine, struct kvm_run *run, struct error *error)

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 /* Senders pause while this much is queued. */
-#define OUT_PAUSE (256 * KIB)
+#define OUT_PAUSE (384 * KIB)
 /* Only a peer that keeps asking for answers and never reads them gets this far. */
 #define OUT_LIMIT (2 * MIB)
 #define READ_SIZE (512 * KIB)
