@@ -112,6 +112,7 @@ static const struct {
     {"move", file_move},
     {"watch", watch_folder},
     {"usage", usage_measure},
+    {"which", file_which},
 };
 
 void builtin_main(char **words)

@@ -179,6 +179,18 @@ bool file_move(char **operands)
            file_stat(operands + 1);
 }
 
+bool file_which(char **operands)
+{
+    autofree char *folders = text_copy(getenv("PATH") ?: "", SIZE_MAX);
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        autofree char *path = NULL;
+        if (asprintf(&path, "%s/%s", folder, operands[0]) >= 0 && access(path, X_OK) == 0)
+            return true;
+    }
+    errno = ENOENT;
+    return false;
+}
+
 static bool complain(const struct error *error)
 {
     dprintf(STDERR_FILENO, "%s", error->message);

@@ -11,5 +11,6 @@ bool file_mkdir(char **operands);
 bool file_list(char **operands);
 bool file_move(char **operands);
 bool file_remove(char **operands);
+bool file_which(char **operands);
 bool file_pack(char **operands);
 bool file_unpack(char **operands);

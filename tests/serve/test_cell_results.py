@@ -73,6 +73,8 @@ def test_javascript_cells_share_one_node(operator):
     operator.mvbox("image", "import", root, "node")
     operator.serve(tenant("ann", images=["node"]))
     sandbox = operator.client("ann").create("node")
+    contexts = sandbox("GET", "/contexts", port=CODE_PORT).having(200).json
+    assert [context["language"] for context in contexts] == ["python", "javascript"]
 
     def js(code, **fields):
         printed, results, errors = run(sandbox, code, language="js", **fields)

@@ -26,6 +26,9 @@ def test_only_a_job_that_names_root_is_root(module_operator, ann):
         b"root", b"CapEff:", b"0" * 16]
     assert [event.get("user") for event in module_operator.events(sandbox.id, "job.start")] == [
         None, "root", None, "root", None]
+    written = ann("POST", "/files?path=own&username=root", b"", sandbox.headers())
+    assert written.having(200).json[0]["path"] == "/root/own"
+    assert sandbox.run("pwd", **AS_ROOT).stdout == b"/root\n"
 
 
 @pytest.mark.extended

@@ -13,6 +13,7 @@
  *   list PATH DEPTH             the entries beneath it
  *   move PATH DESTINATION       the new entry
  *   remove PATH                 with all that is beneath it
+ *   which PROGRAM               fails unless a folder of the variable PATH has it
  *   usage PATH                  PART_USAGE, of the guest and of the file system that has PATH
  *   watch FOLDER DEEP DESCRIBE  no entries once it watches; then, for each watch_request on stdin,
  *                               an entry for each change since the last. DEEP and DESCRIBE are 0 or

@@ -63,7 +63,7 @@ bool command_start(struct job *job)
     json_t *words = json_object_get(job->options.request, "words");
     const char *asked = field_text(job->options.request, "cwd");
     bool is_exec = field_is(job->options.request, "do", "exec");
-    autofree char *folder = guest_path(job->sandbox, *asked ? asked : job->sandbox->jobs.folder);
+    autofree char *folder = job_path(job, *asked ? asked : job->sandbox->jobs.folder);
     json_put(job->notes, "cwd", json_text(folder));
     job->options.terminal = command_terminal(job->options.request);
     job_begin(job, json_pack("{s:O, s:o, s:o*}", "command", words, "cwd", json_text(folder),

@@ -196,7 +196,7 @@ struct job *file_open_tree(struct sandbox *sandbox, const struct job_options *op
 void file_start_tree(struct job *job, const char *action)
 {
     const char *name = field_text(job->options.request, "name");
-    autofree char *path = guest_path(job->sandbox, field_text(job->options.request, "path"));
+    autofree char *path = job_path(job, field_text(job->options.request, "path"));
     job_begin(job, json_pack("{s:s, s:s}", "action", action, "path", path));
     if (strcmp(action, "unpack") == 0)
         job->input_tap = input_audit_add_tree(&job->sandbox->recording.input_audit, path);
@@ -212,8 +212,8 @@ void file_start(struct job *job, const char *data, size_t size)
 {
     const json_t *request = job->options.request;
     const char *action = field_text(request, "action");
-    autofree char *path = guest_path(job->sandbox, field_text(request, "path"));
-    autofree char *destination = guest_path(job->sandbox, field_text(request, "destination"));
+    autofree char *path = job_path(job, field_text(request, "path"));
+    autofree char *destination = job_path(job, field_text(request, "destination"));
     bool moves = does(job, "move");
     json_put(job->notes, "path", json_text(path));
     json_put(job->notes, "subject", json_text(moves ? destination : path));

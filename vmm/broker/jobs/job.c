@@ -503,10 +503,8 @@ void answer_failure(json_t *answer, int number, const char *format, ...)
                                              "problem", problem, "message", json_text(message)));
 }
 
-char *guest_path(const struct sandbox *sandbox, const char *given)
+static char *resolve_path(const char *given, const char *home, const char *folder)
 {
-    bool as_user = sandbox->config->program.served;
-    const char *home = as_user ? "/home/user" : "/home/task", *folder = as_user ? home : "/task";
     bool from_home = given[0] == '~' && (!given[1] || given[1] == '/');
     autofree char *rest = text_copy(given + from_home, SIZE_MAX);
     char *path = must(malloc(strlen(given) + sizeof "/home/task/"));
@@ -517,4 +515,17 @@ char *guest_path(const struct sandbox *sandbox, const char *given)
     if (end == path)
         stpcpy(end, "/");
     return path;
+}
+
+char *guest_path(const struct sandbox *sandbox, const char *given)
+{
+    return sandbox->config->program.served ? resolve_path(given, "/home/user", "/home/user")
+                                           : resolve_path(given, "/home/task", "/task");
+}
+
+char *job_path(const struct job *job, const char *given)
+{
+    return job->sandbox->config->program.served && is_root(job)
+               ? resolve_path(given, "/root", "/root")
+               : guest_path(job->sandbox, given);
 }

@@ -116,6 +116,7 @@ struct jobs {
     const char *folder; /* where a job starts unless it names a folder; NULL or empty for /task */
     size_t count, process_count, context_count;
     uint64_t last_number, last_context;
+    bool knows_languages;  /* the guest has said whether its image has Node.js */
     bool runner_is_parked; /* the snapshot's warm interpreter has not been taken yet */
     bool are_draining;     /* their outputs are read even if their listeners are behind */
 };
@@ -185,6 +186,9 @@ void answer_failure(json_t *answer, int number, const char *format, ...) PRINTF(
 
 /* A path of the guest's as a client gave it, made absolute. To be freed. */
 char *guest_path(const struct sandbox *sandbox, const char *given);
+
+/* The same for a job. As in E2B, a served job of root's starts from /root. */
+char *job_path(const struct job *job, const char *given);
 
 /* The strings of `first`, which may be NULL, and then "NAME=VALUE" for each field of the "env" of
  * the job's request. The list is one allocation. */

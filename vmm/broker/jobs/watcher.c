@@ -85,7 +85,7 @@ struct job *watcher_open(struct sandbox *sandbox, const struct job_options *opti
 
 void watcher_start(struct job *job)
 {
-    autofree char *path = guest_path(job->sandbox, field_text(job->options.request, "path"));
+    autofree char *path = job_path(job, field_text(job->options.request, "path"));
     json_put(job->notes, "path", json_text(path));
     job_begin(job, json_pack("{s:s, s:o}", "action", "watch", "path", json_text(path)));
     job_execute_builtin(job, json_pack("[s, o, s, s]", "watch", json_text(path),

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "broker/jobs/cell.h"
 #include "broker/jobs/command.h"
+#include "broker/jobs/context_list.h"
 #include "broker/jobs/file.h"
 #include "broker/jobs/watcher.h"
 #include "broker/save/pause.h"
@@ -69,18 +70,13 @@ static void run_cell(const struct request *request)
     request->call->accept_at = now_ms() + ACCEPT_MS;
 }
 
-static json_t *describe_context(const struct context *context)
-{
-    return must(json_pack("{s:s, s:s, s:o}", "id", context->id, "language", context->language->name,
-                          "cwd", json_text(context->folder)));
-}
-
 static void list_contexts(const struct request *request)
 {
-    json_t *list = must(json_array());
-    for (const struct context *context = request->context; context; context = context->next)
-        json_push(list, describe_context(context));
-    answer_with(request, list);
+    if (request->sandbox->jobs.knows_languages)
+        answer_with(request, contexts_describe(&request->sandbox->jobs));
+    else
+        contexts_discover(listen_to(
+            request, contexts_open_discovery(request->sandbox, &request->options), false));
 }
 
 static void add_context(const struct request *request)
@@ -91,7 +87,7 @@ static void add_context(const struct request *request)
                     MAX_CONTEXTS);
     else
         answer_with(request,
-                    describe_context(context_add(request->sandbox, field_text(request->head, "cwd"),
+                    context_describe(context_add(request->sandbox, field_text(request->head, "cwd"),
                                                  request->language)));
 }
 
@@ -317,7 +313,7 @@ static const struct handler {
     unsigned traits;
 } handlers[] = {
     {"cell", run_cell, OF_CONTEXT | IS_JOB},
-    {"contexts", list_contexts, OF_CONTEXT},
+    {"contexts", list_contexts, OF_CONTEXT | IS_JOB},
     {"context.add", add_context, OF_CONTEXT},
     {"context.remove", remove_context, OF_CONTEXT | WHEN_FULL},
     {"context.restart", restart_context, OF_CONTEXT | WHEN_FULL},
