@@ -60,7 +60,8 @@ def test_root_reaches_no_device_and_moves_nothing_that_the_agent_uses(box):
         for path in /dev/null /dev/ptmx /dev /proc /sys /task /home /home/task ~/.aws /.mvbox; do
             mv $path $path.moved && echo $path
         done
-        ls /dev""") == "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero".split()
+        ls /dev""") == (
+        "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero".split())
 
 
 def test_root_cannot_raise_its_limits(box):

@@ -34,7 +34,8 @@ def test_only_a_job_that_names_root_is_root(module_operator, ann):
 @pytest.mark.extended
 def test_sudo_gives_roots_few_capabilities_and_only_where_root_is_granted(operator):
     policy = operator.write("bob.yaml", {"root": True, "intent": "build"})
-    operator.serve({**tenant("bob", policy=policy, images=["dev"]), **tenant("eve", images=["dev"])})
+    operator.serve({**tenant("bob", policy=policy, images=["dev"]),
+                    **tenant("eve", images=["dev"])})
     sandbox = operator.client("bob").create("dev")
     outcome = sandbox.run("id -un; sudo sh -c 'id -un; touch /usr/a; grep CapEff /proc/$$/status'")
     assert (outcome.stdout.split(), outcome.stderr) == (

@@ -1,0 +1,1 @@
+module.exports = name => `<h1>Hello, ${name}!</h1>\n`;
