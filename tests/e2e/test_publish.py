@@ -101,6 +101,21 @@ def test_connection_beyond_the_limit_waits_for_another_to_end(box):
         assert late.recv(1) == b"b"
 
 
+@pytest.mark.extended
+def test_pause_ends_a_stalled_connection_and_the_port_is_open_again_afterwards(mvbox):
+    port, = free_ports(1)
+    with started(mvbox, "--pausable", "--memory", "96M", "-p", f"{port}:7000") as box:
+        box.shell("nc -ll -p 7000 -e yes & until netstat -ltn | grep -q :7000; do sleep 0.1; done")
+        with connect(port) as stalled:
+            assert stalled.recv(1) == b"y"
+            for command in "pause", "resume":
+                done = mvbox(command, box.id)
+                assert done.returncode == 0, done.stderr
+            with connect(port) as client:
+                assert client.recv(1) == b"y"
+        assert len(box.events("port.opened")) == 2 and box.row()["verdict"] == "clean"
+
+
 def serve_once(mvbox, script, *flags):
     """The reply of a task that serves one connection, and its result."""
     port, = free_ports(1)

@@ -79,7 +79,7 @@ static void sink_ready(void *owner, short events)
 static bool inspect(struct port_connection *connection, const char *data, size_t size)
 {
     struct sandbox *sandbox = connection->sandbox;
-    if (size > sandbox->config->grants.max_bytes_sent - sandbox->ports.bytes_sent) {
+    if (!range_within(sandbox->ports.bytes_sent, size, sandbox->config->grants.max_bytes_sent)) {
         connection->reason = "limit";
         end_flow(&connection->down);
         return false;

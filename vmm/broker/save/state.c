@@ -7,13 +7,15 @@ json_t *state_describe(struct sandbox *sandbox)
 {
     const struct recording *recording = &sandbox->recording;
     return must(json_pack(
-        "{s:o, s:o, s:I, s:o, s:o, s:o*, s:o, s:I, s:I, s:I}", "narrowing",
+        "{s:o, s:o, s:I, s:o, s:o, s:o*, s:o, s:I, s:I, s:I, s:I, s:I}", "narrowing",
         narrowing_pack(&sandbox->narrowing), "record", record_position(&recording->record),
         "kept_bytes", json_count(recording->kept_bytes), "findings", findings_list(sandbox),
         "result", recording_describe_result(sandbox), "inputs",
         input_audit_save(&recording->input_audit), "jobs", jobs_save(sandbox), "last_operation",
         (json_int_t)sandbox->guest.last_operation, "tool_calls", json_count(sandbox->tools.count),
-        "bytes_sent", json_count(sandbox->config->grants.bytes_sent + sandbox->egress.bytes_sent)));
+        "bytes_sent", json_count(sandbox->config->grants.bytes_sent + sandbox->egress.bytes_sent),
+        "port_bytes_sent", json_count(sandbox->ports.bytes_sent), "port_connections",
+        json_count(sandbox->ports.accepted)));
 }
 
 /* Findings that were made as the last broker closed the gateway are in the record alone. */
@@ -65,6 +67,8 @@ bool state_restore(struct sandbox *sandbox, const struct job_options *options, s
                      json_object_get(state, "inputs"), !saved->forks);
     sandbox->recording.has_inputs = !saved->forks; /* the record says which */
     sandbox->tools.count = field_count(state, "tool_calls");
+    sandbox->ports.bytes_sent = field_count(state, "port_bytes_sent");
+    sandbox->ports.accepted = field_count(state, "port_connections");
     return workspace_load(sandbox, saved->parts[SAVE_WORKSPACE],
                           json_object_get(state, "workspace"), error) &&
            jobs_restore(sandbox, json_object_get(state, "jobs"), options, saved->forks, error);
