@@ -3,9 +3,11 @@
 # make test    the same set-up, then tests of every feature
 # make image-dev  also builds the dev image
 # make test-all, test-sdks, lint, bench, fuzz, install, uninstall, dist, deb, reproducible, clean
+# make ARCH=arm64 cross-builds into build/arm64/
 
 VERSION := 0.1.0
-BUILD := build
+include scripts/arch.mk
+BUILD := build$(if $(CROSS_COMPILE),/$(ARCH))
 PREFIX ?= /usr/local
 # A make within this one shares its jobs.
 MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc)) --no-print-directory
@@ -16,16 +18,20 @@ CFLAGS ?= $(OPTIMIZE) -g
 OPTIMIZE := -O2
 # Most of this code runs once in a process, so the less of it there is, the sooner a task starts.
 $(foreach folder,cli broker vm config audit,$(BUILD)/obj/vmm/$(folder)/%.o): OPTIMIZE := -Os
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DMVBOX_VERSION='"$(VERSION)"' -Ivmm -I. -isystem vmm/base/compat
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DMVBOX_VERSION='"$(VERSION)"' -Ivmm -I. -Ivmm/monitor/$(ARCH) \
+	-isystem vmm/base/compat
 # A newer compiler's warning must not stop a user's build, but it does stop the tests.
 export WERROR ?= $(if $(filter test%,$(MAKECMDGOALS)),1)
 WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wformat=2 -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
 HARDENING := -fPIE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong \
-	-fstack-clash-protection -fcf-protection
+	-fstack-clash-protection $(BRANCH_PROTECTION_$(ARCH))
 # Static: loading libraries would take longer than restoring a VM, and the monitor and the
 # agent run where there are none.
 LINKING := -static-pie -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections
+
+# A cross build finds its libraries here.
+SYSROOT := $(if $(CROSS_COMPILE),$(BUILD)/sysroot)
 
 Q := $(if $(V),,@)
 step = $(Q)printf '  %-7s %s\n' $(1) $(2); mkdir -p $(@D)
@@ -44,14 +50,13 @@ SHARE := $(BUILD)/share/mvbox
 QEMU_OPTIONS := $(SHARE)/emulated-host/qemu-options
 HOST_PROGRAMS := $(MVBOX) $(MONITOR) $(WORKER) $(GATEWAY) $(CONVERTER) $(ORIGIN) $(SERVER)
 PROGRAMS := $(HOST_PROGRAMS) $(AGENT) $(EMULATED_INIT) $(QEMU_OPTIONS)
-ARCHIVES := $(SHARE)/initramfs.cpio.zst $(SHARE)/emulated-host/initramfs.cpio
-KERNELS := $(SHARE)/vmlinux $(SHARE)/emulated-host/vmlinux
+ARCHIVES := $(SHARE)/initramfs.cpio.zst
 # The python image is made of Debian packages, by apt.
 IMAGES := $(if $(shell command -v apt-get),$(SHARE)/images/python/root.erofs) \
 	$(SHARE)/images/base/root.erofs
 
 .PHONY: all programs image-dev deps run clean
-all: $(IMAGES) $(KERNELS) programs
+all: $(IMAGES) $(SHARE)/vmlinux programs
 programs: $(PROGRAMS) $(ARCHIVES)
 
 image-dev: $(SHARE)/images/dev/root.erofs
@@ -66,7 +71,7 @@ run: deps
 		--code honest.py
 	$(Q)ls -l out
 
-$(BUILD)/obj/%.o: %.c Makefile
+$(BUILD)/obj/%.o: %.c Makefile | $(SYSROOT)
 	$(call step,CC,$<)
 	$(Q)$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP \
 		-ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. -c -o $@ $<
@@ -74,6 +79,7 @@ $(BUILD)/obj/%.o: %.c Makefile
 $(BUILD)/obj/vmm/audit/view/page.o: vmm/audit/view/page.css
 $(BUILD)/obj/vmm/e2b/openapi.o: vmm/e2b/openapi.json
 $(BUILD)/obj/vmm/cli/kernel_config.o: kernel-config/guest/hardening.config
+$(BUILD)/obj/vmm/vm/$(ARCH)/host.o: kernel-config/$(ARCH)/guest/hardening.config
 
 # Debian 12 ships llhttp, the HTTP parser of Node.js, as C sources, and Debian 13 as a library.
 LLHTTP_SOURCES ?= /usr/share/llhttp
@@ -85,13 +91,13 @@ else
 LLHTTP_LIBRARY := -lllhttp
 endif
 
-$(BUILD)/obj/llhttp/%.o: $(LLHTTP_SOURCES)/%.c Makefile
+$(BUILD)/obj/llhttp/%.o: $(LLHTTP_SOURCES)/%.c Makefile | $(SYSROOT)
 	$(call step,CC,$<)
 	$(Q)$(CC) $(LANGUAGE) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -ffunction-sections -c -o $@ $<
 
 # Each folder is one archive, and a program links whole folders. These have programs of their own.
 PROGRAM_FOLDERS := vmm/image/convert vmm/vm/emulated vmm/vm/qemu-options
-sources = $(filter-out $(addsuffix /%,$(filter-out $(1),$(PROGRAM_FOLDERS))), \
+sources = $(filter-out $(addsuffix /%,$(filter-out $(1),$(PROGRAM_FOLDERS)) $(1)/$(OTHER_ARCH)), \
 	$(wildcard $(1)/*.c $(1)/*/*.c))
 folders = $(patsubst %,$(BUILD)/obj/vmm/%.a,$(1))
 
@@ -128,11 +134,10 @@ $(SHARE)/initramfs.cpio.zst: initramfs/guest.list scripts/build-initramfs $(AGEN
 	$(Q)scripts/build-initramfs $< $(BUILD) >$(BUILD)/guest/initramfs.cpio
 	$(Q)zstd -q -19 -f --no-check -c $(BUILD)/guest/initramfs.cpio >$@
 
-KERNEL_INPUTS := scripts/build-kernel kernel-config/common.config
-$(SHARE)/vmlinux: $(KERNEL_INPUTS) $(wildcard kernel-config/guest/* guest/kernel/*)
+kernel_inputs = scripts/build-kernel $(wildcard $(foreach folder,kernel-config kernel-config/$(ARCH), \
+	$(folder)/*.config $(folder)/$(1)/*.config))
+$(SHARE)/vmlinux: $(call kernel_inputs,guest) $(wildcard guest/kernel/*)
 	$(Q)scripts/build-kernel guest $@
-$(SHARE)/emulated-host/vmlinux: $(KERNEL_INPUTS) $(wildcard kernel-config/emulated-host/*)
-	$(Q)scripts/build-kernel emulated-host $@
 
 .SECONDEXPANSION:
 $(BUILD)/obj/%.a: $$(call objects,$$(call sources,$$*))
@@ -144,6 +149,7 @@ $(SHARE)/images/%/root.erofs: scripts/build-image $$(wildcard images/%/* images/
 clean:
 	rm -rf $(BUILD)
 
+include scripts/cross.mk
 include scripts/hosts.mk
 include scripts/install.mk
 -include tests/tests.mk

@@ -3,45 +3,26 @@
 HOSTS := $(BUILD)/hosts
 HOST_KERNEL := $(SHARE)/emulated-host/vmlinux
 HOST_INITRAMFS := $(SHARE)/emulated-host/initramfs.cpio
+# What runs in every emulated host. x86-64's compiled kernel needs nothing more.
+HOST_INIT := $(if $(filter x86,$(ARCH)),$(HOST_INITRAMFS),$(HOSTS)/init.cpio)
 
-.PHONY: host-for-run host-stock host-linux-6.1 host-intel
+.PHONY: host-for-run
 
-$(HOST_INITRAMFS): initramfs/emulated-host.list scripts/build-initramfs $(EMULATED_INIT) $(MONITOR)
+$(HOST_INIT): initramfs/emulated-host.list scripts/build-initramfs $(EMULATED_INIT) $(MONITOR)
 	$(call step,PACK,$@)
 	$(Q)scripts/build-initramfs $< $(BUILD) >$@
 
-# Hardware KVM needs no emulated host. Without it, Debian's kernel saves compiling one.
-host-for-run: programs
-	$(Q)scripts/with-kvm --has-hardware || [ -e $(HOST_KERNEL) ] || $(MAKE) -s host-stock || { \
-		echo "  Debian's kernel cannot be had here, so one is compiled for the emulated host."; \
-		$(MAKE) -s $(HOST_KERNEL); }
-
-# Each of these hosts runs a kernel of Debian's: its series, its flavour, and the modules to load.
-KERNEL_stock := 6.12 cloud-amd64 kvm_amd virtio_mmio virtio_blk virtio_console
-KERNEL_linux-6.1 := 6.1 amd64 kvm_amd virtio_mmio virtio_console 9pnet_virtio 9p
-KERNEL_intel := 6.1 cloud-amd64 kvm_intel
-
-host-stock host-linux-6.1 host-intel: host-%: $(HOSTS)/%/initramfs.cpio
-host-linux-6.1: $(QEMU_OPTIONS)
-# mvbox starts the stock host by itself, so the monitor in it must never be out of date.
-programs: $(wildcard $(HOSTS)/stock/initramfs.cpio)
-
-$(HOSTS)/%/modules.cpio: scripts/debian-kernel scripts/hosts.mk
+# A host NAME runs the kernel of Debian's that KERNEL_NAME gives: its series, its flavour, and the
+# modules to load.
+$(HOSTS)/%/modules.cpio: scripts/debian-kernel scripts/hosts-$(ARCH).mk
 	$(Q)scripts/debian-kernel $(@D) $(KERNEL_$*)
 
 # The kernel unpacks archives that follow each other as one.
-$(HOSTS)/%/initramfs.cpio: $(HOSTS)/%/modules.cpio $(HOST_INITRAMFS)
+$(HOSTS)/%/initramfs.cpio: $(HOSTS)/%/modules.cpio $(HOST_INIT)
 	$(call step,PACK,$@)
 	$(Q)cat $^ >$@
 
-# Bochs cannot share this host's files, so it gets a copy of those that run mvbox.
-$(HOSTS)/intel/initramfs.cpio: $(HOSTS)/intel/root.cpio
-$(HOSTS)/intel/root.cpio: scripts/pack-root $(MVBOX) \
-	$(filter-out $(CONVERTER) $(ORIGIN) $(SERVER),$(filter $(BUILD)/libexec/%,$(PROGRAMS))) \
-	$(SHARE)/vmlinux $(SHARE)/initramfs.cpio.zst $(SHARE)/images/base/root.erofs
-	$(Q)scripts/install-packages hosts
-	$(call step,PACK,$@)
-	$(Q)$^ $(SHARE)/images/base/image.json >$@
+include scripts/hosts-$(ARCH).mk
 
 # mvbox doctor names this file, in a build as in an installation.
 programs: $(SHARE)/apparmor-profile

@@ -2,6 +2,10 @@
 # Shared by the build scripts: messages, and a cache of slow results outside the checkout.
 
 BUILD_CACHE=${MVBOX_BUILD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mvbox-build}
+# What is being built for. scripts/arch.mk exports MVBOX_ARCH, and CROSS_COMPILE
+# if that is not this host's architecture.
+MVBOX_ARCH=${MVBOX_ARCH:-$([ "$(uname -m)" = aarch64 ] && echo arm64 || echo x86)}
+DEBIAN_ARCH=${MVBOX_ARCH/x86/amd64}
 
 say() {
     printf '%s\n' "$*" >&2
@@ -64,4 +68,25 @@ publish() {
     cp --reflink=auto "$1" "$2.new"
     chmod 644 "$2.new"
     mv "$2.new" "$2"
+}
+
+# Has apt in this script fetch the packages of the architecture that is being built for. For another
+# than this host's, apt keeps lists of its own in the cache, and so needs no root.
+use_target_apt() {
+    [ -n "${CROSS_COMPILE:-}" ] || return 0
+    local state=$BUILD_CACHE/apt-$DEBIAN_ARCH
+    mkdir -p "$state/lists/partial"
+    cat >"$state/apt.conf" <<END
+APT::Architecture "$DEBIAN_ARCH";
+APT::Architectures { "$DEBIAN_ARCH"; };
+APT::Sandbox::User "$(id -un)";
+Debug::NoLocking "true";
+Dir::Cache "$state";
+Dir::State "$state";
+Dir::State::status "/dev/null";
+END
+    export APT_CONFIG=$state/apt.conf
+    if [ -z "$(find "$state" -name updated -mtime -1)" ]; then
+        flock "$state" apt-get update -qq >&2 && touch "$state/updated"
+    fi
 }

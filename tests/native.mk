@@ -4,11 +4,12 @@
 NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 	vmm/config/envfile.c vmm/config/lookalike.c \
 	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c prefault.c \
-		loader.c jail.c kvm.c fdt.c $(addprefix x86/,board.c cpuid.c ioapic.c state.c)) \
+		loader.c jail.c kvm.c fdt.c $(addprefix x86/,board.c cpuid.c kernel.c ioapic.c state.c)) \
 	$(filter-out %/main.c,$(call sources,vmm/worker)) \
 	vmm/gateway/client_hello.c $(addprefix vmm/gateway/http/,escape.c path.c pattern.c scrub.c) guest/dns.c \
 	$(addprefix vmm/image/convert/,adapt.c erofs_unpack.c rootfs.c tar.c) vmm/image/progress.c \
 	$(filter-out %/main.c,$(call sources,vmm/origin)) \
+	vmm/image/settings.c \
 	vmm/broker/record/egress_budget.c \
 	vmm/client/confine.c vmm/client/environment.c \
 	vmm/e2b/multipart.c vmm/mcp/excerpt.c \

@@ -29,6 +29,7 @@ test-all:
 test-programs: $(TINY_GUESTS) $(BUILD)/guests/probe unit-programs fuzz-programs
 
 lint: test-deps
+	$(Q)scripts/install-packages cross
 	$(Q)tests/lint $(LANGUAGE)
 
 FUZZ_SECONDS ?= 600

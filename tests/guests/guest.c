@@ -2,7 +2,7 @@
 
 #include <linux/virtio_config.h>
 
-#include "monitor/x86/types.h"
+#include "arch_types.h"
 #include "proto/monitor.h"
 
 volatile struct queue queues[2];

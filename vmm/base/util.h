@@ -12,6 +12,8 @@
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
+
+/* The guest's pages. The host's may be larger. */
 #define PAGE (4 * KIB)
 #define HUGE_PAGE (2 * MIB)
 

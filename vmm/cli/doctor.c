@@ -11,6 +11,7 @@
 #include "cli/doctor_tasks.h"
 #include "cli/kernel_config.h"
 #include "vm/accel.h"
+#include "vm/arch.h"
 #include "vm/cache.h"
 #include "vm/emulator.h"
 #include "vm/layers.h"
@@ -93,10 +94,10 @@ static bool check_accel(struct doctor *doctor)
         check_vm_creation(doctor, kvm);
         return true;
     }
-    char qemu[PATH_MAX];
+    char qemu[PATH_MAX], remedy[64];
+    snprintf(remedy, sizeof remedy, "install %s", arch_emulated.package);
     bool found = emulator_find(qemu, &error);
-    note(doctor, "emulator", found ? OK : FAILED, found ? qemu : error.message,
-         "install qemu-system-x86");
+    note(doctor, "emulator", found ? OK : FAILED, found ? qemu : error.message, remedy);
     return found;
 }
 

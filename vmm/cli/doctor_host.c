@@ -9,7 +9,9 @@
 #include <sys/utsname.h>
 #include <time.h>
 
+#include "base/arch.h"
 #include "base/file/io.h"
+#include "vm/arch.h"
 
 #define PATH_APPARMOR_PROFILE "share/mvbox/apparmor-profile"
 #define CREATION_TRIES 3
@@ -29,11 +31,17 @@ static void read_field(const char *path, const char *key, char *value, size_t ca
 
 void host_describe_processor(char text[HOST_TEXT_SIZE])
 {
-    char model[96], flags[4 * KIB];
-    read_field("/proc/cpuinfo", "model name\t: ", model, sizeof model);
+    char model[96] = "", flags[4 * KIB];
+    for (const char *const *key = arch_processor_keys; *key; key++) {
+        char label[32], value[64];
+        snprintf(label, sizeof label, "%s\t: ", *key);
+        read_field("/proc/cpuinfo", label, value, sizeof value);
+        size_t used = strlen(model);
+        snprintf(model + used, sizeof model - used, "%s, ", value);
+    }
     read_field("/proc/cpuinfo", "flags\t\t:", flags, sizeof flags);
-    snprintf(text, HOST_TEXT_SIZE, "%s, %ld online, %ld MiB of memory, %s", model,
-             sysconf(_SC_NPROCESSORS_ONLN), sysconf(_SC_PHYS_PAGES) / (long)(MIB / PAGE),
+    snprintf(text, HOST_TEXT_SIZE, "%s%ld online, %ld MiB of memory, %s", model,
+             sysconf(_SC_NPROCESSORS_ONLN), sysconf(_SC_PHYS_PAGES) / ((long)MIB / getpagesize()),
              strstr(flags, " hypervisor") ? "under a hypervisor" : "no hypervisor seen");
 }
 
@@ -74,7 +82,7 @@ bool host_time_vm_creation(int kvm, struct vm_creation *creation, struct error *
     for (int try = 0; try < CREATION_TRIES; try++) {
         usleep(CREATION_PAUSE_US);
         int64_t began = now_us(), used = processor_time_us();
-        autoclose int vm = ioctl(kvm, KVM_CREATE_VM, 0);
+        autoclose int vm = ioctl(kvm, KVM_CREATE_VM, arch_vm_type(kvm));
         if (vm < 0)
             return fail_errno(error, "KVM refused to create a VM");
         used = processor_time_us() - used;

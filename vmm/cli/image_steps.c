@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/arch.h"
 #include "base/confine/spawn.h"
 #include "base/file/io.h"
 #include "base/text.h"
@@ -115,7 +116,8 @@ int work_pull(struct image_work *work, const char *reference, struct error *erro
     /* Without --insecure, the user's registries.conf decides. */
     char *const words[] = {"skopeo",
                            "--override-os=linux",
-                           "--override-arch=amd64",
+                           "--override-arch",
+                           (char *)arch_name,
                            "--tmpdir",
                            work->draft.path,
                            "copy",

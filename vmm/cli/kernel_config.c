@@ -4,21 +4,18 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "vm/arch.h"
 
 #define MAX_CONFIG (4 * MIB)
 #define PREFIX "CONFIG_"
 
 /* The initramfs holds no module, so each must be built in. */
-static const struct {
-    const char *options, *reason;
-} needs[] = {
-    {"X86_64", "the monitor boots 64-bit kernels"},
+static const struct kernel_need common_needs[] = {
     {"SMP", "--cpus"},
     {"OF", "a device tree describes the machine"},
-    {"KVM_GUEST", "kvm-clock is the only clock"},
     {"BLK_DEV_INITRD", "the agent is in an initramfs"},
     {"BINFMT_ELF BINFMT_SCRIPT", "programs and scripts"},
-    {"PRINTK EARLY_PRINTK", "the log of a guest that fails"},
+    {"PRINTK", "the log of a guest that fails"},
     {"VIRTIO_MMIO VSOCKETS VIRTIO_VSOCKETS", "the channel to the host"},
     {"LIBNVDIMM OF_PMEM BLK_DEV_PMEM ND_CLAIM", "the image is a region of memory"},
     {"EROFS_FS FS_DAX ZONE_DEVICE", "its files are mapped in place"},
@@ -28,6 +25,7 @@ static const struct {
     {"MEMCG CGROUP_PIDS FAIR_GROUP_SCHED", "the task's limits"},
     {"UNIX INET IPV6", "the agent stands in for the network"},
     {"SIGNALFD FUTEX EPOLL EVENTFD TIMERFD POSIX_TIMERS FILE_LOCKING", "ordinary programs"},
+    {0},
 };
 
 extern const char hardening[] __attribute__((visibility("hidden")));
@@ -59,9 +57,9 @@ static bool holds(const json_t *options, const char *name, const char *wanted)
     return strcmp(value ? value : "n", wanted) == 0;
 }
 
-static void find_missing(const json_t *options, json_t *missing)
+static void find_missing(const json_t *options, const struct kernel_need *needs, json_t *missing)
 {
-    for (size_t i = 0; i < COUNT(needs); i++) {
+    for (size_t i = 0; needs[i].options; i++) {
         autofree char *names = must(strdup(needs[i].options));
         for (char *rest = names, *name; (name = strsep(&rest, " "));) {
             char full[64];
@@ -85,9 +83,11 @@ bool kernel_config_review(const char *path, struct config_review *review, struct
                        path);
 
     *review = (struct config_review){must(json_array()), must(json_array())};
-    find_missing(options, review->missing);
+    find_missing(options, arch_kernel_needs, review->missing);
+    find_missing(options, common_needs, review->missing);
     autobuffer struct buffer own = {0};
     buffer_append(&own, hardening, strlen(hardening));
+    buffer_append(&own, arch_hardening, strlen(arch_hardening));
     json_auto_t *advised = parse(&own);
     const char *name;
     json_t *value;

@@ -73,7 +73,7 @@ bool image_open(struct image *image, const char *name, const char *built_in, str
     if (S_ISDIR(status.st_mode))
         return image_open_folder(image, fd, name, error);
     image->fd = take_fd(&fd);
-    image->settings = must(json_pack("{s:i}", "format", IMAGE_FORMAT));
+    image->settings = settings_new();
     return check_root(image, name, error);
 }
 

@@ -3,11 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/arch.h"
 #include "base/text.h"
 
 /* The lists are bounded because starting a task compares every variable with every other. */
 #define MAX_ITEMS 4096
 #define MAX_DESCRIPTION 2000
+/* An image for this one does not name it, as none did before there was a second. */
+#define DEFAULT_ARCHITECTURE "amd64"
 
 #define bad_key(error, name, format, ...)                                                          \
     bad_image(error, "image.json of '%s' is wrong: " format, name, __VA_ARGS__)
@@ -42,10 +45,17 @@ static bool take_count(uint64_t *count, const json_t *value, const char *key, co
            bad_key(error, name, "\"%s\" must be a whole number, with no quotes or point", key);
 }
 
+json_t *settings_new(void)
+{
+    return must(json_pack("{s:i, s:s*}", "format", IMAGE_FORMAT, "architecture",
+                          strcmp(arch_name, DEFAULT_ARCHITECTURE) == 0 ? NULL : arch_name));
+}
+
 bool settings_take(struct image *image, const char *name, struct error *error)
 {
     json_error_t problem;
     uint64_t format;
+    const char *architecture = DEFAULT_ARCHITECTURE;
     json_t *version = json_object_get(image->settings, "format"), *memory = NULL;
     json_t *variables = NULL, *entrypoint = NULL, *command = NULL, *modules = NULL;
     if (!take_count(&format, version, "format", name, error))
@@ -55,11 +65,16 @@ bool settings_take(struct image *image, const char *name, struct error *error)
                          "the image '%s' has format %" PRIu64 ", and this mvbox reads format %d",
                          name, format, IMAGE_FORMAT);
     if (json_unpack_ex(image->settings, &problem, JSON_STRICT,
-                       "{s:o, s?s, s?o, s?o, s?o, s?{s:o, s?o, s?s}}", "format", &version,
-                       "description", &image->description, "env", &variables, "entrypoint",
-                       &entrypoint, "cmd", &command, "preload", "modules", &modules, "min_memory",
-                       &memory, "rehearsal", &image->rehearsal) < 0)
+                       "{s:o, s?s, s?s, s?o, s?o, s?o, s?{s:o, s?o, s?s}}", "format", &version,
+                       "architecture", &architecture, "description", &image->description, "env",
+                       &variables, "entrypoint", &entrypoint, "cmd", &command, "preload", "modules",
+                       &modules, "min_memory", &memory, "rehearsal", &image->rehearsal) < 0)
         return bad_key(error, name, "%s", problem.text);
+    if (strcmp(architecture, arch_name) != 0)
+        return bad_image(error,
+                         "the image '%s' is for %.16s, and this host is %s: import or build it "
+                         "again on this host",
+                         name, architecture, arch_name);
     if (image->description && strlen(image->description) > MAX_DESCRIPTION)
         return bad_key(error, name, "\"description\" has more than %d bytes", MAX_DESCRIPTION);
     return take_count(&image->preload_memory, memory, "min_memory", name, error) &&

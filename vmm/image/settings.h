@@ -3,6 +3,9 @@
 
 #include "image/image.h"
 
+/* Returns the settings of an image for this host that has no others. */
+json_t *settings_new(void);
+
 /* Checks image->settings, and sets the image's other fields from them. `name` is for messages. */
 bool settings_take(struct image *image, const char *name, struct error *error);
 

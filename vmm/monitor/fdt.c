@@ -21,9 +21,25 @@ int fdt_begin_device(void *fdt, const char *name, const char *compatible, uint64
     return status | fdt_property(fdt, "reg", reg, sizeof reg);
 }
 
+int fdt_begin_cpus(void *fdt)
+{
+    int status = fdt_begin_node(fdt, "cpus");
+    status |= fdt_property_u32(fdt, "#address-cells", 1);
+    return status | fdt_property_u32(fdt, "#size-cells", 0);
+}
+
+int fdt_begin_cpu(void *fdt, unsigned id)
+{
+    char name[16];
+    snprintf(name, sizeof name, "cpu@%x", id);
+    int status = fdt_begin_node(fdt, name);
+    status |= fdt_property_string(fdt, "device_type", "cpu");
+    return status | fdt_property_u32(fdt, "reg", id);
+}
+
 static int describe_vsock(void *fdt, const struct memory *memory)
 {
-    const fdt32_t interrupts[] = {cpu_to_fdt32(ARCH_VIRTIO_LINE), cpu_to_fdt32(ARCH_EDGE_RISING)};
+    const fdt32_t interrupts[] = {ARCH_VIRTIO_INTERRUPT};
     int status = fdt_begin_device(fdt, "vsock", "virtio,mmio", ARCH_VIRTIO_ADDRESS, VIRTIO_SIZE);
     status |= fdt_property_u32(fdt, "interrupt-parent", FDT_INTERRUPTS);
     status |= fdt_property(fdt, "interrupts", interrupts, sizeof interrupts);

@@ -9,6 +9,10 @@
 size_t fdt_describe(void *fdt, size_t capacity, const struct memory *memory, unsigned cpus,
                     struct error *error);
 
+/* These begin the node that lists the processors, and that of each. */
+int fdt_begin_cpus(void *fdt);
+int fdt_begin_cpu(void *fdt, unsigned id);
+
 /* Begins the node `name`@`address`, for a device that occupies `size` bytes there.
  * Returns 0 or a libfdt error. */
 int fdt_begin_device(void *fdt, const char *name, const char *compatible, uint64_t address,

@@ -1,23 +1,16 @@
 #include "monitor/jail.h"
 
 #include <fcntl.h>
-#include <linux/kvm.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 
 #include "base/confine/privilege.h"
-#include "base/confine/seccomp.h"
-
-#define IOCTL(request, reason)                                                                     \
-    {                                                                                              \
-        SYS_ioctl, reason, ARGUMENT_IS(1, request)                                                 \
-    }
+#include "monitor/arch.h"
 
 static const struct syscall_rule running[] = {
-    IOCTL(KVM_RUN, "run the guest"),
-    IOCTL(KVM_SIGNAL_MSI, "interrupt it"),
+    KVM_RULE(KVM_RUN, "run the guest"),
     {SYS_epoll_wait, "wait for the supervisor"},
     {SYS_epoll_ctl, "choose what to wait for"},
     {SYS_readv, "pass the supervisor's bytes to the guest", ARGUMENT_IS(0, MONITOR_FD_STREAM)},
@@ -48,17 +41,6 @@ static const struct syscall_rule writing[] = {
 static const struct syscall_rule stopping[] = {
     {SYS_getpid, "stop the vCPUs with a signal"},
     {SYS_rt_sigreturn, "the same"},
-    IOCTL(KVM_GET_CLOCK, "the guest's time"),
-    IOCTL(KVM_GET_TSC_KHZ, "each vCPU's state"),
-    IOCTL(KVM_GET_MP_STATE, "the same"),
-    IOCTL(KVM_GET_REGS, "the same"),
-    IOCTL(KVM_GET_SREGS, "the same"),
-    IOCTL(KVM_GET_XSAVE, "the same"),
-    IOCTL(KVM_GET_XCRS, "the same"),
-    IOCTL(KVM_GET_DEBUGREGS, "the same"),
-    IOCTL(KVM_GET_LAPIC, "the same"),
-    IOCTL(KVM_GET_MSRS, "the same"),
-    IOCTL(KVM_GET_VCPU_EVENTS, "the same"),
 };
 
 /* Leaves the mount namespace with one mount: an empty, read-only tmpfs. */
@@ -118,7 +100,9 @@ bool jail_seal(const struct monitor_launch *launch, struct error *error)
     const struct syscall_rule kicking = {SYS_tgkill, "stop the vCPUs",
                                          ARGUMENT_IS(0, stops ? getpid() : 0)};
     const struct syscall_table tables[] = {{running, COUNT(running)},
+                                           arch_running_calls,
                                            {stopping, stops ? COUNT(stopping) : 0},
+                                           stops ? arch_saving_calls : (struct syscall_table){0},
                                            {&kicking, stops},
                                            {writing, saves ? COUNT(writing) : 0}};
     return seccomp_install(tables, COUNT(tables), SECCOMP_RET_KILL_PROCESS, error);

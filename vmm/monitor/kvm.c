@@ -3,30 +3,31 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/arch.h"
 #include "base/file/io.h"
 #include "monitor/arch.h"
 
-static const struct {
-    int number;
-    const char *use;
-} required[] = {
+static const struct kvm_need common_needs[] = {
     {KVM_CAP_USER_MEMORY, "memory slots"},
     {KVM_CAP_READONLY_MEM, "read-only memory, for the image"},
-    {KVM_CAP_SPLIT_IRQCHIP, "local APICs without an I/O APIC"},
-    {KVM_CAP_SIGNAL_MSI, "message-signalled interrupts"},
     {KVM_CAP_IMMEDIATE_EXIT, "stopping a vCPU, for a snapshot"},
-    {KVM_CAP_TSC_DEADLINE_TIMER, "the TSC deadline timer"},
+    {0},
 };
+
+static bool check_needs(int system, const struct kvm_need *need, struct error *error)
+{
+    for (; need->use; need++)
+        if (ioctl(system, KVM_CHECK_EXTENSION, need->number) <= 0)
+            return fail_as(error, ERROR_NO_KVM, "this host's KVM lacks %s: use Linux 5.15 or later",
+                           need->use);
+    return true;
+}
 
 static bool check_capabilities(int system, struct error *error)
 {
     if (ioctl(system, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
         return fail_as(error, ERROR_NO_KVM, "/dev/kvm does not speak KVM's API");
-    for (size_t i = 0; i < COUNT(required); i++)
-        if (ioctl(system, KVM_CHECK_EXTENSION, required[i].number) <= 0)
-            return fail_as(error, ERROR_NO_KVM, "this host's KVM lacks %s: use Linux 5.15 or later",
-                           required[i].use);
-    return true;
+    return check_needs(system, common_needs, error) && check_needs(system, arch_kvm_needs, error);
 }
 
 static bool add_memory(const struct kvm *kvm, const struct memory *memory, struct error *error)
@@ -70,7 +71,7 @@ bool kvm_create(struct kvm *kvm, int system, const struct memory *memory, unsign
     *kvm = (struct kvm){.system = system};
     if (!check_capabilities(system, error))
         return false;
-    kvm->vm = (int)TEMP_FAILURE_RETRY(ioctl(system, KVM_CREATE_VM, 0));
+    kvm->vm = (int)TEMP_FAILURE_RETRY(ioctl(system, KVM_CREATE_VM, arch_vm_type(system)));
     if (kvm->vm < 0 && errno == EBUSY)
         return fail_as(error, ERROR_NO_KVM, "another hypervisor holds the processor: stop it");
     if (kvm->vm < 0)

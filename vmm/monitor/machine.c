@@ -71,7 +71,7 @@ static bool serve_mmio(struct machine *machine, struct kvm_run *run, struct erro
 {
     uint64_t address = run->mmio.phys_addr, offset = address - ARCH_VIRTIO_ADDRESS;
     if (address - machine->memory.image_address < machine->memory.image_size)
-        return fail_as(error, ERROR_GUEST, "the guest wrote to its read-only image");
+        return fail_as(error, ERROR_GUEST, MEMORY_IMAGE_WRITTEN);
     if (arch_mmio(&machine->irqchip, run))
         return true;
     if (offset >= VIRTIO_SIZE) {
@@ -101,17 +101,18 @@ static bool serve_mmio(struct machine *machine, struct kvm_run *run, struct erro
            (!kicked || pump(machine, held_up, error));
 }
 
-static bool serve_exit(struct machine *machine, struct kvm_run *run, struct error *error)
+static bool serve_exit(struct machine *machine, const struct kvm_cpu *cpu, struct error *error)
 {
-    switch (run->exit_reason) {
-    case KVM_EXIT_MMIO:
-        return serve_mmio(machine, run, error);
-    case KVM_EXIT_IO: {
-        size_t size;
-        const char *text = arch_port_io(run, &size);
+    struct kvm_run *run = cpu->run;
+    size_t size;
+    const char *text = arch_serial(run, &size);
+    if (text) {
         append_log(machine, text, size);
         return true;
     }
+    switch (run->exit_reason) {
+    case KVM_EXIT_MMIO:
+        return serve_mmio(machine, run, error);
     case KVM_EXIT_SHUTDOWN:
     case KVM_EXIT_SYSTEM_EVENT:
         return fail_as(error, ERROR_GUEST, MONITOR_KERNEL_DIED);
@@ -122,7 +123,7 @@ static bool serve_exit(struct machine *machine, struct kvm_run *run, struct erro
         return fail(error, "the processor refused to enter the guest (reason %#llx)",
                     run->fail_entry.hardware_entry_failure_reason);
     default:
-        return fail_as(error, ERROR_GUEST, "the guest caused KVM exit %u", run->exit_reason);
+        return arch_exit(cpu, &machine->memory, error);
     }
 }
 
@@ -150,7 +151,7 @@ static void *cpu_main(void *argument)
 
         errno = failure;
         if (failure == 0)
-            healthy = serve_exit(machine, run, &error);
+            healthy = serve_exit(machine, self->cpu, &error);
         else if (failure == EINTR && run->immediate_exit) /* KVM has completed the last exit */
             stay_stopped(machine, run);
         else if (failure == EFAULT)

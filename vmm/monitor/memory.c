@@ -16,8 +16,9 @@ static uint8_t *reserve(uint64_t size, int protection)
     uint8_t *start = area + (HUGE_PAGE - (uintptr_t)area % HUGE_PAGE);
     if (mprotect(start, size, protection) < 0)
         return NULL;
-    /* Both fail only on a host that has no huge pages, or no merging of equal pages. */
-    madvise(start, size, MADV_HUGEPAGE);
+    /* Where pages have 16 or 64 KiB, a huge one has 32 or 512 MiB: too much to spend on one touch.
+     * Both calls fail only on a host that has no huge pages, or no merging of equal pages. */
+    madvise(start, size, getpagesize() == PAGE ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     madvise(start, size, MADV_UNMERGEABLE);
     return start;
 }

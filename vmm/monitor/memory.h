@@ -8,6 +8,8 @@
 #define MEMORY_HOLE_START (3 * GIB)
 #define MEMORY_HIGH_START (4 * GIB)
 
+#define MEMORY_IMAGE_WRITTEN "the guest wrote to its read-only image"
+
 struct memory {
     uint8_t *ram;
     uint64_t size;

@@ -12,11 +12,17 @@
 
 #define BLOCK_PAGES (HUGE_PAGE / PAGE)
 
-/* Reads the entries for the 2 MiB at `block`. */
+/* Reads the entries for the 2 MiB at `block`, one for each of the guest's pages. Where the host's
+ * pages are larger, several of them get the same entry. */
 static inline bool pagemap_read(int pagemap, const uint8_t *block, uint64_t entries[BLOCK_PAGES])
 {
-    return io_read_at(pagemap, entries, BLOCK_PAGES * sizeof *entries,
-                      (uintptr_t)block / PAGE * sizeof *entries);
+    size_t host_page = (size_t)getpagesize(), parts = host_page / PAGE;
+    if (!io_read_at(pagemap, entries, BLOCK_PAGES / parts * sizeof *entries,
+                    (uintptr_t)block / host_page * sizeof *entries))
+        return false;
+    for (size_t i = BLOCK_PAGES - 1; parts > 1 && i > 0; i--)
+        entries[i] = entries[i / parts];
+    return true;
 }
 
 static inline bool page_is_zero(const uint8_t *page)

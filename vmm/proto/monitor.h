@@ -17,7 +17,7 @@ enum monitor_fd {
     MONITOR_FD_STREAM,    /* carries the bytes of the guest's one vsock connection */
     MONITOR_FD_KVM,       /* /dev/kvm */
     MONITOR_FD_IMAGE,     /* read-only */
-    MONITOR_FD_KERNEL,    /* to boot: an uncompressed ELF */
+    MONITOR_FD_KERNEL,    /* to boot: an uncompressed ELF, or arm64's Image */
     MONITOR_FD_INITRAMFS, /* to boot: one zstd frame */
     MONITOR_FD_SNAPSHOT,  /* read-only, unless the mode says that it is written */
     MONITOR_FD_SAVE,      /* to resume; read-only */

@@ -1,6 +1,5 @@
 #include "vm/cache.h"
 
-#include <cpuid.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,6 +11,7 @@
 #include "base/file/io.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "vm/arch.h"
 
 #define SUFFIX ".snapshot"
 #define KEY_BYTES 16
@@ -61,14 +61,12 @@ static void hash_file(struct digest *hash, int fd, const char *path)
 }
 
 /* The processor's model is enough to keep hosts that share a cache apart. The monitor
- * compares all of CPUID before it restores. */
+ * compares all of its features before it restores. */
 static void make_name(struct cache *cache, const struct resources *resources, bool warm)
 {
     const struct settings *settings = &resources->settings;
-    unsigned model = 0, unused;
-    __get_cpuid(1, &model, &unused, &unused, &unused);
-    const uint64_t machine[] = {model, settings->accel, settings->cpus, settings->memory,
-                                geteuid()};
+    const uint64_t machine[] = {arch_processor_model(), settings->accel, settings->cpus,
+                                settings->memory, geteuid()};
 
     struct digest hash;
     digest_begin(&hash);

@@ -12,33 +12,13 @@
 
 #include "base/confine/landlock.h"
 #include "base/confine/privilege.h"
-#include "vm/emulated_machine.h"
-#include "vm/tsc.h"
-
-#define QEMU "qemu-system-x86_64"
+#include "vm/arch.h"
 
 /* QEMU gets the monitor's descriptors at the monitor's numbers, and these after them. */
 enum {
     FD_HOST_KERNEL = MONITOR_FD_COUNT,
     FD_HOST_INITRAMFS,
     FD_COUNT,
-};
-
-/* The kernels that the emulated host can have, the better one first. */
-static const struct host_kernel {
-    const char *path, *initramfs, *machine, *arguments;
-} host_kernels[] = {
-    /* Compiled for the purpose. */
-    {PATH_HOST_KERNEL, PATH_HOST_INITRAMFS, "microvm,acpi=off", ""},
-    /* Debian's own, which `make run` takes so as not to compile a second kernel. It finds its
-     * devices by ACPI. It starts a third sooner without the parts that the monitor never uses. */
-    {PATH_STOCK_KERNEL, PATH_STOCK_INITRAMFS, "microvm,acpi=on,ioapic2=off",
-     "mitigations=off nokaslr rodata=off init_on_alloc=0 lsm=landlock audit=0 nowatchdog pci=off "
-     "ipv6.disable=1 8250.nr_uarts=0 debugfs=off cryptomgr.notests initcall_blacklist="
-     "load_system_certificate_list,init_ima,init_evm,init_encrypted,jent_mod_init,"
-     "crypto_kdf108_init,blake2s_mod_init,bpf_tcp_ca_kfunc_init,bpf_dummy_struct_ops_init,"
-     "bpf_prog_test_run_init,tracer_init_tracefs,trace_eval_init,init_kprobes,init_kprobe_trace,"
-     "slab_late_init,slab_sysfs_init,param_sysfs_builtin_init,hugetlb_init,cec_init"},
 };
 
 struct command {
@@ -63,19 +43,20 @@ static PRINTF(3, 4) void add(struct command *command, char *option, const char *
 bool emulator_find(char path[PATH_MAX], struct error *error)
 {
     char found[PATH_MAX];
-    if (spawn_find(QEMU, found) && realpath(found, path))
+    if (spawn_find(arch_emulated.qemu, found) && realpath(found, path))
         return true;
-    return fail_as(error, ERROR_NO_KVM,
-                   "--accel emulated needs " QEMU " on the PATH: install qemu-system-x86");
+    return fail_as(error, ERROR_NO_KVM, "--accel emulated needs %s on the PATH: install %s",
+                   arch_emulated.qemu, arch_emulated.package);
 }
 
 /* If no kernel is installed, this returns the first, so that the error names that one. */
 static const struct host_kernel *find_kernel(const struct supervisor *supervisor)
 {
-    for (size_t i = 0; i < COUNT(host_kernels); i++)
-        if (access(SUPERVISOR_PATH(supervisor, host_kernels[i].path), F_OK) == 0)
-            return &host_kernels[i];
-    return &host_kernels[0];
+    const struct host_kernel *kernels = arch_emulated.kernels;
+    for (size_t i = 0; i < COUNT(arch_emulated.kernels) && kernels[i].path; i++)
+        if (access(SUPERVISOR_PATH(supervisor, kernels[i].path), F_OK) == 0)
+            return &kernels[i];
+    return &kernels[0];
 }
 
 static void describe_host(struct command *command, const struct host_kernel *kernel,
@@ -87,14 +68,13 @@ static void describe_host(struct command *command, const struct host_kernel *ker
      * itself. */
     add(command, "-smp", "1");
     add(command, "-accel", "tcg,tb-size=256");
-    add(command, "-cpu", EMULATED_CPU);
+    add(command, "-cpu", "%s", arch_emulated.cpu);
     add(command, "-m", "%" PRIu64, (memory + EMULATED_HOST_MEMORY) / MIB);
     add(command, "-kernel", "/proc/self/fd/%d", FD_HOST_KERNEL);
     add(command, "-initrd", "/proc/self/fd/%d", FD_HOST_INITRAMFS);
-    add(command, "-append",
-        EMULATED_KERNEL_ARGUMENTS
-        " earlyprintk=serial,ttyS0,keep rcupdate.rcu_expedited=1 job=monitor %s",
-        tsc_khz(), kernel->arguments);
+    add(command, "-append", "%s %s rcupdate.rcu_expedited=1 job=monitor %s",
+        arch_emulated_arguments((char[EMULATED_ARGUMENTS_SIZE]){0}), arch_emulated.console,
+        kernel->arguments);
     add(command, "-display", "none");
     add(command, "-sandbox",
         "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny");

@@ -1,15 +1,15 @@
 #include "base/confine/seccomp.h"
 
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <sys/prctl.h>
+
+#include "base/arch.h"
 
 /* Only guests use this flag, and the headers of a host before Linux 5.19 lack it. */
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV BIT(5)
 #endif
 
-#define NATIVE_ARCH AUDIT_ARCH_X86_64
 #define MAX_RULES 400
 #define MAX_RULE_SIZE 10 /* instructions */
 
@@ -61,7 +61,7 @@ static bool install(const struct syscall_table *tables, size_t count, uint32_t o
     struct program program;
     program.size = 0;
     load(&program, offsetof(struct seccomp_data, arch));
-    emit(&program, BPF_JMP | BPF_JEQ | BPF_K, NATIVE_ARCH, 1, 0);
+    emit(&program, BPF_JMP | BPF_JEQ | BPF_K, arch_audit, 1, 0);
     emit(&program, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS, 0, 0);
     load(&program, offsetof(struct seccomp_data, nr));
 

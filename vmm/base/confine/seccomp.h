@@ -6,6 +6,15 @@
 
 #include "base/error.h"
 
+/* arm64 lacks the oldest calls, and libc makes a newer one in the place of each. A rule that names
+ * one of these must have no condition, since the arguments may have moved. */
+#ifdef __aarch64__
+#define SYS_epoll_wait SYS_epoll_pwait
+#define SYS_poll SYS_ppoll
+#define SYS_readlink SYS_readlinkat
+#define SYS_time SYS_clock_gettime
+#endif
+
 /* Holds if (argument & mask) == value. Arguments are compared in their low 32 bits, so it suits
  * only those that the kernel reads as 32 bits. */
 struct syscall_condition {

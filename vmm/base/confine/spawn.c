@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/arch.h"
 #include "base/confine/privilege.h"
-#include "base/x86/clone3.h"
 
 struct launch {
     const struct spawn *spawn;
@@ -89,7 +89,9 @@ static pid_t start(struct launch *launch, int *pidfd)
                                          .stack = (uintptr_t)stack,
                                          .stack_size = sizeof stack,
                                          .cgroup = (uint64_t)spawn->cgroup};
-    return clone3_call(&arguments, child_main, launch);
+    long result = arch_clone3(&arguments, child_main, launch);
+    errno = result < 0 ? (int)-result : errno;
+    return result < 0 ? -1 : (pid_t)result;
 }
 
 /* `report` is empty, and in memory that the child will share. */

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/file/io.h"
+#include "image/settings.h"
 
 #define TASK_ID "1000"
 #define TASK_HOME "/home/task"
@@ -161,7 +162,11 @@ json_t *adapt_settings(struct rootfs *rootfs, const json_t *config)
 {
     json_t *variables = json_object_get(config, "Env");
     json_t *entrypoint = qualify_paths(rootfs, config, "Entrypoint", true);
-    return must(json_pack("{s:i, s:O*, s:o*, s:o*}", "format", IMAGE_FORMAT, "env",
-                          json_array_size(variables) ? variables : NULL, "entrypoint", entrypoint,
-                          "cmd", qualify_paths(rootfs, config, "Cmd", !entrypoint)));
+    json_t *settings = settings_new();
+    json_object_update_new(
+        settings,
+        must(json_pack("{s:O*, s:o*, s:o*}", "env", json_array_size(variables) ? variables : NULL,
+                       "entrypoint", entrypoint, "cmd",
+                       qualify_paths(rootfs, config, "Cmd", !entrypoint))));
+    return settings;
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/arch.h"
+
 static const char *skip_prefix(const char *text, const char *prefix)
 {
     return text + (strncmp(text, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0);
@@ -43,11 +45,10 @@ static bool same_field(const json_t *one, const json_t *other, const char *key)
     return json_equal(json_object_get(one, key), json_object_get(other, key));
 }
 
-static void refuse_with_keys(const char *text, json_t *keys, struct error *error)
+static void append_keys(json_t *keys, struct error *error)
 {
     const char *key, *separator = ": ";
     json_t *value;
-    error_set(error, ERROR_IMAGE, 0, "%s", text);
     json_object_foreach (keys, key, value) {
         error_set(error, ERROR_IMAGE, 0, "%s%s%s", error->message, separator, key);
         separator = ", ";
@@ -72,20 +73,25 @@ json_t *catalog_choose(const struct catalog *catalog, const char *ref, struct er
                 !same_field(chosen, candidate, "config") && !same_field(chosen, candidate, "names");
         }
     }
-    if (ambiguous)
-        refuse_with_keys("it holds several images; choose one with --ref", known, error);
-    else if (chosen)
+    if (chosen && !ambiguous)
         return chosen;
-    else if (json_array_size(catalog->candidates) > 0)
-        refuse_with_keys("--ref names none of its images for linux/amd64", known, error);
-    else if (json_object_size(catalog->absent) > 0)
-        refuse_with_keys("copy it again, with Docker after 'docker pull --platform linux/amd64', "
-                         "because it lacks",
-                         catalog->absent, error);
-    else
-        refuse_with_keys(json_object_size(catalog->platforms)
-                             ? "it has no image for linux/amd64, only for"
-                             : "it holds no image",
-                         catalog->platforms, error);
+    json_t *keys = known;
+    if (ambiguous) {
+        error_set(error, ERROR_IMAGE, 0, "it holds several images; choose one with --ref");
+    } else if (json_array_size(catalog->candidates) > 0) {
+        error_set(error, ERROR_IMAGE, 0, "--ref names none of its images for linux/%s", arch_name);
+    } else if (json_object_size(catalog->absent) > 0) {
+        error_set(
+            error, ERROR_IMAGE, 0,
+            "copy it again, with Docker after 'docker pull --platform linux/%s', because it lacks",
+            arch_name);
+        keys = catalog->absent;
+    } else if (json_object_size(catalog->platforms) > 0) {
+        error_set(error, ERROR_IMAGE, 0, "it has no image for linux/%s, only for", arch_name);
+        keys = catalog->platforms;
+    } else {
+        error_set(error, ERROR_IMAGE, 0, "it holds no image");
+    }
+    append_keys(keys, error);
     return NULL;
 }

@@ -5,7 +5,7 @@
 #include "base/json.h"
 
 struct catalog {
-    /* Those for linux/amd64: [{"names": [...], "config": PART, "layers": [PART]}], where a PART
+    /* Those for this host: [{"names": [...], "config": PART, "layers": [PART]}], where a PART
      * is {"path", "digest"}. */
     json_t *candidates;
     json_t *platforms; /* its keys are the platforms of the other images */

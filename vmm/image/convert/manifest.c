@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/arch.h"
 #include "image/convert/catalog.h"
 #include "image/convert/tar.h"
 #include "image/store.h"
@@ -49,7 +50,7 @@ static bool has_type(const json_t *descriptor, const char *const *types)
 static bool is_ours(const json_t *platform, json_t *others)
 {
     const char *system = text_of(platform, "os"), *processor = text_of(platform, "architecture");
-    if ((!system || strcmp(system, "linux") == 0) && (!processor || !strcmp(processor, "amd64")))
+    if ((!system || strcmp(system, "linux") == 0) && (!processor || !strcmp(processor, arch_name)))
         return true;
     char name[64];
     snprintf(name, sizeof name, "%s/%s", system ? system : "", processor ? processor : "");

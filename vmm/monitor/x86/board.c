@@ -1,7 +1,6 @@
 /* The x86-64 board: KVM's local APICs, the processors as firmware would leave
  * them, and a serial port that only sends. */
 #include <libfdt.h>
-#include <stdio.h>
 
 #include "monitor/fdt.h"
 #include "monitor/x86/cpuid.h"
@@ -26,6 +25,13 @@
 #define SERIAL_DATA 0x3f8
 #define SERIAL_LINE_STATUS 0x3fd
 #define SERIAL_READY_TO_SEND 0x60
+
+const struct kvm_need arch_kvm_needs[] = {
+    {KVM_CAP_SPLIT_IRQCHIP, "local APICs without an I/O APIC"},
+    {KVM_CAP_SIGNAL_MSI, "message-signalled interrupts"},
+    {KVM_CAP_TSC_DEADLINE_TIMER, "the TSC deadline timer"},
+    {0},
+};
 
 /* On AMD, KVM gives a guest four performance counters whatever CPUID says. */
 static bool disable_pmu(const struct kvm *kvm, struct error *error)
@@ -107,15 +113,9 @@ bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, const stru
 /* The bindings are those that arch/x86/kernel/devicetree.c reads. */
 int arch_describe(void *fdt, unsigned cpus)
 {
-    int status = fdt_begin_node(fdt, "cpus");
-    status |= fdt_property_u32(fdt, "#address-cells", 1);
-    status |= fdt_property_u32(fdt, "#size-cells", 0);
+    int status = fdt_begin_cpus(fdt);
     for (unsigned id = 0; id < cpus; id++) {
-        char name[16];
-        snprintf(name, sizeof name, "cpu@%x", id);
-        status |= fdt_begin_node(fdt, name);
-        status |= fdt_property_string(fdt, "device_type", "cpu");
-        status |= fdt_property_u32(fdt, "reg", id);
+        status |= fdt_begin_cpu(fdt, id);
         status |= fdt_end_node(fdt);
     }
     status |= fdt_end_node(fdt);
@@ -131,12 +131,20 @@ int arch_describe(void *fdt, unsigned cpus)
     return status | fdt_end_node(fdt);
 }
 
-const char *arch_port_io(struct kvm_run *run, size_t *size)
+const char *arch_serial(struct kvm_run *run, size_t *size)
 {
+    if (run->exit_reason != KVM_EXIT_IO)
+        return NULL;
     char *data = (char *)run + run->io.data_offset;
     size_t length = (size_t)run->io.size * run->io.count;
     if (run->io.direction == KVM_EXIT_IO_IN)
         memset(data, run->io.port == SERIAL_LINE_STATUS ? SERIAL_READY_TO_SEND : 0xff, length);
     *size = run->io.direction == KVM_EXIT_IO_OUT && run->io.port == SERIAL_DATA ? length : 0;
     return data;
+}
+
+bool arch_exit(const struct kvm_cpu *cpu, const struct memory *memory, struct error *error)
+{
+    (void)memory;
+    return kvm_refuse_exit(cpu, error);
 }

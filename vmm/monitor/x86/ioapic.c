@@ -28,6 +28,9 @@
 #define MSI_LOGICAL BIT(2)
 #define MSI_DESTINATION_SHIFT 12
 
+static const struct syscall_rule running[] = {KVM_RULE(KVM_SIGNAL_MSI, "interrupt the guest")};
+const struct syscall_table arch_running_calls = {running, COUNT(running)};
+
 static uint32_t read_register(const struct arch_irqchip *chip)
 {
     switch (chip->selected) {

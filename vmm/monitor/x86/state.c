@@ -24,6 +24,16 @@ static const struct part {
     PART(DEBUGREGS, debugregs), PART(LAPIC, lapic), PART(VCPU_EVENTS, events),
 };
 
+static const struct syscall_rule saving[] = {
+    KVM_RULE(KVM_GET_CLOCK, "the guest's time"), KVM_RULE(KVM_GET_TSC_KHZ, "each vCPU's state"),
+    KVM_RULE(KVM_GET_MP_STATE, "the same"),      KVM_RULE(KVM_GET_REGS, "the same"),
+    KVM_RULE(KVM_GET_SREGS, "the same"),         KVM_RULE(KVM_GET_XSAVE, "the same"),
+    KVM_RULE(KVM_GET_XCRS, "the same"),          KVM_RULE(KVM_GET_DEBUGREGS, "the same"),
+    KVM_RULE(KVM_GET_LAPIC, "the same"),         KVM_RULE(KVM_GET_MSRS, "the same"),
+    KVM_RULE(KVM_GET_VCPU_EVENTS, "the same"),
+};
+const struct syscall_table arch_saving_calls = {saving, COUNT(saving)};
+
 static bool is_saved(uint32_t msr)
 {
     bool hyper_v = msr >= 0x40000000 && msr < 0x40001000; /* not offered; some count time */

@@ -23,6 +23,7 @@
 
 #define PORT 1
 #define ROOT "/root"
+#define SHARING "trans=virtio,cache=loose,msize=512000,access=any"
 #define PACKED_REQUEST "/request"
 #define PACKED_OUTPUT "/dev/ttyS1"
 #define STATUS_STREAM 3
@@ -52,12 +53,15 @@ static bool mount_all(const struct mount *mounts, size_t count, struct error *er
 static bool enter_shared_root(struct error *error)
 {
     static const struct mount mounts[] = {
-        {"host", ROOT, "9p", MS_NOATIME, "trans=virtio,cache=loose,msize=512000,access=any"},
+        {"host", ROOT, "9p", MS_NOATIME, SHARING},
         {"/dev", ROOT "/dev", NULL, MS_BIND},
         {"/proc", ROOT "/proc", NULL, MS_BIND},
         {"/sys", ROOT "/sys", NULL, MS_BIND},
     };
-    return mount_all(mounts, COUNT(mounts), error) && host_enter_root(ROOT, error);
+    /* A host of another architecture than the real one needs programs of its own. */
+    static const struct mount programs = {"usr", ROOT "/usr", "9p", MS_NOATIME, SHARING};
+    return mount_all(mounts, COUNT(mounts), error) &&
+           (!getenv("own_usr") || mount_all(&programs, 1, error)) && host_enter_root(ROOT, error);
 }
 
 /* Does what a distribution does when it boots. */

@@ -41,7 +41,7 @@ bool host_run_monitor(struct error *error)
         fds[fd] = -1;
     fds[MONITOR_FD_KVM] = open("/dev/kvm", O_RDWR | O_CLOEXEC);
     if (fds[MONITOR_FD_KVM] < 0)
-        return fail_errno(error, "QEMU does not emulate AMD-V: cannot open /dev/kvm");
+        return fail_errno(error, "QEMU does not emulate virtualization: cannot open /dev/kvm");
     for (int fd = MONITOR_FD_CONTROL; fd <= MONITOR_FD_STREAM; fd++)
         if ((fds[fd] = host_open_port(fd, error)) < 0)
             return false;

@@ -1,13 +1,12 @@
 /* Prints two lines for scripts/with-kvm: the emulated processor, and the command line of the
  * emulated host's kernel. */
-#include <inttypes.h>
 #include <stdio.h>
 
-#include "vm/emulated_machine.h"
-#include "vm/tsc.h"
+#include "vm/arch.h"
 
 int main(void)
 {
-    printf(EMULATED_CPU "\n" EMULATED_KERNEL_ARGUMENTS "\n", tsc_khz());
+    char arguments[EMULATED_ARGUMENTS_SIZE];
+    printf("%s\n%s\n", arch_emulated.cpu, arch_emulated_arguments(arguments));
     return EXIT_SUCCESS;
 }

@@ -1,4 +1,4 @@
-#include "vm/tsc.h"
+#include "vm/x86/tsc.h"
 
 #include <time.h>
 #include <x86intrin.h>

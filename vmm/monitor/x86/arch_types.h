@@ -12,8 +12,8 @@
 #define ARCH_KERNEL_END (1 * GIB)
 
 #define ARCH_VIRTIO_ADDRESS 0xd0000000
-#define ARCH_VIRTIO_LINE 0 /* the I/O APIC's only pin */
-#define ARCH_EDGE_RISING 3 /* in the binding intel,ce4100-ioapic */
+/* In the binding intel,ce4100-ioapic: the only pin, on a rising edge. */
+#define ARCH_VIRTIO_INTERRUPT cpu_to_fdt32(0), cpu_to_fdt32(3)
 
 #define X86_IOAPIC_ADDRESS 0xfec00000
 #define X86_LAPIC_ADDRESS 0xfee00000
