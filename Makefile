@@ -18,7 +18,7 @@ CFLAGS ?= $(OPTIMIZE) -g
 OPTIMIZE := -O2
 # Most of this code runs once in a process, so the less of it there is, the sooner a task starts.
 $(foreach folder,cli broker vm config audit,$(BUILD)/obj/vmm/$(folder)/%.o): OPTIMIZE := -Os
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DMVBOX_VERSION='"$(VERSION)"' -Ivmm -I. -Ivmm/monitor/$(ARCH) \
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DMVBOX_VERSION='"$(VERSION)"' -Ivmm -I. -iquote vmm/monitor/$(ARCH) \
 	-isystem vmm/base/compat
 # A newer compiler's warning must not stop a user's build, but it does stop the tests.
 export WERROR ?= $(if $(filter test%,$(MAKECMDGOALS)),1)

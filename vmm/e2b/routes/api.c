@@ -296,7 +296,7 @@ static void on_narrowed(struct request *request, const struct rpc_message *messa
 void api_update_network(struct request *request)
 {
     json_auto_t *hosts = choose_hosts(request, request->json);
-    struct sandbox *sandbox = find(request);
+    struct sandbox *sandbox = api_find(request);
     if (!sandbox)
         return;
     request_hold(request, sandbox);
