@@ -121,17 +121,25 @@ TEST(test_only_the_third_level_of_cache_is_shared)
     }
 }
 
-TEST(test_models_may_differ_in_their_caches_alone)
+TEST(test_guest_goes_on_with_other_caches_and_more_features_but_not_fewer)
 {
     build(2, 0);
     struct arch_model other = model;
     other.leaves[cpuid_find(&model, 0x4) - model.leaves].ebx--;
-    assert_true(cpuid_same(&model, &other));
+    assert_true(cpuid_covers(&other, &model));
     other.leaves[cpuid_find(&model, 0x7) - model.leaves].ebx &= ~bit_AVX2;
-    assert_false(cpuid_same(&model, &other));
+    assert_true(cpuid_covers(&model, &other));
+    assert_false(cpuid_covers(&other, &model));
+
     other = model;
-    other.capabilities++;
-    assert_false(cpuid_same(&model, &other));
+    other.capabilities = ~model.capabilities;
+    assert_false(cpuid_covers(&model, &other));
+    other.capabilities = UINT64_MAX;
+    assert_true(cpuid_covers(&other, &model));
+
+    other = model;
+    other.leaves[cpuid_find(&model, 0x1) - model.leaves].eax ^= BIT(4); /* the model's number */
+    assert_false(cpuid_covers(&model, &other) || cpuid_covers(&other, &model));
 }
 
 TEST(test_models_may_differ_in_how_many_caches_they_have)
@@ -142,11 +150,12 @@ TEST(test_models_may_differ_in_how_many_caches_they_have)
     other.leaf_count--;
     memmove(&other.leaves[cache], &other.leaves[cache + 1],
             (other.leaf_count - cache) * sizeof *other.leaves);
-    assert_true(cpuid_same(&model, &other) && cpuid_same(&other, &model));
+    assert_true(cpuid_covers(&model, &other) && cpuid_covers(&other, &model));
     other.leaf_count--;
-    assert_false(cpuid_same(&model, &other) || cpuid_same(&other, &model));
+    assert_true(cpuid_covers(&model, &other));
+    assert_false(cpuid_covers(&other, &model));
     other.leaf_count = UINT32_MAX;
-    assert_false(cpuid_same(&model, &other));
+    assert_false(cpuid_covers(&model, &other));
 }
 
 int main(void)
@@ -159,7 +168,7 @@ int main(void)
         cmocka_unit_test(test_no_leaf_lies_beyond_the_last_that_is_announced),
         cmocka_unit_test(test_topology_is_one_socket_of_cores_with_one_thread),
         cmocka_unit_test(test_only_the_third_level_of_cache_is_shared),
-        cmocka_unit_test(test_models_may_differ_in_their_caches_alone),
+        cmocka_unit_test(test_guest_goes_on_with_other_caches_and_more_features_but_not_fewer),
         cmocka_unit_test(test_models_may_differ_in_how_many_caches_they_have),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,9 @@
 
 #define damaged(error, what) fail_as(error, ERROR_SNAPSHOT, "the save is damaged: " what)
 
+_Static_assert(sizeof(struct vsock_state) == 176 && SNAPSHOT_MAX_BLOCKS / 8 == 1156,
+               "stored saves have this layout: see save.h");
+
 struct save *save_new(const struct memory *memory)
 {
     struct save *save = must(calloc(1, sizeof *save));

@@ -2,9 +2,9 @@
  * taken its monitor over chooses every byte of one, so nothing in it is trusted.
  *
  *   0                    save_header
- *   then                 a struct snapshot: the state at the pause, and the snapshot's list of
- * blocks then                 save_runs, in rising order at a SAVE_ALIGNMENT  the memory of those
- * runs
+ *   then                 a struct snapshot: the state at the pause, and the base's blocks
+ *   then                 save_runs, in rising order
+ *   at a SAVE_ALIGNMENT  the memory of those runs
  *
  * A save is a user's data, and later releases must load it. A change to any of these structures
  * needs a new SAVE_VERSION, and code that still reads the old one. */

@@ -1,5 +1,5 @@
 /* A stopped machine as a file. It is a cache, valid for one build on one kind of host, so
- * it holds structures as they are in memory.
+ * it holds structures as they are in memory. A save holds them too: see save.h before a change.
  *
  *   0                  snapshot_header, then one arch_cpu_state for each vCPU
  *   SNAPSHOT_USED      the pages that the profiling run used, as page_runs

@@ -180,29 +180,38 @@ const struct kvm_cpuid_entry2 *cpuid_find(const struct arch_model *model, uint32
     return NULL;
 }
 
-/* The next leaf from *index on that is not about caches, or NULL. */
-static const struct kvm_cpuid_entry2 *next_feature_leaf(const struct arch_model *model,
-                                                        uint32_t *index)
+/* An update of the host's kernel or microcode adds features in these leaves, and may add leaves. */
+static bool leaf_covers(const struct kvm_cpuid_entry2 *now, struct kvm_cpuid_entry2 seen)
 {
-    while (*index < MIN(model->leaf_count, X86_MAX_LEAVES)) {
-        const struct kvm_cpuid_entry2 *entry = &model->leaves[(*index)++];
-        const struct leaf *leaf = find_allowed(entry);
-        if (!leaf || !leaf->describes_caches)
-            return entry;
+    bool counts_leaves = seen.function == 0x80000000 || (seen.function == 0x7 && seen.index == 0);
+    if (counts_leaves)
+        seen.eax = now->eax;
+    if (seen.function == 0x80000008)
+        seen.ebx |= now->ebx;
+    if (seen.function == 0x7 || seen.function == KVM_CPUID_FEATURES ||
+        seen.function == 0x80000021) {
+        seen.eax |= now->eax;
+        seen.ebx |= now->ebx;
+        seen.ecx |= now->ecx;
+        seen.edx |= now->edx;
     }
-    return NULL;
+    seen.flags = now->flags;
+    return memcmp(now, &seen, sizeof seen) == 0;
 }
 
 /* KVM reports the caches of whichever core it is asked on, with one leaf for each. Some cores of
- * a Meteor Lake have no third level, so even the number of leaves may differ. */
-bool cpuid_same(const struct arch_model *a, const struct arch_model *b)
+ * a Meteor Lake have no third level, so even the number of those leaves may differ. */
+bool cpuid_covers(const struct arch_model *now, const struct arch_model *seen)
 {
-    for (uint32_t in_a = 0, in_b = 0;;) {
-        const struct kvm_cpuid_entry2 *one = next_feature_leaf(a, &in_a);
-        const struct kvm_cpuid_entry2 *other = next_feature_leaf(b, &in_b);
-        if (!one || !other)
-            return one == other && a->capabilities == b->capabilities;
-        if (memcmp(one, other, sizeof *one) != 0)
+    if (seen->leaf_count > X86_MAX_LEAVES || seen->capabilities & ~now->capabilities)
+        return false;
+    for (uint32_t i = 0; i < seen->leaf_count; i++) {
+        const struct leaf *leaf = find_allowed(&seen->leaves[i]);
+        bool is_covered = leaf && leaf->describes_caches;
+        for (uint32_t j = 0; !is_covered && j < now->leaf_count; j++)
+            is_covered = leaf_covers(&now->leaves[j], seen->leaves[i]);
+        if (!is_covered)
             return false;
     }
+    return true;
 }

@@ -12,5 +12,6 @@ bool cpuid_apply(const struct arch_model *model, int fd, unsigned id, struct err
 /* NULL if the model has no such leaf. */
 const struct kvm_cpuid_entry2 *cpuid_find(const struct arch_model *model, uint32_t function);
 
-/* Whether a guest that has seen one model can go on with the other. */
-bool cpuid_same(const struct arch_model *a, const struct arch_model *b);
+/* Whether a guest that has `seen` one model can go on with another: the same kind of processor,
+ * with no fewer features. */
+bool cpuid_covers(const struct arch_model *now, const struct arch_model *seen);

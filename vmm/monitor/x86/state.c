@@ -8,6 +8,10 @@
 #define TSC_FAR_AWAY (UINT64_C(1) << 60)
 #define TSC_TOLERANCE_PPM 250 /* KVM's own, within which it treats two rates as one */
 
+_Static_assert(sizeof(struct arch_state) == 2600 && sizeof(struct arch_irqchip) == 16 &&
+                   sizeof(struct arch_cpu_state) == 14368,
+               "stored saves have this layout: see monitor/save.h");
+
 /* In the order of restoring: the APIC's mode is in sregs, and its timer must be in deadline
  * mode before the MSRs, which follow these, give it a deadline. */
 #define PART(name, field)                                                                          \
@@ -174,9 +178,13 @@ bool arch_restore(const struct kvm *kvm, const struct arch_model *model,
                   struct error *error)
 {
     int64_t khz = ioctl(kvm->cpus[0].fd, KVM_GET_TSC_KHZ, 0);
-    if (!cpuid_same(model, &state->model) ||
-        llabs(khz - state->tsc_khz) * 1000000 > khz * TSC_TOLERANCE_PPM)
-        return fail_as(error, ERROR_SNAPSHOT, "the snapshot is from another processor");
+    if (!cpuid_covers(model, &state->model))
+        return fail_as(error, ERROR_SNAPSHOT,
+                       "it is from another processor: another model, or one with more features");
+    if (llabs(khz - state->tsc_khz) * 1000000 > khz * TSC_TOLERANCE_PPM)
+        return fail_as(error, ERROR_SNAPSHOT,
+                       "it is from another processor, whose TSC ran at %u kHz and not at %jd",
+                       state->tsc_khz, (intmax_t)khz);
     return restore_machine(kvm, state, cpus, error) ||
            fail_as(error, ERROR_SNAPSHOT, "cannot restore the snapshot: %s", error->message);
 }
