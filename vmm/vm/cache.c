@@ -9,6 +9,7 @@
 
 #include "base/digest.h"
 #include "base/file/io.h"
+#include "base/file/sparse.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "vm/arch.h"
@@ -158,32 +159,34 @@ static bool is_snapshot(const char *name)
     return digits == 2 * (size_t)KEY_BYTES && strcmp(name + digits, SUFFIX) == 0;
 }
 
-/* Hashes the first `size` bytes, a multiple of a page. Pages of zeros are left out, so that holes
- * need not be read, and so that it does not matter which of those pages are holes. A broker gives
+struct digesting {
+    struct supervisor *supervisor;
+    struct digest digest;
+};
+
+static bool add_pages(void *owner, uint64_t offset, const char *data, size_t size)
+{
+    struct digesting *digesting = owner;
+    if (digesting->supervisor)
+        loop_once(&digesting->supervisor->loop, 0);
+    for (uint64_t page = offset; page < offset + size; page += PAGE) {
+        digest_add(&digesting->digest, &page, sizeof page);
+        digest_add(&digesting->digest, data + (page - offset), MIN(PAGE, offset + size - page));
+    }
+    return true;
+}
+
+/* Hashes the first `size` bytes. Pages of zeros are left out, so that it does not matter which of
+ * them are holes. Saves name their snapshot by this digest, so it must not change. A broker gives
  * its `supervisor`, to keep answering "mvbox ps" and signals meanwhile. */
 static bool compute_digest(struct supervisor *supervisor, int fd, uint64_t size,
                            uint8_t bytes[DIGEST_SIZE])
 {
-    static const char zeros[PAGE];
-    autofree char *chunk = must(malloc(MIB));
-    struct digest digest;
-    digest_begin(&digest);
-    for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0 && (uint64_t)at < size;) {
-        uint64_t start = (uint64_t)at & ~(PAGE - 1), end = MIN(start + MIB, size);
-        if (supervisor)
-            loop_once(&supervisor->loop, 0);
-        if (!io_read_at(fd, chunk, end - start, start))
-            return false;
-        for (uint64_t page = start; page < end; page += PAGE) {
-            if (memcmp(chunk + (page - start), zeros, PAGE) == 0)
-                continue;
-            digest_add(&digest, &page, sizeof page);
-            digest_add(&digest, chunk + (page - start), PAGE);
-        }
-        at = (off_t)end;
-    }
-    digest_bytes(&digest, bytes);
-    return true;
+    struct digesting digesting = {supervisor};
+    digest_begin(&digesting.digest);
+    bool is_read = sparse_walk(fd, size, add_pages, &digesting);
+    digest_bytes(&digesting.digest, bytes);
+    return is_read;
 }
 
 /* The digest is in a last page of its own, which the monitor does not look at. */
