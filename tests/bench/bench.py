@@ -23,6 +23,7 @@ import density
 import microsandbox
 from density import family, read_proc
 from disk import compare_backings
+from pausing import measure_pausing
 from timing import Contender, adopt_orphans, finish, judge, race, reap_all, spawn
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "docs/example"
@@ -338,6 +339,9 @@ class Bench:
         density.measure_idle(self.mvbox())
         density.measure_freed(self.mvbox())
 
+    def pause(self) -> None:
+        measure_pausing(self.mvbox())
+
     def emulated(self) -> None:
         ours = Contender("mvbox true, --accel emulated", self.mvbox("--accel", "emulated", "true"))
         race([ours], 7)
@@ -350,7 +354,7 @@ def main() -> None:
     build = Path(sys.argv[1]).resolve()
     sections = sys.argv[2:] or [
         "start", "exec", "python", "processor", "copying", "scaling", "crowd", "memory", "gateway",
-        "tls", "witness", "workspace", "disk"]
+        "tls", "witness", "workspace", "disk", "pause"]
     adopt_orphans()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
         bench = Bench(build, Path(work))
