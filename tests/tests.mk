@@ -4,8 +4,8 @@ GUEST_NAMES := $(shell sed -n 's/^GUEST(\(.*\))$$/\1/p' tests/guests/cases.c)
 TINY_GUESTS := $(addprefix $(BUILD)/guests/,$(GUEST_NAMES))
 PYTHON := /usr/bin/python3
 
-.PHONY: test test-sdks test-all test-deps test-programs lint bench bench-serve bench-fairness \
-	bench-start bench-audit fuzz corpus
+.PHONY: test test-sdks test-all test-deps test-programs lint bench bench-fairness \
+	bench-audit fuzz corpus
 
 test-deps:
 	$(Q)scripts/install-packages build test
@@ -37,22 +37,13 @@ fuzz: test-deps
 	$(Q)$(MAKE) fuzz-programs
 	$(Q)tests/fuzz/run $(BUILD) $(FUZZ_SECONDS)
 
+bench: export PYTHONPATH := tests/support
 bench: test-deps
 	$(Q)$(MAKE) all $(BUILD)/bench/baseline.cpio
 	$(Q)scripts/with-kvm $(PYTHON) -B tests/bench/bench.py $(BUILD) $(SECTIONS)
 	$(Q)$(if $(SECTIONS),,$(PYTHON) -B tests/bench/bench.py $(BUILD) emulated)
-	$(Q)$(if $(SECTIONS),,$(MAKE) bench-start)
-	$(Q)$(if $(SECTIONS),,$(MAKE) bench-serve)
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-fairness)
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-audit)
-
-bench-start: test-deps
-	$(Q)$(MAKE) all
-	$(Q)PYTHONPATH=tests/support scripts/with-kvm $(PYTHON) -B tests/bench/starting.py $(BUILD) $(SECTIONS)
-
-bench-serve: test-deps
-	$(Q)$(MAKE) all
-	$(Q)PYTHONPATH=tests/support scripts/with-kvm $(PYTHON) -B tests/bench/serving.py $(BUILD) $(SECTIONS)
 
 bench-fairness: test-deps
 	$(Q)$(MAKE) programs

@@ -9,9 +9,11 @@ import time
 from pathlib import Path
 from typing import Iterator
 
-from timing import judge, reap_all
+from timing import family, judge, note, read_proc, reap_all
+from workbench import Bench
 
 CROWD = 128
+PARTS = "broker, helper and worker", "monitor", "guest RAM"
 # Linux reseeds its random numbers often while it is young, and later once a minute.
 SETTLE_SECONDS, WATCH_SECONDS = 60, 60
 # Each task prints a line when it has done a step, and reads one before it goes on.
@@ -21,27 +23,15 @@ dd if=/dev/zero bs=512M count=1 status=none | (head -c 1 >/dev/null; echo; read 
 echo; read line; true"""
 
 
-def read_proc(pid: int, name: str) -> str:
-    try:
-        return Path(f"/proc/{pid}/{name}").read_text()
-    except OSError:
-        return ""  # it has ended
-
-
-def family(pid: int) -> list[int]:
-    children = map(int, read_proc(pid, f"task/{pid}/children").split())
-    return [pid, *(member for child in children for member in family(child))]
-
-
 def private_memory(broker: int) -> dict[str, float]:
     """In MiB. The monitor maps guest memory, and nothing else, with MAP_NORESERVE."""
-    sizes = {"monitor": 0.0, "supervisor": 0.0, "guest RAM": 0.0}
+    sizes = dict.fromkeys(PARTS, 0.0)
     for pid in family(broker):
         is_monitor = read_proc(pid, "comm") == "mvbox-vmm\n"
         mappings = re.findall(r"Private_Clean: +(\d+).*?Private_Dirty: +(\d+).*?VmFlags:(.*?)\n",
                               Path(f"/proc/{pid}/smaps").read_text(), re.S)
         for clean, dirty, flags in mappings:
-            part = "supervisor" if not is_monitor else "guest RAM" if " nr " in flags else "monitor"
+            part = PARTS[0 if not is_monitor else 2 if " nr " in flags else 1]
             sizes[part] += (int(clean) + int(dirty)) / 1024
     return sizes
 
@@ -86,8 +76,8 @@ def running(run: list[str], script: str, count: int) -> Iterator[list[subprocess
     reap_all()
 
 
-def measure_idle(run: list[str], count: int = CROWD) -> None:
-    with running(run, IDLE, count) as tasks:
+def idle(bench: Bench) -> None:
+    with running(bench.mvbox(), IDLE, CROWD) as tasks:
         time.sleep(SETTLE_SECONDS)
         pids = [pid for task in tasks for pid in family(task.pid)]
         woken = -sum(map(wake_ups, pids))
@@ -96,16 +86,17 @@ def measure_idle(run: list[str], count: int = CROWD) -> None:
         seconds, used = time.monotonic() - began, used + sum(map(processor_seconds, pids))
         woken += sum(map(wake_ups, pids))
         sizes = [private_memory(task.pid) for task in tasks]
-    mean = {part: sum(size[part] for size in sizes) / count for part in sizes[0]}
-    print(f"  private memory of one of {count} idle tasks, MiB: "
-          + ", ".join(f"{part} {size:.2f}" for part, size in mean.items()))
-    print(f"  each sandbox wakes {60 * woken / count / seconds:.1f} times a minute")
-    judge("all private memory of one idle task", sum(mean.values()), 1.2, " MiB")
-    judge(f"processor time of {count} idle tasks, of one core", 100 * used / seconds, 1, "%")
+    mean = {part: sum(size[part] for size in sizes) / CROWD for part in sizes[0]}
+    for part, size in mean.items():
+        note(f"Private memory of an idle sandbox: {part}", size, " MiB")
+    note("Wake-ups of an idle sandbox in a minute", 60 * woken / CROWD / seconds)
+    judge(f"Private memory of an idle `base` sandbox, with {CROWD} running", sum(mean.values()),
+          1.2, " MiB")
+    judge(f"Processor time of {CROWD} idle sandboxes, of one core", 100 * used / seconds, 1, "%")
 
 
-def measure_freed(run: list[str]) -> None:
-    with running(run, FILL_AND_FREE, 1) as (task,):
+def freed(bench: Bench) -> None:
+    with running(bench.mvbox(), FILL_AND_FREE, 1) as (task,):
         def size() -> float:
             return sum(private_memory(task.pid).values())
 
@@ -115,6 +106,6 @@ def measure_freed(run: list[str]) -> None:
         take_step(task)
         time.sleep(10)
         after = size()
-    print(f"  private memory, MiB: {before:.1f} at first, {full:.1f} with 512 in use, "
-          f"{after:.1f} in the end")
-    judge("memory 10 s after freeing 512 MiB, more than before", after - before, 32, " MiB")
+    note("Growth of a sandbox's memory while it uses 512 MiB", full - before, " MiB")
+    judge("Growth of a sandbox's memory, 10 s after it has freed 512 MiB", after - before, 32,
+          " MiB")

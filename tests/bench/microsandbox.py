@@ -6,9 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from timing import Contender, reap_all
-
-ROUNDS = 3  # Each takes as long as a round of all other contenders together.
+from timing import Contender, perform, reap_all
 
 
 def install(program: Path, folder: Path) -> str:
@@ -21,15 +19,15 @@ def install(program: Path, folder: Path) -> str:
     return os.environ["MSB_PATH"]
 
 
-def contenders(root: Path, work: Path) -> list[Contender]:
+def contenders(root: Path, work: Path, every: int) -> list[Contender]:
     """Returns a start from a memory snapshot and a cold one, or nothing if there is no msb. Both
     run `true` from the files in `root`, in a machine as large as mvbox's, with no network."""
     program = shutil.which("msb")
     if not program:
-        print("  microsandbox is not installed")
+        print("microsandbox is not installed")
         return []
     msb = install(Path(program).resolve(), work / "msb")
-    print(" ", subprocess.check_output([msb, "--version"], text=True).strip())
+    print(subprocess.check_output([msb, "--version"], text=True).strip())
     own_root = shutil.copytree(root, work / "msb/root", symlinks=True)
     (own_root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
     machine = ["--quiet", "--cpus", "1", "--memory", "1G", "--no-net", str(own_root)]
@@ -42,11 +40,13 @@ def contenders(root: Path, work: Path) -> list[Contender]:
     finally:
         subprocess.run([*remove, "source"], check=True)
     reap_all()
+
+    def restore_and_run() -> None:
+        perform([msb, "restore", "--quiet", "--forked", "--no-net", "--name", "restored",
+                 "source/booted"])
+        perform([msb, "exec", "restored", "--", "/bin/true"])
+
     return [
-        Contender("microsandbox, from a snapshot", [msb, "exec", "restored", "--", "/bin/true"],
-                  first=[msb, "restore", "--quiet", "--forked", "--no-net", "--name", "restored",
-                         "source/booted"],
-                  cleanup=[*remove, "restored"], most_rounds=ROUNDS),
-        Contender("microsandbox, cold", [msb, "run", *machine, "--", "/bin/true"],
-                  most_rounds=ROUNDS),
+        Contender("microsandbox, from a snapshot", restore_and_run, [*remove, "restored"], every),
+        Contender("microsandbox, cold", [msb, "run", *machine, "--", "/bin/true"], every=every),
     ]

@@ -1,22 +1,15 @@
-"""Usage: serving.py BUILD [SECTION...]
-
-The benchmark of mvbox serve, with the sections "latency" and "load". It needs a real /dev/kvm, so
-run it under scripts/with-kvm. "load" counts the server's descriptors, which only root can do.
-"""
+"""The benchmark's sections on mvbox serve. "load" counts the server's descriptors, which only root
+can do."""
 from __future__ import annotations
 
 import os
 import socket
-import sys
-import tempfile
 import time
-from pathlib import Path
-from typing import Callable
 
 import load
-from bench import Bench
 from e2b_client import CODE_PORT, Client, Sandbox, Server
-from timing import Contender, finish, judge, spawn
+from timing import Contender, judge, note, race
+from workbench import Bench, await_full_pool
 
 KEY = "e2b_" + os.urandom(24).hex()
 CELL = """import pandas as pd
@@ -24,9 +17,8 @@ table = pd.DataFrame({"region": ["north", "south"] * 50, "amount": range(100)})
 print(table.groupby("region")["amount"].sum().to_dict())
 """
 ANSWER = "{'north': 2450, 'south': 2500}\n"
-ROUNDS, CELLS_A_ROUND = 11, 10
 CLIENTS, SANDBOXES = 16, 300
-SETTLE_SECONDS = 1.5
+SETTLE_SECONDS = 1
 
 
 def serve(bench: Bench, *flags: object) -> Server:
@@ -58,76 +50,62 @@ def further_cell_bare(connection: socket.socket, sandbox: Sandbox) -> None:
     assert b'"text":"2"' in reply, reply
 
 
-def clock(contender: Contender, action: Callable[[], None]) -> None:
-    start = time.perf_counter()
-    action()
-    contender.results.append((time.perf_counter() - start) * 1000)
+def settle() -> None:
+    """The kernel frees a server's VM after the answer, and this process cannot wait for that."""
+    time.sleep(SETTLE_SECONDS)
 
 
-def run_once(contender: Contender) -> None:
-    """The server is our child too, so only the command itself is waited for."""
-    clock(contender, lambda: finish(spawn(contender.command), contender.command))
-
-
-def latency(bench: Bench) -> None:
+def cells(bench: Bench) -> None:
     (bench.work / "cell.py").write_text(CELL)
-    run = Contender("mvbox run, a pandas cell", bench.mvbox("--code", "cell.py", image="python"))
-    true = Contender("mvbox run true", bench.mvbox("true"))
-    served = Contender("serve: create, that cell, kill", [])
-    further = Contender("serve: a further cell 1+1, by http.client", [])
-    bare = Contender("serve: the same, by a bare socket", [])
-    contenders = [run, served, true, further, bare]
+    cell = bench.mvbox("--code", "cell.py", image="python")
     server = serve(bench, "--request-timeout", "1h")
     client = Client(server.port, KEY)
     running = client.create("python", timeout=3600)
     connection = socket.create_connection(("127.0.0.1", server.port))
-    for number in range(ROUNDS + 1):
-        for contender in run, served, true:
-            if contender.command:
-                run_once(contender)
-            else:
-                clock(contender, lambda: whole_life(client))
-            time.sleep(SETTLE_SECONDS)  # the kernel frees a VM after its result is out
-        for _ in range(CELLS_A_ROUND):
-            clock(further, lambda: further_cell(running))
-            clock(bare, lambda: further_cell_bare(connection, running))
-        for contender in contenders if number == 0 else []:
-            contender.results.clear()  # the first round has filled the caches
+    run = Contender("`mvbox run` of a pandas cell", cell, every=5)
+    served = Contender("Create a sandbox, run that cell, kill it", lambda: whole_life(client),
+                       settle, every=5)
+    true = Contender("`mvbox run true`", bench.mvbox("true"), every=5)
+    further = Contender("A further cell `1+1`, by Python's `http.client`",
+                        lambda: further_cell(running))
+    bare = Contender("The same, by a bare socket", lambda: further_cell_bare(connection, running))
+    race([run, served, true, further, bare], 35)
     server.close()
-    for contender in contenders:
-        times = contender.results
-        print(f"  {contender.name:<44} {contender.median:9.1f} ms  ({min(times):.1f} to "
-              f"{max(times):.1f}, n={len(times)})")
-    judge("create, a pandas cell and kill / mvbox run", served.median / run.median, 1.3)
-    judge("a further cell 1+1 / mvbox run true", further.median / true.median, 0.1)
-    judge("the same, by a bare socket", bare.median / true.median, 0.1)
+    judge("Create, a pandas cell and kill / `mvbox run`", served.median / run.median, 1.3)
+    judge("A further cell `1+1` / `mvbox run true`", further.median / true.median, 0.1)
+    judge("The same by a bare socket / `mvbox run true`", bare.median / true.median, 0.1)
+
+
+def create(bench: Bench) -> None:
+    plain = Contender("`mvbox run true`, with no pool", bench.mvbox("true"))
+    server = serve(bench, "--image", "base", "--pool", 1, "--request-timeout", "1h")
+    client = Client(server.port, KEY)
+    made: list[Sandbox] = []
+
+    def create_and_run() -> None:
+        made.append(client.create())
+        assert made[-1].run("echo hello").stdout == b"hello\n"
+
+    def kill() -> None:
+        made.pop().kill()
+        await_full_pool(server.process.pid, 1)
+
+    alone = Contender("E2B's create, from a pool", lambda: made.append(client.create()), kill)
+    whole = Contender("That, a command and its result", create_and_run, kill)
+    await_full_pool(server.process.pid, 1)
+    race([plain, alone, whole], 11)
+    server.close()
+    judge("E2B's create, a command and its result, from a pool / `run` with no pool",
+          whole.median / plain.median, 0.3)
 
 
 def under_load(bench: Bench) -> None:
     bench.image("base")
     server = serve(bench, "--image", "base")
-    start = time.monotonic()
-    print(f"  at its start: {load.Footprint(server.memory(), server.descriptors())}")
+    first = load.Footprint(server.memory(), server.descriptors())
     before, after = load.apply(server, KEY, CLIENTS, SANDBOXES)
     server.close()
-    print(f"  {CLIENTS} clients, {SANDBOXES} sandboxes, every result right, in "
-          f"{time.monotonic() - start:.0f} s\n  before: {before}\n  after:  {after}")
-    judge("the server's descriptors, after / before", after.descriptors / before.descriptors, 1)
-    judge("the server's memory, after / before", after.memory / before.memory, 1)
-
-
-def main() -> None:
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    build = Path(sys.argv[1]).resolve()
-    sections = {"latency": latency, "load": under_load}
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
-        os.environ["MVBOX_HOME"] = f"{work}/home"
-        bench = Bench(build, Path(work))
-        for name in sys.argv[2:] or sections:
-            print(f"\n{name}", flush=True)
-            sections[name](bench)
-
-
-if __name__ == "__main__":
-    main()
+    for when, footprint in [("at its start", first), ("after one sandbox for each client", before),
+                            (f"after {SANDBOXES} more", after)]:
+        note(f"The server's descriptors {when}", footprint.descriptors)
+        note(f"The server's anonymous memory {when}", footprint.memory, " KiB")

@@ -1,27 +1,30 @@
-"""Times contenders against each other: interleaved, in one run, as medians."""
+"""Times contenders against each other: interleaved, in one run, as medians. What it prints are the
+rows of the tables in docs/performance.md."""
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 import os
 import shutil
 import statistics
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Callable, Mapping, Union
 
 PR_SET_CHILD_SUBREAPER = 36
+# The words of a command, which must exit with 0, or a function.
+Action = Union[list[str], Callable[[], object]]
 
 
 @dataclass
 class Contender:
     name: str
-    command: list[str]
-    copies: int = 1  # how many times one sample runs it,
-    together: bool = False  # all at once, or one after another
-    first: list[str] | None = None  # runs before the command, and is timed with it
-    cleanup: list[str] | None = None  # runs after it, and counts only towards `gone`
-    most_rounds: int | None = None  # for one that is too slow to take part in all
+    command: Action
+    cleanup: Action | None = None  # runs after each sample, and counts only towards `gone`
+    every: int = 1  # a slow one takes part in only every so many rounds
+    variables: dict[str, str] = field(default_factory=dict)  # added to the command's environment
     results: list[float] = field(default_factory=list)  # ms until the command has ended
     gone: list[float] = field(default_factory=list)  # ms until its last process has
 
@@ -30,25 +33,47 @@ class Contender:
         return statistics.median(self.results)
 
     def describe(self) -> str:
-        return (
-            f"  {self.name:<44} {self.median:9.1f} ms  ({min(self.results):.1f} to "
-            f"{max(self.results):.1f}, n={len(self.results)}; all gone "
-            f"{statistics.median(self.gone):.1f})"
-        )
+        """The 99th percentile is given only where there are 100 samples or more."""
+        times = sorted(self.results)
+        tail = figure(times[math.ceil(len(times) * 0.99) - 1]) if len(times) >= 100 else ""
+        return (f"| {self.name} | {figure(self.median)} | {figure(times[0])}–{figure(times[-1])} "
+                f"| {tail} | {figure(statistics.median(self.gone))} | {len(times)} |")
 
 
-def adopt_orphans(adopts: bool = True) -> None:
+def figure(value: float) -> str:
+    """Three significant digits, or all that stand before the point."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def adopt_orphans() -> None:
     """So that what a command leaves running can be waited for."""
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, int(adopts))
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
 
 
-def spawn(command: list[str], stdin: int | None = None, stdout: int | None = None) -> int:
-    actions: list[tuple[object, ...]] = [
-        (os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) if given is None
-        else (os.POSIX_SPAWN_DUP2, given, fd)
-        for fd, given in enumerate([stdin, stdout])
-    ]
-    return os.posix_spawn(command[0], command, os.environ, file_actions=actions)
+def read_proc(pid: int, name: str) -> str:
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text()
+    except OSError:
+        return ""  # it has ended
+
+
+def children(pid: int) -> set[int]:
+    return set(map(int, read_proc(pid, f"task/{pid}/children").split()))
+
+
+def family(pid: int) -> list[int]:
+    return [pid, *(member for child in children(pid) for member in family(child))]
+
+
+def reap_all(spared: frozenset[int] = frozenset()) -> None:
+    while left := children(os.getpid()) - spared:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(left.pop(), 0)
+
+
+def spawn(command: list[str], environment: Mapping[str, str] = os.environ) -> int:
+    silent = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
+    return os.posix_spawn(command[0], command, environment, file_actions=silent)
 
 
 def finish(pid: int, command: list[str]) -> None:
@@ -57,48 +82,52 @@ def finish(pid: int, command: list[str]) -> None:
         raise RuntimeError(f"{' '.join(command)} ended with status {status}")
 
 
-def reap_all() -> None:
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            os.wait()
-
-
-def run(command: list[str] | None) -> None:
-    if command:
-        finish(spawn(command), command)
+def perform(action: Action, variables: dict[str, str] | None = None) -> float:
+    """Returns the time at which it began, which is after a command has been prepared."""
+    if callable(action):
+        began = time.perf_counter()
+        action()
+        return began
+    command = [shutil.which(action[0]) or action[0], *action[1:]]
+    environment = {**os.environ, **(variables or {})}
+    began = time.perf_counter()
+    finish(spawn(command, environment), command)
+    return began
 
 
 def sample(contender: Contender) -> tuple[float, float]:
-    command = [shutil.which(contender.command[0]) or contender.command[0], *contender.command[1:]]
-    batch = contender.copies if contender.together else 1
-    start = time.perf_counter()
-    run(contender.first)
-    for _ in range(contender.copies // batch):
-        for pid in [spawn(command) for _ in range(batch)]:
-            finish(pid, command)
+    """Children that were there before, such as a pool or a server, are not waited for."""
+    spared = frozenset(children(os.getpid()))
+    began = perform(contender.command, contender.variables)
     ended = time.perf_counter()
-    run(contender.cleanup)
-    reap_all()
-    scale = 1000 / contender.copies
-    return (ended - start) * scale, (time.perf_counter() - start) * scale
+    if contender.cleanup:
+        perform(contender.cleanup)
+    reap_all(spared)
+    return (ended - began) * 1000, (time.perf_counter() - began) * 1000
 
 
-def race(contenders: list[Contender], rounds: int, scratch: Path | None = None) -> None:
-    """A first round, which is not counted, fills the caches. `scratch` is removed after each."""
-    for number in range(rounds + 1):
-        for contender in contenders:
-            if len(contender.results) == contender.most_rounds:
+def race(contenders: list[Contender], rounds: int, scratch: Path | None = None,
+         warm_up: list[Contender] | None = None) -> None:
+    """A first round fills the caches, and is not counted. Where a sample takes long, `warm_up` is
+    a shorter first round that fills the same. `scratch` is removed after each sample."""
+    for number in range(-1, rounds):
+        for contender in warm_up if warm_up and number < 0 else contenders:
+            if number > 0 and number % contender.every:
                 continue
             result, gone = sample(contender)
             if scratch:
                 shutil.rmtree(scratch, ignore_errors=True)
-            if number > 0:
+            if number >= 0:
                 contender.results.append(result)
                 contender.gone.append(gone)
     for contender in contenders:
         print(contender.describe(), flush=True)
 
 
+def note(what: str, value: float, unit: str = "") -> None:
+    print(f"| {what} | {figure(value)}{unit} |", flush=True)
+
+
 def judge(what: str, value: float, target: float, unit: str = "") -> None:
-    verdict = "met" if value <= target else "MISSED"
-    print(f"= {what:<58} {value:8.3f}{unit}  at most {target:g}{unit}: {verdict}", flush=True)
+    verdict = "met" if value <= target else "**missed**"
+    print(f"| {what} | {figure(value)}{unit} | {target:g}{unit} | {verdict} |", flush=True)
