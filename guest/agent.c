@@ -112,7 +112,8 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
         drain(agent, operation);
     else if (frame->type == FRAME_PAUSE)
         agent->pause = operation;
-    else if (frame->type == FRAME_RESUME && frame_unpack(frame, payload, &configure, sizeof configure))
+    else if (frame->type == FRAME_RESUME &&
+             frame_unpack(frame, payload, &configure, sizeof configure))
         answer(agent, operation, resume(agent, &configure, error), error);
     else if (frame->type == FRAME_CONTINUE) {
         link_continue(&agent->link);

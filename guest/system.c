@@ -121,7 +121,7 @@ static bool set_pids(struct system *system, uint64_t pids, struct error *error)
 }
 
 bool system_renew(const struct system *system, const struct frame_configure *settings,
-                      struct error *error)
+                  struct error *error)
 {
     const struct timespec now = {settings->seconds, settings->nanoseconds};
     if (clock_settime(CLOCK_REALTIME, &now) < 0)

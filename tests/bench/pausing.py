@@ -59,5 +59,6 @@ def measure_pausing(run: list[str]) -> None:
         print(f"  {contender.name:<44} {contender.median:9.1f} ms", flush=True)
     judge("a pause / writing as much", pause.median / write.median, 2)
     judge("a resume / a run of true", resume.median / true.median, 2)
-    judge("each further fork / a run of true", (more.median - one.median) / FORKS / true.median, 1.5)
+    further = (more.median - one.median) / FORKS
+    judge("each further fork / a run of true", further / true.median, 1.5)
     judge("private memory of an idle fork", statistics.mean(sizes), 4, " MiB")

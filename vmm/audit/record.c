@@ -89,7 +89,8 @@ bool record_continue(struct record *record, const char *id, const struct record_
         return true;
     events->listeners = record->listener.next;
     record_release(record);
-    return fail(error, RECORD_REQUIRED "that of %s was changed or sealed; see 'mvbox audit verify'", id);
+    return fail(error, RECORD_REQUIRED "that of %s was changed or sealed; see 'mvbox audit verify'",
+                id);
 }
 
 bool record_check(const struct record *record, struct error *error)

@@ -12,9 +12,10 @@
 const char *integrity_name(enum integrity integrity)
 {
     static const char *const names[] = {
-        [INTEGRITY_INTACT] = "intact",   [INTEGRITY_RUNNING] = "running",
-        [INTEGRITY_PAUSED] = "paused", [INTEGRITY_PRUNED] = "pruned",   [INTEGRITY_CUT_SHORT] = "cut short",
-        [INTEGRITY_ALTERED] = "altered", [INTEGRITY_MISSING] = "missing",
+        [INTEGRITY_INTACT] = "intact",       [INTEGRITY_RUNNING] = "running",
+        [INTEGRITY_PAUSED] = "paused",       [INTEGRITY_PRUNED] = "pruned",
+        [INTEGRITY_CUT_SHORT] = "cut short", [INTEGRITY_ALTERED] = "altered",
+        [INTEGRITY_MISSING] = "missing",
     };
     return names[integrity];
 }
@@ -96,8 +97,9 @@ static bool check_line(struct check *check, const struct lines *lines)
         return check_file(check, event);
     check->sealed = field_is(event, "type", RECORD_SEAL);
     const char *fault =
-        check->sealed || field_is(event, "type", RECORD_PAUSE) ? chain_check_signature(lines->text, lines->size, &check->verifier->keyring)
-                      : NULL;
+        check->sealed || field_is(event, "type", RECORD_PAUSE)
+            ? chain_check_signature(lines->text, lines->size, &check->verifier->keyring)
+            : NULL;
     return !fault || altered(check, "its %s %s", check->sealed ? "seal" : "pause", fault);
 }
 
@@ -124,7 +126,8 @@ static bool check_ending(struct check *check)
     if (*head && strcmp(head, check->head) != 0)
         return altered(check, "its seal is not the one in the ledger");
     if (!check->sealed && check->reader.running)
-        return conclude(check, check->reader.paused ? INTEGRITY_PAUSED : INTEGRITY_RUNNING, "%" PRIu64 " events so far", check->lines);
+        return conclude(check, check->reader.paused ? INTEGRITY_PAUSED : INTEGRITY_RUNNING,
+                        "%" PRIu64 " events so far", check->lines);
     if (!check->sealed)
         return conclude(check, INTEGRITY_CUT_SHORT,
                         "it ends after %" PRIu64 " events, with no seal", check->lines);

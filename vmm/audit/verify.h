@@ -6,7 +6,7 @@
 enum integrity {
     INTEGRITY_INTACT,
     INTEGRITY_RUNNING,   /* consistent so far, and still being written */
-    INTEGRITY_PAUSED, /* whole and signed, as far as the pause */
+    INTEGRITY_PAUSED,    /* whole and signed, as far as the pause */
     INTEGRITY_PRUNED,    /* removed by "mvbox audit prune" */
     INTEGRITY_CUT_SHORT, /* consistent, but its writer died before the seal */
     INTEGRITY_ALTERED,

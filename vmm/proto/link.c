@@ -31,7 +31,7 @@ struct channel {
     void (*sent)(void *owner, uint32_t operation);
     /* Of a receiver: */
     struct buffer pending; /* received, and not yet taken by the local end */
-    ssize_t taken;          /* by the local end, and not yet given back as credit */
+    ssize_t taken;         /* by the local end, and not yet given back as credit */
     bool ended, was_reset, is_wide;
 };
 
@@ -87,7 +87,8 @@ static void finish_sending(struct channel *channel)
 
 static bool may_send(const struct channel *channel)
 {
-    return channel->sends && channel->credit > 0 && !channel->link->is_paused && channel->link->out.size < OUT_PAUSE;
+    return channel->sends && channel->credit > 0 && !channel->link->is_paused &&
+           channel->link->out.size < OUT_PAUSE;
 }
 
 /* Whether its local end is to be read now, without waiting for poll(). */

@@ -38,7 +38,7 @@ struct link {
      * An endpoint may set both. */
     bool failed;
     bool hung_up;
-    bool is_paused; /* its channels send nothing */
+    bool is_paused;  /* its channels send nothing */
     size_t sendable; /* of `out`; SIZE_MAX unless it is muted */
     struct error error;
 };
@@ -104,5 +104,6 @@ bool link_has_delivered(const struct link *link);
 /* For a link whose peer was replaced by one that knows no channel. */
 void link_orphan(struct link *link);
 
-/* Starts the flow control of an orphan afresh, as the peer does. False if there is no such channel. */
+/* Starts the flow control of an orphan afresh, as the peer does. False if there is no such channel.
+ */
 bool link_adopt(struct link *link, uint32_t operation, unsigned stream);

@@ -35,7 +35,8 @@ void inherit_describe(const struct sandbox_config *config, json_t *manifest)
                      json_count(*(const uint64_t *)((const char *)settings + machine[i].field))));
     put_variables(variables, config->program.variables, SIZE_MAX);
     json_object_update_new(
-        manifest, json_pack("{s:b, s:O*, s:o, s:o, s:o, s:o, s:o*}", "root", config->program.grants_root, "source", config->source, "machine",
+        manifest, json_pack("{s:b, s:O*, s:o, s:o, s:o, s:o, s:o*}", "root",
+                            config->program.grants_root, "source", config->source, "machine",
                             limits, "image_name", json_text(settings->image), "variables",
                             variables, "placeholders", grants_list_placeholders(&config->grants),
                             "decoys", config->decoys ? decoys_list(config->decoys) : NULL));
@@ -59,7 +60,8 @@ json_t *inherit_settings(const struct saved *saved)
             ", which its policy no longer allows: widen that, or end the sandbox",                 \
             __VA_ARGS__)
 
-static bool adopt_machine(struct sandbox_config *config, const json_t *manifest, struct error *error)
+static bool adopt_machine(struct sandbox_config *config, const json_t *manifest,
+                          struct error *error)
 {
     struct settings *settings = &config->settings;
     bool has_root = json_is_true(json_object_get(manifest, "root"));
