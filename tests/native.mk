@@ -12,7 +12,7 @@ NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 	vmm/image/settings.c \
 	vmm/broker/record/egress_budget.c \
 	vmm/client/confine.c vmm/client/environment.c \
-	vmm/e2b/multipart.c vmm/mcp/excerpt.c \
+	vmm/e2b/http/multipart.c vmm/mcp/excerpt.c \
 	tests/unit/support/*.c
 NATIVE_LIBRARIES := -ljansson -lnettle -lzstd -lfdt -lidn2 -lunistring -larchive -lz -lexpat
 

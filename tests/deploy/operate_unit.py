@@ -1,7 +1,6 @@
 """What an operator does with mvbox.service. systemd runs this in the emulated host, as root."""
 import hashlib
 import json
-import socket
 import subprocess
 from pathlib import Path
 
@@ -23,13 +22,9 @@ def configure(key):
 
 
 def start(port):
-    def listens():
-        assert systemctl("show", "--value", "--property=SubState") == "running\n"
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
+    """The unit is started only once the server is ready."""
     systemctl("start")
-    wait_until(listens, PATIENCE)
+    Client(port, None)("GET", "/health").having(200)
 
 
 def stop():
@@ -40,11 +35,15 @@ def stop():
 SETTINGS.mkdir()
 (SETTINGS / "policy.yaml").write_text(json.dumps({
     "version": 1, "strict": True, "cold": True, "memory": "128M", "allow": ["a.test"],
-    "start-timeout": "10m"}))
+    "start-timeout": "10m", "pausable": True}))
 configure("e2b_old")
 start(8701)
 sandbox = Client(8701, "e2b_old").create()
-assert sandbox.run("echo served").stdout == b"served\n"
+sandbox.run("echo served >file")
+
+stop()
+start(8701)
+assert sandbox.again().run("cat file").stdout == b"served\n"
 
 configure("e2b_new")
 systemctl("reload")

@@ -1,7 +1,7 @@
 /* Feeds what the servers parse and cut by themselves: uploads and long output.
- * Covers: vmm/e2b/multipart.c vmm/mcp/excerpt.c */
+ * Covers: vmm/e2b/http/multipart.c vmm/mcp/excerpt.c */
 #include "base/text.h"
-#include "e2b/multipart.h"
+#include "e2b/http/multipart.h"
 #include "mcp/excerpt.h"
 #include "tests/fuzz/support/fuzz.h"
 

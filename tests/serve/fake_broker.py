@@ -6,6 +6,7 @@
   reading the file "{...}"   sends that object as a control message
   a cell "N TEXT"            gives a result of TEXT, repeated N times
   listing the folder "N"     gives N entries
+  a save                     is refused as invalid
   any other request          succeeds, and gives nothing
 """
 import contextlib
@@ -42,6 +43,8 @@ def answer(request, data):
     elif request["do"] == "cell":
         count, text = data.decode().split(" ", 1)
         yield {"type": "result", "text": text * int(count)}, b""
+    elif request["do"] == "pause":
+        end = {"type": "refused", "problem": 1, "message": "there is no guest"}
     yield end, b""
 
 

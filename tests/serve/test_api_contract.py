@@ -75,6 +75,12 @@ def test_every_described_route_is_served_and_refuses_what_is_not_described(sandb
     ("POST", "/sandboxes", {"body": {"templateID": "base", "autoPause": False, "mcp": None,
                                      "autoResume": {"enabled": False}}}, 201),
     ("POST", "/sandboxes", {"body": {"templateID": "base"}, "Idempotency-Key": "A b"}, 400),
+    ("POST", "/sandboxes", {"body": {"templateID": "base", "autoPause": True}}, 501),
+    ("POST", "/sandboxes/{id}/pause", {"body": {"memory": False}}, 501),
+    ("POST", "/sandboxes/{id}/connect", {"body": {"memory": False}}, 501),
+    ("POST", "/sandboxes/{id}/snapshots", {"body": {"memory": False}}, 501),
+    ("POST", "/sandboxes/{id}/snapshots", {"body": {"name": "base"}}, 409),
+    ("GET", "/snapshots", {"query": "?limit=0"}, 400),
     ("GET", "/sandboxes", {"query": "?order=up"}, 400),
     ("GET", "/sandboxes", {"query": "?state=notrunning"}, 400),
     ("GET", "/sandboxes", {"query": "?state=paused&state=running"}, 400),
@@ -95,9 +101,9 @@ def test_nothing_is_accepted_and_then_dropped(sandbox, method, path, request_par
 
 
 @pytest.mark.parametrize("pair, status", [
-    ("dXNlcjo=", 200), ("dGFzazo=", 200), ("cm9vdDo=", 501), ("!", 501)],
-    ids=["user", "task", "root", "not base64"])
-def test_the_basic_user_must_be_the_tasks(sandbox, pair, status):
+    ("dXNlcjo=", 200), ("dGFzazo=", 200), ("bm9ib2R5Og==", 501), ("!", 501)],
+    ids=["user", "task", "nobody", "not base64"])
+def test_the_basic_user_must_be_one_that_a_sandbox_has(sandbox, pair, status):
     assert ask(sandbox, "POST", "/process.Process/List", Authorization=f"Basic {pair}")[0] == status
 
 
@@ -119,7 +125,8 @@ def test_an_idempotency_key_starts_one_sandbox(server):
 
     first = create("bob", envVars={"A": "1", "B": "2"}).having(201).json
     assert create("bob", envVars={"B": "2", "A": "1"}).having(201).json == first
-    for other in {}, {"envVars": {"A": "1", "B": "2"}, "timeout": 60}:
+    for other in {}, {"envVars": {"A": "1", "B": "2"}, "timeout": 60}, {
+            "envVars": {"A": "1", "B": "2"}, "autoPause": True}:
         assert create("bob", **other).having(409).json["error_code"] == (
             "idempotency_request_mismatch")
     bob = server.client("bob")

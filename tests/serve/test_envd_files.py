@@ -212,7 +212,8 @@ def test_a_recursive_stream_follows_new_and_moved_folders(module_operator, sandb
     shell(sandbox, "echo 345 >>moved/z/new")
     assert until("write moved/z/new")["entry"]["size"] == "7"
     other.client.vanish()
-    wait_until(lambda: number in [end["job"] for end in module_operator.events(sandbox.id, "job.end")])
+    wait_until(lambda: number in [end["job"] for end in
+                                  module_operator.events(sandbox.id, "job.end")])
 
 
 @pytest.mark.extended
@@ -224,7 +225,8 @@ def test_a_watcher_outlasts_the_limits_of_a_job_and_says_when_changes_are_lost(s
     name = "n" * 200
     shell(sandbox, f"cd busy; exec 3>a{name} 4>b{name}; "
                    "for i in $(seq 12000); do echo >&3; echo >&4; done")
-    while (reply := sandbox("POST", "/filesystem.Filesystem/GetWatcherEvents", watcher)).status == 200:
+    path = "/filesystem.Filesystem/GetWatcherEvents"
+    while (reply := sandbox("POST", path, watcher)).status == 200:
         assert reply.json["events"]
     assert "Changes were lost" in reply.json["message"]
 

@@ -1,25 +1,40 @@
-"""The SDKs themselves, under Node. e2b.mjs and mcp.mjs hold the tests."""
+"""The SDKs themselves, under Node. e2b.mjs, saves.mjs and mcp.mjs hold the tests."""
 import json
 
 import pytest
 from operating import MVBOX, Script, key_of
 
 pytestmark = pytest.mark.native
-E2B, MCP = Script("e2b.mjs"), Script("mcp.mjs")
+E2B, SAVES, MCP = Script("e2b.mjs"), Script("saves.mjs"), Script("mcp.mjs")
+
+
+def run_against_server(operator, script, version, *flags):
+    server = operator.start(*flags, MVBOX_API_KEY=key_of("sdk"))
+    return script.run(version, {"PATH": operator.environment["PATH"], "E2B_API_KEY": key_of("sdk"),
+                                "E2B_API_URL": server.url, "E2B_SANDBOX_URL": server.url})
 
 
 @pytest.fixture(scope="module", params=["current", "earlier"])
 def e2b_reports(request, module_operator):
-    server = module_operator.start(MVBOX_API_KEY=key_of("sdk"))
-    return E2B.run(request.param, {"PATH": module_operator.environment["PATH"],
-                                   "E2B_API_KEY": key_of("sdk"), "E2B_API_URL": server.url,
-                                   "E2B_SANDBOX_URL": server.url})
+    return run_against_server(module_operator, E2B, request.param)
 
 
 @pytest.mark.sdk
 @pytest.mark.parametrize("name", E2B.names)
 def test_e2b(e2b_reports, name):
     assert e2b_reports[name].startswith("ok "), e2b_reports[name]
+
+
+@pytest.fixture(scope="module")
+def saves_reports(module_operator):
+    policy = module_operator.write("pausable.yaml", {"pausable": True})
+    return run_against_server(module_operator, SAVES, "current", "--policy", policy)
+
+
+@pytest.mark.sdk
+@pytest.mark.parametrize("name", SAVES.names)
+def test_saves(saves_reports, name):
+    assert saves_reports[name].startswith("ok "), saves_reports[name]
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@
 
 #include "base/text.h"
 #include "client/confine.h"
-#include "e2b/pausing.h"
 #include "e2b/record_quota.h"
 #include "e2b/request.h"
+#include "e2b/saves/pausing.h"
 
 #define LAST_ANSWERS_MS 1000
 /* Larger blocks go back to the host as soon as they are freed. */
@@ -132,21 +132,22 @@ static bool start_launcher(struct server *server, const struct buffer *flags, st
     return true;
 }
 
-/* As sd_notify(3) does. The socket is not kept, since a confined server could send to any other by
- * it. */
-static void notify_readiness(void)
+/* Connects to the service manager, as sd_notify(3) does. Returns -1 if there is none. */
+static int open_notifier(void)
 {
     struct sockaddr_un address = {AF_UNIX};
     const char *path = getenv("NOTIFY_SOCKET");
     if (!path || strlen(path) >= sizeof address.sun_path)
-        return;
+        return -1;
     memcpy(address.sun_path, path, strlen(path));
     if (*path == '@')
         *address.sun_path = '\0';
     autoclose int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (sendto(fd, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address,
-               (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path))) < 0)
-        log_line("warning: cannot notify the service manager: %s", strerror(errno));
+    if (connect(fd, (struct sockaddr *)&address,
+                (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path))) == 0)
+        return take_fd(&fd);
+    log_line("warning: cannot reach the service manager: %s", strerror(errno));
+    return -1;
 }
 
 static bool prepare(struct server *server, const struct buffer *flags, struct error *error)
@@ -174,10 +175,13 @@ static bool prepare(struct server *server, const struct buffer *flags, struct er
         return false;
     if (faccessat(home->folder, HOME_SAVES, F_OK, 0) == 0)
         pausing_take_up(&server->sandboxes);
-    notify_readiness();
+    /* It is not kept, since a confined server could send to any other socket by it. */
+    autoclose int notifier = open_notifier();
     if (!front_end_confine(FRONT_END_HTTP, &home->records, 1, error))
         return false;
     close_fd(&home->folder);
+    if (notifier >= 0 && write(notifier, "READY=1", strlen("READY=1")) < 0)
+        log_line("warning: cannot notify the service manager: %s", strerror(errno));
     log_line("listening on %s", url);
     return true;
 }
@@ -204,7 +208,8 @@ static bool is_drained(const struct server *server)
     for (const struct sandbox *sandbox = server->sandboxes.newest; sandbox; sandbox = sandbox->next)
         if (sandbox->client.pid)
             return false;
-    return server->drain_deadline != NEVER && !server->sandboxes.removals;
+    return server->drain_deadline != NEVER && !server->sandboxes.removals &&
+           !server->sandboxes.copies;
 }
 
 static void serve(struct server *server)

@@ -16,7 +16,8 @@ uint64_t record_quota_used(const struct sandboxes *sandboxes, const struct tenan
     uint64_t bytes = tenant->record_bytes;
     for (const struct sandbox *sandbox = sandboxes->newest; sandbox; sandbox = sandbox->next)
         if (sandbox->tenant == tenant && (!sandbox->released || sandbox->phase != PHASE_AWAKE))
-            bytes += sandbox->client.record_bytes;
+            bytes += sandbox->phase >= PHASE_PAUSED ? sandbox->paused_record_bytes
+                                                    : sandbox->client.record_bytes;
     return bytes;
 }
 

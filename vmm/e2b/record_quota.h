@@ -9,7 +9,7 @@
  * need not wait for the first recount. Call it before the server is confined. */
 void record_quota_open(struct sandboxes *sandboxes);
 
-/* What the tenant's records take, with those of its running sandboxes. */
+/* What the tenant's records take, with those of its running and paused sandboxes. */
 uint64_t record_quota_used(const struct sandboxes *sandboxes, const struct tenant *tenant);
 
 /* Whether a decision about the tenant must wait for a recount. This starts one if it is due. */

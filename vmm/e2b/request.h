@@ -11,6 +11,7 @@
 #include "e2b/server.h"
 
 #define MAX_ARGUMENT 100
+#define KEEPALIVE_MS 25000
 #define ENVELOPE_SIZE 5 /* a byte of flags and a size, before each message of a Connect stream */
 
 struct request;
@@ -54,6 +55,7 @@ struct request {
     bool has_woken;               /* it has had its paused sandbox resumed, or tried to */
     request_listener *on_message; /* gets each message of the call but a refusal */
     request_handler *poll;        /* is called after each round of the loop */
+    request_handler *on_outcome;  /* for request_await() */
     request_handler *keepalive;   /* keeps a quiet stream open */
     int64_t next_keepalive;
     json_t *state;                 /* whatever the handler needs later */
@@ -96,6 +98,13 @@ void request_hold(struct request *request, struct sandbox *sandbox);
 /* Calls the broker of the request's sandbox, in place of any earlier call. Takes over `head`. */
 void request_call(struct request *request, request_listener *on_message, json_t *head,
                   const void *data, size_t size);
+
+/* Waits until `outcome` has "done", and makes it the request's `state`. Then the request gets its
+ * "refusal" if it has one, and otherwise goes to `on_outcome`. */
+void request_await(struct request *request, json_t *outcome, request_handler *on_outcome);
+
+/* Answers with 204. */
+request_handler reply_with_nothing;
 
 /* A listener that replies with the "answer" of the last message, or with an empty object. */
 request_listener reply_with_answer;

@@ -47,13 +47,13 @@ static const struct route { // NOLINT(clang-analyzer-optin.performance.Padding):
     {SERVICE_API, "GET", "/sandboxes", api_list},
     {SERVICE_API, "GET", "/sandboxes/{id}", api_describe},
     {SERVICE_API, "DELETE", "/sandboxes/{id}", api_kill},
-    {SERVICE_API, "POST", "/sandboxes/{id}/connect", api_connect, true},
+    {SERVICE_API, "POST", "/sandboxes/{id}/connect", pause_connect, true},
     {SERVICE_API, "POST", "/sandboxes/{id}/timeout", api_set_timeout, true},
     {SERVICE_API, "POST", "/sandboxes/{id}/pause", pause_sandbox, true},
-    {SERVICE_API, "POST", "/sandboxes/{id}/fork", pause_fork, true},
-    {SERVICE_API, "POST", "/sandboxes/{id}/snapshots", snapshots_create, true},
-    {SERVICE_API, "GET", "/snapshots", snapshots_list},
-    {SERVICE_API, "DELETE", "/templates/{id}", snapshots_delete},
+    {SERVICE_API, "POST", "/sandboxes/{id}/fork", fork_sandbox, true},
+    {SERVICE_API, "POST", "/sandboxes/{id}/snapshots", templates_create, true},
+    {SERVICE_API, "GET", "/snapshots", templates_list},
+    {SERVICE_API, "DELETE", "/templates/{id}", templates_delete},
     {SERVICE_API, "GET", "/sandboxes/{id}/metrics", usage_list},
     {SERVICE_API, "PUT", "/sandboxes/{id}/network", api_update_network, true},
     {SERVICE_API, "GET", "/sandboxes/{id}/verdict", records_verdict},
@@ -98,7 +98,7 @@ static bool matches(const char *pattern, const char *path, char argument[MAX_ARG
     if (!pattern[fixed] || strncmp(pattern, path, fixed) != 0)
         return strcmp(pattern, path) == 0;
     size_t size =
-        strspn(path + fixed, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
+        strspn(path + fixed, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-:");
     snprintf(argument, MAX_ARGUMENT, "%.*s", (int)size, path + fixed);
     return size > 0 && size < MAX_ARGUMENT &&
            strcmp(pattern + fixed + strlen(ARGUMENT), path + fixed + size) == 0;
@@ -313,7 +313,7 @@ static void parse_body(struct request *request)
 
 bool router_dispatch(struct request *request)
 {
-    if (!request->status && request->handle == api_create &&
+    if (!request->status && (request->handle == api_create || request->handle == fork_sandbox) &&
         record_quota_is_pending(&request->server->sandboxes, request->tenant))
         return false;
     if (!request->status && pause_holds_back(request))

@@ -4,8 +4,11 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "e2b/pausing.h"
 #include "e2b/record_quota.h"
+#include "e2b/saves/copies.h"
+#include "e2b/saves/pausing.h"
+#include "e2b/saves/snapshots.h"
+#include "e2b/saves/store.h"
 
 struct tenant *sandboxes_find_tenant(const struct sandboxes *sandboxes, const char *name)
 {
@@ -68,41 +71,85 @@ static void destroy(struct sandbox *sandbox)
     json_decref(sandbox->info);
     json_decref(sandbox->template);
     json_decref(sandbox->refusal);
-    json_decref(sandbox->outcome);
     json_decref(sandbox->listing);
     json_decref(sandbox->idempotency);
     json_decref(sandbox->samples);
     free(sandbox);
 }
 
-struct sandbox *sandboxes_add(struct sandboxes *sandboxes, struct tenant *tenant)
+json_t *refusal_make(enum problem problem, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    json_t *refusal = refusal_describe(problem, format, arguments);
+    va_end(arguments);
+    return refusal;
+}
+
+void sandbox_refuse(struct sandbox *sandbox, json_t *refusal)
+{
+    json_decref(sandbox->refusal);
+    sandbox->refusal = refusal;
+}
+
+json_t *sandbox_start_refusal(const struct sandbox *sandbox)
+{
+    return refusal_make(field_count(sandbox->client.ending, "problem") % PROBLEMS,
+                        "the sandbox was not started: %s", sandbox->client.reason);
+}
+
+struct sandbox *sandboxes_add(struct sandboxes *sandboxes, struct tenant *tenant, json_t *template)
 {
     struct sandbox *sandbox = must(malloc(sizeof *sandbox));
-    *sandbox = (struct sandbox){sandboxes->newest, tenant, .client.state = CLIENT_ENDED,
-                                .deadline = NEVER, .released = true};
+    *sandbox = (struct sandbox){sandboxes->newest,
+                                tenant,
+                                .client.state = CLIENT_ENDED,
+                                .template = json_incref(template),
+                                .deadline = NEVER,
+                                .released = true};
     return sandboxes->newest = sandbox;
 }
 
-bool sandboxes_launch(struct sandboxes *sandboxes, struct sandbox *sandbox, uint32_t profile,
-                      const struct buffer *choices, enum problem *problem, struct error *error)
+/* Returns why the tenant may not start another sandbox, or NULL. */
+static json_t *check_quotas(const struct sandboxes *sandboxes, const struct tenant *tenant)
+{
+    struct error error;
+    if (record_quota_used(sandboxes, tenant) >= tenant->limits.max_records)
+        return refusal_make(
+            PROBLEM_NO_SPACE,
+            "the tenant's records fill their quota of %s, and nothing runs without a record: "
+            "ask the operator to prune them",
+            SIZE_TEXT(tenant->limits.max_records));
+    return has_room(sandboxes, tenant, &error) ? NULL
+                                               : refusal_make(PROBLEM_BUSY, "%s", error.message);
+}
+
+bool sandboxes_launch(struct sandboxes *sandboxes, struct sandbox *sandbox,
+                      const struct buffer *choices)
 {
     struct tenant *tenant = sandbox->tenant;
     const struct tenant_limits *limits = &tenant->limits;
-    *problem = record_quota_used(sandboxes, tenant) < limits->max_records ? PROBLEM_BUSY
-                                                                          : PROBLEM_NO_SPACE;
-    if (*problem == PROBLEM_NO_SPACE)
-        error_set(error, ERROR_HOST, 0,
-                  "the tenant's records fill their quota of %s, and nothing runs without a record: "
-                  "ask the operator to prune them",
-                  SIZE_TEXT(limits->max_records));
-    if (*problem == PROBLEM_NO_SPACE || !has_room(sandboxes, tenant, error)) {
-        tenant->counters[COUNTER_REFUSED]++;
-        return false;
+    const json_t *profile =
+        json_object_get(limits->templates, json_string_value(sandbox->template));
+    struct error error;
+    if (sandboxes->is_draining) {
+        sandbox_refuse(sandbox, refusal_make(PROBLEM_DRAINING, STARTS_NO_SANDBOX));
+    } else if (!profile) {
+        sandbox_refuse(sandbox,
+                       refusal_make(PROBLEM_FORBIDDEN, "the tenant no longer has the template '%s'",
+                                    json_string_value(sandbox->template)));
+    } else {
+        sandbox_refuse(sandbox, check_quotas(sandboxes, tenant));
+        tenant->counters[COUNTER_REFUSED] += sandbox->refusal != NULL;
     }
+    if (sandbox->refusal)
+        return false;
     client_close(&sandbox->client);
-    if (!client_open(&sandbox->client, sandboxes->loop, sandboxes->launcher, profile, choices,
-                     error)) {
-        *problem = error->code == ERROR_BUSY ? PROBLEM_BUSY : PROBLEM_INTERNAL;
+    if (!client_open(&sandbox->client, sandboxes->loop, sandboxes->launcher,
+                     (uint32_t)json_integer_value(profile), choices, &error)) {
+        sandbox_refuse(sandbox,
+                       refusal_make(error.code == ERROR_BUSY ? PROBLEM_BUSY : PROBLEM_INTERNAL,
+                                    "%s", error.message));
         tenant->counters[COUNTER_FAILED]++;
         client_close(&sandbox->client);
         sandbox->client.state = CLIENT_ENDED;
@@ -113,14 +160,6 @@ bool sandboxes_launch(struct sandboxes *sandboxes, struct sandbox *sandbox, uint
     sandbox->released = false;
     add_to_totals(sandboxes, sandbox, 1);
     return true;
-}
-
-struct sandbox *sandboxes_admit(struct sandboxes *sandboxes, struct tenant *tenant,
-                                uint32_t profile, const struct buffer *choices,
-                                enum problem *problem, struct error *error)
-{
-    struct sandbox *sandbox = sandboxes_add(sandboxes, tenant);
-    return sandboxes_launch(sandboxes, sandbox, profile, choices, problem, error) ? sandbox : NULL;
 }
 
 struct sandbox *sandboxes_find(const struct sandboxes *sandboxes, const struct tenant *tenant,
@@ -141,7 +180,8 @@ static void release(struct sandboxes *sandboxes, struct sandbox *sandbox)
         !ending || field_is(ending, "status", "error") || field_is(ending, "status", "guest_fault");
     sandbox->released = true;
     add_to_totals(sandboxes, sandbox, -1);
-    if (sandbox->phase == PHASE_RESUMING || field_is(ending, "status", "paused"))
+    if ((sandbox->phase == PHASE_RESUMING && !sandbox->client.info) ||
+        field_is(ending, "status", "paused"))
         return;
     record_quota_release(sandboxes, sandbox);
     tenant->counters[COUNTER_FAILED] += !sandbox->started;
@@ -203,6 +243,12 @@ int64_t sandboxes_tick(struct sandboxes *sandboxes)
                               : NEVER);
         place = &sandbox->next;
     }
-    int64_t for_saves = pausing_tick(sandboxes);
-    return sandboxes->recount.is_wanted ? 0 : MIN(deadline, for_saves);
+    /* The store comes last, since the others give it work. */
+    int64_t (*const ticks[])(struct sandboxes *) = {copies_tick, pausing_tick, snapshots_tick,
+                                                    store_tick};
+    for (size_t i = 0; i < COUNT(ticks); i++) {
+        int64_t next = ticks[i](sandboxes);
+        deadline = MIN(deadline, next);
+    }
+    return sandboxes->recount.is_wanted ? 0 : deadline;
 }

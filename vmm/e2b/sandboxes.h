@@ -6,6 +6,9 @@
 #include "client/client.h"
 #include "e2b/limits.h"
 
+#define DEFAULT_LIFETIME_MS 300000
+#define STARTS_NO_SANDBOX "the server is shutting down, and starts no sandbox"
+
 /* What /metrics counts for each tenant. */
 enum counter {
     COUNTER_CREATED,
@@ -28,7 +31,7 @@ struct tenant {
     uint64_t counters[COUNTERS];
     struct fiber fiber; /* on which its requests are handled */
 
-    json_t *snapshots; /* an object: for each save that is a template, its listing */
+    json_t *snapshots; /* an object: its snapshots by their ids; see saves/snapshots.h */
 
     /* For record_quota.c. */
     uint64_t record_bytes;    /* of its sandboxes that have ended */
@@ -37,7 +40,7 @@ struct tenant {
     bool is_full;             /* its records have reached max-records */
 };
 
-/* Where a sandbox is with respect to its save; see pausing.h. */
+/* Where a sandbox is with respect to its save; see saves/pausing.h. */
 enum phase {
     PHASE_AWAKE,
     PHASE_PAUSING,
@@ -54,6 +57,7 @@ struct sandbox {
     json_t *listing;     /* what the API says of it that never changes */
     json_t *idempotency; /* the Idempotency-Key and the request that started it, or NULL */
     json_t *samples;     /* of its use of resources, oldest first; or NULL */
+    json_t *refusal;     /* why its last launch, pause or resume failed, or NULL */
     uint64_t memory, lifetime_ms;
     uint64_t record_limit;  /* while its tenant is full, the sandbox ends beyond this size */
     uint64_t checked_bytes; /* the size of its record when that was last held to the quota */
@@ -63,18 +67,18 @@ struct sandbox {
     bool violation_counted;
     bool released; /* it has ended, and no longer counts against any limit on sandboxes */
 
-    /* For pausing.c. */
+    /* For saves/pausing.c. */
     enum phase phase;
     bool auto_pause, auto_resume;
-    bool was_drained;  /* a server's shutdown paused it, and no client has asked for that */
-    bool wants_resume; /* and this server has not yet tried to resume it */
-    uint64_t used_ms;  /* how long it had run by the time `awake_since` */
+    bool was_drained;    /* a server's shutdown paused it, and no client has asked for that */
+    bool wants_resume;   /* and this server has not yet tried to resume it */
+    bool outlasts_drain; /* it could not be paused when it became idle */
+    uint64_t used_ms;    /* how long it had run by the time `awake_since` */
+    uint64_t left_ms;    /* its lifetime once it is resumed */
+    uint64_t paused_record_bytes;
     int64_t awake_since, expiry; /* as now_ms() gives them */
     unsigned resumes;
     struct rpc_stream pause_call;
-    json_t *refusal; /* why its last pause or resume failed, or NULL */
-    json_t
-        *outcome; /* of a fork that is starting: the "save", and then its "id" or its "refusal" */
 };
 
 /* A pass over all records, which measures what each tenant's take. */
@@ -95,7 +99,8 @@ struct sandboxes {
     struct sandbox *newest; /* the others follow it, in the order of their age */
     uint64_t count, memory;
     struct recount recount;
-    struct removal *removals; /* see pausing.h */
+    struct removal *removals; /* see saves/store.h */
+    struct copy *copies;      /* see saves/copies.h */
     bool is_draining, drain_is_over;
 };
 
@@ -104,19 +109,22 @@ void sandboxes_configure(struct sandboxes *sandboxes, const struct server_limits
 
 struct tenant *sandboxes_find_tenant(const struct sandboxes *sandboxes, const char *name);
 
-/* Starts a sandbox with one of the tenant's profiles. `choices` is the text for BROKER_FD_REQUEST.
- * NULL with an error, and the problem that it is. */
-struct sandbox *sandboxes_admit(struct sandboxes *sandboxes, struct tenant *tenant,
-                                uint32_t profile, const struct buffer *choices,
-                                enum problem *problem, struct error *error);
+/* Adds a sandbox of that template. The next tick frees it, unless it is launched or paused. */
+struct sandbox *sandboxes_add(struct sandboxes *sandboxes, struct tenant *tenant, json_t *template);
 
-/* The same for a sandbox that is in the list, and has no broker. */
-bool sandboxes_launch(struct sandboxes *sandboxes, struct sandbox *sandbox, uint32_t profile,
-                      const struct buffer *choices, enum problem *problem, struct error *error);
+/* Starts a broker for a sandbox that has none, or sets its `refusal`. `choices` is the text for
+ * BROKER_FD_REQUEST. */
+bool sandboxes_launch(struct sandboxes *sandboxes, struct sandbox *sandbox,
+                      const struct buffer *choices);
 
-/* Adds a sandbox that has no broker. It is freed at the next tick unless it gets one, or is paused.
- */
-struct sandbox *sandboxes_add(struct sandboxes *sandboxes, struct tenant *tenant);
+/* The message "refused" of proto/broker.h. */
+json_t *refusal_make(enum problem problem, const char *format, ...) PRINTF(2, 3);
+
+/* Takes over `refusal`, which may be NULL. */
+void sandbox_refuse(struct sandbox *sandbox, json_t *refusal);
+
+/* The refusal for a sandbox whose broker has ended before it was ready. */
+json_t *sandbox_start_refusal(const struct sandbox *sandbox);
 
 /* Whether it has started, and either runs or can be resumed. */
 static inline bool sandbox_exists(const struct sandbox *sandbox)

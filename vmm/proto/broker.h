@@ -19,17 +19,17 @@
  *   hosts      if present, the only hosts that stay open, of those that the policy opens
  *   resume     the id of a paused sandbox of this tenant's, which goes on with its own request
  *   fork       the id of such a save of any kind; env and metadata add to those of its request
- *   saves      start nothing, and answer "saves" with a file: an array that has, for each save of
- *              this tenant's, id, kind, sandbox, saved, expires, bytes, machine, metadata, verdict,
- * note discard    the same, after removing the tenant's save with this id
+ *   saves      start nothing, and answer "saves" with a file: an array that has, for each of this
+ *              tenant's, id, kind, sandbox, saved, expires, bytes, machine, metadata, verdict, note
+ *   discard    the same, after removing the tenant's save with this id
  *
  * BROKER_FD_CONTROL carries packets, each the data of a message of proto/worker.h: an object
  * with a "type". If it closes, the sandbox ends.
  *   to the broker     call (with a stream socket), end {reason, timed_out}
  *   from the broker   checked {memory, cpus, disk, secrets: the names of their variables,
  *                              description: that of the image},
- *                     ready {id, memory, cpus, disk, emulated, pausable, expiry_ms, lines}, record
- * {bytes}, ended {reason, status, verdict, problem, bytes}
+ *                     ready {id, memory, cpus, disk, emulated, pausable, expiry_ms, lines},
+ *                     record {bytes}, ended {reason, status, verdict, problem, bytes}
  *
  * A call is an rpc stream (rpc.h) of its own, so it has its own flow control, and cannot get
  * another's answer. It begins with one message, whose "do" is one of these:
@@ -45,10 +45,10 @@
  *   save                                               returns what changed in /task to --out
  *   narrow {hosts}                                     closes all other hosts for good
  *   pause {kind, note}                                 writes a save (broker/save/store.h), and
- *              answers {save, bytes}. After the kind "pause" the sandbox has ended, with the status
- * "paused" contexts, context.add {cwd, language}, context.remove {context}, context.restart
- * {context}, verdict protected                                        answers the strings of
- * files/protected.h, in base64
+ *              answers {save, bytes}. The kind "pause" ends the sandbox, with the status "paused"
+ *   contexts, context.add {cwd, language}, context.remove {context}, context.restart {context}
+ *   verdict
+ *   protected                                          the strings of files/protected.h, in base64
  *
  * A call with "root" is refused unless the policy grants that; its command or file job is root.
  *

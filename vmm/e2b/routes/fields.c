@@ -1,10 +1,13 @@
 /* Checks the fields of a request's body, before any of them goes to a broker. */
 #include <string.h>
 
+#include "base/units.h"
 #include "e2b/routes/handlers.h"
 
 #define MAX_TEXT (120 * KIB) /* of one argument or variable; Linux takes a little more */
 #define MAX_TOTAL MIB
+#define MAX_PAGE 100
+#define ALL_TRAFFIC "0.0.0.0/0"
 
 static json_t *take(struct request *request, const json_t *object, const char *key, json_type type,
                     const char *wanted)
@@ -64,6 +67,31 @@ json_t *take_pairs(struct request *request, const json_t *object, const char *ke
             return NULL;
     }
     return pairs;
+}
+
+json_t *take_hosts(struct request *request, const json_t *network)
+{
+    json_t *allowed = take_words(request, network, "allowOut");
+    const json_t *denied = take_words(request, network, "denyOut");
+    for (size_t i = 0; i < json_array_size(denied); i++)
+        if (strcmp(json_string_value(json_array_get(denied, i)), ALL_TRAFFIC) != 0)
+            reply_problem(
+                request, PROBLEM_UNSUPPORTED,
+                "denyOut is not supported but for all traffic: list in allowOut what stays open");
+    if (json_is_false(json_object_get(request->json, "allow_internet_access")))
+        return json_array();
+    if (json_array_size(allowed) > 0)
+        return json_incref(allowed);
+    return json_array_size(denied) > 0 ? json_array() : NULL;
+}
+
+size_t take_page_size(struct request *request)
+{
+    const char *limit = request_query(request, "limit");
+    uint64_t size = MAX_PAGE;
+    if (*limit && (!units_parse_count(limit, &size) || size == 0))
+        reply_problem(request, PROBLEM_INVALID, "'limit' must be a number from 1");
+    return MIN(size, MAX_PAGE);
 }
 
 void check_user(struct request *request, const char *name)

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/timestamp.h"
+#include "e2b/http/upload.h"
 #include "e2b/routes/handlers.h"
-#include "e2b/upload.h"
 #include "proto/builtin.h"
 
 #define TASK_ID 1000

@@ -7,6 +7,7 @@
 
 #define FIELD(member) offsetof(struct tenant, member)
 #define RECORD_BYTES SIZE_MAX
+#define PAUSED (SIZE_MAX - 1)
 
 static const struct series {
     const char *name, *type;
@@ -15,6 +16,7 @@ static const struct series {
 } all_series[] = {
     {"sandboxes", "gauge", FIELD(sandboxes), "Sandboxes that are starting or running"},
     {"memory_bytes", "gauge", FIELD(memory), "The memory that they were admitted with"},
+    {"sandboxes_paused", "gauge", PAUSED, "Sandboxes that are paused"},
     {"record_bytes", "gauge", RECORD_BYTES, "What counts against the quota for records"},
     {"requests", "gauge", FIELD(requests), "Open requests"},
     {"sandboxes_created_total", "counter", FIELD(counters[COUNTER_CREATED]),
@@ -46,11 +48,20 @@ static void put_header(FILE *out, const char *name, const char *type, const char
     fprintf(out, "# HELP mvbox_%s %s.\n# TYPE mvbox_%s %s\n", name, help, name, type);
 }
 
+static uint64_t count_paused(const struct sandboxes *sandboxes, const struct tenant *tenant)
+{
+    uint64_t count = 0;
+    for (const struct sandbox *sandbox = sandboxes->newest; sandbox; sandbox = sandbox->next)
+        count += sandbox->tenant == tenant && sandbox->phase >= PHASE_PAUSED;
+    return count;
+}
+
 static void put_sample(FILE *out, const struct sandboxes *sandboxes, const struct series *series,
                        const struct tenant *tenant)
 {
-    uint64_t value = series->field == RECORD_BYTES
-                         ? record_quota_used(sandboxes, tenant)
+    uint64_t value = series->field == RECORD_BYTES ? record_quota_used(sandboxes, tenant)
+                     : series->field == PAUSED
+                         ? count_paused(sandboxes, tenant)
                          : *(const uint64_t *)((const char *)tenant + series->field);
     fprintf(out, "mvbox_%s{tenant=\"%s\"} ", series->name, tenant->name);
     if (series->field == FIELD(counters[COUNTER_START_MS]))

@@ -182,8 +182,8 @@ static void check_call(struct request *request)
     struct rpc_stream *call = &request->call;
     if (!watch_is_open(&call->watch) || (call->hung_up && request->out.size < RPC_FULL))
         reply_problem(request, PROBLEM_BAD_GATEWAY,
-                      "the connection was cut: the sandbox has ended, or has sent all that its "
-                      "policy's max-sent allows");
+                      "the connection was cut: the sandbox has ended or was saved, or has sent all "
+                      "that its policy's max-sent allows");
 }
 
 void ports_forward(struct request *request)

@@ -1,11 +1,11 @@
-#include "e2b/upload.h"
+#include "e2b/http/upload.h"
 
 #include <stdarg.h>
 #include <string.h>
 #include <zlib.h>
 
 #include "base/text.h"
-#include "e2b/multipart.h"
+#include "e2b/http/multipart.h"
 
 #define PIECE (64 * KIB)
 #define MAX_FILES 10000

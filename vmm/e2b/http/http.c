@@ -1,15 +1,13 @@
-/* Joins libmicrohttpd to the loop, and holds clients to the limits of size, time and number. */
+/* Joins libmicrohttpd to the loop, and holds requests to the limits of size and time. */
 #include <fcntl.h>
-#include <inttypes.h>
 #include <microhttpd.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
 
 #include "base/text.h"
-#include "e2b/listen.h"
+#include "e2b/http/listen.h"
+#include "e2b/http/peers.h"
+#include "e2b/http/upload.h"
 #include "e2b/routes/ports.h"
-#include "e2b/upload.h"
 
 #define CONNECTION_MEMORY (64 * KIB) /* which also bounds a request's headers */
 #define MAX_ANONYMOUS_BODY (64 * KIB)
@@ -18,92 +16,12 @@
 #define TENANT_BODIES 4 /* how many requests of the largest size a tenant can have in memory */
 #define TENANT_BACKLOG (256 * MIB)
 #define ORDINARY_BACKLOG (4 * RPC_FULL) /* a stream under flow control holds less than this */
-#define SPARE_CONNECTIONS 16 /* accepted beyond the limit, while idle ones are being closed */
-#define SPARE_DESCRIPTORS 24 /* for the server's own files, and for sandboxes */
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
-
-/* A connection. It has a deadline of its own, since the library's timeout starts again at each
- * byte, which would let a slow client stay for ever. */
-struct peer {
-    struct peer *next;
-    int fd;
-    int64_t deadline; /* for its next request; NEVER while one is being answered */
-    bool is_known;    /* its current request has a valid key, and was let in */
-    bool is_cut;
-    char *target; /* of its current request */
-};
-
-static void cut(struct server *server, struct peer *peer)
-{
-    shutdown(peer->fd, SHUT_RDWR);
-    server->peer_count -= !peer->is_cut;
-    peer->is_cut = true;
-    peer->deadline = NEVER;
-}
-
-static int64_t request_deadline(const struct server *server)
-{
-    return now_ms() + (int64_t)server->limits.request_timeout_ms;
-}
 
 /* The time after which the library drops a connection on which nothing moves. */
 static unsigned idle_seconds(const struct server *server)
 {
     return (unsigned)(server->limits.request_timeout_ms / 1000 + 1);
-}
-
-/* Closes the connection that has gone longest without an admitted request, or else the newest. */
-static void make_room(struct server *server)
-{
-    struct peer *idlest = server->peers;
-    for (struct peer *peer = server->peers; peer; peer = peer->next)
-        if (!peer->is_known && !peer->is_cut && peer->deadline <= idlest->deadline)
-            idlest = peer;
-    cut(server, idlest);
-}
-
-static void note_connection(void *owner, struct MHD_Connection *connection, void **context,
-                            enum MHD_ConnectionNotificationCode code)
-{
-    struct server *server = owner;
-    struct peer *peer = *context;
-    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        *context = peer = must(malloc(sizeof *peer));
-        *peer = (struct peer){
-            server->peers,
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-            request_deadline(server)};
-        server->peers = peer;
-        if (++server->peer_count > MIN(server->limits.max_connections, server->connection_limit))
-            make_room(server);
-        return;
-    }
-    struct peer **place = &server->peers;
-    while (*place != peer)
-        place = &(*place)->next;
-    *place = peer->next;
-    server->peer_count -= !peer->is_cut;
-    free(peer->target);
-    free(peer);
-    /* At its limit of connections or descriptors, the library stops watching the listening socket.
-     * It starts again only in a later run. */
-    server->has_work = true;
-}
-
-/* The library gives a handler only the decoded path, which could not be forwarded. */
-static void *note_target(void *owner, const char *target, struct MHD_Connection *connection)
-{
-    struct peer *peer =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    (void)owner;
-    free(peer->target);
-    peer->target = text_copy(target ?: "", SIZE_MAX);
-    return NULL;
-}
-
-const char *request_target(const struct request *request)
-{
-    return request->peer->target;
 }
 
 static void hung_up(void *owner, short events)
@@ -157,7 +75,7 @@ static struct request *begin(struct server *server, struct MHD_Connection *conne
     router_choose(request, method, path);
     peer->is_known = request->tenant && !request->status;
     if (request->tenant)
-        peer->deadline = request_deadline(server);
+        peer->deadline = peer_deadline(server);
     return request;
 }
 
@@ -191,7 +109,7 @@ static void take_body(struct request *request, const char *data, size_t size)
         request->peer->deadline = NEVER;
         http_suspend(request);
     } else if (has_stepped) {
-        request->peer->deadline = request_deadline(request->server);
+        request->peer->deadline = peer_deadline(request->server);
     }
 }
 
@@ -250,7 +168,7 @@ static void complete(void *owner, struct MHD_Connection *connection, void **cont
         return;
     *context = NULL;
     request->peer->is_known = false;
-    request->peer->deadline = request->peer->is_cut ? NEVER : request_deadline(server);
+    request->peer->deadline = request->peer->is_cut ? NEVER : peer_deadline(server);
     hung_up(request, 0);
     request->closed = true;
     if (!request->busy)
@@ -273,23 +191,6 @@ static bool read_pem(struct buffer *text, const char *path, struct error *error)
     return true;
 }
 
-/* A connection needs a second descriptor for its call to a broker. Returns how many connections
- * the library may accept. */
-static uint64_t limit_connections(struct server *server)
-{
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    uint64_t wanted = server->limits.max_connections;
-    uint64_t room = (MAX(files.rlim_cur, SPARE_DESCRIPTORS + 8) - SPARE_DESCRIPTORS) / 2;
-    uint64_t spare = MIN(SPARE_CONNECTIONS, room / 4);
-    server->connection_limit = MIN(wanted, room - spare);
-    if (server->connection_limit < wanted)
-        log_line("warning: there are descriptors for only %" PRIu64
-                 " connections: raise the hard limit of 'ulimit -n', or lower max-connections",
-                 server->connection_limit);
-    return server->connection_limit + spare;
-}
-
 bool http_open(struct server *server, char **url, struct error *error)
 {
     const struct server_limits *config = &server->limits;
@@ -304,14 +205,14 @@ bool http_open(struct server *server, char **url, struct error *error)
         return false;
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, listener},
-        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)limit_connections(server)},
+        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)peers_limit(server)},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY},
         {MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds(server)},
         {MHD_OPTION_STRICT_FOR_CLIENT, 1},
         {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1},
-        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)note_connection, server},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)peers_note_connection, server},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)complete, server},
-        {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)note_target},
+        {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)peers_note_target},
         {secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, buffer_data(&certificate)},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, buffer_data(&key)},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
@@ -355,7 +256,7 @@ static void bound_backlog(struct request *request)
         return;
     hung_up(request, 0);
     rpc_close(&request->call);
-    cut(request->server, request->peer);
+    peer_cut(request->server, request->peer);
 }
 
 /* Runs on the tenant's fiber, and takes each of its requests one step further. */
@@ -402,7 +303,7 @@ static void resume_if_ready(struct request *request)
     if (!request->suspended || !(has_news || takes_more))
         return;
     if (!request->arrived && !request->peer->is_cut)
-        request->peer->deadline = request_deadline(request->server);
+        request->peer->deadline = peer_deadline(request->server);
     /* A client may have closed its sending half, and still wait for the answer. */
     if (request->finished)
         watch_release(&request->hang_up);
@@ -445,12 +346,8 @@ int64_t http_tick(struct server *server)
         deadline = MIN(deadline, now + (int64_t)MIN(wait, INT32_MAX));
     for (const struct request *request = server->requests; request; request = request->next)
         deadline = MIN(deadline, request->streaming ? request->next_keepalive : NEVER);
-    for (struct peer *peer = server->peers; peer; peer = peer->next) {
-        if (now >= peer->deadline)
-            cut(server, peer);
-        deadline = MIN(deadline, peer->deadline);
-    }
-    return deadline;
+    int64_t for_peers = peers_tick(server);
+    return MIN(deadline, for_peers);
 }
 
 void http_close(struct server *server)

@@ -1,4 +1,4 @@
-#include "e2b/multipart.h"
+#include "e2b/http/multipart.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "e2b/listen.h"
+#include "e2b/http/listen.h"
 
 #include <netdb.h>
 #include <stdio.h>
