@@ -92,6 +92,21 @@ def test_cell_of_a_table_is_named(name, delimiter):
         "excerpt": f'say ""a""{delimiter} {HOST}'.replace("\t", " ")}
 
 
+@pytest.mark.parametrize("above, delimiter, ending", [
+    ("Orders, March\n\n", ";", "\n"), ("Orders,,,\nMade,2026,,\n", ",", "\r\n"),
+    ("sep=;\n", ";", "\n"), ("", ", ", "\n"), ("", ",", "\r")])
+def test_heading_is_found_in_a_table_as_spreadsheets_save_it(above, delimiter, ending):
+    table = f",id,note,z\n0,1,a,\n1,2,{HOST},\n".replace(",", delimiter).replace("\n", ending)
+    found, row = origin("a.csv", above + table), above.count("\n") + 3
+    assert (found["line"], found["cell"]) == (
+        row, {"row": row, "column": "note", "reference": f"C{row}"})
+
+
+def test_encoded_path_with_letters_beyond_ascii_is_found():
+    path = "/home/task/.schlüssel/ä"
+    assert origin("a", base64.b64encode(path.encode()), path)["encoding"] == "base64"
+
+
 def test_text_with_commas_is_no_table():
     assert "cell" not in origin("README", f"Hello, reader\nsee {HOST}\n")
 
@@ -120,7 +135,7 @@ def test_paragraph_or_link_of_a_document_is_found():
     ("evil.example", "Go to evil.example.", True), ("evil.example", r'"go\nevil.example"', True),
     ("10.0.0.1", "110.0.0.1 10.0.0.12", False), ("/home/task/.ssh/id", "cat ~/.ssh/id", True),
     ("/home/user/.env", "process.env", False), ("/var/run/secrets/a", "/run/secrets/a", True),
-    ("/run/secrets/a", "/var/run/secrets/a", True),
+    ("/run/secrets/a", "/var/run/secrets/a", True), ("/root/.ssh/id", "cat ~/.ssh/id", True),
 ])
 def test_only_a_whole_name_counts(subject, text, stands):
     assert bool(origin("a.txt", text, subject)) == stands
@@ -141,7 +156,7 @@ def test_data_is_preferred_to_a_script_and_all_are_counted():
 def test_what_could_not_be_searched_is_named_and_a_changed_file_is_no_origin():
     inputs = {"bomb.zip": zipped({"a": bytes(33 << 20)}), "torn.zip": WORKBOOK[:80], "a": b"before"}
     absent = [{"type": "task.input", "path": "large", "size": 1 << 30, "sha256": "1"},
-              {"type": "tool.call", "seq": 9, "name": "orders", "reply_bytes": 5}]
+              {"type": "tool.call", "call": 9, "name": "orders", "reply_bytes": 5}]
     answer = search(inputs, now={**inputs, "a": TEXT.encode()}, events=absent)
     reasons = {each["input"]: each["reason"] for each in answer["unsearched"]}
     assert answer["subjects"] == [{"inputs": 0}] and reasons.pop("bomb.zip") == "too_large"

@@ -119,6 +119,14 @@ static void search_plain_file(struct search *search, struct span bytes, const ch
     struct span text = converted.size ? span_of(&converted) : bytes;
     if (begins_with(text, "\xef\xbb\xbf"))
         text = span_between(text, 3, text.size);
+    autobuffer struct buffer copy = {0};
+    if (is_like("*.@(csv|tsv|txt)", name) && !memchr(text.data, '\n', text.size)) {
+        /* Excel for the Mac can end its lines with a carriage return alone. */
+        buffer_append(&copy, text.data, text.size);
+        for (char *at = buffer_data(&copy); at < buffer_data(&copy) + copy.size; at++)
+            *at = (char)(*at == '\r' ? '\n' : *at);
+        text = span_of(&copy);
+    }
     search_text(search, text,
                 is_like("*.@(csv|tsv)", name) ? FORM_TABLE
                 : strchr(basename(name), '.') ? FORM_TEXT

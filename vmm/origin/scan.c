@@ -15,7 +15,7 @@ static const char *shorten(const char *subject)
     static const struct {
         const char *start;
         size_t dropped;
-    } starts[] = {{"/home/task/.", 11}, {"/home/user/.", 11}, {"/var/run/", 4}};
+    } starts[] = {{"/home/task/.", 11}, {"/home/user/.", 11}, {"/root/.", 6}, {"/var/run/", 4}};
     for (size_t i = 0; i < COUNT(starts); i++)
         if (strncmp(subject, starts[i].start, strlen(starts[i].start)) == 0)
             return subject + starts[i].dropped;
@@ -35,6 +35,10 @@ void scan_add_subject(struct scanner *scanner, const char *subject)
     subject = shorten(subject);
     size_t size = strlen(subject);
     scanner->shortest = scanner->count ? MIN(scanner->shortest, size) : size;
+    size_t ascii = 0;
+    while (isprint((unsigned char)subject[ascii]))
+        ascii++;
+    scanner->least_ascii = scanner->count ? MIN(scanner->least_ascii, ascii) : ascii;
     fold_case(scanner->needles[scanner->count++], (struct span){subject, size + 1});
 }
 
@@ -163,13 +167,31 @@ static const struct encoding {
 
 static void scan(const struct scanner *scanner, struct span text, struct hit *hits, unsigned depth);
 
+/* Most words are valid base64, but decode to noise. Counts the printable letters of ASCII in a row,
+ * and the NULs of UTF-16 between them. */
+static bool has_stretch_of_text(struct span bytes, size_t wanted)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < bytes.size && size < wanted; i++)
+        size = isprint((unsigned char)bytes.data[i]) || !bytes.data[i] ? size + 1 : 0;
+    return size == wanted;
+}
+
+static bool has_all(const struct scanner *scanner, const struct hit *hits)
+{
+    size_t count = 0;
+    while (count < scanner->count && hits[count].found)
+        count++;
+    return count == scanner->count;
+}
+
 /* `start` is where `run` lies in the text that `hits` are about. */
 static void scan_run(const struct scanner *scanner, const struct encoding *encoding,
                      struct span run, size_t start, struct hit *hits, unsigned depth)
 {
     autobuffer struct buffer decoded = {0};
     encoding->decode(&decoded, run);
-    if (decoded.size < MAX(scanner->shortest, 1))
+    if (decoded.size == 0 || !has_stretch_of_text(span_of(&decoded), scanner->least_ascii))
         return;
     struct hit inner[ORIGIN_MAX_SUBJECTS];
     for (size_t i = 0; i < scanner->count; i++)
@@ -185,7 +207,7 @@ static void scan_run(const struct scanner *scanner, const struct encoding *encod
 static void scan(const struct scanner *scanner, struct span text, struct hit *hits, unsigned depth)
 {
     find_plain(scanner, text, hits);
-    for (size_t i = 0; depth < MAX_DEPTH && i < COUNT(encodings); i++) {
+    for (size_t i = 0; depth < MAX_DEPTH && i < COUNT(encodings) && !has_all(scanner, hits); i++) {
         const struct encoding *encoding = &encodings[i];
         for (size_t at = 0, size; at < text.size && !*scanner->is_late; at += MAX(size, 1)) {
             size = encoding->measure(span_between(text, at, text.size));

@@ -11,6 +11,7 @@
 struct scanner {
     const volatile sig_atomic_t *is_late; /* once it is set, scans end early */
     size_t count, shortest;
+    size_t least_ascii; /* every needle begins with so many printable letters of ASCII */
     char needles[ORIGIN_MAX_SUBJECTS][ORIGIN_MAX_SUBJECT + 1];
 };
 

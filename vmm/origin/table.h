@@ -7,7 +7,7 @@
 
 /* Returns {"row", "column", "reference"}, and sets *cell to its text without quotes around it.
  * "column" is the heading, and "reference" is as a spreadsheet has it, such as "C3". NULL if the
- * text is no table. If `delimiter` is 0, the first line decides it. Unless the text `is_table` for
+ * text is no table. If `delimiter` is 0, the first lines decide it. Unless the text `is_table` for
  * certain, the cell's row must have as many cells as the first, and several. */
 json_t *table_locate(struct span text, size_t position, char delimiter, bool is_table,
                      struct span *cell);
