@@ -41,7 +41,7 @@ def test_server_rotates_a_secret_and_records_each_use(operator, api, key, policy
     sandbox = operator.client("ann").create("python")
     assert sandbox.run(api.call).stdout.decode() == masks(OLD)
 
-    key.with_name("next").write_text(f"\ufeff{NEW}\r\n")
+    key.with_name("next").write_text(f"\ufeff{NEW} \r\n\r\n")
     key.with_name("next").replace(key)
     operator.reload(tenant("ann", policy=policy, images=["python"]))
     assert sandbox.run(api.call).stdout.decode() == masks(OLD, NEW)
@@ -103,14 +103,17 @@ def test_only_the_gateway_of_a_started_sandbox_holds_a_files_values(operator, ap
 @pytest.mark.native
 @pytest.mark.parametrize("content, flag, message", [
     (b"a\nb\n", "KEY=key", "must hold only the value"),
-    (b"sk-1 \n", "KEY=key", "no space at either end"),
+    (b"KEY=sk-1\n", "KEY=key", "remove the name and the ="),
+    (b'"sk-1" \r\n', "KEY=key", "remove the quotes"),
+    ("sk-1\u00a0".encode(), "KEY=key", "remove the no-break space"),
+    (b"a" * 16384 + b" " * 99 + b"a", "KEY=key", "1 to 16384 bytes"),
     ("sk-1".encode("utf-16"), "KEY=key", "in UTF-8"),
     (b"a" * 16385, "KEY=key", "1 to 16384 bytes"),
     (b"", "KEY=sk-typed-here", "cannot read the --secret-file of KEY: No such file"),
     (b"", "KEY=.", "not a plain file"),
     (b"", "sk-typed-here", "needs NAME=FILE"),
     (b"sk-1", "KYE=key", "names KYE, which is no secret"),
-], ids=range(8))
+], ids=range(11))
 def test_unusable_file_is_refused_without_being_quoted(operator, key, content, flag, message):
     key.write_bytes(content)
     done = operator.mvbox.run("--secret", "KEY@api.test", "--secret-file", flag, "true")

@@ -5,11 +5,25 @@
 #include <sys/stat.h>
 #include <unistr.h>
 
+#include "config/lookalike.h"
+
+#define BLANKS " \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 void secret_text_wipe(struct secret_text *text)
 {
     explicit_bzero(text, sizeof *text);
+}
+
+/* What people leave around a value, and a server would take for a wrong key; or NULL. */
+static const char *find_extra(const char *name, const char *value, size_t size)
+{
+    if (strncmp(value, name, strlen(name)) == 0 && value[strlen(name)] == '=' &&
+        size > strlen(name) + strlen("=="))
+        return "the name and the = before it";
+    if (size > 1 && strchr("\"'", *value) && *value && value[size - 1] == *value)
+        return "the quotes around it";
+    return strstr(value, NO_BREAK_SPACE) ? "the no-break space" : NULL;
 }
 
 /* The errors do not quote the path, since a user may have typed the value in its place. */
@@ -28,13 +42,23 @@ bool secret_file_read(const char *name, const char *path, struct secret_text *te
     if (got < 0)
         return fail_errno_as(error, ERROR_INPUT, "cannot read the --secret-file of %s", name);
 
-    size_t size = (size_t)got, mark = strlen(BYTE_ORDER_MARK);
-    if (size >= mark && memcmp(value, BYTE_ORDER_MARK, mark) == 0)
-        memmove(value, value + mark, size -= mark);
-    size -= size > 0 && value[size - 1] == '\n';
-    size -= size > 0 && value[size - 1] == '\r';
+    size_t size = (size_t)got, start = 0;
     value[size] = '\0';
-    return (gateway_secret_fits(value, size) && !u8_check((const uint8_t *)value, size)) ||
+    if (strncmp(value, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        start = strlen(BYTE_ORDER_MARK);
+    /* No value begins or ends with these. */
+    start += strspn(value + start, BLANKS);
+    while (size > start && value[size - 1] && strchr(BLANKS, value[size - 1]))
+        size--;
+    bool is_whole = got < (ssize_t)sizeof text->value - 1;
+    memmove(value, value + start, size -= start);
+    value[size] = '\0';
+    const char *extra = find_extra(name, value, size);
+    if (extra)
+        return fail_as(error, ERROR_INPUT,
+                       "the --secret-file of %s must hold only the value: remove %s", name, extra);
+    return (is_whole && gateway_secret_fits(value, size) &&
+            !u8_check((const uint8_t *)value, size)) ||
            fail_as(
                error, ERROR_INPUT,
                "the --secret-file of %s must hold only the value, in UTF-8: " GATEWAY_SECRET_FORM,
