@@ -50,8 +50,8 @@ bench-fairness: test-deps
 	$(Q)PYTHONPATH=tests/support $(PYTHON) -B tests/bench/fairness.py $(BUILD)
 
 bench-audit: test-deps
-	$(Q)$(MAKE) $(MVBOX) $(BUILD)/e2e/recorder
-	$(Q)$(PYTHON) -B tests/bench/audit_scale.py $(BUILD)
+	$(Q)$(MAKE) programs $(BUILD)/e2e/recorder
+	$(Q)PYTHONPATH=tests/support $(PYTHON) -B tests/bench/audit_scale.py $(BUILD)
 
 corpus: test-deps
 	$(Q)$(MAKE) all

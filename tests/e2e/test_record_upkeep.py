@@ -52,6 +52,21 @@ def test_recent_record_is_listed_although_the_clock_went_back_after_it(home):
     assert home.listed("--since", "1h") == ["recent", "newest"]
 
 
+def test_search_jumps_over_the_lines_of_a_pruning_and_over_no_other(home):
+    for name in "kept", "also":
+        old = [f"{name}-old{number}" for number in range(3)]
+        for task in old:
+            record_at(home, task, "2001-01-01")
+        home.record(name)
+        home.audit("prune", "--older-than", "1d")
+        assert "intact" in home.audit("show", "last") and "is pruned" in home.audit(
+            "show", old[0], status=125)
+    lines = home.ledger.read_bytes().splitlines(keepends=True)
+    assert json.loads(lines[-1])["pruned_before"] == len(lines[-2] + lines[-3])
+    assert home.listed() == home.listed("--since", "1h") == ["kept", "also"]
+    assert "intact" in home.audit("show", "kept") and "2 intact" in home.audit("verify")
+
+
 def test_records_of_a_ledger_that_was_moved_aside_come_first(home):
     record_at(home, "one", "2002-01-01")
     record_at(home, "two", "2003-01-01")

@@ -6,12 +6,17 @@
 #include <sys/file.h>
 
 #include "audit/events.h"
+#include "audit/record.h"
 #include "base/file/io.h"
 #include "base/timestamp.h"
 
 /* This field of a line holds the latest time of any line before it. A search from the end can stop
  * by that. It could not stop by the line's own time, since the clock may have been set back. */
 #define LATEST "latest"
+
+/* This field of a "ledger.prune" line holds the size of those directly before it. One pruning may
+ * add any number of them, and a search for the newest records can jump over them all. */
+#define PRUNED_BEFORE "pruned_before"
 
 int ledger_lock(const struct home *home, bool writing)
 {
@@ -61,7 +66,7 @@ static bool find_latest(json_t *fields, int ledger, uint64_t size)
 
 /* Goes to the end of the last whole line. Part of a line after it was left by a full disk or a
  * power cut, was never relied on, and is dropped. */
-static bool seek_end(struct chain *chain, struct events *events, json_t *fields)
+static bool seek_end(struct chain *chain, struct events *events, const char *type, json_t *fields)
 {
     autolines struct lines lines = {chain->fd};
     uint64_t size;
@@ -70,6 +75,10 @@ static bool seek_end(struct chain *chain, struct events *events, json_t *fields)
         events->count = field_count(lines.event, "seq");
         lines.failure = events->count ? 0 : EBADMSG;
     }
+    if (strcmp(type, LEDGER_PRUNE) == 0 && field_is(lines.event, "type", LEDGER_PRUNE))
+        json_put(
+            fields, PRUNED_BEFORE,
+            json_integer(json_count(field_count(lines.event, PRUNED_BEFORE) + lines.size + 1)));
     errno = lines.failure;
     return !lines.failure && io_size(chain->fd, &size) &&
            (size == lines.offset || ftruncate(chain->fd, (off_t)lines.offset) == 0) &&
@@ -86,7 +95,7 @@ uint64_t ledger_append(int ledger, const struct home *home, const char *type, js
     struct events events = {.listeners = &(struct listener){chain_append, &chain}};
     if (!key_load(&key, home, error))
         return 0;
-    if (seek_end(&chain, &events, owned)) {
+    if (seek_end(&chain, &events, type, owned)) {
         uint64_t number = events_raise(&events, SOURCE_HOST, type, json_incref(owned));
         errno = chain.failure;
         return errno ? ledger_fail(home, error) : number;
@@ -123,10 +132,24 @@ void ledger_reader_close(struct ledger_reader *reader)
     close_fd(&reader->lines.fd);
 }
 
+static void jump_over_pruning(struct reverse_lines *lines)
+{
+    if (!memmem(lines->text, lines->size, PRUNED_BEFORE, strlen(PRUNED_BEFORE)))
+        return;
+    json_auto_t *event = json_loadb(lines->text, lines->size, 0, NULL);
+    uint64_t offset = lines->start + lines->unread, size = field_count(event, PRUNED_BEFORE);
+    if (size <= offset) {
+        lines->start = offset - size;
+        lines->unread = 0;
+    }
+}
+
 bool ledger_reader_find(struct ledger_reader *reader, const char *key, const char *value)
 {
     struct reverse_lines *lines = &reader->lines;
     while (reverse_lines_next(lines)) {
+        if (reader->skips_pruning)
+            jump_over_pruning(lines);
         if (!memmem(lines->text, lines->size, value, strlen(value)))
             continue;
         json_decref(reader->event);
@@ -216,6 +239,9 @@ bool ledger_state_look_up(struct ledger_state *state, const struct home *home, c
     if (!ledger_reader_open(&reader, home, error))
         return false;
     state->has_ledger = reader.lines.fd >= 0;
+    /* A record that has its events was not pruned, unless that was interrupted. */
+    autoclose int folder = folder_open(home->records, id, false);
+    reader.skips_pruning = faccessat(folder, RECORD_EVENTS, F_OK, 0) == 0;
     json_auto_t *events = must(json_array());
     for (bool opened = false; !opened && ledger_reader_find(&reader, "id", id);) {
         json_push(events, json_incref(reader.event));

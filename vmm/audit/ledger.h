@@ -26,7 +26,8 @@ uint64_t ledger_append(int ledger, const struct home *home, const char *type, js
 struct ledger_reader {
     const struct home *home;
     struct reverse_lines lines;
-    json_t *event; /* the current line */
+    bool skips_pruning; /* may be set, for a search that needs no "ledger.prune" line */
+    json_t *event;      /* the current line */
 };
 
 /* Call ledger_reader_close() in any case. */

@@ -87,6 +87,7 @@ static bool search_all(struct search *search, struct error *error)
     autoledgerreader struct ledger_reader reader = {0};
     if (!ledger_reader_open(&reader, search->home, error))
         return false;
+    reader.skips_pruning = true;
     while (ledger_reader_find(&reader, "type", LEDGER_OPEN)) {
         if (ledger_ends_before(reader.event, MAX(search->since, 0) - MAX_LAG_US))
             return true;
