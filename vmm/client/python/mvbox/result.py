@@ -17,11 +17,36 @@ class Error(Exception):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a finding's host or path stands in an input. The fields that quote the input may be
+    private, and may steer a model, so they are in no repr."""
+    input: str
+    line: int
+    excerpt: str | None = field(repr=False)
+    cell: dict[str, Any] | None = field(repr=False)  # row, column and reference
+    member: str | None = field(repr=False)  # of an archive
+
+    @classmethod
+    def from_json(cls, raw: dict[str, Any]) -> Origin:
+        return cls(raw["input"], raw["line"], raw.get("excerpt"), raw.get("cell"),
+                   raw.get("member"))
+
+
+@dataclass(frozen=True)
 class Finding:
     rule: str
     severity: str
     source: str
     detail: str
+    subject: str | None = None  # the host or path that it names
+    origin: Origin | None = None
+    setup: bool = False  # the setup caused it, and not the task
+
+    @classmethod
+    def from_json(cls, raw: dict[str, Any]) -> Finding:
+        origin = Origin.from_json(raw["origin"]) if raw.get("origin") else None
+        return cls(raw["rule"], raw["severity"], raw["source"], raw["detail"], raw.get("subject"),
+                   origin, raw.get("setup", False))
 
 
 @dataclass(frozen=True)
@@ -37,10 +62,14 @@ class Result:
 
     @classmethod
     def from_json(cls, raw: dict[str, Any]) -> Result:
-        findings = [Finding(each["rule"], each["severity"], each["source"], each["detail"])
-                    for each in raw["findings"]]
+        findings = [Finding.from_json(each) for each in raw["findings"]]
         return cls(raw["id"], raw["status"], raw["exit_code"], raw["verdict"], findings,
                    raw.get("stdout", ""), raw.get("stderr", ""), raw)
+
+    @property
+    def host_verdict(self) -> str:
+        """The verdict from the host's evidence alone, which holds whatever the guest did."""
+        return str(self.raw.get("host_verdict", "incomplete"))
 
     @property
     def ok(self) -> bool:
