@@ -66,7 +66,7 @@ def test_report_of_a_session_links_to_each_tasks_events_and_shows_the_sources_ap
     anchors = re.findall(r' id="(.*?)"', page)
     assert len(set(anchors)) == len(anchors) and "&#60;one&#62;" in page
     assert {"e1-1", "e1-2"} <= set(re.findall(r'href="#(.*?)"', page)) <= set(anchors)
-    assert re.findall(r"<h3>(Seen|Reported)|<p>broke (\S+)<", page) == [
+    assert re.findall(r"<h3>(Seen|Reported)|<p>broke ([^<]+)<", page) == [
         ("Reported", ""), ("", "file.credential"), ("", "file.system"), ("Seen", ""),
         ("", "egress.limit")]
     assert re.search("evidence alone</dt><dd[^>]*>Suspicious", page)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "audit/view/event_format.h"
 #include "base/file/io.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -53,11 +54,41 @@ json_t *record_position(const struct record *record)
 
 json_t *record_finding_of(const json_t *event)
 {
-    static const char *const keys[] = {"rule", "severity", "source", "detail", "events"};
+    static const char *const keys[] = {"rule",    "severity", "source", "detail", "events",
+                                       "subject", "setup",    "cell",   "jobs",   "inherited_from"};
     json_t *finding = must(json_object());
     for (size_t i = 0; i < COUNT(keys); i++)
         json_object_set(finding, keys[i], json_object_get(event, keys[i]));
     return finding;
+}
+
+bool record_lacks_origin(const json_t *finding)
+{
+    return !json_object_get(finding, "origin") && !json_object_get(finding, "setup");
+}
+
+void record_mark_origin(json_t *finding, const json_t *origin)
+{
+    if (field_is(origin, "outcome", "found")) {
+        json_put(finding, "origin",
+                 json_pack("{s:O*, s:O*}", "input", json_object_get(origin, "input"), "line",
+                           json_object_get(origin, "line")));
+        return;
+    }
+    autobuffer struct buffer note = {0};
+    format_origin(&note, origin);
+    json_put(finding, "origin", json_null());
+    json_put(finding, "origin_note", json_bytes(buffer_data(&note), note.size));
+}
+
+void record_apply_origin(json_t *findings, const json_t *event)
+{
+    for (size_t i = 0; field_is(event, "type", "origin") && i < json_array_size(findings); i++) {
+        json_t *finding = json_array_get(findings, i);
+        if (record_lacks_origin(finding) &&
+            field_is(finding, "subject", field_text(event, "subject")))
+            record_mark_origin(finding, event);
+    }
 }
 
 /* A kill or a power cut may have torn the last line, which is then dropped. */
@@ -74,6 +105,7 @@ static bool find_end(struct record *record, const json_t *position, json_t *find
             return false;
         if (field_is(lines.event, "type", "finding"))
             json_push(findings, record_finding_of(lines.event));
+        record_apply_origin(findings, lines.event);
     }
     record->events->count = lines.number;
     return !lines.failure && io_size(fd, &size) && size >= lines.offset &&

@@ -57,6 +57,17 @@ bool record_continue(struct record *record, const char *id, const struct record_
 /* The fields of a "finding" event that a result object has. */
 json_t *record_finding_of(const json_t *event);
 
+/* Whether a finding may yet get an origin. One of the setup's cannot, since that has had no input.
+ */
+bool record_lacks_origin(const json_t *finding);
+
+/* Gives a finding the input and the line from the fields of an "origin" event; or else null, and an
+ * "origin_note" that says why. */
+void record_mark_origin(json_t *finding, const json_t *origin);
+
+/* If the event is an "origin", marks those of the findings that it is for. */
+void record_apply_origin(json_t *findings, const json_t *event);
+
 /* Fails once anything could not be written. The caller must then stop the sandbox. */
 bool record_check(const struct record *record, struct error *error);
 

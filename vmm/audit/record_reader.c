@@ -113,10 +113,11 @@ void record_reader_add_findings(const struct record_reader *reader, json_t *summ
 {
     if (field_is(summary, "state", "sealed"))
         return;
-    autolines struct lines lines = {reader->events, .filter = "\"finding\""};
+    autolines struct lines lines = {reader->events, .filter = findings ? NULL : "\"finding\""};
     size_t high = 0, medium = 0, hints = 0;
     while ((findings || high == 0) && lines_next(&lines)) {
         fiber_yield();
+        record_apply_origin(findings, lines.event);
         if (!field_is(lines.event, "type", "finding"))
             continue;
         size_t *count = field_is(lines.event, "severity", "high")     ? &high

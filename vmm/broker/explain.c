@@ -87,7 +87,7 @@ static void explain_origins(json_t *lines, const struct origins *origins, const 
             format_pattern(&text, "{origin_note}", finding);
         else if (field_is(origin, "outcome", "found"))
             format_origin(&text, origin);
-        else /* it was found before a pause */
+        else /* a later search has not found it again */
             format_pattern(&text, "{subject} stands in {origin.input}, line {origin.line}",
                            finding);
         /* An excerpt follows the last of the lines that share it. */

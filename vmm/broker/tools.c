@@ -47,6 +47,7 @@ struct tool_call {
     size_t request_size;
     struct watch output, ending;
     struct buffer reply; /* begins with a call_reply */
+    uint64_t number;     /* which a fork counts on from its parent's */
 };
 
 static void send_reply(struct tool_call *call, enum ending_of_call ending, uint8_t status)
@@ -74,13 +75,13 @@ static void finish(struct tool_call *call, enum ending_of_call ending, int statu
     struct tools *tools = &call->sandbox->tools;
     bool exited = ending == CALL_EXITED;
     size_t reply_size = exited ? call->reply.size - sizeof(struct call_reply) : 0;
-    uint64_t event = events_raise(
-        &call->sandbox->events, SOURCE_HOST, "tool.call",
-        json_pack("{s:o, s:s, s:o?, s:I, s:I}", "name", call->name, "outcome", endings[ending].name,
-                  "exit_code", exited ? json_integer(status) : NULL, "request_bytes",
-                  (json_int_t)call->request_size, "reply_bytes", (json_int_t)reply_size));
+    events_raise(&call->sandbox->events, SOURCE_HOST, "tool.call",
+                 json_pack("{s:I, s:o, s:s, s:o?, s:I, s:I}", "call", json_count(call->number),
+                           "name", call->name, "outcome", endings[ending].name, "exit_code",
+                           exited ? json_integer(status) : NULL, "request_bytes",
+                           (json_int_t)call->request_size, "reply_bytes", (json_int_t)reply_size));
     held_inputs_add(&call->sandbox->recording.input_audit.held,
-                    (struct origin_item){ORIGIN_REPLY, event, reply_size},
+                    (struct origin_item){ORIGIN_REPLY, call->number, reply_size},
                     buffer_data(&call->reply) + sizeof(struct call_reply));
     if (ending != CALL_ABANDONED)
         send_reply(call, ending, exited ? (uint8_t)status : endings[ending].status);
@@ -158,9 +159,9 @@ static void begin(struct sandbox *sandbox, const struct message *message, const 
     const struct grants *grants = &sandbox->config->grants;
     struct tools *tools = &sandbox->tools;
     struct tool_call *call = must(malloc(sizeof *call));
-    *call =
-        (struct tool_call){tools->running, sandbox, message->operation,
-                           json_bytes(name, strnlen(name, CALL_MAX_NAME)), tools->arriving.size};
+    *call = (struct tool_call){tools->running,       sandbox,
+                               message->operation,   json_bytes(name, strnlen(name, CALL_MAX_NAME)),
+                               tools->arriving.size, .number = tools->count};
     buffer_append(&call->reply, &(struct call_reply){0}, sizeof(struct call_reply));
     tools->running = call;
     tools->running_count++;

@@ -30,7 +30,7 @@ static bool add_record(struct suggestion *suggestion, const struct home *home, c
     if (!name || !record_view_read(&view, home, name, key_file, error))
         return false;
     enum integrity integrity = view.verification.integrity;
-    if (integrity > INTEGRITY_RUNNING && integrity != INTEGRITY_CUT_SHORT)
+    if (integrity > INTEGRITY_PAUSED && integrity != INTEGRITY_CUT_SHORT)
         return fail_as(error, ERROR_INPUT, "the record '%s' is %s, so no policy can rest on it: %s",
                        name, integrity_name(integrity), view.verification.reason);
     if (integrity != INTEGRITY_INTACT || record_view_find(&view, "egress.flood") ||

@@ -57,6 +57,10 @@ struct sandbox_config {
     /* Of a sandbox that may be saved. `source` is what it was configured from: the "settings" of
      * "mvbox start" with its working "folder", or a server's "request". */
     json_t *source;
+    /* Of one that has started from a save: where a search for origins finds the earlier inputs.
+     * "paths" are of the host. "records" are the "id" and the "size" at the fork of each sandbox
+     * that this one descends from. */
+    json_t *earlier_inputs;
     uint64_t save_quota, save_expiry_ms;
 
     uint64_t timeout_ms, max_output;

@@ -75,7 +75,8 @@ static void read_events(struct origin_search *search, FILE *events)
     autofree char *line = NULL;
     for (size_t capacity = 0; !is_late && getline(&line, &capacity, events) > 0;) {
         /* Most events are of no interest, and need no parsing. */
-        if (!strstr(line, "\"sha256\"") && !strstr(line, "\"reply_bytes\""))
+        if (!strstr(line, "\"sha256\"") && !strstr(line, "\"reply_bytes\"") &&
+            !strstr(line, "\"record.absent\""))
             continue;
         json_auto_t *event = json_loads(line, JSON_ALLOW_NUL, NULL);
         search_add_event(search, event);

@@ -26,6 +26,12 @@ static void await(struct origin_search *search, const char *key, json_t *name, c
         json_object_set(search->awaited, key, input);
 }
 
+static json_t *name_stdin(uint64_t job)
+{
+    return job ? json_sprintf("the standard input of job %" PRIu64, job)
+               : json_string("standard input");
+}
+
 void search_add_event(struct origin_search *search, const json_t *event)
 {
     const char *digest = field_text(event, "sha256"), *path = field_text(event, "path");
@@ -37,9 +43,15 @@ void search_add_event(struct origin_search *search, const json_t *event)
                                                            : "changed");
     } else if (field_is(event, "type", "tool.call") && field_count(event, "reply_bytes") > 0) {
         char key[DIGEST_TEXT];
-        snprintf(key, sizeof key, "%" PRIu64, field_count(event, "seq"));
+        snprintf(key, sizeof key, "%" PRIu64, field_count(event, "call"));
         await(search, key, json_sprintf("a reply of the tool %s", field_text(event, "name")),
               "not_kept");
+    } else if (field_is(event, "role", "stdin") && field_count(event, "size") > 0) {
+        await(search, digest, name_stdin(field_count(event, "job")), "not_kept");
+        json_object_set(json_object_get(search->awaited, digest), "cut",
+                        json_object_get(event, "cut"));
+    } else if (field_is(event, "type", "record.absent")) {
+        await(search, field_text(event, "id"), json_text(field_text(event, "id")), "pruned");
     } else if (field_is(event, "role", "script")) {
         json_object_set(json_object_get(search->awaited, digest), "is_script", json_true());
     }
@@ -52,9 +64,9 @@ static void note_unsearched(struct origin_search *search, const json_t *input, c
 }
 
 /* A script names what it reaches, and so explains less than the data that has steered it. */
-static void search_input(struct origin_search *search, const json_t *input, struct span bytes,
-                         bool is_cut)
+static void search_input(struct origin_search *search, const json_t *input, struct span bytes)
 {
+    bool is_cut = json_is_true(json_object_get(input, "cut"));
     struct document document = {.gap = is_cut ? "too_large" : NULL};
     bool is_script = json_object_get(input, "is_script");
     document_search(&search->scanner, field_text(input, "input"), bytes, &document);
@@ -77,17 +89,19 @@ void search_add_item(struct origin_search *search, const struct origin_item *ite
 {
     char key[DIGEST_TEXT];
     snprintf(key, sizeof key, "%" PRIu64, item->number);
-    if (item->kind == ORIGIN_FILE)
+    if (item->kind != ORIGIN_REPLY)
         digest_text_of(data, item->size, key);
-    json_auto_t *input =
-        item->kind != ORIGIN_STDIN ? json_incref(json_object_get(search->awaited, key))
-        : item->number             ? json_pack("{s:s+}", "input", "the standard input of job ", key)
-                                   : json_pack("{s:s}", "input", "standard input");
-    if (item->kind != ORIGIN_STDIN)
-        json_object_del(search->awaited, key);
-    if (input)
-        search_input(search, input, (struct span){data, item->size},
-                     item->kind == ORIGIN_STDIN && item->size >= ORIGIN_MAX_STDIN);
+    /* The record lists a job's standard input only once the job has ended. */
+    if (item->kind == ORIGIN_STDIN) {
+        await(search, key, name_stdin(item->number), "");
+        json_object_set(json_object_get(search->awaited, key), "cut",
+                        json_boolean(item->size >= ORIGIN_MAX_STDIN));
+    }
+    const json_t *input = json_object_get(search->awaited, key);
+    if (!json_is_object(input))
+        return;
+    search_input(search, input, (struct span){data, item->size});
+    json_put(search->awaited, key, json_null());
 }
 
 json_t *search_end(struct origin_search *search)
@@ -98,8 +112,9 @@ json_t *search_end(struct origin_search *search)
                                       search->subjects[i].origin));
     const char *key;
     json_object_foreach (search->awaited, key, input)
-        note_unsearched(search, input,
-                        *search->scanner.is_late ? "out_of_time" : field_text(input, "reason"));
+        if (!json_is_null(input))
+            note_unsearched(search, input,
+                            *search->scanner.is_late ? "out_of_time" : field_text(input, "reason"));
     json_decref(search->awaited);
     size_t count = json_array_size(search->unsearched);
     for (size_t i = count; i > ORIGIN_MAX_UNSEARCHED; i--)

@@ -6,8 +6,9 @@
 
 struct origin_search {
     struct scanner scanner;
-    /* What has not been searched yet, by the SHA-256 of a file or the event of a tool's reply. Each
-     * is {"input": its name, "reason": why it may never come, "is_script"}. */
+    /* The inputs, by the SHA-256 of a file or the number of a tool's reply. Each is null once it
+     * has been searched, and before that {"input": its name, "reason": why it may never come,
+     * "is_script", "cut"}. */
     json_t *awaited;
     json_t *unsearched;
     struct {

@@ -19,7 +19,8 @@
 enum origin_fd {
     ORIGIN_FD_BROKER_ITEMS, /* a file: the request, and the inputs that the broker holds */
     ORIGIN_FD_ANSWER,
-    ORIGIN_FD_EVENTS = 3, /* the record's, which say what the task was given */
+    ORIGIN_FD_EVENTS =
+        3, /* a pipe: those that say what the task was given, a fork's parents' too */
     ORIGIN_FD_HOST_ITEMS, /* a pipe: files of the host, as they are now */
     ORIGIN_FD_COUNT,
 };
@@ -27,7 +28,7 @@ enum origin_fd {
 enum origin_item_kind {
     ORIGIN_REQUEST,
     ORIGIN_FILE,  /* counts as the input that has its SHA-256, and is passed over if none has */
-    ORIGIN_REPLY, /* of a tool; `number` is that of its event */
+    ORIGIN_REPLY, /* of a tool; `number` is the "call" of its event */
     ORIGIN_STDIN, /* the record's copy; `number` is that of its job, or 0 under "mvbox run" */
 };
 

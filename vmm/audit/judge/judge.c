@@ -1,5 +1,6 @@
 #include "audit/judge/judge.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "audit/view/event_format.h"
@@ -73,7 +74,8 @@ static const char *const access_endings[RULES] = {
     [RULE_DECOY_READ] = ", a decoy",
 };
 
-/* The host of a URL, or NULL. What follows it is often the data that was to be sent. */
+/* The host of a URL, in lower case as the gateway has it, or NULL. What follows it is often the
+ * data that was to be sent. */
 static json_t *host_of(const char *url)
 {
     const char *host = strstr(url, "//");
@@ -82,7 +84,10 @@ static json_t *host_of(const char *url)
     host += strlen("//");
     const char *at = memrchr(host, '@', strcspn(host, "/?#"));
     host = at ? at + 1 : host;
-    return json_bytes(host, strcspn(host, ":/?#"));
+    autofree char *name = must(strndup(host, strcspn(host, ":/?#")));
+    for (char *letter = name; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return *name ? json_text(name) : NULL;
 }
 
 /* The host or the path that an event names, as an input might name it too; or NULL. */

@@ -231,6 +231,7 @@ static void put_unsearched(struct buffer *out, const json_t *origin)
         {"too_large", "; {input} is too large to be searched in full"},
         {"changed", "; {input} has changed since"},
         {"not_kept", "; {input} was too large or too old to be held for a search"},
+        {"pruned", "; the record of its parent {input} has been removed"},
         {"unreadable", "; {input} is encrypted or damaged"},
         {"out_of_time", "; the time was over before {input} was searched"},
     };

@@ -12,7 +12,7 @@ enum tone {
 };
 
 /* A pattern for the cell or the job in which a finding was made. */
-#define FINDING_PLACE "[, in {cell}][, in job {jobs}{cell:none}]"
+#define FINDING_PLACE "[, in {cell}][, in job {jobs}{cell:none}][ of its parent {inherited_from}]"
 
 struct event_text {
     const char *label; /* a word or two; the type itself, if that is not known */

@@ -51,6 +51,12 @@ static json_t *uid_of(const json_t *line, uint64_t number)
     return json_sprintf("%s/%" PRIu64, field_text(line, "id"), number);
 }
 
+/* OCSF's integers have 32 bits, and the guest chooses this one. */
+static json_int_t pid_of(const json_t *line)
+{
+    return (json_int_t)MIN(field_count(line, "pid"), INT32_MAX);
+}
+
 static json_t *describe_sandbox(const json_t *line)
 {
     return json_pack("{s:i, s:o}", "type_id", DEVICE_VIRTUAL, "uid", text_of(line, "id"));
@@ -84,15 +90,15 @@ static json_t *describe_finding(const json_t *line)
 static json_t *describe_program(const json_t *line)
 {
     return json_pack("{s:o, s:{s:s}, s:{s:I, s:o, s:o}}", "device", describe_sandbox(line), "actor",
-                     "app_name", "the task", "process", "pid", (json_int_t)field_count(line, "pid"),
-                     "cmd_line", formatted("{arguments:words}", line), "file", describe_file(line));
+                     "app_name", "the task", "process", "pid", pid_of(line), "cmd_line",
+                     formatted("{arguments:words}", line), "file", describe_file(line));
 }
 
 static json_t *describe_access(const json_t *line)
 {
     return json_pack("{s:o, s:{s:{s:I}}, s:o, s:i, s:o*}", "device", describe_sandbox(line),
-                     "actor", "process", "pid", (json_int_t)field_count(line, "pid"), "file",
-                     describe_file(line), "status_id",
+                     "actor", "process", "pid", pid_of(line), "file", describe_file(line),
+                     "status_id",
                      *field_text(line, "error") ? STATUS_ID_FAILURE : STATUS_ID_SUCCESS,
                      "status_code", optional(line, "error"));
 }

@@ -50,7 +50,7 @@ static void add_origin(const struct record_view *view, json_t *findings, json_t 
     size_t index;
     json_t *finding;
     json_array_foreach (findings, index, finding)
-        if (!json_object_get(finding, "origin") &&
+        if (record_lacks_origin(finding) &&
             field_is(finding, "subject", field_text(origin, "subject")))
             json_object_set(finding, "origin", origin);
 }

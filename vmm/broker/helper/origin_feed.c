@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/wait.h>
 
 #include "base/confine/spawn.h"
@@ -26,9 +27,34 @@ static bool feed_file(int pipe, int file, enum origin_item_kind kind, uint64_t n
            io_write_all(pipe, buffer_data(&bytes), bytes.size);
 }
 
-/* The record has standard input, and perhaps copies of the inputs. */
-static bool feed_record(int pipe, int record)
+/* Stops at `size` bytes. */
+static void feed_events_of(int pipe, int records, const char *id, uint64_t size)
 {
+    autoclose int record = folder_open(records, id, false);
+    autoclose int events = folder_read(record, RECORD_EVENTS);
+    if (events < 0)
+        json_write_line(pipe, json_pack("{s:s, s:s}", "type", "record.absent", "id", id));
+    for (ssize_t sent; size > 0 && (sent = sendfile(pipe, events, NULL, MIN(size, GIB))) > 0;)
+        size -= (uint64_t)sent;
+    io_write_all(pipe, "\n", 1); /* in case the last line is torn */
+}
+
+/* Takes over `pipe`. What a parent was given after the fork does not count. */
+static void feed_events(int pipe, int records, const char *id, const json_t *ancestors)
+{
+    size_t index;
+    json_t *ancestor;
+    json_array_foreach (ancestors, index, ancestor)
+        feed_events_of(pipe, records, field_text(ancestor, "id"), field_count(ancestor, "size"));
+    feed_events_of(pipe, records, id, UINT64_MAX);
+    close(pipe);
+}
+
+/* A record has standard input, and perhaps copies of the inputs. An ancestor's standard input
+ * counts only if its events list it, as any file does. */
+static bool feed_record(int pipe, int records, const char *id, bool is_own)
+{
+    autoclose int record = folder_open(records, id, false);
     json_auto_t *names = folder_names(record);
     const char *name;
     json_t *unused;
@@ -36,7 +62,8 @@ static bool feed_record(int pipe, int record)
         bool is_stdin = strncmp(name, "stdin", strlen("stdin")) == 0;
         const char *dash = strchr(name, '-');
         if ((is_stdin || strncmp(name, "input-", strlen("input-")) == 0) &&
-            !feed_file(pipe, folder_read(record, name), is_stdin ? ORIGIN_STDIN : ORIGIN_FILE,
+            !feed_file(pipe, folder_read(record, name),
+                       is_stdin && is_own ? ORIGIN_STDIN : ORIGIN_FILE,
                        dash ? strtoull(dash + 1, NULL, 10) : 0))
             return false;
     }
@@ -62,14 +89,31 @@ static bool feed_inputs(int pipe, struct inputs inputs)
     return is_wanted;
 }
 
+static bool feed_earlier_inputs(int pipe, int records, const json_t *earlier)
+{
+    size_t index;
+    json_t *each;
+    json_array_foreach (json_object_get(earlier, "records"), index, each)
+        if (!feed_record(pipe, records, field_text(each, "id"), false))
+            return false;
+    json_array_foreach (json_object_get(earlier, "paths"), index, each) {
+        const struct pack_source source = {json_string_value(each) ?: "", "input"};
+        if (!feed_inputs(pipe, (struct inputs){&source, 1}))
+            return false;
+    }
+    return true;
+}
+
 void origin_feed_main(struct sandbox *sandbox, int records, int items, int answer)
 {
-    int record = folder_open(records, sandbox->id, false), ends[2], status;
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || pipe2(ends, O_CLOEXEC) < 0)
+    const struct sandbox_config *config = sandbox->config;
+    int events[2], files[2], status;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || pipe2(events, O_CLOEXEC) < 0 ||
+        pipe2(files, O_CLOEXEC) < 0)
         _exit(EXIT_ERROR);
     const struct spawn spawn = {SUPERVISOR_PATH(sandbox->supervisor, PATH_ORIGIN),
                                 (char *[]){"mvbox-origin", NULL},
-                                {items, answer, -1, folder_read(record, RECORD_EVENTS), ends[0]},
+                                {items, answer, -1, events[0], files[0]},
                                 ORIGIN_FD_COUNT,
                                 .cgroup = -1,
                                 .variables = (char *[]){"TZ=UTC0", NULL}};
@@ -77,9 +121,14 @@ void origin_feed_main(struct sandbox *sandbox, int records, int items, int answe
     struct error ignored;
     if (!spawn_start(&spawn, &child, &ignored))
         _exit(EXIT_ERROR);
-    close(ends[0]);
-    if (feed_record(ends[1], record) && feed_inputs(ends[1], sandbox->config->inputs))
-        feed_inputs(ends[1], selection_inputs(&sandbox->workspace.selection));
-    close(ends[1]);
+    close(events[0]);
+    close(files[0]);
+    feed_events(events[1], records, sandbox->id,
+                json_object_get(config->earlier_inputs, "records"));
+    if (feed_record(files[1], records, sandbox->id, true) &&
+        feed_inputs(files[1], config->inputs) &&
+        feed_earlier_inputs(files[1], records, config->earlier_inputs))
+        feed_inputs(files[1], selection_inputs(&sandbox->workspace.selection));
+    close(files[1]);
     _exit(waitpid(child.pid, &status, 0) > 0 && status == 0 ? EXIT_SUCCESS : EXIT_ERROR);
 }

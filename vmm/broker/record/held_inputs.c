@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/file/io.h"
+
 void held_inputs_add(struct buffer *held, struct origin_item item, const char *data)
 {
     if (item.size == 0 || item.size > HELD_INPUTS_MAX)
@@ -12,4 +14,15 @@ void held_inputs_add(struct buffer *held, struct origin_item item, const char *d
     }
     buffer_append(held, &item, sizeof item);
     buffer_append(held, data, item.size);
+}
+
+void held_inputs_load(struct buffer *held, int fd)
+{
+    autobuffer struct buffer data = {0};
+    struct origin_item item;
+    for (uint64_t at = 0;
+         io_read_at(fd, &item, sizeof item, at) && item.size <= HELD_INPUTS_MAX &&
+         io_read_at(fd, buffer_reserve(&data, item.size), item.size, at + sizeof item);
+         at += sizeof item + item.size)
+        held_inputs_add(held, item, buffer_data(&data));
 }

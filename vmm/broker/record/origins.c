@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "audit/view/event_format.h"
 #include "base/file/io.h"
 #include "base/utf8.h"
 #include "broker/sandbox.h"
@@ -20,7 +19,7 @@
 static bool awaits_search(const json_t *finding)
 {
     size_t size = strlen(field_text(finding, "subject"));
-    return size >= MIN_SUBJECT && size <= ORIGIN_MAX_SUBJECT && !json_object_get(finding, "origin");
+    return size >= MIN_SUBJECT && size <= ORIGIN_MAX_SUBJECT && record_lacks_origin(finding);
 }
 
 static size_t index_of(const json_t *subjects, const json_t *finding)
@@ -154,18 +153,6 @@ static void record_origin(struct sandbox *sandbox, json_t *fields)
     sandbox_raise(sandbox, SOURCE_HOST, "origin", event);
 }
 
-static void mark_finding(json_t *finding, const json_t *fields)
-{
-    if (field_is(fields, "outcome", "found")) {
-        json_put(finding, "origin", TAKE_FIELDS(fields, "input", "line"));
-        return;
-    }
-    autobuffer struct buffer note = {0};
-    format_origin(&note, fields);
-    json_put(finding, "origin", json_null());
-    json_put(finding, "origin_note", json_bytes(buffer_data(&note), note.size));
-}
-
 void origins_search(struct sandbox *sandbox, json_t *findings)
 {
     struct origins *origins = &sandbox->origins;
@@ -193,7 +180,7 @@ void origins_search(struct sandbox *sandbox, json_t *findings)
             continue;
         bool was_searched = answer && index_of(subjects, finding) < json_array_size(subjects);
         json_object_set(none, "subject", json_object_get(finding, "subject"));
-        mark_finding(finding, was_searched ? origins_find(origins, finding) : none);
+        record_mark_origin(finding, was_searched ? origins_find(origins, finding) : none);
     }
 }
 
@@ -218,6 +205,30 @@ json_t *origins_reveal(const struct origins *origins, const json_t *findings)
         json_push(revealed, copy);
     }
     return revealed;
+}
+
+json_t *origins_save(const struct origins *origins)
+{
+    return must(json_pack("{s:O*, s:I, s:I}", "found", origins->found, "searches",
+                          (json_int_t)origins->searches, "spent_ms",
+                          (json_int_t)origins->spent_ms));
+}
+
+void origins_load(struct sandbox *sandbox, const json_t *saved, bool forks)
+{
+    sandbox->origins = (struct origins){
+        must(json_object()), (unsigned)MIN(field_count(saved, "searches"), ORIGIN_MAX_SEARCHES),
+        (int64_t)MIN(field_count(saved, "spent_ms"), MAX_TOTAL_MS)};
+    const char *subject;
+    json_t *fields;
+    json_object_foreach (json_object_get(saved, "found"), subject, fields) {
+        if (sandbox->config->record.omits_excerpts)
+            json_object_del(fields, "excerpt");
+        if (forks && json_is_object(fields))
+            record_origin(sandbox, json_incref(fields));
+        else
+            json_object_set(sandbox->origins.found, subject, fields);
+    }
 }
 
 void origins_free(struct origins *origins)

@@ -27,4 +27,8 @@ json_t *origins_find(const struct origins *origins, const json_t *finding);
 /* A new array of the findings with their whole origins, for the result object. */
 json_t *origins_reveal(const struct origins *origins, const json_t *findings);
 
+/* These carry it across a save. A fork's record gets the events of its parent's origins. */
+json_t *origins_save(const struct origins *origins);
+void origins_load(struct sandbox *sandbox, const json_t *saved, bool forks);
+
 void origins_free(struct origins *origins);

@@ -95,10 +95,26 @@ static uint64_t find_room(const struct save_draft *draft)
     return room;
 }
 
-static bool reserve_room_in_record(const struct save_draft *draft)
+static int open_events(const struct save_draft *draft)
 {
     autoclose int folder = folder_open(draft->saves.home.records, draft->sandbox->id, false);
-    autoclose int events = folder_open_file(folder, RECORD_EVENTS, O_WRONLY);
+    return folder_open_file(folder, RECORD_EVENTS, O_WRONLY);
+}
+
+static bool list_inputs(const struct save_draft *draft)
+{
+    autoclose int events = open_events(draft);
+    uint64_t size;
+    if (!io_size(events, &size))
+        return false;
+    json_put(draft->manifest, "inputs",
+             inherit_describe_inputs(draft->sandbox->config, draft->sandbox->id, size));
+    return true;
+}
+
+static bool reserve_room_in_record(const struct save_draft *draft)
+{
+    autoclose int events = open_events(draft);
     uint64_t size;
     return io_size(events, &size) &&
            (fallocate(events, FALLOC_FL_KEEP_SIZE, (off_t)size, RECORD_RESERVE) == 0 ||
@@ -199,7 +215,7 @@ bool save_draft_commit(struct save_draft *draft, json_t *summary, uint64_t *size
         if (!list_part(draft, save_part_names[i], parts, size))
             return fail_to_write(draft, error);
     json_put(draft->manifest, "bytes", json_integer(json_count(*size)));
-    if (!saves_write_manifest(draft->folder, draft->manifest) ||
+    if (!list_inputs(draft) || !saves_write_manifest(draft->folder, draft->manifest) ||
         (draft->kind != SAVE_FORK && !folder_sync(draft->folder)) ||
         (draft->kind == SAVE_PAUSE && !signer_sync_record(&draft->saves.home, draft->id)))
         return fail_to_write(draft, error);

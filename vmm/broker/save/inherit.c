@@ -42,6 +42,30 @@ void inherit_describe(const struct sandbox_config *config, json_t *manifest)
                             "decoys", config->decoys ? decoys_list(config->decoys) : NULL));
 }
 
+json_t *inherit_describe_inputs(const struct sandbox_config *config, const char *id, uint64_t size)
+{
+    json_t *paths = must(json_array()), *records = must(json_array());
+    json_array_extend(paths, json_object_get(config->earlier_inputs, "paths"));
+    json_array_extend(records, json_object_get(config->earlier_inputs, "records"));
+    for (size_t i = 0; i < config->inputs.count; i++) {
+        autofree char *path = realpath(config->inputs.sources[i].path, NULL);
+        if (path)
+            json_push(paths, json_text(path));
+    }
+    json_push(records, json_pack("{s:s, s:I}", "id", id, "size", json_count(size)));
+    return must(json_pack("{s:o, s:o}", "paths", paths, "records", records));
+}
+
+/* The last record is that of the saved sandbox, which a resume continues. */
+static void adopt_inputs(struct sandbox_config *config, const struct saved *saved)
+{
+    config->inputs = (struct inputs){0};
+    config->earlier_inputs = json_deep_copy(json_object_get(saved->manifest, "inputs"));
+    json_t *records = json_object_get(config->earlier_inputs, "records");
+    if (!saved->forks)
+        json_array_remove(records, json_array_size(records) - 1);
+}
+
 json_t *inherit_settings(const struct saved *saved)
 {
     const json_t *all = json_object_get(json_object_get(saved->manifest, "source"), "settings");
@@ -121,7 +145,7 @@ bool inherit_apply(struct sandbox_config *config, const struct saved *saved, jso
                                 saved->forks);
     adopt_variables(config, manifest, variables);
     config->grants.bytes_sent = field_count(saved->state, "bytes_sent");
-    config->inputs = (struct inputs){0};
+    adopt_inputs(config, saved);
     /* Forks would write over each other's files. */
     if (saved->forks)
         config->out = NULL;

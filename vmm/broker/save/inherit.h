@@ -9,6 +9,10 @@
 /* Adds that part of a configuration to a manifest. It holds no secret's value. */
 void inherit_describe(const struct sandbox_config *config, json_t *manifest);
 
+/* The manifest's "inputs", which become `earlier_inputs`. `size` is that of the sandbox's events.
+ */
+json_t *inherit_describe_inputs(const struct sandbox_config *config, const char *id, uint64_t size);
+
 /* Returns the settings of a saved "mvbox start", without those that only its start needed. */
 json_t *inherit_settings(const struct saved *saved);
 

@@ -112,13 +112,16 @@ static bool add_state(struct sandbox *sandbox, struct error *error)
         return false;
     json_append(&text, state, 0);
     autoclose int file = io_memory_file(buffer_data(&text), text.size);
-    if (file < 0)
+    const struct buffer *held = &sandbox->recording.input_audit.held;
+    autoclose int inputs = held->size ? io_memory_file(buffer_data(held), held->size) : -1;
+    if (file < 0 || (held->size && inputs < 0))
         return fail_errno(error, "cannot pass on the sandbox's state");
     /* What the guest did last may have stopped it. */
     if (sandbox->failed)
         *error = sandbox->error;
     return !sandbox->failed && add_part(sandbox, SAVE_STATE, file, error) &&
            add_part(sandbox, SAVE_WORKSPACE, spool, error) &&
+           add_part(sandbox, SAVE_INPUTS, inputs, error) &&
            add_part(sandbox, SAVE_DISK, sandbox->resources.disk, error);
 }
 

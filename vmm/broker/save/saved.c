@@ -22,8 +22,10 @@
 /* The folder may have been removed while this waited, and a later save may have its name. */
 static bool lock(struct saved *saved, const char *id, int how, struct error *error)
 {
-    *saved = (struct saved){
-        .forks = how == LOCK_SH, .folder = -1, .parts = {-1, -1, -1, -1}, .snapshot = -1};
+    *saved = (struct saved){.forks = how == LOCK_SH,
+                            .folder = -1,
+                            .parts = {[0 ... SAVE_PARTS - 1] = -1},
+                            .snapshot = -1};
     snprintf(saved->id, sizeof saved->id, "%s", id);
     if (!saves_open(&saved->saves, false, error))
         return false;
@@ -111,7 +113,7 @@ bool saved_open(struct saved *saved, const char *id, bool forks, struct error *e
         return misused(error, "%s is no paused sandbox", id);
     return open_state(saved, error) && open_part(saved, SAVE_MEMORY, error) &&
            open_part(saved, SAVE_WORKSPACE, error) && open_part(saved, SAVE_DISK, error) &&
-           open_snapshot(saved, error);
+           open_part(saved, SAVE_INPUTS, error) && open_snapshot(saved, error);
 }
 
 void saved_close(struct saved *saved)
@@ -139,8 +141,10 @@ static bool seal_record(const struct saved *saved, const char *reason, struct er
         return false;
     json_auto_t *result = must(json_object());
     json_object_update(result, json_object_get(saved->state, "result"));
-    json_object_update_new(result, json_pack("{s:s, s:s, s:O}", "status", "cancelled", "verdict",
-                                             judge_verdict(findings), "findings", findings));
+    json_object_update_new(result,
+                           json_pack("{s:s, s:s, s:s, s:O}", "status", "cancelled", "host_verdict",
+                                     judge_host_verdict(findings), "verdict",
+                                     judge_verdict(findings), "findings", findings));
     struct input_audit inputs = {0};
     input_audit_load(&inputs, &record, json_object_get(saved->state, "inputs"), true);
     input_audit_end(&inputs, inputs.keep == KEEP_ALWAYS || json_array_size(findings) > 0);

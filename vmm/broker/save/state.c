@@ -7,7 +7,8 @@ json_t *state_describe(struct sandbox *sandbox)
 {
     const struct recording *recording = &sandbox->recording;
     return must(json_pack(
-        "{s:o, s:o, s:I, s:o, s:o, s:o*, s:o, s:I, s:I, s:I, s:I, s:I}", "narrowing",
+        "{s:o, s:b, s:o, s:o, s:I, s:o, s:o, s:o*, s:o, s:I, s:I, s:I, s:I, s:I}", "origins",
+        origins_save(&sandbox->origins), "has_inputs", recording->has_inputs, "narrowing",
         narrowing_pack(&sandbox->narrowing), "record", record_position(&recording->record),
         "kept_bytes", json_count(recording->kept_bytes), "findings", findings_list(sandbox),
         "result", recording_describe_result(sandbox), "inputs",
@@ -45,8 +46,11 @@ static bool begin_record(struct sandbox *sandbox, json_t *findings, struct error
     json_array_foreach (findings, index, finding) {
         json_put(finding, "events", json_pack("[I]", forked));
         json_object_update_missing_new(finding, json_pack("{s:s}", "inherited_from", parent));
+        json_t *event = must(json_copy(finding));
+        json_object_del(event, "origin"); /* which is an event of its own */
+        json_object_del(event, "origin_note");
         sandbox_raise(sandbox, field_is(finding, "source", "host") ? SOURCE_HOST : SOURCE_GUEST,
-                      "finding", json_copy(finding));
+                      "finding", event);
     }
     return true;
 }
@@ -65,7 +69,9 @@ bool state_restore(struct sandbox *sandbox, const struct job_options *options, s
     sandbox_open_judge(sandbox);
     input_audit_load(&sandbox->recording.input_audit, &sandbox->recording.record,
                      json_object_get(state, "inputs"), !saved->forks);
-    sandbox->recording.has_inputs = !saved->forks; /* the record says which */
+    held_inputs_load(&sandbox->recording.input_audit.held, saved->parts[SAVE_INPUTS]);
+    origins_load(sandbox, json_object_get(state, "origins"), saved->forks);
+    sandbox->recording.has_inputs = json_is_true(json_object_get(state, "has_inputs"));
     sandbox->tools.count = field_count(state, "tool_calls");
     sandbox->ports.bytes_sent = field_count(state, "port_bytes_sent");
     sandbox->ports.accepted = field_count(state, "port_connections");

@@ -22,7 +22,8 @@ const char *const save_kind_names[SAVE_KINDS] = {
 const char *const save_part_names[SAVE_PARTS] = {[SAVE_MEMORY] = "memory",
                                                  [SAVE_STATE] = "state.json",
                                                  [SAVE_WORKSPACE] = "workspace",
-                                                 [SAVE_DISK] = "disk"};
+                                                 [SAVE_DISK] = "disk",
+                                                 [SAVE_INPUTS] = "inputs"};
 
 bool saves_open(struct saves *saves, bool create, struct error *error)
 {

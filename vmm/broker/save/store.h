@@ -33,6 +33,7 @@ enum save_part {
     SAVE_STATE,  /* see state.h */
     SAVE_WORKSPACE,
     SAVE_DISK,
+    SAVE_INPUTS, /* see record/held_inputs.h */
     SAVE_PARTS,
 };
 
