@@ -208,8 +208,9 @@ def test_a_secret_is_in_no_save_and_a_resumed_sandbox_has_its_new_value(operator
     with keyed_api(tmp_path) as api:
         (tmp_path / "key").write_text(old)
         policy = operator.write("policy.yaml", {
-            **api.settings, "pausable": True, "memory": "128M", "start-timeout": "10m",
-            "secret-file": {"KEY": "key"}, "secret": [{"name": "KEY", "host": api.host}]})
+            **api.settings, "pausable": True, "memory": "128M", "cold": True,
+            "start-timeout": "10m", "secret-file": {"KEY": "key"},
+            "secret": [{"name": "KEY", "host": api.host}]})
         operator.serve(tenant("ann", policy=policy, images=["python"]))
         sandbox = operator.client("ann").create("python")
         sandbox.run(api.call)

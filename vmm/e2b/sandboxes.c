@@ -219,7 +219,7 @@ static void supervise(struct sandboxes *sandboxes, struct sandbox *sandbox)
         return;
     if (!sandbox->claimed && sandbox->users == 0)
         client_end(client, false, "its client left before it had started");
-    else if (now_ms() >= sandbox->deadline)
+    else if (sandbox->claimed && now_ms() >= sandbox->deadline)
         client_end(client, true, "its time was up");
     else if (record_quota_is_exceeded(sandboxes, sandbox))
         client_end(client, false, "its tenant's records filled their quota");

@@ -88,7 +88,9 @@ static void await_resume(struct request *request)
     const struct sandbox *sandbox = request->sandbox;
     if (sandbox->phase == PHASE_RESUMING)
         return;
-    if (sandbox->refusal)
+    if (!sandbox_exists(sandbox))
+        records_explain(request, PROBLEM_NOT_FOUND, request->argument);
+    else if (sandbox->refusal)
         reply_refusal(request, sandbox->refusal);
     else
         reply_json(request, 201, api_describe_with_token(request, sandbox));
