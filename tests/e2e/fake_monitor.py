@@ -1,23 +1,24 @@
 #!/usr/bin/python3 -IS
 """Stands in for mvbox-vmm and its guest: speaks to the real broker and worker over their socket
-pairs, and plays the script that it is given as its kernel. The numbers are those of
-vmm/proto/monitor.h, vmm/proto/frame.h and vmm/proto/tree/tree.h."""
+pairs, and plays the script that it is given as its kernel, or as its save. The numbers are those
+of vmm/proto/monitor.h, vmm/proto/frame.h and vmm/proto/tree/tree.h."""
 import os
 import struct
 import time
 
-CONTROL, STREAM, KERNEL = 3, 4, 7
-JAILED, CONNECTED, LOG, REPORT_SIZE = 1, 2, 3, 416
+CONTROL, STREAM, KERNEL, SAVE = 3, 4, 7, 10
+JAILED, CONNECTED, LOG, PAUSED, REPORT_SIZE = 1, 2, 3, 7, 416
+FROM_SAVE, LAUNCH_SIZE = 4, 24
 DATA, END, CREDIT, RESET, CONFIGURE, EXECUTE, KILL, PARK, PUT, COLLECT, DONE, EXITED = range(1, 13)
-LOOKUP, CALL, WITNESS, LOOPBACK = 13, 16, 19, 24
+LOOKUP, CALL, WITNESS, LOOPBACK, PAUSE, RESUME = 13, 16, 19, 24, 26, 27
 FILE, PROGRAM, FOLDER, SYMLINK = range(4)
 FRAME = struct.Struct("=IIHH")
 stream = open(STREAM, "rb")
 operation = 0
 
 
-def report(event):
-    os.write(CONTROL, struct.pack("=I", event).ljust(REPORT_SIZE, b"\0"))
+def report(event, size=0):
+    os.write(CONTROL, struct.pack("=IIQ", event, 0, size).ljust(REPORT_SIZE, b"\0"))
 
 
 def raw(data):
@@ -58,5 +59,5 @@ def entry(path, data=b"", kind=FILE, size=None):
 
 report(JAILED)
 report(CONNECTED)
-exec(os.read(KERNEL, 65536))
+exec(os.pread(SAVE if os.read(CONTROL, LAUNCH_SIZE)[0] == FROM_SAVE else KERNEL, 65536, 0))
 time.sleep(999)

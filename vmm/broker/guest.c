@@ -161,6 +161,7 @@ static bool start_worker(struct sandbox *sandbox, struct error *error)
 
     /* Root's worker gives up root's power over files, so it must be the folder's owner. */
     struct message start = {MESSAGE_START, .start = {.has_out = out >= 0, outputs->overwrite}};
+    start.start.is_paused = sandbox->saved != NULL;
     start.start.uid = start.start.gid = sandbox_uid(sandbox, ROLE_WORKER);
     if (start.start.uid && out >= 0 &&
         !helper_lend_out(sandbox, &start.start.uid, &start.start.gid, error))

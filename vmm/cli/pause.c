@@ -98,6 +98,10 @@ bool paused_resume(const char *selector, struct listing *listing, struct error *
     if (!paused_find(selector, &manifest, error))
         return false;
     const char *id = manifest ? field_text(manifest, "id") : selector;
+    /* The name of a running sandbox may also be the beginning of a paused one's id. */
+    if (manifest && registry_find(selector, listing, &ignored) &&
+        strcmp(listing->name, selector) == 0 && strcmp(listing->id, id) != 0)
+        return true;
     json_auto_t *ready = manifest ? start_broker(configure, &(struct start_save){id}, error) : NULL;
     if (!manifest || ready)
         return registry_find(id, listing, error);
@@ -129,8 +133,10 @@ static bool obtain_save(const char *selector, enum save_kind kind, char id[ID_LE
                              json_pack("{s:s, s:s}", "do", "pause", "kind", save_kind_names[kind]),
                              NULL, NULL, 0, error) &&
               remote_await(&remote, error);
-    if (is_running)
+    if (is_running) {
         supervisor_close(&remote.supervisor);
+        selector = remote.listing.id; /* another caller may have paused it meanwhile */
+    }
     if (!*is_new && (!paused_find(selector, &manifest, &ignored) || !manifest))
         return false;
     snprintf(id, ID_LENGTH + 1, "%s",

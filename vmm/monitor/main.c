@@ -86,8 +86,10 @@ static bool map_memory(struct monitor *monitor, struct error *error)
                        launch->flags & MONITOR_PRIVATE, error))
         return false;
     monitor->snapshot = snapshot_new(memory, launch->cpus);
-    if (launch->mode == MONITOR_RESUME || launch->flags & MONITOR_PAUSABLE)
+    if (launch->mode == MONITOR_RESUME || launch->flags & MONITOR_PAUSABLE) {
         monitor->save = save_new(memory);
+        memory->changed = monitor->save->changed;
+    }
     if (launch->mode == MONITOR_RESUME) {
         autoclose int save = MONITOR_FD_SAVE;
         autoclose int base = MONITOR_FD_SNAPSHOT;

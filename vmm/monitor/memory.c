@@ -1,5 +1,6 @@
 #include "monitor/memory.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/file/io.h"
@@ -55,6 +56,7 @@ bool memory_create(struct memory *memory, uint64_t size, int image, int disk, bo
         return fail(error, "the disk has a size that cannot be mapped");
 
     memory->private = private;
+    memory->changed = NULL;
     memory->size = monitor_ram_size(size, image_size + disk_size);
     memory->image_size = align_up(image_size, HUGE_PAGE);
     memory->image_address = align_up(MAX(memory_address(memory->size), MEMORY_HIGH_START), GIB);
@@ -87,12 +89,15 @@ void *memory_span(const struct memory *memory, uint64_t gpa, uint64_t len)
 bool memory_release(const struct memory *memory, uint32_t block, struct error *error)
 {
     const uint64_t size = UINT64_C(1) << MVBOX_FREE_BLOCK_SHIFT;
-    void *start = memory_span(memory, block * size, size);
+    uint8_t *start = memory_span(memory, block * size, size);
     if (!start)
         return fail_as(error, ERROR_GUEST, "the guest freed a block that lies outside RAM");
     /* Reading a dropped page would map the zero page, which all processes share. */
     if (memory->private)
         return fail_as(error, ERROR_GUEST, "the guest freed memory, which a private VM may not");
+    /* What a free block holds need not be saved again. */
+    if (memory->changed)
+        memset(memory->changed + (start - memory->ram) / PAGE / 8, 0, size / PAGE / 8);
     return madvise(start, size, MADV_DONTNEED) == 0 ||
            fail_errno(error, "cannot release memory that the guest has freed");
 }

@@ -18,6 +18,7 @@ struct memory {
     uint8_t *disk; /* NULL, with a size of 0, if there is none */
     uint64_t disk_address, disk_size;
     bool private;
+    uint8_t *changed; /* NULL, or the bits of a struct save */
 };
 
 static inline uint64_t memory_low_size(const struct memory *memory)

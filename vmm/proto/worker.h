@@ -117,6 +117,7 @@ struct message {
             uint32_t uid, gid; /* to run as; 0 keeps those that it has */
             uint32_t has_out, overwrite;
             uint32_t downloads; /* see worker/download.h */
+            uint32_t is_paused; /* the guest comes from a save */
         } start;
         struct frame_configure configure;
         struct frame_execute execute;

@@ -31,8 +31,8 @@ struct worker {
     struct calls calls;
     struct matcher decoys;
     uint32_t last_by_guest;
-    uint32_t pause; /* the operation of a MESSAGE_PAUSE that is yet to be answered, or 0 */
-    bool guest_has_paused;
+    uint32_t pause;       /* the operation of a MESSAGE_PAUSE that is yet to be answered, or 0 */
+    bool guest_is_paused; /* from its answer, or its start from a save, until MESSAGE_CONTINUE */
 };
 
 void send_to_broker(const struct message *message, const void *data, size_t size)
@@ -113,6 +113,10 @@ static bool on_frame(void *owner, const struct frame *frame, const char *payload
 {
     struct worker *worker = owner;
     struct message message = {.operation = frame->operation};
+    /* A save holds what the sandbox had used until the pause, and a resumed guest runs before its
+     * record goes on. What it did in between would be neither counted nor recorded. */
+    if (worker->guest_is_paused && frame->type != FRAME_DONE)
+        return broken(error, "it sent a frame of type %u while it was paused", frame->type);
     if (frame->type >= FRAME_LOOKUP && frame->type <= FRAME_CALL)
         return begin_by_guest(worker, frame, payload, error);
     if (frame->type == FRAME_WITNESS)
@@ -131,7 +135,7 @@ static bool on_frame(void *owner, const struct frame *frame, const char *payload
     if (worker->receiving && frame->operation == worker->receiver.operation)
         return broken(error, "it finished sending files before their end");
     if (worker->pause && frame->operation == worker->pause)
-        return worker->guest_has_paused = true;
+        return worker->guest_is_paused = true;
     message.type = MESSAGE_DONE;
     send_to_broker(&message, payload, MIN(frame->size, sizeof error->message));
     return true;
@@ -266,6 +270,7 @@ static void on_message(void *owner, short events)
                   sizeof message->configure);
         break;
     case MESSAGE_CONTINUE:
+        worker->guest_is_paused = false;
         link_continue(link);
         link_send(link, FRAME_CONTINUE, 0, NULL, 0);
         break;
@@ -282,12 +287,12 @@ static void on_message(void *owner, short events)
 
 static void answer_pause(struct worker *worker)
 {
-    if (!worker->guest_has_paused || !link_has_delivered(&worker->link) || !relays_have_delivered())
+    if (!worker->pause || !worker->guest_is_paused || !link_has_delivered(&worker->link) ||
+        !relays_have_delivered())
         return;
     const char *failure = parts_are_whole() ? "" : "a cell is in the middle of a result";
     send_to_broker(&(struct message){MESSAGE_DONE, worker->pause}, failure, strlen(failure));
     worker->pause = 0;
-    worker->guest_has_paused = false;
 }
 
 /* Runs until the broker ends it. */
@@ -334,6 +339,7 @@ int main(void)
     }
     send_to_broker(&confined, NULL, 0);
     worker.overwrite = start.message.start.overwrite;
+    worker.guest_is_paused = start.message.start.is_paused;
     if (!start.message.start.downloads)
         serve(&worker);
     if (download_receive(&start, &error))

@@ -35,14 +35,24 @@ bool sparse_walk(int fd, uint64_t size,
     return at >= 0 || errno == ENXIO;
 }
 
+struct copy {
+    int fd;
+    uint64_t room;
+};
+
 static bool write_run(void *owner, uint64_t offset, const char *data, size_t size)
 {
-    return io_write_at(*(int *)owner, data, size, offset);
+    struct copy *copy = owner;
+    errno = EMSGSIZE;
+    if (size > copy->room)
+        return false;
+    copy->room -= size;
+    return io_write_at(copy->fd, data, size, offset);
 }
 
-bool sparse_copy(int from, int to)
+bool sparse_copy_within(int from, int to, uint64_t room)
 {
     uint64_t size, present;
-    return io_size(from, &size) && sparse_walk(from, size, write_run, &to) &&
+    return io_size(from, &size) && sparse_walk(from, size, write_run, &(struct copy){to, room}) &&
            io_size(to, &present) && (present >= size || ftruncate(to, (off_t)size) == 0);
 }

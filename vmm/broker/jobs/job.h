@@ -118,7 +118,7 @@ struct jobs {
     uint64_t last_number, last_context;
     bool knows_languages;  /* the guest has said whether its image has Node.js */
     bool runner_is_parked; /* the snapshot's warm interpreter has not been taken yet */
-    bool are_draining;     /* their outputs are read even if their listeners are behind */
+    uint64_t drain_left;   /* so much more output is read even if its listeners are behind */
 };
 
 /* For front ends. The kinds of job are in cell.h, command.h and file.h. */

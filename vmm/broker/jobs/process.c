@@ -52,7 +52,7 @@ void process_close_input(struct process_input *input)
 
 static void pace(struct process *process, unsigned stream)
 {
-    bool waits = process->job && !process->sandbox->jobs.are_draining &&
+    bool waits = process->job && !process->sandbox->jobs.drain_left &&
                  (process->held || job_is_behind(process->job, stream));
     process->outputs[stream - STREAM_STDOUT].pipe.events = waits ? 0 : POLLIN;
 }
@@ -78,8 +78,11 @@ static void output_ready(void *owner, short events)
     if (size <= 0)
         return;
     output->position += (size_t)size;
-    if (process->job)
+    if (process->job) {
+        uint64_t *drain_left = &process->sandbox->jobs.drain_left;
+        *drain_left -= MIN(*drain_left, (size_t)size);
         job_on_output(process->job, stream, data, (size_t)size);
+    }
     pace(process, stream);
 }
 

@@ -23,6 +23,12 @@ static bool fail_to_write(const struct save_draft *draft, struct error *error)
                       draft->saves.home.path);
 }
 
+static bool fail_for_quota(const struct save_draft *draft, struct error *error)
+{
+    return fail_as(error, ERROR_BUSY, SAVE_QUOTA_IS_FULL,
+                   SIZE_TEXT(draft->sandbox->config->save_quota));
+}
+
 static bool copy_base(int fd, int folder)
 {
     struct staged file;
@@ -161,9 +167,13 @@ bool save_draft_begin(struct save_draft *draft, enum save_kind kind, int *memory
 
 bool save_draft_add(struct save_draft *draft, enum save_part part, int fd, struct error *error)
 {
+    /* The guest chooses how much its disk holds, so the quota is kept while that is copied. */
+    uint64_t room = find_room(draft);
+    room -= MIN(room, folder_size(draft->folder, 1));
     autoclose int copy =
         openat(draft->folder, save_part_names[part], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return (copy >= 0 && sparse_copy(fd, copy)) || fail_to_write(draft, error);
+    return (copy >= 0 && sparse_copy_within(fd, copy, room)) ||
+           (errno == EMSGSIZE ? fail_for_quota(draft, error) : fail_to_write(draft, error));
 }
 
 /* The disk works while the checksum is computed. */
@@ -193,8 +203,7 @@ static bool publish(const struct save_draft *draft, uint64_t size, struct error 
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
         return fail_to_write(draft, error);
     if (size > find_room(draft))
-        return fail_as(error, ERROR_BUSY, SAVE_QUOTA_IS_FULL,
-                       SIZE_TEXT(draft->sandbox->config->save_quota));
+        return fail_for_quota(draft, error);
     if (renameat(saves->folder, draft->name, saves->folder, draft->id) < 0)
         return fail_to_write(draft, error);
     if (draft->kind == SAVE_FORK || fsync(saves->folder) == 0)

@@ -9,6 +9,10 @@
 #include "vm/disk.h"
 
 #define RETRY_MS 20
+/* The output that is read ahead of slow clients. Half of it holds all that can be on its way. */
+#define MAX_DRAINED (256 * MIB)
+/* A monitor gets a second more for each MiB of its save. */
+#define BYTES_PER_MS KIB
 
 /* The memory on its way from the monitor to its file. */
 struct receiver {
@@ -23,22 +27,24 @@ static bool let_continue(struct sandbox *sandbox, struct error *error)
 
 /* Pauses the agent, and takes all that it has sent. Sets *obstacle if the guest cannot be saved
  * now. */
-static bool try_to_pause(struct sandbox *sandbox, const char **obstacle, struct error *error)
+static bool try_to_pause(struct sandbox *sandbox, uint64_t *drain_left, const char **obstacle,
+                         struct error *error)
 {
     struct operation operation = {0};
     ports_cut(sandbox);
-    sandbox->jobs.are_draining = true;
+    sandbox->jobs.drain_left = *drain_left;
     processes_pace(sandbox);
     bool answered =
         operation_begin(sandbox, &operation, (struct message){MESSAGE_PAUSE}, NULL, 0, error) &&
         sandbox_await(sandbox, &operation.done, sandbox_deadline(sandbox), "pause", error);
     operation_end(sandbox, &operation);
     processes_drain(sandbox);
-    sandbox->jobs.are_draining = false;
+    *drain_left = sandbox->jobs.drain_left;
+    sandbox->jobs.drain_left = 0;
     *obstacle =
         *operation.failure ? "a cell is in the middle of a result" : jobs_find_obstacle(sandbox);
     /* A guest that has not answered may still do so, and would then stay paused for good. */
-    if (!answered && error->code != ERROR_CANCELLED)
+    if (!answered)
         sandbox_fail(sandbox, error);
     return answered;
 }
@@ -46,11 +52,12 @@ static bool try_to_pause(struct sandbox *sandbox, const char **obstacle, struct 
 static bool pause_agent(struct sandbox *sandbox, struct error *error)
 {
     const char *obstacle;
+    uint64_t drain_left = MAX_DRAINED;
     for (int64_t deadline = now_ms() + PAUSE_PATIENCE_MS;
-         try_to_pause(sandbox, &obstacle, error);) {
+         try_to_pause(sandbox, &drain_left, &obstacle, error);) {
         if (!obstacle)
             return true;
-        if (now_ms() >= deadline)
+        if (now_ms() >= deadline || drain_left < MAX_DRAINED / 2)
             return fail_as(error, ERROR_BUSY, "%s: try again later", obstacle);
         if (!let_continue(sandbox, error))
             return false;
@@ -78,10 +85,10 @@ static bool receive_memory(struct sandbox *sandbox, struct receiver *receiver, s
     uint64_t most = monitor_snapshot_bound(monitor_ram_size(
         resources->settings.memory, resources->image.size + disk_file_size(&resources->settings)));
     vm_pause(vm, (struct tap){on_memory, receiver});
-    while (!vm->paused) {
-        int64_t deadline = sandbox_deadline(sandbox);
+    for (int64_t first_deadline = sandbox_deadline(sandbox); !vm->paused;) {
+        int64_t deadline = first_deadline + (int64_t)(receiver->size / BYTES_PER_MS);
         if (!sandbox_step(sandbox, deadline, error) ||
-            ((now_ms() >= deadline || vm->save_left > most) &&
+            (!vm->paused && (now_ms() >= deadline || vm->save_left > most) &&
              !fail_as(error, ERROR_GUEST, "the monitor did not send a save"))) {
             vm->save = (struct tap){0};
             sandbox_fail(sandbox, error);
