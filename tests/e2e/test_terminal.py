@@ -1,10 +1,11 @@
 """--tty, as a person at a terminal uses it."""
+import contextlib
 import os
 import signal
 import termios
 
 import pytest
-from harness import PATIENCE, wait_until
+from harness import PATIENCE, tool, wait_until
 from sandboxes import started
 from screens import Screen
 
@@ -70,6 +71,40 @@ def test_vi_and_less(box):
         assert screen.end() == 0
 
 
+@pytest.mark.extended
+def test_vi_and_less_of_the_dev_image_in_tmux(mvbox, tmp_path):
+    def tmux(*words):
+        return tool("tmux", "-S", tmp_path / "tmux", "-f", "/dev/null", *words,
+                    env={**mvbox.environment, "LANG": "C.UTF-8"})
+
+    def type(keys, answer):
+        tmux("send-keys", *keys)
+        wait_until(lambda: answer in tmux("capture-pane", "-p"), PATIENCE / 2)
+
+    def state():
+        return tmux("display", "-p", "#{alternate_on}#{keypad_cursor_flag} #{pane_title}")
+
+    with started(mvbox, "--image", "dev") as box, contextlib.ExitStack() as stack:
+        tmux("new-session", "-d", "-x", 90, "-y", 20, "sh")
+        stack.callback(tmux, "kill-server")
+        tmux("set", "-s", "set-clipboard", "on")
+        before = state()
+        shell = mvbox.words("exec", box.id, "-t", "--env", "PS1=ready:", "--", "bash", "--norc")
+        type([" ".join(shell) + "; echo ended $?", "Enter"], "\nready:")
+        type(["vi note", "Enter"], "[New]")
+        assert state().startswith("11")
+        type(["igrüß 世界", "Escape"], "grüß 世界")
+        type([":wq", "Enter"], "\nready:")
+        type([r"printf '\e]52;c;YQ==\a\e]2;title\a'; wc -c note", "Enter"], "14 note")
+        assert (tmux("list-buffers"), state()) == ("", before)
+        type(["seq 100 | less", "Enter"], "\n19\n:")
+        tmux("resize-window", "-y", 30)
+        type(["g"], "\n29\n:")
+        assert mvbox("kill", box.id).returncode == 0
+        type([""], "ended 1")
+        assert state() == before
+
+
 def test_pipes_get_a_terminal_of_the_default_size_and_its_input_ends(box):
     result = box.result("-t", "--", "sh", "-c", "cat >typed; stty size; cat typed", input=b"a\nb")
     assert (result["$?"], result["stdout"], result["stderr"]) == (0, "a\r\nb24 80\r\na\r\nb", "")
@@ -82,6 +117,12 @@ def test_command_is_hung_up_on_when_its_reader_goes(box):
     process.stdout.close()
     assert process.wait(PATIENCE) == 128 + signal.SIGHUP
     wait_until(lambda: b"yes" not in box.shell("ps -o comm").stdout)
+
+
+def test_timeout_fires_while_the_terminal_takes_no_output(box):
+    for words in ["run", "--image", "base", "-t"], ["exec", box.id, "-t"], ["exec", box.id]:
+        with Screen(box.mvbox, *words, "--timeout", "3s", "--", "yes") as screen:
+            assert screen.end() == 124
 
 
 def test_bad_usage(mvbox):

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "broker/sandbox.h"
@@ -182,6 +183,17 @@ static size_t safe_piece(int fd)
                        (fstat(fd, &status) == 0 &&
                         (S_ISREG(status.st_mode) || (S_ISCHR(status.st_mode) && !isatty(fd))));
     return never_waits ? SIZE_MAX : PIPE_BUF;
+}
+
+/* A pseudo-terminal's master cannot be opened again: that would make a new one. */
+int foreground_reopen(int fd)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    int own = isatty(fd) && ioctl(fd, TIOCGPTN, &(unsigned){0}) < 0
+                  ? open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+                  : -1;
+    return own < 0 ? fd : own;
 }
 
 static void on_resize(void *owner)

@@ -40,6 +40,11 @@ struct foreground {
     struct error refusal;
 };
 
+/* A terminal is writable while it has room for one byte, so a write to it may wait. For a terminal
+ * that the user may open, this returns a descriptor that does not, and that lasts as long as the
+ * process. Otherwise it returns `fd`. */
+int foreground_reopen(int fd);
+
 /* Keeps up to `copy_limit` bytes of each output in `capture`. Set the limits in `options`
  * afterwards. The foreground must not move until foreground_close(). */
 void foreground_open(struct foreground *foreground, struct sandbox *sandbox,

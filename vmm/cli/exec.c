@@ -99,9 +99,9 @@ static bool call(struct remote *remote, const struct options *options, json_t *r
         json_put(request, "terminal", describe_size());
         terminal_begin(&terminal, on_resize, remote);
     }
+    const int fds[] = {input, foreground_reopen(STDOUT_FILENO), foreground_reopen(STDERR_FILENO)};
     bool answered =
-        remote_request(remote, request, program->code, (int[]){input, STDOUT_FILENO, STDERR_FILENO},
-                       options->json ? 1 : 3, error) &&
+        remote_request(remote, request, program->code, fds, options->json ? 1 : 3, error) &&
         remote_await(remote, error);
     terminal_close(&terminal);
     return answered;

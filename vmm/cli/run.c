@@ -110,7 +110,8 @@ int command_run(const struct command *command, char **words)
     struct sandbox_config *config = &options.config;
     const struct foreground_streams streams = {
         STDIN_FILENO,
-        {options.json ? -1 : STDOUT_FILENO, options.json ? -1 : STDERR_FILENO},
+        {options.json ? -1 : foreground_reopen(STDOUT_FILENO),
+         options.json ? -1 : foreground_reopen(STDERR_FILENO)},
         config->program.terminal ? &terminal : NULL};
 
     if (valid && supervisor_open(&supervisor, &error) &&
