@@ -116,6 +116,19 @@ def test_pause_ends_a_stalled_connection_and_the_port_is_open_again_afterwards(m
         assert len(box.events("port.opened")) == 2 and box.row()["verdict"] == "clean"
 
 
+@pytest.mark.extended
+def test_client_waits_until_the_setup_is_over(mvbox):
+    port, = free_ports(1)
+    process = mvbox.start("-p", port, "--result", "result.json", "--setup",
+                          "sleep 3", "--", "sleep", 1)
+    with socket.socket() as client:
+        wait_until(lambda: client.connect_ex(("127.0.0.1", port)) == 0)
+        assert process.wait(PATIENCE) == 0
+    result = json.loads((mvbox.folder / "result.json").read_text())
+    (opened,), (ended,) = (mvbox.events(result, kind) for kind in ("port.opened", "setup.end"))
+    assert opened["seq"] > ended["seq"]
+
+
 def serve_once(mvbox, script, *flags):
     """The reply of a task that serves one connection, and its result."""
     port, = free_ports(1)

@@ -219,8 +219,10 @@ void ports_advance(struct sandbox *sandbox)
     }
     if (ports->accepted >= PORTS_MAX_ACCEPTED)
         stop_listening(ports);
+    /* What a client sends is an input, and a setup has hosts that no input may reach. */
+    bool accepts = ports->count < PORTS_MAX_OPEN && !narrowing_is_in_setup(sandbox);
     for (size_t i = 0; i < ports->listener_count; i++)
-        ports->listeners[i].watch.events = ports->count < PORTS_MAX_OPEN ? POLLIN : 0;
+        ports->listeners[i].watch.events = accepts ? POLLIN : 0;
 }
 
 static void listener_ready(void *owner, short events)

@@ -23,7 +23,7 @@ struct ports {
     uint64_t accepted, bytes_sent;
 };
 
-/* Listens on the host's ports. Connections wait there until ports_advance() is first called. */
+/* Listens on the host's ports. Connections wait there until the first job after the setup. */
 bool ports_open(struct sandbox *sandbox, struct error *error);
 
 /* Whether the policy lets a server's clients reach that port of the guest. */
