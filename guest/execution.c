@@ -15,6 +15,8 @@
 #include "guest/launch.h"
 #include "guest/terminal.h"
 
+#define STOP_CHECK_MS 100
+
 struct execution {
     struct execution *next;
     uint32_t operation;
@@ -96,10 +98,20 @@ static bool fork_launcher(struct execution *execution, enum identity identity, s
     return forked;
 }
 
+/* Another job can stop the launcher with a signal, and the agent would then wait for good. */
+static void end_if_stopped(const struct execution *execution)
+{
+    struct pollfd answer = {execution->streams[STREAM_RESULTS], POLLIN, 0};
+    for (siginfo_t change = {0}; poll(&answer, 1, STOP_CHECK_MS) == 0;)
+        if (waitid(P_PID, (id_t)execution->pid, &change, WSTOPPED | WNOHANG) == 0 && change.si_pid)
+            kill(execution->pid, SIGKILL);
+}
+
 static bool await_launcher(struct executions *all, const struct execution *execution,
                            struct error *error)
 {
     char text[sizeof error->message] = "";
+    end_if_stopped(execution);
     if (!io_read_all(execution->streams[STREAM_RESULTS], text, 1)) {
         ssize_t size = read(execution->streams[STREAM_STDERR], text, sizeof text - 1);
         return fail(error, "cannot confine the task: %.*s", (int)MAX(size - 1, 0), text);

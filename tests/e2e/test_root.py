@@ -43,6 +43,18 @@ def test_root_has_the_same_filter_and_no_call_reaches_the_agent(box):
     assert words_of(box, script) == ["sent"] and words_of(box, "echo alive") == ["alive"]
 
 
+@pytest.mark.extended
+def test_root_cannot_hold_the_agent_up_by_stopping_what_it_starts(mvbox):
+    with started(mvbox, "--root", "--cpus", "2") as box:
+        stopper = box.begin("echo up; while :; do kill -STOP -1; done 2>&-", "--timeout", "10m")
+        assert stopper.stdout.readline() == b"up\n"
+        for _ in range(4):
+            assert box.result("--timeout", "1s", "--", "true")["error"] is None
+        stopper.terminate()
+        stopper.wait()
+        assert words_of(box, "echo alive") == ["alive"]
+
+
 def test_root_can_write_to_no_file_of_the_kernel_or_the_agent(box):
     assert words_of(box, """
         (find /proc -path '/proc/[0-9]*' -prune -o -name net -prune -o -type f -perm /222 -print
