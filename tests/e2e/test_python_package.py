@@ -96,6 +96,33 @@ def test_sandbox_that_has_ended_by_itself_keeps_its_verdict():
     assert (box.result.status, box.verdict) == ("stopped", "violation")
 
 
+@pytest.mark.extended
+def test_pause_resume_and_fork_with_root():
+    async def again(name):
+        async with await package.AsyncSandbox.connect(name) as box:
+            await box.pause()
+            [child] = await box.fork()
+            await box.resume()
+            async with child:
+                return [(await each.exec("cat /etc/note")).stdout for each in (box, child)]
+
+    with package.Sandbox(image="base", pausable=True, root=True, name="parent") as box:
+        assert box.exec("echo kept >/etc/note").ok
+        box.pause()
+        with pytest.raises(package.Error, match="is paused"):
+            box.exec("true")
+        assert package.Sandbox.connect("parent").id == box.id
+        for child in box.fork(2):
+            with child:
+                assert child.exec("hostname; cat /etc/note").stdout == f"{child.id}\nkept\n"
+            with pytest.raises(package.Error, match="no sandbox of yours"):
+                child.fork()
+        box.pause()
+        box.resume()
+        assert asyncio.run(again("parent")) == ["kept\n"] * 2
+    assert box.verdict == "clean"
+
+
 def test_async_jobs_overlap_and_can_be_cancelled(mvbox):
     async def main():
         async with package.AsyncSandbox(image="base", timeout="10m") as box:

@@ -67,11 +67,26 @@ def run_job(sandbox: str | None, command: Command | None, code: str | None, stdi
                           stdin.encode() if isinstance(stdin, str) else stdin)
 
 
-def start(options: Mapping[str, Option]) -> Steps[str]:
-    reply = yield Call(["start", *flags_of(options)])
+def ask_for_id(*words: str) -> Steps[str]:
+    reply = yield Call([*words])
     if not reply.stdout:
         raise complaint_of(reply)
     return reply.stdout.decode().strip()
+
+
+def start(options: Mapping[str, Option]) -> Steps[str]:
+    return ask_for_id("start", *flags_of(options))
+
+
+def fork(sandbox: str, count: int) -> Steps[list[str]]:
+    """All of them or none, since nobody would stop those that were made before a failure."""
+    reply = yield Call(["fork", sandbox, f"--count={count}"])
+    ids = reply.stdout.decode().split()
+    if ids and len(ids) == count:
+        return ids
+    if ids:
+        yield Call(["kill", *ids])
+    raise complaint_of(reply)
 
 
 def host_path(path: Path) -> str:

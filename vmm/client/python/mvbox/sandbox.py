@@ -26,6 +26,28 @@ class Sandbox:
         self.id = perform(operations.start(options))
         self.result: Result | None = None  # once it has been stopped
 
+    @classmethod
+    def _of(cls, id: str) -> Sandbox:
+        box = cls.__new__(cls)
+        box.id, box.result = id, None
+        return box
+
+    @classmethod
+    def connect(cls, sandbox: str) -> Sandbox:
+        """The sandbox with that id or name, which is resumed if it is paused."""
+        return cls._of(perform(operations.ask_for_id("resume", sandbox)))
+
+    def pause(self) -> None:
+        """Writes it to disk, and ends its processes. It must have been started as `pausable`."""
+        perform(operations.ask_for_id("pause", self.id))
+
+    def resume(self) -> None:
+        perform(operations.ask_for_id("resume", self.id))
+
+    def fork(self, count: int = 1) -> list[Sandbox]:
+        """New sandboxes that begin as this one is now. Each has to be stopped."""
+        return [self._of(id) for id in perform(operations.fork(self.id, count))]
+
     def exec(self, command: Command, *, stdin: Input = b"", **options: Option) -> Result:
         """Runs a command. A string is a command for sh."""
         return perform(operations.run_job(self.id, command, None, stdin, options))
@@ -74,6 +96,25 @@ class AsyncSandbox:
     async def start(self) -> AsyncSandbox:
         self._id = self._id or await perform_async(operations.start(self._options))
         return self
+
+    @classmethod
+    def _of(cls, id: str) -> AsyncSandbox:
+        box = cls()
+        box._id = id
+        return box
+
+    @classmethod
+    async def connect(cls, sandbox: str) -> AsyncSandbox:
+        return cls._of(await perform_async(operations.ask_for_id("resume", sandbox)))
+
+    async def pause(self) -> None:
+        await perform_async(operations.ask_for_id("pause", self.id))
+
+    async def resume(self) -> None:
+        await perform_async(operations.ask_for_id("resume", self.id))
+
+    async def fork(self, count: int = 1) -> list[AsyncSandbox]:
+        return [self._of(id) for id in await perform_async(operations.fork(self.id, count))]
 
     async def exec(self, command: Command, *, stdin: Input = b"", **options: Option) -> Result:
         return await perform_async(operations.run_job(self.id, command, None, stdin, options))
