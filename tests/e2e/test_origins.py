@@ -74,7 +74,7 @@ def test_policy_leaves_excerpts_out_and_a_workspace_is_searched_as_it_was_sent(m
     (tmp_path / "project").mkdir()
     (tmp_path / "project/README.md").write_text(f"private words, {HOST}")
     (tmp_path / "project/.env").write_text("KEY=withheld.example")
-    (tmp_path / "policy.yaml").write_text("no-excerpts: true\n")
+    (tmp_path / "policy.yaml").write_text("version: 1\nno-excerpts: true\n")
     result = home.mvbox.shell(reach(HOST, "withheld.example"), "--workspace=project",
                               "--policy=policy.yaml")
     assert result["error"] is None
