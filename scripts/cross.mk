@@ -6,6 +6,7 @@ AR := $(CROSS_COMPILE)ar
 LD := $(CROSS_COMPILE)ld
 # The build runs some of arm64's programs under QEMU, which looks here for their libraries.
 export QEMU_LD_PREFIX := $(abspath $(SYSROOT))
+export MVBOX_SYSROOT := $(QEMU_LD_PREFIX)
 
 # Without systemd, nothing has yet told the kernel to run those programs with QEMU.
 .PHONY: cross-tools
@@ -18,5 +19,5 @@ $(IMAGES) $(SHARE)/vmlinux: | cross-tools
 $(SYSROOT): scripts/cross.mk | cross-tools
 	$(Q)scripts/debian-root $@ libc6-dev libfdt-dev libzstd-dev libjansson-dev nettle-dev libssl-dev \
 		libidn2-dev libunistring-dev libyaml-dev libgmp-dev libarchive-dev zlib1g-dev \
-		libmicrohttpd-dev libcmocka-dev erofs-utils busybox-static $(LLHTTP_LIBRARY:-l%=lib%-dev)
+		libmicrohttpd-dev libexpat1-dev libxxhash-dev libcmocka-dev erofs-utils busybox-static $(LLHTTP_LIBRARY:-l%=lib%-dev)
 endif

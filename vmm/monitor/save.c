@@ -52,7 +52,7 @@ static bool map_runs(struct save *save, int fd, const struct memory *memory, uns
         if (run->offset < end || run->size == 0 ||
             !range_within(run->offset, run->size, memory->size))
             return damaged(error, "its memory lies outside the machine's");
-        if ((run->offset | run->size) % PAGE)
+        if ((run->offset | run->size) % (uint64_t)getpagesize())
             return fail_as(error, ERROR_SNAPSHOT, "the save is from a host with smaller pages");
         if (!range_within(at, run->size, file_size))
             return damaged(error, "it lacks some of its memory");
@@ -92,9 +92,11 @@ static bool survey_block(struct save *save, const uint8_t *ram, uint64_t block, 
     return true;
 }
 
-/* Joins changed pages that are less than `gap` pages apart. False if that gives too many runs. */
+/* Joins changed pages that are less than `gap` pages apart. False if that gives too many runs. A
+ * run will be mapped, so it is made of the host's whole pages. */
 static bool gather_runs(struct save *save, uint64_t pages, uint64_t gap)
 {
+    const uint64_t host_page = (uint64_t)getpagesize();
     struct save_run *last = NULL;
     save->run_count = 0;
     for (uint64_t page = 0; page < pages; page++) {
@@ -102,13 +104,14 @@ static bool gather_runs(struct save *save, uint64_t pages, uint64_t gap)
             page |= 7;
         if (!isset(save->changed, page))
             continue;
-        if (!last || page * PAGE - (last->offset + last->size) >= gap * PAGE) {
+        uint64_t start = page * PAGE & ~(host_page - 1);
+        if (!last || start >= last->offset + last->size + gap * PAGE) {
             if (save->run_count == SAVE_MAX_RUNS)
                 return false;
             last = &save->runs[save->run_count++];
-            last->offset = page * PAGE;
+            last->offset = start;
         }
-        last->size = (page + 1) * PAGE - last->offset;
+        last->size = start + host_page - last->offset;
     }
     return true;
 }

@@ -24,7 +24,7 @@ struct save_header {
     uint32_t state_size, run_count;
 };
 
-/* In bytes of RAM, and in whole pages. */
+/* In bytes of RAM, and in whole pages of the host's. */
 struct save_run {
     uint64_t offset, size;
 };

@@ -1,9 +1,12 @@
 /* The arm64 machine's layout, and the state of it that a snapshot keeps. */
 #pragma once
 
+#include <elf.h>
 #include <linux/kvm.h>
 
 #include "base/util.h"
+
+#define ARCH_ELF_MACHINE EM_AARCH64
 
 /* The devices lie in the hole of memory.h. Each is aligned for the largest pages of any host. */
 #define ARCH_VIRTIO_ADDRESS 0xd0000000

@@ -2,8 +2,12 @@
  * its start with the MMU off and the address of the device tree in x0.
  *
  * The protocol wants the kernel cleaned from the data cache, and absent from the instruction cache.
- * KVM sees to both as it maps each page into the guest (stage2_map_walker_try_leaf), and no page is
- * mapped before a vCPU runs. The same holds for the pages of a snapshot. */
+ * KVM sees to both, so the monitor does no cache upkeep. It cleans a page as it maps it into the
+ * guest (stage2_map_walker_try_leaf), and invalidates the instruction cache before the guest may
+ * execute that page (kvm_pgtable_stage2_relax_perms). Both are left out only on a processor that
+ * needs neither (FWB, DIC). No page is mapped before a vCPU runs, and after that the monitor writes
+ * only to the device's buffers. The pages of a snapshot or a save are mapped in the same way, and
+ * again when the host copies one on a write. */
 #include <libfdt.h>
 
 #include "base/file/io.h"
@@ -23,15 +27,15 @@ struct image_header {
     uint32_t magic, pe_header;
 };
 
+#define SERIAL TEXT(ARM64_SERIAL_ADDRESS)
+
 /* Each character of the log costs three VM exits, and earlycon acts as it is read. */
 #define COMMAND_LINE(level)                                                                        \
-    "loglevel=" #level " earlycon=pl011,mmio32," TEXT(                                             \
-        ARM64_SERIAL_ADDRESS) " keep_bootcon"                                                      \
-                              " panic=-1"        /* a panic ends the VM, by PSCI */                \
-                              " swiotlb=noforce" /* no device needs bounce buffers */              \
-                              " rodata=on" /* map RAM and the image in blocks, as on x86-64 */     \
-                              " rcupdate.rcu_expedited=1" /* do not wait ticks for a grace period  \
-                                                           */
+    "loglevel=" #level " earlycon=pl011,mmio32," SERIAL " keep_bootcon"                            \
+    " panic=-1"                 /* a panic ends the VM, by PSCI */                                 \
+    " swiotlb=noforce"          /* no device needs bounce buffers */                               \
+    " rodata=on"                /* map RAM and the image in blocks, as on x86-64 */                \
+    " rcupdate.rcu_expedited=1" /* do not wait ticks for a grace period */
 
 bool arch_load_kernel(const struct memory *memory, int kernel, uint64_t *entry, uint64_t *end,
                       struct error *error)

@@ -19,7 +19,7 @@
 #define IPRIORITYR 0x0400
 #define ICFGR 0x0c00
 #define GICD_IROUTER 0x6000
-#define SECOND_FRAME 0x10000
+#define FRAME 0x10000 /* the distributor has one, and each redistributor two */
 
 /* Registers that lie `stride` apart, and hold one part of the state. */
 struct part {
@@ -32,7 +32,7 @@ struct part {
 /* The registers at `offset` that have `bits` for each shared, or each private, interrupt. */
 #define SHARED(offset, bits)                                                                       \
     KVM_DEV_ARM_VGIC_GRP_DIST_REGS, (offset) + FIRST_SHARED *(bits) / 8, bits, 4
-#define PRIVATE(offset, bits) KVM_DEV_ARM_VGIC_GRP_REDIST_REGS, SECOND_FRAME + (offset), bits, 4
+#define PRIVATE(offset, bits) KVM_DEV_ARM_VGIC_GRP_REDIST_REGS, FRAME + (offset), bits, 4
 /* System registers of the CPU interface, by the CRn, CRm and op2 of the first. */
 #define ICC(crn, crm, op2, count)                                                                  \
     KVM_DEV_ARM_VGIC_GRP_CPU_SYSREGS, 3 << 14 | (crn) << 7 | (crm) << 3 | (op2), count, 1
@@ -58,7 +58,7 @@ static const struct part distributor[] = {
 static const struct part per_cpu[] = {
     {PRIVATE(IGROUPR, 1)},
     {PRIVATE(IPRIORITYR, 8)},
-    {PRIVATE(ISENABLER, 1), .clears = SECOND_FRAME + ICENABLER}, /* KVM starts with some set */
+    {PRIVATE(ISENABLER, 1), .clears = FRAME + ICENABLER}, /* KVM starts with some set */
     {LEVELS(0)},
     {PRIVATE(ISPENDR, 1)},
     {PRIVATE(ISACTIVER, 1)},
@@ -72,8 +72,7 @@ static const struct part per_cpu[] = {
     {0},
 };
 
-/* KVM takes 32 bits at `value` for most attributes and 64 for some, and the low half comes first.
- */
+/* KVM takes 32 bits of `value` for most attributes, and 64 for some. The low half comes first. */
 static bool set(int gic, uint32_t group, uint64_t attribute, uint64_t value)
 {
     const struct kvm_device_attr request = {0, group, attribute, (uintptr_t)&value};
@@ -98,10 +97,9 @@ bool gic_create(int *gic, const struct kvm *kvm, struct error *error)
 
 int gic_describe(void *fdt, unsigned cpus)
 {
-    const fdt64_t reg[] = {cpu_to_fdt64(ARM64_DISTRIBUTOR_ADDRESS),
-                           cpu_to_fdt64((uint64_t)KVM_VGIC_V3_DIST_SIZE),
+    const fdt64_t reg[] = {cpu_to_fdt64(ARM64_DISTRIBUTOR_ADDRESS), cpu_to_fdt64(FRAME),
                            cpu_to_fdt64(ARM64_REDISTRIBUTOR_ADDRESS),
-                           cpu_to_fdt64((uint64_t)KVM_VGIC_V3_REDIST_SIZE * cpus)};
+                           cpu_to_fdt64((uint64_t)cpus * 2 * FRAME)};
     int status = fdt_begin_node(fdt, "gic");
     status |= fdt_property_string(fdt, "compatible", "arm,gic-v3");
     status |= fdt_property(fdt, "reg", reg, sizeof reg);
