@@ -7,6 +7,11 @@
 
 /* The architecture's name in OCI and in Debian: "amd64" or "arm64". */
 extern const char arch_name[];
+/* That of an image or a save that names none, as none did before there was a second. */
+#define ARCH_UNNAMED "amd64"
+
+/* Whether the processor fetches code that has just been written, with no cache upkeep. */
+extern const bool arch_code_is_coherent;
 
 /* How seccomp names the architecture's own system calls. */
 extern const uint32_t arch_audit;

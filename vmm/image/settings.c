@@ -9,8 +9,6 @@
 /* The lists are bounded because starting a task compares every variable with every other. */
 #define MAX_ITEMS 4096
 #define MAX_DESCRIPTION 2000
-/* An image for this one does not name it, as none did before there was a second. */
-#define DEFAULT_ARCHITECTURE "amd64"
 
 #define bad_key(error, name, format, ...)                                                          \
     bad_image(error, "image.json of '%s' is wrong: " format, name, __VA_ARGS__)
@@ -48,14 +46,14 @@ static bool take_count(uint64_t *count, const json_t *value, const char *key, co
 json_t *settings_new(void)
 {
     return must(json_pack("{s:i, s:s*}", "format", IMAGE_FORMAT, "architecture",
-                          strcmp(arch_name, DEFAULT_ARCHITECTURE) == 0 ? NULL : arch_name));
+                          strcmp(arch_name, ARCH_UNNAMED) == 0 ? NULL : arch_name));
 }
 
 bool settings_take(struct image *image, const char *name, struct error *error)
 {
     json_error_t problem;
     uint64_t format;
-    const char *architecture = DEFAULT_ARCHITECTURE;
+    const char *architecture = ARCH_UNNAMED;
     json_t *version = json_object_get(image->settings, "format"), *memory = NULL;
     json_t *variables = NULL, *entrypoint = NULL, *command = NULL, *modules = NULL;
     if (!take_count(&format, version, "format", name, error))

@@ -8,6 +8,7 @@
 #define DEFAULT_ADDRESS_BITS 40
 
 const char arch_name[] = "arm64";
+const bool arch_code_is_coherent = false;
 const uint32_t arch_audit = AUDIT_ARCH_AARCH64;
 
 /* The type is the width of the guest's physical addresses. KVM refuses its own default on a

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 const char arch_name[] = "amd64";
+const bool arch_code_is_coherent = true;
 const uint32_t arch_audit = AUDIT_ARCH_X86_64;
 
 unsigned long arch_vm_type(int kvm)

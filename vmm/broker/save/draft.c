@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
+#include "base/arch.h"
 #include "base/file/io.h"
 #include "base/file/sparse.h"
 #include "base/text.h"
@@ -137,6 +138,7 @@ static json_t *begin_manifest(const struct save_draft *draft)
         save_kind_names[draft->kind], "sandbox", draft->sandbox->id, "name", config->name, "tenant",
         config->record.tags.tenant, "served", config->program.served, "saved", now, "expires",
         now + (draft->kind == SAVE_FORK ? FORK_SECONDS : seconds)));
+    json_put(manifest, "architecture", json_text(arch_name));
     inherit_describe(config, manifest);
     return manifest;
 }

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "audit/judge/judge.h"
+#include "base/arch.h"
 #include "base/text.h"
 #include "broker/record/input_audit.h"
 #include "proto/frame.h"
@@ -107,6 +108,12 @@ bool saved_open(struct saved *saved, const char *id, bool forks, struct error *e
         return fail_as(error, ERROR_INPUT,
                        "the save %s is from mvbox %.20s: resume it with that or a later one", id,
                        field_text(manifest, "mvbox"));
+    const char *architecture =
+        json_string_value(json_object_get(manifest, "architecture")) ?: ARCH_UNNAMED;
+    if (strcmp(architecture, arch_name) != 0)
+        return fail_as(error, ERROR_INPUT,
+                       "the save %s is for %.16s, and this host is %s: resume it on such a host",
+                       id, architecture, arch_name);
     if (has_expired(manifest))
         return misused(error, "the save %s has expired", id);
     if (!forks && !field_is(manifest, "kind", save_kind_names[SAVE_PAUSE]))
