@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "base/arch.h"
 #include "base/file/io.h"
 #include "guest/home.h"
 
@@ -39,8 +40,12 @@ static const struct mount_point shared_memory = {"tmpfs", "/writable/shm", "tmpf
 
 /* Each source is a region of memory that the monitor has mapped from a file. */
 static const struct mount_point image = {"/pmem0", "/image", "erofs", MS_RDONLY, "dax=always"};
-static const struct mount_point disk = {"/pmem1", "/writable", "ext4", SAFE | MS_NOATIME,
-                                        "dax=always,noinit_itable,no_prefetch_block_bitmaps"};
+#define DISK(dax)                                                                                  \
+    "/pmem1", "/writable", "ext4", SAFE | MS_NOATIME, dax ",noinit_itable,no_prefetch_block_bitmaps"
+static const struct mount_point mapped_disk = {DISK("dax=always")};
+/* Linux on arm64 does no cache upkeep when it maps a page of a DAX file as code
+ * (__sync_cache_and_tags). A program that is written over another could run as the old one. */
+static const struct mount_point cached_disk = {DISK("dax=never")};
 
 static const struct mount_point overlay = {
     "overlay", ROOT, "overlay", MS_NOSUID | MS_NOATIME,
@@ -140,7 +145,8 @@ static bool mount_writable(struct system *system, struct error *error)
     globfree(&found);
     if (!system->has_host_disk)
         return mount_all(&in_memory, 1, error) && make_folders(error);
-    return mount_region(&disk, error) && make_folders(error) && mount_all(&shared_memory, 1, error);
+    return mount_region(arch_code_is_coherent ? &mapped_disk : &cached_disk, error) &&
+           make_folders(error) && mount_all(&shared_memory, 1, error);
 }
 
 /* EROFS mounts without DAX if it cannot use it. The image would then be copied into the
