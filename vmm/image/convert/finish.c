@@ -63,8 +63,33 @@ static bool await_mkfs(struct job *job, pid_t pid, int log, struct error *error)
     if (WIFSIGNALED(status))
         return fail(error, "mkfs.erofs was ended by signal %d", WTERMSIG(status));
     complaint = complaint ? complaint + strlen("<E> ") : text;
-    return fail(error, "mkfs.erofs failed; is the disk of MVBOX_HOME full? It text: %.*s",
+    return fail(error, "mkfs.erofs failed; is the disk of MVBOX_HOME full? It said: %.*s",
                 (int)strcspn(complaint, "\n"), complaint);
+}
+
+static bool start_mkfs(const struct job *job, char *const *words, char **variables, int log,
+                       struct child *child, struct error *error)
+{
+    const struct spawn spawn = {.path = job->mkfs,
+                                .argv = words,
+                                .fds = {log, log, log},
+                                .fd_count = 3,
+                                .cgroup = -1,
+                                .variables = variables};
+    return spawn_start(&spawn, child, error);
+}
+
+/* A guest can map only blocks of its own pages' size. A newer mkfs.erofs takes the host's unless it
+ * is told, and an older one always takes 4 KiB, and refuses to be told. */
+static char *block_option(const struct job *job)
+{
+    char *const words[] = {"mkfs.erofs", "-b4096", "--help", NULL};
+    struct child child;
+    struct error ignored;
+    int status;
+    bool is_needed = getpagesize() != PAGE && start_mkfs(job, words, NULL, -1, &child, &ignored) &&
+                     waitpid(child.pid, &status, 0) > 0 && status == 0;
+    return is_needed ? words[1] : NULL;
 }
 
 static bool run_mkfs(struct job *job, int64_t latest, struct error *error)
@@ -73,21 +98,17 @@ static bool run_mkfs(struct job *job, int64_t latest, struct error *error)
      * are kept: Python compares them with those in its compiled files. */
     char *const words[] = {"mkfs.erofs", "--quiet",    "-Enoinline_data",
                            "-x-1",       "--all-root", "-U00000000-0000-0000-0000-000000000000",
-                           (ROOT_PATH),  TREE,         NULL};
+                           (ROOT_PATH),  TREE,         block_option(job),
+                           NULL};
     char epoch[48];
     snprintf(epoch, sizeof epoch, "SOURCE_DATE_EPOCH=%" PRId64, latest + 1);
     autoclose int log = io_memory_file("", 0);
     autoclose int output = create(ROOT_PATH);
-    const struct spawn spawn = {.path = job->mkfs,
-                                .argv = words,
-                                .fds = {log, log, log},
-                                .fd_count = 3,
-                                .cgroup = -1,
-                                .variables = (char *[]){epoch, "TMPDIR=.", NULL}};
     struct child child;
     if (log < 0 || output < 0)
         return fail_errno(error, "cannot write to the store of images");
-    return spawn_start(&spawn, &child, error) && await_mkfs(job, child.pid, log, error);
+    return start_mkfs(job, words, (char *[]){epoch, "TMPDIR=.", NULL}, log, &child, error) &&
+           await_mkfs(job, child.pid, log, error);
 }
 
 bool finish_root(struct rootfs *rootfs, struct error *error)
