@@ -1,8 +1,8 @@
 # Installing and packaging; included by the Makefile.
 
 MANUAL := $(BUILD)/share/man/man1/mvbox.1
-DEB := $(BUILD)/mvbox_$(VERSION)_amd64.deb
-DIST := $(BUILD)/mvbox-$(VERSION)-$(shell uname -m).tar.zst
+DEB := $(BUILD)/mvbox_$(VERSION)_$(ARCH:x86=amd64).deb
+DIST := $(BUILD)/mvbox-$(VERSION)-$(if $(filter x86,$(ARCH)),x86_64,aarch64).tar.zst
 
 .PHONY: install uninstall dist deb reproducible
 programs: $(MANUAL)
@@ -35,6 +35,6 @@ reproducible: $(SHARE)/vmlinux $(SHARE)/initramfs.cpio.zst
 ifneq ($(filter all install dist deb,$(or $(MAKECMDGOALS),all)),)
 include $(BUILD)/needs.mk
 endif
-$(BUILD)/needs.mk: scripts/check-needs
+$(BUILD)/needs.mk: scripts/check-needs | $(SYSROOT)
 	$(Q)CC="$(CC)" scripts/check-needs
 	$(Q)mkdir -p $(@D) && touch $@

@@ -6,6 +6,8 @@ BUILD_CACHE=${MVBOX_BUILD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mvbox-build}
 # if that is not this host's architecture.
 MVBOX_ARCH=${MVBOX_ARCH:-$([ "$(uname -m)" = aarch64 ] && echo arm64 || echo x86)}
 DEBIAN_ARCH=${MVBOX_ARCH/x86/amd64}
+# In a cross build, the folder of that architecture's libraries; otherwise empty.
+SYSROOT=${MVBOX_SYSROOT:+$(realpath -m "$MVBOX_SYSROOT")}
 
 say() {
     printf '%s\n' "$*" >&2
@@ -68,6 +70,11 @@ publish() {
     cp --reflink=auto "$1" "$2.new"
     chmod 644 "$2.new"
     mv "$2.new" "$2"
+}
+
+# dpkg-query, for the packages that the programs are linked with.
+target_query() {
+    dpkg-query ${SYSROOT:+--admindir="$SYSROOT/dpkg"} "$@"
 }
 
 # Has apt in this script fetch the packages of the architecture that is being built for. For another
