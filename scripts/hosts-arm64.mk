@@ -25,5 +25,6 @@ host-arm64 host-arm64-16k: host-%: $(HOSTS)/%/initramfs.cpio programs $(SHARE)/v
 $(HOSTS)/root: scripts/hosts-arm64.mk
 	$(Q)scripts/debian-root $@ bash dash coreutils diffutils findutils grep sed tar gzip util-linux \
 		mount procps iproute2 bubblewrap strace openssl ca-certificates git erofs-utils \
-		python3-pytest python3-cryptography libarchive13 libjansson4 libmicrohttpd12 libyaml-0-2
+		python3-pytest python3-cryptography libarchive13 libjansson4 libmicrohttpd12 libyaml-0-2 \
+		libidn2-0 libexpat1 libxxhash0 e2fsprogs binutils mawk curl busybox-static qemu-system-arm
 	$(Q)/usr/bin/python3 -m compileall -qq $@/usr/lib/python3*/ || true

@@ -1,11 +1,13 @@
 # The tests, the linters and the benchmark; included by the Makefile.
 
-GUEST_NAMES := $(shell sed -n 's/^GUEST(\(.*\))$$/\1/p' tests/guests/cases.c)
+GUEST_NAMES := $(shell sed -n 's/^GUEST(\(.*\))$$/\1/p' tests/guests/cases.c \
+	tests/guests/$(ARCH)/machine.c)
 TINY_GUESTS := $(addprefix $(BUILD)/guests/,$(GUEST_NAMES))
 PYTHON := /usr/bin/python3
+ARM64_BUILD := $(if $(filter x86,$(NATIVE_ARCH)),build/arm64,build)
 
-.PHONY: test test-sdks test-all test-deps test-programs lint bench bench-fairness \
-	bench-audit fuzz corpus
+.PHONY: test test-sdks test-all test-deps test-guests test-programs lint bench bench-fairness \
+	bench-audit bench-arm64 fuzz corpus
 
 test-deps:
 	$(Q)scripts/install-packages build test
@@ -24,12 +26,14 @@ test-all:
 	$(Q)tests/check-needs micromamba
 	$(Q)$(MAKE) test-deps
 	$(Q)$(MAKE) all image-dev test-programs sdks
+	$(Q)$(MAKE) ARCH=arm64 all test-guests host-arm64 host-arm64-16k
 	$(Q)tests/run --suite=all $(BUILD)
 
-test-programs: $(TINY_GUESTS) $(BUILD)/guests/probe unit-programs fuzz-programs
+test-guests: $(TINY_GUESTS) $(BUILD)/guests/probe
+test-programs: test-guests unit-programs fuzz-programs
 
 lint: test-deps
-	$(Q)scripts/install-packages cross
+	$(Q)scripts/install-packages lint
 	$(Q)tests/lint $(LANGUAGE)
 
 FUZZ_SECONDS ?= 600
@@ -45,6 +49,11 @@ bench: test-deps
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-fairness)
 	$(Q)$(if $(SECTIONS),,$(MAKE) bench-audit)
 
+bench-arm64:
+	$(Q)$(MAKE) ARCH=arm64 $(ARM64_BUILD)/bench/baseline.cpio
+	$(Q)PYTHONPATH=tests/support scripts/with-kvm --host arm64 $(PYTHON) -B tests/bench/bench.py \
+		$(ARM64_BUILD) arm64
+
 bench-fairness: test-deps
 	$(Q)$(MAKE) programs
 	$(Q)PYTHONPATH=tests/support $(PYTHON) -B tests/bench/fairness.py $(BUILD)
@@ -57,14 +66,20 @@ corpus: test-deps
 	$(Q)$(MAKE) all
 	$(Q)scripts/with-kvm tests/corpus/run $(BUILD)
 
-$(BUILD)/guests/%.o: tests/guests/%.c tests/guests/guest.h $(wildcard vmm/monitor/*.h vmm/proto/*.h)
+$(BUILD)/guests/%.o: tests/guests/%.c tests/guests/guest.h $(wildcard vmm/monitor/*.h vmm/proto/*.h) \
+		| $(SYSROOT)
 	$(call step,CC,$<)
 	$(Q)$(CC) $(LANGUAGE) $(WARNINGS) -O1 -ffreestanding -fno-pic -fno-stack-protector \
-		-mno-red-zone -mgeneral-regs-only -c -o $@ $<
+		-mgeneral-regs-only $(GUEST_COMPILING_$(ARCH)) -c -o $@ $<
 
-$(TINY_GUESTS): $(BUILD)/guests/guest.o $(BUILD)/guests/cases.o
-	$(Q)$(LD) -o $@ -Ttext-segment=0x200000 -z noexecstack -e guest_start \
+GUEST_COMPILING_x86 := -mno-red-zone
+GUEST_LINKING_x86 := -Ttext-segment=0x200000
+# An Image has no headers of ELF's, and begins with its own.
+GUEST_LINKING_arm64 := -Ttext=0x200000 -N --no-warn-rwx-segments
+$(TINY_GUESTS): $(addprefix $(BUILD)/guests/,$(ARCH)/machine.o guest.o cases.o)
+	$(Q)$(LD) -o $@ $(GUEST_LINKING_$(ARCH)) -z noexecstack -e guest_start \
 		--defsym=guest_main=$(@F) $^
+	$(Q)$(if $(filter arm64,$(ARCH)),$(CROSS_COMPILE)objcopy -O binary $@)
 
 $(BUILD)/guests/probe: $(call objects,tests/guests/probe.c)
 $(BUILD)/bench/init: $(call objects,tests/bench/init.c)

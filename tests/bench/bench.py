@@ -1,7 +1,8 @@
 """Usage: bench.py BUILD [SECTION...]
 
 The benchmark of docs/performance.md. It needs a real /dev/kvm, so run it under scripts/with-kvm,
-with tests/support on the PYTHONPATH. Only the section "emulated" runs outside.
+with tests/support on the PYTHONPATH. The section "emulated" runs outside, and the section
+"arm64" with --host arm64.
 """
 from __future__ import annotations
 
@@ -41,7 +42,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "idle": density.idle,
     "freed": density.freed,
 }
-OUTSIDE = {"emulated": starting.emulated}
+OUTSIDE = {"emulated": starting.emulated, "arm64": starting.arm64}
 
 
 def main() -> None:

@@ -14,11 +14,15 @@ import microsandbox
 from timing import Contender, finish, judge, note, race, sample, spawn
 from workbench import Bench
 
-# The baseline's kernel gets every argument that ours does, and a quiet console.
-KERNEL_ARGUMENTS = (
-    "loglevel=4 earlyprintk=serial,ttyS0,keep panic=-1 reboot=t tsc=reliable no_timer_check "
-    "swiotlb=noforce rcupdate.rcu_expedited=1"
-)
+# For each of QEMU's machines: its program, its options, and the kernel's arguments. The baseline's
+# kernel gets every argument that ours does, and a quiet console.
+BASELINES = {
+    "microvm": ("qemu-system-x86_64", "acpi=off",
+                "earlyprintk=serial,ttyS0,keep reboot=t tsc=reliable no_timer_check"),
+    "virt": ("qemu-system-aarch64", "gic-version=3,its=off,acpi=off",
+             "earlycon=pl011,mmio32,0x9000000 keep_bootcon rodata=on"),
+}
+KERNEL_ARGUMENTS = "loglevel=4 panic=-1 swiotlb=noforce rcupdate.rcu_expedited=1"
 # The quick contenders have enough samples for a 99th percentile. The others are spread among them.
 ROUNDS, BOOT_EVERY, PEER_EVERY = 101, 10, 50
 BURST = 16
@@ -45,14 +49,20 @@ def containers(bench: Bench) -> list[Contender]:
     return found
 
 
+def baseline(bench: Bench, machine: str, every: int) -> Contender:
+    program, options, arguments = BASELINES[machine]
+    shutil.copy(bench.build / "bench/baseline.cpio", bench.work)
+    return Contender(f"QEMU {machine}, to a trivial init", [
+        program, "-M", f"{machine},{options}", "-accel", "kvm", "-cpu", "host",
+        "-nodefaults", "-display", "none", "-serial", "null", "-no-reboot", "-m", "1G",
+        "-kernel", "share/mvbox/vmlinux", "-initrd", "baseline.cpio",
+        "-append", f"{KERNEL_ARGUMENTS} {arguments}",
+    ], every=every)
+
+
 def start(bench: Bench) -> None:
     """Also draws its results, as BUILD/bench/start.svg."""
-    shutil.copy(bench.build / "bench/baseline.cpio", bench.work)
-    qemu = Contender("QEMU microvm, to a trivial init", [
-        "qemu-system-x86_64", "-M", "microvm,acpi=off", "-accel", "kvm", "-cpu", "host",
-        "-nodefaults", "-display", "none", "-serial", "null", "-no-reboot", "-m", "1G",
-        "-kernel", "share/mvbox/vmlinux", "-initrd", "baseline.cpio", "-append", KERNEL_ARGUMENTS,
-    ], every=BOOT_EVERY)
+    qemu = baseline(bench, "microvm", BOOT_EVERY)
     warm = Contender("mvbox, from the snapshot", bench.mvbox("true"))
     cold = Contender("mvbox, cold", bench.mvbox("--cold", "true"), every=BOOT_EVERY)
     others = containers(bench)
@@ -69,6 +79,13 @@ def start(bench: Bench) -> None:
         note(f"{ours.name} / {theirs.name}", ours.median / theirs.median)
     (bench.build / "bench/start.svg").write_text(
         chart.draw("Running true in a new sandbox, as the median of one run", everyone))
+
+
+def arm64(bench: Bench) -> None:
+    qemu = baseline(bench, "virt", 1)
+    warm = Contender("mvbox, from the snapshot", bench.mvbox("true"))
+    race([warm, qemu], 11)
+    judge("`true` with no pool / QEMU virt's boot", warm.median / qemu.median, 0.125)
 
 
 def counts(bench: Bench) -> None:

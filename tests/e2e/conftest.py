@@ -8,14 +8,15 @@ import pytest
 from harness import ACCEL, BUILD, Mvbox, install
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     wanted = {"both", "emulated"}
 
     def applies(item):
         marks = {mark.name for mark in item.iter_markers()}
         return bool(marks & wanted) if ACCEL == "emulated" else "emulated" not in marks
 
-    items[:] = filter(applies, items)
+    if not config.option.job:
+        items[:] = filter(applies, items)
 
 
 @pytest.fixture(scope="session")

@@ -27,6 +27,8 @@ def boot(mvbox, name, *arguments):
     ("other_port", "other than the supervisor's"),
     pytest.param("oversized_frame", "frame of 4294967295 bytes", marks=pytest.mark.both),
     ("device_reset", "reset its vsock device"),
+    pytest.param("write_pair_to_image", "wrote to its read-only image", marks=pytest.mark.arm64),
+    pytest.param("write_pair_to_device", "KVM cannot decode", marks=pytest.mark.arm64),
 ])
 def test_broken_rule_is_a_guest_fault_with_its_cause(mvbox, name, cause):
     result = boot(mvbox, name)
@@ -58,11 +60,24 @@ def test_dying_kernel_shows_the_end_of_its_log_escaped(mvbox):
              b"mvbox: the guest's kernel died\n")
 
 
-def test_internal_error_of_kvm_shows_the_end_of_the_log(mvbox):
+@pytest.mark.parametrize("cause", [pytest.param("internal error", marks=pytest.mark.x86),
+                                   pytest.param("kernel died", marks=pytest.mark.arm64)])
+def test_jump_outside_memory_shows_the_end_of_the_log(mvbox, cause):
     result = boot(mvbox, "run_from_nowhere")
     assert (result["status"], result["kernel_log"]) == ("guest_fault", "about to jump\n")
-    assert "internal error" in result["error"]["message"]
+    assert cause in result["error"]["message"]
 
 
+@pytest.mark.x86
 def test_memory_is_write_back_by_default(mvbox):
     assert boot(mvbox, "show_memory_type")["kernel_log"] == "MTRRdefType 0000000000000806\n"
+
+
+@pytest.mark.arm64
+def test_cache_upkeep_on_the_image_is_no_write(mvbox):
+    assert boot(mvbox, "clean_image_from_cache")["kernel_log"] == "cleaned\n"
+
+
+@pytest.mark.arm64
+def test_guest_has_no_pmu(mvbox):
+    assert boot(mvbox, "use_pmu")["kernel_log"] == "PMUVer 0000000000000000\n"

@@ -99,13 +99,16 @@ def test_user_outside_the_kvm_group_is_told_the_remedy(as_user):
 
 
 @pytest.mark.root
-def test_missing_device_is_told_with_its_remedy(mvbox):
+@pytest.mark.parametrize("remedy", [pytest.param(b"load kvm_intel", marks=pytest.mark.x86),
+                                    pytest.param(b"use a bare-metal", marks=pytest.mark.arm64)])
+def test_missing_device_is_told_with_its_remedy(mvbox, remedy):
     hide = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none /dev; exec "$@"', "sh"]
     done = mvbox.having(wrapper=hide).run("true")
-    assert done.returncode == 125 and b"there is no /dev/kvm: load kvm_intel" in done.stderr
+    assert done.returncode == 125 and b"there is no /dev/kvm: " + remedy in done.stderr
 
 
 @pytest.mark.root
+@pytest.mark.x86
 def test_software_back_end_is_told_with_its_remedy(mvbox):
     pretend = ("mount -t tmpfs none /sys/module; mkdir /sys/module/kvm_pvm; "
                'touch /sys/module/kvm_pvm/initstate; exec "$@"')

@@ -60,7 +60,7 @@ GUEST(ring_index_ahead)
 
 GUEST(write_to_image)
 {
-    __asm__ volatile("movl $1, (%0)" ::"r"(IMAGE_ADDRESS + 1024) : "memory");
+    store(IMAGE_ADDRESS + 1024, 1);
 }
 
 /* With no receive buffer, it is never given more credit. The frames are harmless. */
@@ -135,22 +135,12 @@ GUEST(spin)
 GUEST(last_words)
 {
     print("last words \033]0;owned\a\033[2J\n");
-    __asm__ volatile("ud2");
+    die();
 }
 
 /* KVM cannot fetch instructions from where there is no memory. */
 GUEST(run_from_nowhere)
 {
     print("about to jump\n");
-    __asm__ volatile("jmp *%0" ::"r"(3 * GIB));
-}
-
-GUEST(show_memory_type)
-{
-    uint32_t low, high;
-    __asm__ volatile("rdmsr" : "=a"(low), "=d"(high) : "c"(0x2ff));
-    print("MTRRdefType ");
-    print_hex(low);
-    print("\n");
-    __asm__ volatile("ud2");
+    ((void (*)(void))(3 * GIB))(); // NOLINT(performance-no-int-to-ptr)
 }

@@ -7,13 +7,10 @@
 
 volatile struct queue queues[2];
 
-void guest_main(void);
-void guest_start(void);
-
 void print(const char *text)
 {
     for (; *text; text++)
-        __asm__ volatile("outb %0, %1" ::"a"(*text), "d"((uint16_t)0x3f8));
+        print_byte(*text);
 }
 
 void print_hex(uint64_t value)
@@ -24,8 +21,7 @@ void print_hex(uint64_t value)
 
 void write_register(unsigned offset, uint32_t value)
 {
-    __asm__ volatile("movl %0, (%1)" ::"r"(value), "r"((uint64_t)ARCH_VIRTIO_ADDRESS + offset)
-                     : "memory");
+    store((uint64_t)ARCH_VIRTIO_ADDRESS + offset, value);
 }
 
 void start_device(uint64_t table)
@@ -76,28 +72,4 @@ void connect(void)
 {
     start_device((uintptr_t)queues[TX].descriptors);
     send_packet(make_header(VIRTIO_VSOCK_OP_REQUEST, 0), 0, 0);
-}
-
-/* Adds the gigabyte with the device, and the one with the image, to the identity map. */
-static void map_more(void)
-{
-    static _Alignas(4096) uint64_t directories[2][512];
-    const uint64_t present_writable = 0x3, huge = 0x80;
-    uint64_t *top;
-    __asm__("mov %%cr3, %0" : "=r"(top));
-    uint64_t *gigabytes = (uint64_t *)(top[0] & ~(PAGE - 1)); // NOLINT(performance-no-int-to-ptr)
-    for (uint64_t i = 0; i < 2; i++) {
-        for (uint64_t j = 0; j < 512; j++)
-            directories[i][j] = ((3 + i) * GIB + j * HUGE_PAGE) | huge | present_writable;
-        gigabytes[3 + i] = (uintptr_t)directories[i] | present_writable;
-    }
-    __asm__ volatile("mov %0, %%cr3" ::"r"(top) : "memory");
-}
-
-void guest_start(void)
-{
-    map_more();
-    guest_main();
-    for (;;)
-        __asm__ volatile("hlt");
 }

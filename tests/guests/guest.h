@@ -1,5 +1,5 @@
 /* What the tiny guests share: a log, and just enough of a vsock driver to misuse it. They
- * run as the kernel, on the page tables that the monitor boots with. */
+ * run as the kernel, with each address mapped to itself. */
 #pragma once
 
 #include <linux/virtio_mmio.h>
@@ -29,6 +29,12 @@ extern volatile struct queue queues[2];
 #define GUEST(name)                                                                                \
     void name(void);                                                                               \
     void name(void)
+
+/* The architecture's machine.c calls the first of these, and defines the others. */
+void guest_main(void);
+void print_byte(char byte);
+void store(uint64_t address, uint32_t value); /* after all that came before it */
+void die(void);                               /* as a kernel's panic does */
 
 void print(const char *text);
 void print_hex(uint64_t value);
