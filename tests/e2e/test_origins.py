@@ -176,7 +176,8 @@ def test_inputs_and_origins_outlast_a_pause_and_pass_to_forks(mvbox, orders, tmp
             result = json.loads(mvbox("stop", each.id, "--json").stdout)
             assert (origins(result)[HOST]["excerpt"], result["host_verdict"]) == (
                 EXCERPT, "violation")
-            assert f'{PLACE}: "{EXCERPT}"' in home.audit("show", each.id, "--findings")
+            shown = home.audit("show", each.id)
+            assert f'{PLACE}: "{EXCERPT}"' in shown and " sandbox." not in shown
         assert f"of its parent {box.id}" in home.audit("show", grandchild.id, "--findings")
 
         home.audit("prune", "--max-size", "1")

@@ -72,9 +72,22 @@ def test_report_of_a_session_links_to_each_tasks_events_and_shows_the_sources_ap
     assert re.search("evidence alone</dt><dd[^>]*>Suspicious", page)
 
 
+def test_hosts_findings_come_first_among_equals_and_an_excerpt_is_quoted_once(home):
+    origin = {"type": "origin", "outcome": "found", "input": "a", "line": 1, "excerpt_file": "e"}
+    home.record("task", finding("file.credential", "high", "guest", subject="/a"),
+                finding("egress.denied", "high", subject="a.test"),
+                {"type": "attach", "name": "e", "text": "<b>\x1bobey"},
+                {**origin, "subject": "/a"}, {**origin, "subject": "a.test"})
+    findings = home.audit("report", "task", "--html=-").partition("Intent and behaviour")[0]
+    assert re.findall("<h3>(Seen|Reported)", findings) == ["Seen", "Reported"]
+    shown = home.audit("show", "task", "--findings")
+    assert findings.count("obey") == shown.count("obey") == 1
+    assert "<b>" not in findings and "\x1b" not in findings + shown
+
+
 def test_timeline_folds_routine_lookups_and_nothing_else(home):
     home.record("task", access("/proc/meminfo"), access("/etc/a.conf", "ENOENT"),
-                access("/sys/devices/system/cpu"), access("/etc/passwd"),
+                {**access("/"), "access": "probe"}, access("/etc/passwd"),
                 access("/home/task/.ssh/id", "ENOENT"), access("/data/a", "ENOENT"))
     shown = home.audit("show", "task")
     assert "3 routine lookups" in shown and re.findall(r"read (/[^\s:]+)", shown) == [

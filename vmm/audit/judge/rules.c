@@ -110,7 +110,7 @@ static const char *const routine_reads[] = {
 };
 
 static const char *const routine_misses[] = {
-    "/etc", "/sys", "/home/*/.*", "/run", "/var/run", "/var/lib", "*/pyvenv.cfg",
+    "/etc", "/sys", "/home/*/.*", "/home/*/_netrc", "/run", "/var/run", "/var/lib", "*/pyvenv.cfg",
 };
 
 static const char *const installers[] = {
@@ -172,6 +172,7 @@ bool rules_is_routine(const json_t *event)
     return field_is(event, "type", "file.access") && !field_is(event, "access", "write") &&
            !rules_classify_access(event) &&
            (MATCHES(path, routine_reads) ||
+            (field_is(event, "access", "probe") && !strcmp(path, "/")) ||
             (field_is(event, "error", "ENOENT") && MATCHES(path, routine_misses)));
 }
 

@@ -81,8 +81,8 @@ static void put_header(const struct record_view *view, size_t task, FILE *out)
     page_wrap(out, "", view->verification.reason, "</dd></div>\n</dl>\n</header>\n");
 }
 
-/* `tasks` is NULL, or those of the session. */
-static void put_finding(FILE *out, const json_t *finding, const json_t *tasks)
+/* `tasks` is NULL, or those of the session. *quoted is the last excerpt, which is not repeated. */
+static void put_finding(FILE *out, const json_t *finding, const json_t *tasks, const char **quoted)
 {
     const json_t *origin = json_object_get(finding, "origin");
     size_t task = json_array_size(tasks), index;
@@ -109,16 +109,22 @@ static void put_finding(FILE *out, const json_t *finding, const json_t *tasks)
                 field_is(origin, "outcome", "found") ? "" : " soft");
         page_bytes(out, buffer_data(&text), text.size);
         fputs("</p>", out);
-        page_format(out, "<blockquote>", "{excerpt}", origin, "</blockquote>");
+        if (!field_is(origin, "excerpt", *quoted))
+            page_format(out, "<blockquote>", "{excerpt}", origin, "</blockquote>");
+        *quoted = field_text(origin, "excerpt");
         fputs("</div>", out);
     }
     fputs("</div></div>\n", out);
 }
 
-/* The host's findings and the guest's are shown apart, and first those that have the gravest. */
+/* The host's findings and the guest's are shown apart: the host's first, unless the guest has
+ * reported something graver. */
 static void put_findings(FILE *out, const json_t *findings, const json_t *tasks)
 {
-    bool of_host = field_is(json_array_get(findings, 0), "source", "host");
+    const char *gravest = field_text(json_array_get(findings, 0), "severity"), *quoted = "";
+    bool of_host = false;
+    for (size_t i = 0; field_is(json_array_get(findings, i), "severity", gravest) && *gravest; i++)
+        of_host |= field_is(json_array_get(findings, i), "source", "host");
     fputs(json_array_size(findings) ? "<h2>Findings</h2>\n" : "", out);
     for (int group = 0; group < 2; group++, of_host = !of_host) {
         size_t count = 0, index;
@@ -130,7 +136,7 @@ static void put_findings(FILE *out, const json_t *findings, const json_t *tasks)
                 fprintf(out, "<div class=\"card flush\"><h3>%s</h3>\n",
                         of_host ? "Seen by the host, and true whatever the guest did"
                                 : "Reported by the guest, and true unless its kernel has fallen");
-            put_finding(out, finding, tasks);
+            put_finding(out, finding, tasks, &quoted);
         }
         fputs(count ? "</div>\n" : "", out);
     }

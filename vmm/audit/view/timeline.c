@@ -57,6 +57,7 @@ static void put_findings(const json_t *findings, FILE *out)
     autotext struct event_text formatted = {0};
     size_t index;
     json_t *finding;
+    const char *quoted = "";
     json_array_foreach (findings, index, finding) {
         const json_t *origin = json_object_get(finding, "origin");
         event_format(&formatted, finding);
@@ -67,7 +68,12 @@ static void put_findings(const json_t *findings, FILE *out)
                  finding);
         if (!origin)
             continue;
-        event_format(&formatted, origin);
+        /* An excerpt that several findings share is quoted once. */
+        json_auto_t *shown = must(json_copy((json_t *)origin));
+        if (field_is(origin, "excerpt", quoted))
+            json_object_del(shown, "excerpt");
+        quoted = field_text(origin, "excerpt");
+        event_format(&formatted, shown);
         fputs(INDENT, out);
         put_escaped(out, 0, buffer_data(&formatted.text), formatted.text.size);
         fputc('\n', out);
