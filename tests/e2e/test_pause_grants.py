@@ -61,7 +61,7 @@ def test_a_connection_is_reset_and_the_bytes_that_it_sent_still_count(mvbox, sin
         pause_and_resume(box)
         again = box.result("--", "sh", "-c", "until [ -s ended ]; do sleep 0.1; done; "
                            f"head -c 7000 /dev/zero | nc sink.test {sink}; true")
-        assert (output_of(again), rules_of(again)) == ("", ["egress.denied"])
+        assert (output_of(again), rules_of(again)) == ("", ["egress.limit"])
         assert [event["bytes_sent"] for event in box.events("egress.allowed")] == [7000]
         assert box.events("egress.denied")[0]["reason"] == "limit"
 
