@@ -32,7 +32,8 @@ int main(int count, char **words)
 {
     static struct supervisor supervisor;
     static struct sandbox_config config;
-    static struct sandbox sandbox = {&supervisor, &config, "intruder", .cgroup = {"", -1, -1}};
+    static struct sandbox sandbox = {&supervisor, &config, .id = "intruder",
+                                     .cgroup = {"", -1, -1}};
     struct helper_call record = {0};
     struct home home;
     struct error error = {.message = "usage: intruder OTHER-RECORD SNAPSHOT"};

@@ -88,12 +88,12 @@ void exec_start(struct call *call, json_t *request, const char *code, size_t siz
     exec->capture.clip = exec->wants_result ? MIN(config->clip, MAX_COPY) : 0;
     exec->capture.is_cell = !attached && !json_object_get(request, "words");
     /* Measuring runs the loop, after which the call's message is gone. */
-    json_auto_t *kept UNUSED = json_incref(request);
+    json_auto_t *kept = json_incref(request);
     autobuffer struct buffer cell = {0};
     buffer_append(&cell, code, size);
     exec->is_measured = exec->wants_result && sandbox_measure(sandbox, &exec->before);
     if (attached)
-        attach(exec, attached, command_terminal(request));
+        attach(exec, attached, command_terminal(kept));
     else if (exec->capture.is_cell)
         cell_queue(sandbox, context_find(sandbox, ""), options, buffer_data(&cell), size);
     else
