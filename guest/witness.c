@@ -5,7 +5,9 @@
 #include "base/file/io.h"
 #include "guest/kernel/abi.h"
 
-#define MAX_BACKLOG (256 * KIB)
+/* Channels pause first. Otherwise a task that floods its output could keep its records waiting, and
+ * what it printed later would overtake them. */
+#define MAX_BACKLOG (LINK_OUT_PAUSE + 2 * FRAME_MAX_PAYLOAD)
 
 /* The treatments are in the order read, write, list, probe. */
 #define OWN                                                                                        \

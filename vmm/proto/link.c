@@ -4,8 +4,6 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-/* Senders pause while this much is queued. */
-#define OUT_PAUSE (384 * KIB)
 /* Only a peer that keeps asking for answers and never reads them gets this far. */
 #define OUT_LIMIT (2 * MIB)
 #define READ_SIZE (512 * KIB)
@@ -88,7 +86,7 @@ static void finish_sending(struct channel *channel)
 static bool may_send(const struct channel *channel)
 {
     return channel->sends && channel->credit > 0 && !channel->link->is_paused &&
-           channel->link->out.size < OUT_PAUSE;
+           channel->link->out.size < LINK_OUT_PAUSE;
 }
 
 /* Whether its local end is to be read now, without waiting for poll(). */

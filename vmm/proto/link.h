@@ -12,6 +12,8 @@
  * channels get the latter, which takes fewer VM exits; all of them would take too much memory. */
 #define LINK_WINDOW (256 * KIB)
 #define LINK_WIDE_WINDOW MIB
+/* Channels send nothing while this much is queued. */
+#define LINK_OUT_PAUSE (384 * KIB)
 
 /* A channel's local end, where that is not a descriptor. Neither function may wait. */
 struct endpoint {
