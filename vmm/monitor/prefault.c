@@ -15,6 +15,8 @@ struct kvm_pre_fault_memory {
 
 /* Mapping this much that nobody needs costs about as much as one more call to KVM. */
 #define MAX_GAP (8 * PAGE)
+/* Up to this many pages, their faults cost no more than the call that would spare them. */
+#define MAX_TOUCHED 4
 
 struct runs {
     struct page_run *all;
@@ -72,14 +74,24 @@ static void *find_run(const struct page_run *run, const struct memory *memory)
                                                           : memory_span(memory, run->address, size);
 }
 
-/* Maps the runs that were written, or else the others, into this process. A page that fails here
- * faults when the guest touches it. */
+/* A page that madvise() fails to map faults when the guest touches it. */
+static void populate_run(const struct page_run *run, const struct memory *memory)
+{
+    volatile uint8_t *ram = memory_span(memory, run->address, run->pages * PAGE);
+    if (ram && run->written && run->pages <= MAX_TOUCHED)
+        for (size_t i = 0; i < run->pages; i++) /* a load and a store would fault twice */
+            __atomic_fetch_or(ram + i * PAGE, 0, __ATOMIC_RELAXED);
+    else
+        madvise(find_run(run, memory), run->pages * PAGE,
+                run->written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+}
+
+/* Maps the runs that were written, or else the others, into this process. */
 static void populate(const struct runs *runs, const struct memory *memory, bool written)
 {
     for (const struct page_run *run = runs->all; run < runs->all + runs->count; run++)
         if (!run->written == !written)
-            madvise(find_run(run, memory), run->pages * PAGE,
-                    written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+            populate_run(run, memory);
 }
 
 /* Returns false if this KVM cannot do it. KVM maps a page as writable if the host's is. */
