@@ -312,17 +312,17 @@ void sandbox_free(struct sandbox *sandbox)
     outputs_close(&sandbox->outputs, !sandbox->started);
     workspace_close(&sandbox->workspace);
     buffer_free(&sandbox->protected_paths);
-    start_close(&sandbox->start);
-    resources_close(&sandbox->resources);
-    cgroup_close(&sandbox->cgroup);
     judge_close(&sandbox->judge);
     narrowing_free(&sandbox->narrowing);
     findings_free(&sandbox->findings);
     origins_free(&sandbox->origins);
     buffer_free(&sandbox->ending.kernel_log);
+    if (sandbox->exits_next)
+        return;
+    start_close(&sandbox->start);
+    resources_close(&sandbox->resources);
+    cgroup_close(&sandbox->cgroup);
     /* Each of these removes the cgroup, with all that is in it. */
-    if (!sandbox->exits_next) {
-        start_leave_standby(&sandbox->start);
-        helper_release(&sandbox->helper);
-    }
+    start_leave_standby(&sandbox->start);
+    helper_release(&sandbox->helper);
 }
