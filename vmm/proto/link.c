@@ -3,11 +3,13 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 /* Only a peer that keeps asking for answers and never reads them gets this far. */
 #define OUT_LIMIT (2 * MIB)
 #define READ_SIZE (512 * KIB)
 #define MAX_WIDE_CHANNELS 2
+#define MAX_BATCH 16
 
 #define broken(link, ...)                                                                          \
     fail_as(&(link)->error, ERROR_GUEST, "the guest broke the protocol: " __VA_ARGS__)
@@ -31,6 +33,14 @@ struct channel {
     struct buffer pending; /* received, and not yet taken by the local end */
     ssize_t taken;         /* by the local end, and not yet given back as credit */
     bool ended, was_reset, is_wide;
+};
+
+/* Data of frames in a row, which still lies in link->in. A socket gets it in one write, since each
+ * write wakes the reader. */
+struct batch {
+    struct channel *channel;
+    struct iovec pieces[MAX_BATCH];
+    int count;
 };
 
 static void queue(struct link *link, enum frame_type type, uint32_t operation, unsigned stream,
@@ -142,17 +152,17 @@ static void give_credit(struct channel *channel)
     channel->taken = 0;
 }
 
-/* Offers bytes to the local end. Returns how many are dealt with. */
-static size_t deliver(struct channel *channel, const char *data, size_t size)
+/* Offers bytes to the local end, and returns how many it has taken. An endpoint gets one piece. */
+static size_t deliver(struct channel *channel, const struct iovec *pieces, int count)
 {
-    ssize_t taken = (ssize_t)size;
-    if (!channel->endpoint)
-        taken = write(channel->watch.fd, data, size);
+    const struct endpoint *endpoint = channel->endpoint;
+    ssize_t taken = endpoint ? (ssize_t)pieces->iov_len : writev(channel->watch.fd, pieces, count);
     if (taken < 0 && errno == EAGAIN)
         return 0;
-    if (taken < 0 || (channel->endpoint && !channel->endpoint->write(channel->owner, data, size))) {
+    if (taken < 0 ||
+        (endpoint && !endpoint->write(channel->owner, pieces->iov_base, pieces->iov_len))) {
         reset(channel);
-        return size;
+        return 0;
     }
 
     channel->taken += taken;
@@ -160,6 +170,23 @@ static size_t deliver(struct channel *channel, const char *data, size_t size)
     if (channel->taken >= (ssize_t)window / 2 && !channel->ended)
         give_credit(channel);
     return (size_t)taken;
+}
+
+/* What the local end does not take has to wait in its channel. */
+static void deliver_batch(struct batch *batch)
+{
+    struct channel *channel = batch->channel;
+    if (batch->count == 0)
+        return;
+    size_t taken = channel->pending.size ? 0 : deliver(channel, batch->pieces, batch->count);
+    for (int i = 0; i < batch->count && !channel->was_reset; i++) {
+        const struct iovec *piece = &batch->pieces[i];
+        size_t skipped = MIN(taken, piece->iov_len);
+        buffer_append(&channel->pending, (char *)piece->iov_base + skipped,
+                      piece->iov_len - skipped);
+        taken -= skipped;
+    }
+    batch->count = 0;
 }
 
 static void channel_ready(void *owner, short events)
@@ -176,14 +203,15 @@ static void channel_ready(void *owner, short events)
     /* An idle receiver is woken only when its reader has gone. */
     if (events & (POLLERR | POLLHUP))
         reset(channel);
-    size_t taken = pending->size ? deliver(channel, buffer_data(pending), pending->size) : 0;
-    if (!channel->was_reset)
-        buffer_consume(pending, taken);
+    if (pending->size > 0)
+        buffer_consume(pending,
+                       deliver(channel, &(struct iovec){buffer_data(pending), pending->size}, 1));
     if (channel->ended && pending->size == 0)
         destroy(channel->link, channel);
 }
 
-static bool receive_data(struct link *link, const struct frame *frame, const char *payload)
+static bool receive_data(struct link *link, const struct frame *frame, const char *payload,
+                         struct batch *batch)
 {
     struct channel *channel = find(link, frame->operation, frame->stream);
     if (!channel || channel->sends || channel->ended)
@@ -201,10 +229,14 @@ static bool receive_data(struct link *link, const struct frame *frame, const cha
     /* The peer may not yet have opened its channel when the first FRAME_RESET arrived. */
     if (channel->was_reset && channel->is_socket)
         queue(link, FRAME_RESET, channel->operation, channel->stream, NULL, 0);
-    if (!channel->was_reset) {
-        size_t taken = channel->pending.size ? 0 : deliver(channel, payload, frame->size);
-        buffer_append(&channel->pending, payload + taken, frame->size - taken);
-    }
+    if (channel->was_reset)
+        return true;
+    if (batch->channel != channel)
+        deliver_batch(batch);
+    batch->channel = channel;
+    batch->pieces[batch->count++] = (struct iovec){(char *)payload, frame->size};
+    if (!channel->is_socket || batch->count == MAX_BATCH)
+        deliver_batch(batch);
     return true;
 }
 
@@ -227,12 +259,15 @@ static bool receive_feedback(struct link *link, const struct frame *frame, const
     return true;
 }
 
-static bool dispatch(struct link *link, const struct frame *frame, const char *payload)
+static bool dispatch(struct link *link, const struct frame *frame, const char *payload,
+                     struct batch *batch)
 {
+    if (frame->type != FRAME_DATA)
+        deliver_batch(batch);
     switch (frame->type) {
     case FRAME_DATA:
     case FRAME_END:
-        return receive_data(link, frame, payload);
+        return receive_data(link, frame, payload, batch);
     case FRAME_CREDIT:
     case FRAME_RESET:
         return receive_feedback(link, frame, payload);
@@ -247,6 +282,23 @@ static bool hang_up(struct link *link)
     return fail(&link->error, "the connection was lost");
 }
 
+static bool take_frames(struct link *link, struct batch *batch)
+{
+    for (;;) {
+        struct frame frame;
+        enum frame_status status = frame_decode(buffer_data(&link->in), link->in.size, &frame);
+        if (status == FRAME_OVERSIZED)
+            return broken(link, "it sent a frame of %u bytes", frame.size);
+        if (status == FRAME_PARTIAL)
+            return true;
+        if (!dispatch(link, &frame, buffer_data(&link->in) + sizeof frame, batch) || link->failed)
+            return false;
+        buffer_consume(&link->in, sizeof frame + frame.size);
+        if (link->out.size > OUT_LIMIT)
+            return broken(link, "it does not read what it is sent");
+    }
+}
+
 static bool receive(struct link *link)
 {
     ssize_t size = read(link->watch.fd, buffer_reserve(&link->in, READ_SIZE), READ_SIZE);
@@ -256,19 +308,10 @@ static bool receive(struct link *link)
         return hang_up(link);
     link->in.size += (size_t)size;
 
-    for (;;) {
-        struct frame frame;
-        enum frame_status status = frame_decode(buffer_data(&link->in), link->in.size, &frame);
-        if (status == FRAME_OVERSIZED)
-            return broken(link, "it sent a frame of %u bytes", frame.size);
-        if (status == FRAME_PARTIAL)
-            return true;
-        if (!dispatch(link, &frame, buffer_data(&link->in) + sizeof frame) || link->failed)
-            return false;
-        buffer_consume(&link->in, sizeof frame + frame.size);
-        if (link->out.size > OUT_LIMIT)
-            return broken(link, "it does not read what it is sent");
-    }
+    struct batch batch = {0};
+    bool healthy = take_frames(link, &batch);
+    deliver_batch(&batch);
+    return healthy;
 }
 
 static void link_ready(void *owner, short events)

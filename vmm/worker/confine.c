@@ -17,6 +17,7 @@ static const struct syscall_rule relaying[] = {
     {SYS_poll, "wait for the broker, the guest and the channels"},
     {SYS_read, "the stream and the channels"},
     {SYS_write, "the same, and returned files"},
+    {SYS_writev, "the channels"},
     {SYS_recvmsg, "receive from the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
     {SYS_sendmsg, "send to the broker", ARGUMENT_IS(0, WORKER_FD_BROKER)},
     {SYS_sendmsg, "send to the gateway", ARGUMENT_IS(0, WORKER_FD_GATEWAY)},
