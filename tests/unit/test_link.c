@@ -155,6 +155,40 @@ TEST(test_stalled_channel_holds_one_window_and_blocks_no_other)
     assert_int_equal(drain_pipe(), other_source.limit);
 }
 
+TEST(test_socket_gets_frames_in_a_row_in_one_write)
+{
+    int ends[2];
+    char data[16];
+    join();
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+    link_attach_socket(&host, OPERATION, STREAM_DOWN, ends[0]);
+    for (const char *piece = "abcde"; *piece; piece++) {
+        frame_encode(buffer_reserve(&guest.out, sizeof(struct frame)),
+                     *piece == 'd' ? FRAME_DONE : FRAME_DATA, OPERATION, STREAM_UP, 1);
+        guest.out.size += sizeof(struct frame);
+        buffer_append(&guest.out, piece, 1);
+    }
+    settle();
+    assert_int_equal(read(ends[1], data, sizeof data), 3);
+    assert_int_equal(read(ends[1], data + 3, sizeof data - 3), 1);
+    assert_memory_equal(data, "abce", 4);
+    assert_buffer(handled, "d");
+    close(ends[1]);
+}
+
+TEST(test_slow_socket_gets_many_windows_in_order)
+{
+    int ends[2];
+    join();
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    link_attach_socket(&host, OPERATION, STREAM_DOWN, ends[0]);
+    pipe_end = ends[1];
+    source.limit = 10 * LINK_WINDOW + 1;
+    link_attach(&guest, OPERATION, STREAM_UP, &sender, &source);
+    settle();
+    assert_int_equal(drain_pipe(), source.limit);
+}
+
 TEST(test_receiver_that_wants_no_more_ends_the_sender)
 {
     join();
@@ -263,6 +297,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_channel_carries_many_windows_in_order_and_ends),
         cmocka_unit_test(test_stalled_channel_holds_one_window_and_blocks_no_other),
+        cmocka_unit_test(test_socket_gets_frames_in_a_row_in_one_write),
+        cmocka_unit_test(test_slow_socket_gets_many_windows_in_order),
         cmocka_unit_test(test_receiver_that_wants_no_more_ends_the_sender),
         cmocka_unit_test(test_closed_pipe_or_a_reset_ends_the_sender),
         cmocka_unit_test(test_what_was_received_is_delivered_after_a_hang_up),

@@ -79,8 +79,9 @@ static void populate_run(const struct page_run *run, const struct memory *memory
 {
     volatile uint8_t *ram = memory_span(memory, run->address, run->pages * PAGE);
     if (ram && run->written && run->pages <= MAX_TOUCHED)
-        for (size_t i = 0; i < run->pages; i++) /* a load and a store would fault twice */
-            __atomic_fetch_or(ram + i * PAGE, 0, __ATOMIC_RELAXED);
+        /* Each byte is swapped out and put back, because a load first would fault twice. */
+        for (size_t at = 0; at < run->pages * PAGE; at += PAGE)
+            ram[at] = __atomic_exchange_n(&ram[at], 0, __ATOMIC_RELAXED);
     else
         madvise(find_run(run, memory), run->pages * PAGE,
                 run->written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
