@@ -59,6 +59,8 @@ def host_state(cache):
 def test_soak_with_random_kills_leaves_nothing(mvbox, tmp_path):
     """In the emulated host nothing else runs, so the whole host can be compared."""
     assert ACCEL == "kvm"
+    (tmp_path / "out").mkdir()
+    os.chown(tmp_path / "out", 65534, 65534)  # overwriting in root's own folder gives a warning
     command = ["--memory", "64M", "--out", "out", "--overwrite", "sh", "-c", "echo $0 | tee made"]
     assert mvbox.run(*command, "first").returncode == 0
     began = time.monotonic()
