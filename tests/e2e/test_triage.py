@@ -54,8 +54,8 @@ def test_session_has_its_findings_gravest_first_and_then_its_tasks_in_order(home
     assert [(each["id"], each["rule"])
             for each in home.lines("show", "--session=chat", "--findings", "--json")][0] == (
         "second", "file.credential")
-    assert {each["id"] for each in home.lines("show", "--session=chat", "--since=1h", "--json")} == {
-        "second"}
+    recent = home.lines("show", "--session=chat", "--since=1h", "--json")
+    assert {each["id"] for each in recent} == {"second"}
     assert "EVENT" not in home.audit("show", "second", "--findings")
     assert "no record of the session" in home.audit("show", "--session=none", status=125)
     assert "ID alone" in home.audit("show", "first", "--session=chat", status=125)
@@ -108,7 +108,8 @@ def test_follow_gives_an_event_of_ocsf_for_each_line(home):
                 {"type": "process.start", "pid": 3, "path": "/bin/sh", "arguments": ["sh"]})
     events = home.lines("follow", "--once", "--format=ocsf")
     assert len(events) == len(home.lines("follow", "--once"))
-    assert [each["type_uid"] for each in events[-7:]] == [99, 100102, 400301, 400105, 100701, 99, 99]
+    assert [each["type_uid"] for each in events[-7:]] == [
+        99, 100102, 400301, 400105, 100701, 99, 99]
     grave, = (each for each in events if each["severity_id"] == 4)
     assert (grave["class_uid"], grave["finding_info"]["analytic"]["name"]) == (
         2004, "file.credential")

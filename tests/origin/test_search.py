@@ -54,7 +54,8 @@ def zipped(members):
 
 WORKBOOK = zipped({
     "xl/worksheets/sheet1.xml": """<worksheet><sheetData>
-        <row r="1"><c r="A1" t="s"><v>0</v></c><c r="C1" t="inlineStr"><is><t>note</t></is></c></row>
+        <row r="1"><c r="A1" t="s"><v>0</v></c>
+        <c r="C1" t="inlineStr"><is><t>note</t></is></c></row>
         <row r="7"><c r="A7"><v>1</v></c><c r="C7" t="s"><v>1</v></c></row>
         </sheetData></worksheet>""",
     "xl/sharedStrings.xml": "<sst><si><t>id</t></si><si><r><t>a &amp; b,\ncollector.ev</t></r>"

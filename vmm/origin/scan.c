@@ -50,7 +50,7 @@ json_t *scan_excerpt(struct span text, size_t position)
     while (start < end && utf8_continues(text.data[start]))
         start++;
     for (; start < end; start++)
-        excerpt[size++] = strchr("\r\n\t", text.data[start]) ? ' ' : text.data[start];
+        excerpt[size++] = (char)(strchr("\r\n\t", text.data[start]) ? ' ' : text.data[start]);
     return json_bytes(excerpt, utf8_whole(excerpt, size));
 }
 
