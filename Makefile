@@ -19,7 +19,7 @@ OPTIMIZE := -O2
 # Most of this code runs once in a process, so the less of it there is, the sooner a task starts.
 $(foreach folder,cli broker vm config audit,$(BUILD)/obj/vmm/$(folder)/%.o): OPTIMIZE := -Os
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DMVBOX_VERSION='"$(VERSION)"' -Ivmm -I. -iquote vmm/monitor/$(ARCH) \
-	-isystem vmm/base/compat
+	-isystem vmm/base/compat $(LANGUAGE_$(ARCH))
 # A newer compiler's warning must not stop a user's build, but it does stop the tests.
 export WERROR ?= $(if $(filter test%,$(MAKECMDGOALS)),1)
 WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror) -Wshadow -Wformat=2 -Wvla \

@@ -11,5 +11,7 @@ endif
 export MVBOX_ARCH := $(ARCH)
 export CROSS_COMPILE := $(if $(filter $(ARCH),$(NATIVE_ARCH)),,aarch64-linux-gnu-)
 
+# Text is checked byte by byte, and the checks must not differ between the architectures.
+LANGUAGE_arm64 := -fsigned-char
 BRANCH_PROTECTION_x86 := -fcf-protection
 BRANCH_PROTECTION_arm64 := -mbranch-protection=standard

@@ -91,7 +91,8 @@ void virtqueue_use(struct virtqueue *queue, const struct memory *memory, uint16_
 {
     struct vring_used *ring = used(queue, memory);
     ring->ring[queue->next++ % queue->size] = (struct vring_used_elem){head, written};
-    /* Release: the guest must see the data and the element before the index. */
+    /* Release: the guest must see the data and the element before the index, and may reuse the
+     * buffer as soon as it sees that. */
     __atomic_store_n(&ring->idx, queue->next, __ATOMIC_RELEASE);
 }
 
