@@ -16,7 +16,7 @@ cross-tools:
 $(IMAGES) $(SHARE)/vmlinux: | cross-tools
 
 # Debian cannot install all of these beside this host's own, so they are unpacked apart.
-$(SYSROOT): scripts/cross.mk | cross-tools
+$(SYSROOT): scripts/cross.mk scripts/debian-root | cross-tools
 	$(Q)scripts/debian-root $@ libc6-dev libfdt-dev libzstd-dev libjansson-dev nettle-dev libssl-dev \
 		libidn2-dev libunistring-dev libyaml-dev libgmp-dev libarchive-dev zlib1g-dev \
 		libmicrohttpd-dev libexpat1-dev libxxhash-dev libcmocka-dev erofs-utils busybox-static $(LLHTTP_LIBRARY:-l%=lib%-dev)
