@@ -69,7 +69,7 @@ def test_the_limits_end_a_job_and_not_the_sandbox(sandbox):
     *_, trailer = sandbox.start("sleep 600", **{"Connect-Timeout-Ms": "100"})
     assert trailer["error"]["code"] == "deadline_exceeded"
     assert "No space left" in sandbox.write("large", bytes(9 << 20)).having(507).json["message"]
-    assert sandbox.run("rm large").end["exitCode"] == 0
+    sandbox.read("large").having(404)
 
     streams = [sandbox.again().start("exec sleep 600") for _ in range(4)]
     pids = [next(stream)["event"]["start"]["pid"] for stream in streams]
