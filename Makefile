@@ -107,7 +107,8 @@ $(MONITOR): $(call folders,monitor base)
 $(MONITOR): LIBRARIES := -lfdt -lzstd
 $(WORKER): $(call folders,worker proto base)
 $(WORKER): LIBRARIES := -ljansson -lnettle -lunistring
-$(AGENT): $(call objects,guest/*.c) $(call folders,proto base)
+$(AGENT): $(call objects,$(filter-out guest/kernel/%,$(wildcard guest/*.c guest/*/*.c))) \
+		$(call folders,proto base)
 $(EMULATED_INIT): $(call folders,vm/emulated proto base)
 $(QEMU_OPTIONS): $(call folders,vm/qemu-options vm)
 $(GATEWAY): $(call folders,gateway proto base) $(LLHTTP_OBJECTS)
@@ -129,7 +130,7 @@ $(PROGRAMS):
 	$(link)
 
 $(SHARE)/initramfs.cpio.zst: initramfs/guest.list scripts/build-initramfs $(AGENT) \
-		$(wildcard guest/*.py guest/runner.* guest/mvbox_cells/*.py)
+		$(wildcard guest/cells/*.* guest/cells/mvbox_cells/*.py)
 	$(call step,PACK,$@)
 	$(Q)scripts/build-initramfs $< $(BUILD) >$(BUILD)/guest/initramfs.cpio
 	$(Q)zstd -q -19 -f --no-check -c $(BUILD)/guest/initramfs.cpio >$@

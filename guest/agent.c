@@ -15,11 +15,11 @@
 #include "base/file/io.h"
 #include "guest/build.h"
 #include "guest/call.h"
-#include "guest/decoys.h"
-#include "guest/execution.h"
+#include "guest/execution/execution.h"
 #include "guest/files.h"
-#include "guest/ports.h"
-#include "guest/trust.h"
+#include "guest/network/ports.h"
+#include "guest/system/decoys.h"
+#include "guest/system/trust.h"
 #include "proto/monitor.h"
 
 /* Far more than the monitor sends ahead; see WINDOW in vmm/monitor/vsock.c. */

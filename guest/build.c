@@ -10,7 +10,7 @@
 #include <tar.h>
 
 #include "base/file/io.h"
-#include "guest/root.h"
+#include "guest/system/root.h"
 #include "proto/tree/walk.h"
 
 #define CHANGES "/.mvbox/changes"

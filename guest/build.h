@@ -2,7 +2,7 @@
  * Root can undo all that the agent has set up, so only the host's limits and evidence hold. */
 #pragma once
 
-#include "guest/system.h"
+#include "guest/system/system.h"
 
 /* Makes the root writable, up to the task's disk, and installs BUILD_PACKER. */
 bool build_begin(const struct system *system, struct error *error);

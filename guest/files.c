@@ -7,7 +7,7 @@
 #include <sys/fsuid.h>
 
 #include "base/file/io.h"
-#include "guest/system.h"
+#include "guest/system/system.h"
 #include "proto/tree/beneath.h"
 #include "proto/tree/pack.h"
 #include "proto/tree/unpack.h"

@@ -6,7 +6,8 @@ NATIVE_SOURCES := $(call sources,vmm/base) $(call sources,vmm/proto) \
 	$(addprefix vmm/monitor/,memory.c virtqueue.c virtio.c vsock.c snapshot.c save.c prefault.c \
 		loader.c jail.c kvm.c fdt.c $(addprefix x86/,board.c cpuid.c kernel.c ioapic.c state.c)) \
 	$(filter-out %/main.c,$(call sources,vmm/worker)) \
-	vmm/gateway/client_hello.c $(addprefix vmm/gateway/http/,escape.c path.c pattern.c scrub.c) guest/dns.c \
+	vmm/gateway/client_hello.c $(addprefix vmm/gateway/http/,escape.c path.c pattern.c scrub.c) \
+	guest/network/dns.c \
 	$(addprefix vmm/image/convert/,adapt.c erofs_unpack.c rootfs.c tar.c) vmm/image/progress.c \
 	$(filter-out %/main.c,$(call sources,vmm/origin)) \
 	vmm/image/settings.c \

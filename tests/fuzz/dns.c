@@ -1,7 +1,7 @@
 /* Feeds the guest's resolver with queries. Each name that it reports must be the one that its
  * address stands for.
- * Covers: guest/dns.c */
-#include "guest/dns.h"
+ * Covers: guest/network/dns.c */
+#include "guest/network/dns.h"
 #include "tests/fuzz/support/fuzz.h"
 
 void fuzz_one(struct input input)

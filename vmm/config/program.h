@@ -57,8 +57,9 @@ extern const struct language *const language_python;
 /* By its name or its alias, in either case; NULL if there is none. An empty name is Python's. */
 const struct language *language_find(const char *name);
 
-/* Appends the requests that start a cell runner and give it `arguments`, which guest/runner.py
- * describes. `runner` is a language's, or NULL for the parked one, which needs only the latter. */
+/* Appends the requests that start a cell runner and give it `arguments`, which
+ * guest/cells/runner.py describes. `runner` is a language's, or NULL for the parked one, which
+ * needs only the latter. */
 void program_runner_request(const struct program *program, const struct image *image,
                             char *const *runner, char *const *arguments, struct buffer *out);
 

@@ -99,8 +99,8 @@ struct frame_configure {
     uint64_t disk;
     uint64_t pids;
     char hostname[32];
-    uint64_t as_user;     /* 1 if the task is "user", in /home/user; see guest/user.h */
-    uint64_t grants_root; /* see guest/superuser.h */
+    uint64_t as_user;     /* 1 if the task is "user", in /home/user; see guest/system/user.h */
+    uint64_t grants_root; /* see guest/system/superuser.h */
 };
 
 enum execute_flag {

@@ -3,7 +3,7 @@
  *
  * A request is a header, then its arguments and its variables, each ended by a NUL, then its body.
  * The first request names a program. If that is the cell runner, a second one follows for it:
- * guest/runner.py reads the same format. */
+ * guest/cells/runner.py reads the same format. */
 #pragma once
 
 #include "base/buffer.h"

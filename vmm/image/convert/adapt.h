@@ -1,4 +1,4 @@
-/* Makes a foreign root and its configuration fit the guest; see guest/root.c. */
+/* Makes a foreign root and its configuration fit the guest; see guest/system/root.c. */
 #pragma once
 
 #include "image/convert/rootfs.h"

@@ -1,4 +1,4 @@
-#include "guest/dns.h"
+#include "guest/network/dns.h"
 
 #include <arpa/nameser.h>
 #include <ctype.h>

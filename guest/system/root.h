@@ -1,7 +1,7 @@
 /* The file systems that the task sees. */
 #pragma once
 
-#include "guest/system.h"
+#include "guest/system/system.h"
 
 #define OWN_FOLDER "/.mvbox"
 

@@ -1,4 +1,4 @@
-#include "guest/execution.h"
+#include "guest/execution/execution.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>
@@ -12,8 +12,8 @@
 
 #include "base/file/io.h"
 #include "guest/build.h"
-#include "guest/launch.h"
-#include "guest/terminal.h"
+#include "guest/execution/launch.h"
+#include "guest/execution/terminal.h"
 
 #define STOP_CHECK_MS 100
 

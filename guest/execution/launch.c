@@ -1,4 +1,4 @@
-#include "guest/launch.h"
+#include "guest/execution/launch.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "guest/builtin.h"
-#include "guest/system.h"
-#include "guest/terminal.h"
+#include "guest/builtins/builtin.h"
+#include "guest/execution/terminal.h"
+#include "guest/system/system.h"
 #include "proto/builtin.h"
 #include "proto/request.h"
 

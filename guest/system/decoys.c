@@ -1,4 +1,4 @@
-#include "guest/decoys.h"
+#include "guest/system/decoys.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 #include <sys/mount.h>
 
 #include "base/file/io.h"
-#include "guest/user.h"
+#include "guest/system/user.h"
 
 #define HOME "/home/task/"
 

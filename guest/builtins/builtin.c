@@ -1,4 +1,4 @@
-#include "guest/builtin.h"
+#include "guest/builtins/builtin.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -8,11 +8,11 @@
 
 #include "base/buffer.h"
 #include "base/file/io.h"
-#include "guest/file_operations.h"
-#include "guest/launch.h"
-#include "guest/terminal.h"
-#include "guest/usage.h"
-#include "guest/watch.h"
+#include "guest/builtins/file_operations.h"
+#include "guest/builtins/usage.h"
+#include "guest/builtins/watch.h"
+#include "guest/execution/launch.h"
+#include "guest/execution/terminal.h"
 #include "proto/frame.h"
 
 void builtin_send(enum part_kind kind, const void *data, size_t size)

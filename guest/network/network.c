@@ -1,4 +1,4 @@
-#include "guest/network.h"
+#include "guest/network/network.h"
 
 #include <fcntl.h>
 #include <net/if.h>
@@ -9,7 +9,7 @@
 #include <sys/ioctl.h>
 
 #include "guest/call.h"
-#include "guest/trap.h"
+#include "guest/network/trap.h"
 
 #define DNS_PORT 53
 #define FIRST_EPHEMERAL_PORT 32768 /* ports from here on are not those of services */

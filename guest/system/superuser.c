@@ -1,4 +1,4 @@
-#include "guest/superuser.h"
+#include "guest/system/superuser.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/file/io.h"
-#include "guest/root.h"
+#include "guest/system/root.h"
 
 #define SUDO "/usr/bin/sudo"
 #define SUDOERS "/etc/sudoers.d/mvbox"

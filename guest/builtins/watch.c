@@ -1,4 +1,4 @@
-#include "guest/watch.h"
+#include "guest/builtins/watch.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "guest/builtin.h"
-#include "guest/entries.h"
+#include "guest/builtins/builtin.h"
+#include "guest/builtins/entries.h"
 
 /* Beyond this, further changes wait in the kernel's queue, until that overflows. */
 #define MAX_PENDING MIB

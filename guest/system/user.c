@@ -1,4 +1,4 @@
-#include "guest/user.h"
+#include "guest/system/user.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -9,8 +9,8 @@
 
 #include "base/buffer.h"
 #include "base/file/io.h"
-#include "guest/home.h"
-#include "guest/root.h"
+#include "guest/system/home.h"
+#include "guest/system/root.h"
 
 #define MAX_USER_FILE (16 * MIB)
 

@@ -4,7 +4,7 @@
 
 #include <sys/socket.h>
 
-#include "guest/dns.h"
+#include "guest/network/dns.h"
 #include "proto/frame.h"
 
 struct trapped {

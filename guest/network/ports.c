@@ -1,10 +1,10 @@
-#include "guest/ports.h"
+#include "guest/network/ports.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
 
-#include "guest/trap.h"
+#include "guest/network/trap.h"
 
 /* Loopback refuses at once. A connection that takes longer waits for a server that is busy. */
 #define REFUSAL_MS 10

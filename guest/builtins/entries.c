@@ -1,4 +1,4 @@
-#include "guest/entries.h"
+#include "guest/builtins/entries.h"
 
 #include <dirent.h>
 #include <limits.h>

@@ -1,11 +1,11 @@
-#include "guest/trust.h"
+#include "guest/system/trust.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mount.h>
 
 #include "base/file/io.h"
-#include "guest/root.h"
+#include "guest/system/root.h"
 
 #define MAX_BUNDLE (4 * MIB)
 

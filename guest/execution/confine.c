@@ -1,4 +1,4 @@
-#include "guest/confine.h"
+#include "guest/execution/confine.h"
 
 #include <fcntl.h>
 #include <linux/netlink.h>
@@ -10,7 +10,7 @@
 #include "base/confine/privilege.h"
 #include "base/confine/seccomp.h"
 #include "base/file/io.h"
-#include "guest/system.h"
+#include "guest/system/system.h"
 
 /* The host's headers may be older than the guest's kernel. */
 #ifndef SYS_futex_waitv

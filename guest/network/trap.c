@@ -1,4 +1,4 @@
-#include "guest/trap.h"
+#include "guest/network/trap.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "guest/file_operations.h"
+#include "guest/builtins/file_operations.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -11,8 +11,8 @@
 #include "base/buffer.h"
 #include "base/file/io.h"
 #include "base/text.h"
-#include "guest/builtin.h"
-#include "guest/entries.h"
+#include "guest/builtins/builtin.h"
+#include "guest/builtins/entries.h"
 #include "guest/files.h"
 #include "proto/builtin.h"
 #include "proto/tree/pack.h"

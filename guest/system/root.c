@@ -2,7 +2,7 @@
  * files to any image. The overlay is then made read-only. All the folders that the task may
  * write to are on one file system with the overlay's upper layer, so that they share one size
  * limit. That is a tmpfs, or else the disk that the host provides. */
-#include "guest/root.h"
+#include "guest/system/root.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -14,7 +14,7 @@
 
 #include "base/arch.h"
 #include "base/file/io.h"
-#include "guest/home.h"
+#include "guest/system/home.h"
 
 #define ROOT "/root"
 #define SAFE (MS_NOSUID | MS_NODEV)

@@ -1,7 +1,7 @@
 /* The first process of an execution, from its fork to the program that it becomes. */
 #pragma once
 
-#include "guest/confine.h"
+#include "guest/execution/confine.h"
 #include "proto/frame.h"
 
 #define EXIT_FAILED 125

@@ -1,11 +1,11 @@
-#include "guest/usage.h"
+#include "guest/builtins/usage.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/statvfs.h>
 
 #include "base/file/io.h"
-#include "guest/builtin.h"
+#include "guest/builtins/builtin.h"
 #include "proto/builtin.h"
 
 #define CPU_SAMPLE_US 250000

@@ -1,4 +1,4 @@
-#include "guest/terminal.h"
+#include "guest/execution/terminal.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>

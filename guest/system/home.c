@@ -1,4 +1,4 @@
-#include "guest/home.h"
+#include "guest/system/home.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -6,7 +6,7 @@
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 
-#include "guest/system.h"
+#include "guest/system/system.h"
 #include "proto/tree/walk.h"
 
 #define MAX_PAGES (512 * KIB / PAGE)

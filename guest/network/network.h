@@ -4,7 +4,7 @@
  * no route. */
 #pragma once
 
-#include "guest/dns.h"
+#include "guest/network/dns.h"
 #include "proto/link.h"
 
 struct network {

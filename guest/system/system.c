@@ -1,4 +1,4 @@
-#include "guest/system.h"
+#include "guest/system/system.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -13,9 +13,9 @@
 #include <time.h>
 
 #include "base/file/io.h"
-#include "guest/root.h"
-#include "guest/superuser.h"
-#include "guest/user.h"
+#include "guest/system/root.h"
+#include "guest/system/superuser.h"
+#include "guest/system/user.h"
 
 #define CGROUP "/sys/fs/cgroup"
 #define CONTROLLERS "+memory +pids"

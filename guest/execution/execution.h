@@ -3,9 +3,9 @@
  * run. */
 #pragma once
 
-#include "guest/confine.h"
-#include "guest/network.h"
-#include "guest/system.h"
+#include "guest/execution/confine.h"
+#include "guest/network/network.h"
+#include "guest/system/system.h"
 #include "guest/witness.h"
 
 #define CGROUP_NAME_SIZE 16
