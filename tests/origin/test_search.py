@@ -121,6 +121,12 @@ def test_cell_of_a_workbook_is_named_also_within_a_zip_file():
         "input": "a.zip", "member": f"ü/a.xlsx/{sheet}", **place}
 
 
+@pytest.mark.parametrize("row, column", [("0", "A"), ("99999999999", "ZZZZZZZ")])
+def test_place_beyond_any_sheet_hides_nothing(row, column):
+    sheet = f'<s><row r="{row}"><c r="{column}1"><v>{HOST}</v></c></row></s>'
+    assert origin("a.xlsx", zipped({"xl/worksheets/a.xml": sheet}))["cell"]["reference"] == "A1"
+
+
 def test_paragraph_or_link_of_a_document_is_found():
     document = zipped({
         "word/_rels/document.xml.rels": f'<a Target="https://linked.example/" b="{HOST}"/>',

@@ -3,6 +3,10 @@
 #include <expat.h>
 #include <string.h>
 
+/* Excel's limits. A place beyond them is ignored, or a few bytes could make megabytes of text. */
+#define MAX_ROWS 1048576
+#define MAX_COLUMNS 16384
+
 struct conversion {
     struct buffer *out;
     struct shared_strings *new_strings;
@@ -84,7 +88,8 @@ static void begin_in_sheet(void *owner, const char *element, const char **attrib
     struct conversion *sheet = owner;
     const char *place = find_attribute(attributes, "r");
     if (is_named(element, "row")) {
-        size_t row = *place ? strtoul(place, NULL, 10) - 1 : sheet->next_row;
+        size_t row = strtoul(place, NULL, 10) - 1;
+        row = row < MAX_ROWS ? MAX(row, sheet->next_row) : sheet->next_row;
         for (; sheet->row < row && sheet->out->size < MEMBER_MAX_SIZE; sheet->row++)
             append(sheet->out, "\n", 1);
         sheet->next_row = sheet->row + 1;
@@ -93,7 +98,7 @@ static void begin_in_sheet(void *owner, const char *element, const char **attrib
         size_t number = 0;
         for (; *place >= 'A' && *place <= 'Z'; place++)
             number = 26 * number + (size_t)(*place - 'A' + 1);
-        size_t column = MAX(number ? number - 1 : 0, sheet->next_column);
+        size_t column = MAX(number - 1 < MAX_COLUMNS ? number - 1 : 0, sheet->next_column);
         for (; sheet->column < column && sheet->out->size < MEMBER_MAX_SIZE; sheet->column++)
             append(sheet->out, ",", 1);
         sheet->next_column = sheet->column + 1;
