@@ -23,8 +23,7 @@
 
 /* Registers that lie `stride` apart, and hold one part of the state. */
 struct part {
-    uint32_t group, first;
-    uint8_t count, stride;
+    uint32_t group, first, count, stride;
     uint32_t clears; /* if a write only sets bits: the register that clears them */
     bool optional;   /* it exists only on a host with many bits of priority, and starts as 0 */
 };
