@@ -117,6 +117,7 @@ def test_task_runs_clean_under_the_policy_that_its_record_suggests(mvbox, tmp_pa
                             *(f"--{name}={value}" for name, (value,) in api.settings.items()))
         suggestion = mvbox("policy", "suggest", first["id"]).stdout
         (tmp_path / "policy.yaml").write_bytes(suggestion)
-        second = mvbox.shell(api.call, *CALLER, "--policy", "policy.yaml")
+        second = json.loads(mvbox("run", "--json", "--policy", "policy.yaml", "sh", "-c",
+                                  api.call).stdout)
     assert output_of(second) and second["verdict"] == "clean" and len(api.keys) == 2
     assert b"other.test" not in suggestion and b"- /rows\n" in suggestion
