@@ -187,6 +187,13 @@ static uint8_t take_limits(const struct executions *all, struct execution *execu
            (system_disk_is_full(all->system) ? LIMIT_DISK : 0);
 }
 
+static void send_limits(const struct executions *all, struct execution *execution)
+{
+    if (execution->reports_limits)
+        link_send(all->link, FRAME_LIMITS, execution->operation,
+                  &(uint8_t){take_limits(all, execution)}, 1);
+}
+
 /* What the command has left running must not keep its terminal's output open. */
 static void hang_up(const struct executions *all, struct execution *execution)
 {
@@ -203,8 +210,8 @@ static void mark(void *owner, uint32_t operation)
     struct execution *execution = *find(all, operation);
     if (execution && execution->terminal.master >= 0 && terminal_leader(&execution->terminal) < 0)
         hang_up(all, execution);
-    if (execution && execution->reports_limits)
-        link_send(all->link, FRAME_LIMITS, operation, &(uint8_t){take_limits(all, execution)}, 1);
+    if (execution)
+        send_limits(all, execution);
     const struct frame_mark frame = {{link_position(all->link, operation, STREAM_STDOUT),
                                       link_position(all->link, operation, STREAM_STDERR)}};
     network_drain(all->network);
@@ -326,6 +333,8 @@ static void report(const struct executions *all, struct execution *execution)
     /* Limits explain a failure; a task that succeeds does not wait for them to be read. */
     if (execution->status != 0)
         exited.limits = take_limits(all, execution);
+    else /* A builtin may have ended before its command's status has been read and marked. */
+        send_limits(all, execution);
     witness_drain(all->witness);
     network_drain(all->network);
     link_reset(all->link, execution->operation, STREAM_STDIN);

@@ -102,10 +102,10 @@ bool job_execute(struct job *job, struct buffer *request, uint32_t flags)
     struct sandbox *sandbox = job->sandbox;
     struct error error = sandbox->error;
     flags |= is_root(job) ? EXECUTE_ROOT : 0;
-    /* Nothing runs that could not be recorded. */
     /* Only the jobs of "mvbox exec" have a result object, which names the limits reached. */
     flags |= sandbox->config->lifetime_ms ? EXECUTE_LIMITS : 0;
     const struct frame_execute how = {flags, job->options.terminal};
+    /* Nothing runs that could not be recorded. */
     job->process = sandbox->failed
                        ? NULL
                        : process_start(sandbox, request, !job->kind->interruptible, how, &error);
