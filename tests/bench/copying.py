@@ -18,7 +18,6 @@ from workbench import MIB, Bench
 SIZE = 256 * MIB
 WRITE_AND_READ = ("dd if=/dev/zero of=data bs=1M count=1024 status=none && "
                   "dd if=data of=/dev/null bs=1M status=none")
-FOLDER_SIZE = 100  # files
 
 
 class FileSender(http.server.BaseHTTPRequestHandler):
@@ -128,13 +127,14 @@ def disk(bench: Bench) -> None:
 
 
 def make_tree(bench: Bench, count: int) -> Path:
-    """Of `count` small files, in folders that are named 0, 1 and so on."""
+    """Of `count` small files, from 0/0/0 on. Each folder at the top holds ten of a hundred."""
     tree = bench.work / f"tree-{count}"
-    (tree / "0").mkdir(parents=True)
-    for number in range(FOLDER_SIZE):
-        (tree / f"0/{number}").write_text(f"{number}\n")
-    copies = f"for name in $(seq {count // FOLDER_SIZE - 1}); do cp -r 0 $name; done"
-    subprocess.run(["sh", "-ec", copies], cwd=tree, check=True)
+    (tree / "0/0").mkdir(parents=True)
+    for number in range(100):
+        (tree / f"0/0/{number}").write_text(f"{number}\n")
+    for folder, copies in (tree / "0", 10), (tree, count // 1000):
+        for number in range(1, copies):
+            subprocess.run(["cp", "-r", "0", str(number)], cwd=folder, check=True)
     return tree
 
 
@@ -161,11 +161,11 @@ def scaling(bench: Bench) -> None:
 def workspace(bench: Bench) -> None:
     def contender(count: int) -> Contender:
         command = bench.mvbox("--workspace", make_tree(bench, count), "sh", "-c",
-                              "echo >0/0; rm 0/1; echo >new")
+                              "echo >0/0/0; rm 0/0/1; echo >new")
 
         def run() -> None:
             changed = [change["path"] for change in bench.result(command)["changes"]]
-            assert changed == ["0/0", "0/1", "new"], changed
+            assert changed == ["0/0/0", "0/0/1", "new"], changed
 
         return Contender(f"A workspace of {count:,} files, three changed", run)
 
