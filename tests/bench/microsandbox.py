@@ -1,12 +1,16 @@
 """microsandbox as a contender, where its `msb` is on the PATH."""
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
 from timing import Contender, perform, reap_all
+
+IMAGE = "localhost/base:1"
 
 
 def install(program: Path, folder: Path) -> str:
@@ -19,6 +23,21 @@ def install(program: Path, folder: Path) -> str:
     return os.environ["MSB_PATH"]
 
 
+def pack_image(root: Path, folder: Path) -> str:
+    """Writes the files in `root` as an archive of "docker save". msb takes a memory snapshot only
+    of a sandbox that has such an image."""
+    files = shutil.copytree(root, folder / "root", symlinks=True)
+    (files / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
+    layer = Path(shutil.make_archive(str(folder / "image/layer"), "tar", files))
+    digest = "sha256:" + hashlib.sha256(layer.read_bytes()).hexdigest()
+    layer.with_name("config.json").write_text(json.dumps({
+        "architecture": "arm64" if os.uname().machine == "aarch64" else "amd64", "os": "linux",
+        "config": {}, "rootfs": {"type": "layers", "diff_ids": [digest]}}))
+    layer.with_name("manifest.json").write_text(json.dumps(
+        [{"Config": "config.json", "RepoTags": [IMAGE], "Layers": [layer.name]}]))
+    return shutil.make_archive(str(folder / "image"), "tar", layer.parent)
+
+
 def contenders(root: Path, work: Path, every: int) -> list[Contender]:
     """Returns a start from a memory snapshot and a cold one, or nothing if there is no msb. Both
     run `true` from the files in `root`, in a machine as large as mvbox's, with no network."""
@@ -28,9 +47,8 @@ def contenders(root: Path, work: Path, every: int) -> list[Contender]:
         return []
     msb = install(Path(program).resolve(), work / "msb")
     print(subprocess.check_output([msb, "--version"], text=True).strip())
-    own_root = shutil.copytree(root, work / "msb/root", symlinks=True)
-    (own_root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
-    machine = ["--quiet", "--cpus", "1", "--memory", "1G", "--no-net", str(own_root)]
+    perform([msb, "load", "--quiet", "--input", pack_image(root, work / "msb")])
+    machine = ["--quiet", "--cpus", "1", "--memory", "1G", "--no-net", "--pull", "never", IMAGE]
     remove = [msb, "remove", "--quiet", "--force"]
 
     subprocess.run([msb, "create", "--name", "source", *machine], check=True)
