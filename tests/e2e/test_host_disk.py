@@ -41,8 +41,9 @@ def small_cache(mvbox, tmp_path):
 def test_task_writes_more_than_its_memory_until_the_disk_is_full(mvbox):
     (mvbox.folder / "given").write_text("in\n")
     result = mvbox.shell("""set -e
-        echo first >big; dd if=/dev/zero bs=1M count=71 status=none >>big; echo last >>big
-        head -n1 big; tail -c5 big
+        big=/tmp/big
+        echo first >$big; dd if=/dev/zero bs=1M count=71 status=none >>$big; echo last >>$big
+        head -n1 $big; tail -c5 $big
         cp /bin/busybox ~/echo; ~/echo mapped; sed s/in/out/ given >made
         stat -fc %T /task /tmp ~ /dev/shm
         dd if=/dev/zero of=/tmp/more bs=1M count=16""", *HOST, "--memory", "64M", "--disk", "74M",

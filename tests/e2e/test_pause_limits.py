@@ -91,11 +91,11 @@ def test_output_that_nobody_reads_is_bounded_during_a_pause(played):
 for _ in range(6000): send(DATA, bytes(60000), 1, job); time.sleep(0.005)
 send(DONE)"""
     with played(flood, "--max-output", "unlimited", "--start-timeout", "9m") as box:
-        box.begin("true")
+        (box.mvbox.folder / "cell.py").write_text("pass")
+        box.mvbox.begin("exec", box.id, "--code", "cell.py")
         wait_until(lambda: box.events("job.start"))
         assert "on a credit of" in refusal(box, "pause")
         assert ending_of(box)["status"] == "guest_fault"
-        print(box.events("job.end"))
 
 
 @pytest.mark.root

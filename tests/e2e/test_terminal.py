@@ -84,7 +84,8 @@ def test_vi_and_less_of_the_dev_image_in_tmux(mvbox, tmp_path):
     def state():
         return tmux("display", "-p", "#{alternate_on}#{keypad_cursor_flag} #{pane_title}")
 
-    with started(mvbox, "--image", "dev") as box, contextlib.ExitStack() as stack:
+    with started(mvbox, "--image", "dev", "--memory", "256M") as box, \
+            contextlib.ExitStack() as stack:
         tmux("new-session", "-d", "-x", 90, "-y", 20, "sh")
         stack.callback(tmux, "kill-server")
         tmux("set", "-s", "set-clipboard", "on")
