@@ -31,7 +31,6 @@ def test_a_violation_outlasts_a_killed_broker(operator):
     sandbox.run("cat /run/secrets/api_key >/dev/null")
     finding, = sandbox.verdict()["findings"]
     os.kill(operator.broker_of(sandbox), signal.SIGKILL)
-    del finding["jobs"]
     assert {key: sandbox.verdict()[key] for key in ("state", "verdict", "findings")} == {
         "state": "ended", "verdict": "violation", "findings": [finding]}
 
