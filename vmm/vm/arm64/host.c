@@ -11,6 +11,7 @@ const char *const arch_processor_keys[] = {"CPU implementer", "CPU part", NULL};
 const struct kernel_need arch_kernel_needs[] = {
     {"ARM64", "the monitor boots arm64 kernels"},
     {"ARM64_4K_PAGES", "an image's blocks are mapped as pages"},
+    {"ARM64_PMEM", "the image's files are mapped in place"},
     {"SERIAL_AMBA_PL011_CONSOLE", "the log of a guest that fails"},
     {0},
 };
