@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 from typing import Callable
 
@@ -45,6 +46,19 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
 OUTSIDE = {"emulated": starting.emulated, "arm64": starting.arm64}
 
 
+def run_section(name: str, section: Callable[[Bench], None], bench: Bench) -> bool:
+    """A section that fails does not cost the figures of those after it."""
+    print(f"\n{name}", flush=True)
+    began = time.monotonic()
+    try:
+        section(bench)
+    except Exception:
+        traceback.print_exc()
+        return False
+    print(f"{name} took {time.monotonic() - began:.0f} s", flush=True)
+    return True
+
+
 def main() -> None:
     known = {**SECTIONS, **OUTSIDE}
     if len(sys.argv) < 2 or not known.keys() >= set(sys.argv[2:]):
@@ -53,11 +67,10 @@ def main() -> None:
     adopt_orphans()
     with tempfile.TemporaryDirectory(dir="/dev/shm") as work:
         bench = Bench(build, Path(work))
-        for name in sys.argv[2:] or SECTIONS:
-            print(f"\n{name}", flush=True)
-            began = time.monotonic()
-            known[name](bench)
-            print(f"{name} took {time.monotonic() - began:.0f} s", flush=True)
+        failed = [name for name in sys.argv[2:] or SECTIONS
+                  if not run_section(name, known[name], bench)]
+    if failed:
+        sys.exit(f"These sections failed: {' '.join(failed)}")
 
 
 if __name__ == "__main__":
