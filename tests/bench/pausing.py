@@ -21,6 +21,7 @@ def ask(*command: str) -> str:
 
 
 def timed(contender: Contender, *operands: str) -> str:
+    assert isinstance(contender.command, list)
     began = time.perf_counter()
     answer = ask(*contender.command, *operands)
     contender.results.append((time.perf_counter() - began) * 1000)
