@@ -61,7 +61,7 @@ def contenders(root: Path, work: Path, every: int) -> list[Contender]:
 
     def restore_and_run() -> None:
         perform([msb, "restore", "--quiet", "--forked", "--no-net", "--name", "restored",
-                 "source/booted"])
+                 "source:booted"])
         perform([msb, "exec", "restored", "--", "/bin/true"])
 
     return [
