@@ -38,6 +38,20 @@ def pack_image(root: Path, folder: Path) -> str:
     return shutil.make_archive(str(folder / "image"), "tar", layer.parent)
 
 
+def works(contender: Contender) -> bool:
+    """In an emulated host, msb sometimes loses a command."""
+    try:
+        perform(contender.command)
+        return True
+    except RuntimeError as failure:
+        print(f"{contender.name} does not run here: {failure}")
+        return False
+    finally:
+        if contender.cleanup:
+            perform(contender.cleanup)
+        reap_all()
+
+
 def contenders(root: Path, work: Path, every: int) -> list[Contender]:
     """Returns a start from a memory snapshot and a cold one, or nothing if there is no msb. Both
     run `true` from the files in `root`, in a machine as large as mvbox's, with no network."""
@@ -64,7 +78,7 @@ def contenders(root: Path, work: Path, every: int) -> list[Contender]:
                  "source:booted"])
         perform([msb, "exec", "restored", "--", "/bin/true"])
 
-    return [
+    return list(filter(works, [
         Contender("microsandbox, from a snapshot", restore_and_run, [*remove, "restored"], every),
         Contender("microsandbox, cold", [msb, "run", *machine, "--", "/bin/true"], every=every),
-    ]
+    ]))

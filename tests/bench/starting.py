@@ -69,13 +69,14 @@ def start(bench: Bench) -> None:
     peers = microsandbox.contenders(bench.root("base"), bench.work, PEER_EVERY)
     with bench.pooled("mvbox, from a pool", bench.mvbox("true")) as pooled:
         everyone = [pooled, warm, cold, qemu, *others, *peers]
-        race(everyone, ROUNDS)
+        race(everyone, ROUNDS, warm_up=[each for each in everyone if each not in peers])
     for other in others:
         if other.name.startswith("bubblewrap"):
             judge("`true` from a pool / bubblewrap", pooled.median / other.median, 1)
     judge("`true` with no pool / QEMU microvm's boot", warm.median / qemu.median, 0.08)
     judge("`true` with `--cold` / QEMU microvm's boot", cold.median / qemu.median, 0.6)
-    for ours, theirs in zip([warm, cold], peers):
+    for theirs in peers:
+        ours = cold if theirs.name.endswith("cold") else warm
         note(f"{ours.name} / {theirs.name}", ours.median / theirs.median)
     (bench.build / "bench/start.svg").write_text(
         chart.draw("Running true in a new sandbox, as the median of one run", everyone))
