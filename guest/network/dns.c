@@ -54,6 +54,16 @@ static uint32_t assign(struct dns *dns, const char *name, const char **fresh)
     return DNS_FIRST_ADDRESS + slot;
 }
 
+/* apt asks for an SRV record of each mirror before it asks for the mirror's address. */
+static const char *host_of_service(const char *name)
+{
+    static const char *const services[] = {"_http._tcp.", "_https._tcp."};
+    for (size_t i = 0; i < COUNT(services); i++)
+        if (strncmp(name, services[i], strlen(services[i])) == 0)
+            return name + strlen(services[i]);
+    return name;
+}
+
 void dns_start_job(struct dns *dns)
 {
     memset(dns->reported, 0, MIN(dns->count, DNS_MAX_NAMES) * sizeof *dns->reported);
@@ -78,13 +88,12 @@ size_t dns_answer(struct dns *dns, uint8_t packet[DNS_MAX_PACKET], size_t size, 
         return sizeof answer;
     }
 
+    bool wants_service = (packet[end] << 8 | packet[end + 1]) == ns_t_srv;
+    uint32_t address = assign(dns, wants_service ? host_of_service(name) : name, fresh);
     /* A name has no record of any other type. */
-    const struct address_record record = {htons(NS_CMPRSFLGS << 8 | NS_HFIXEDSZ),
-                                          htons(ns_t_a),
-                                          htons(ns_c_in),
-                                          htonl(TTL_SECONDS),
-                                          htons(sizeof record.address),
-                                          htonl(assign(dns, name, fresh))};
+    const struct address_record record = {
+        htons(NS_CMPRSFLGS << 8 | NS_HFIXEDSZ), htons(ns_t_a), htons(ns_c_in), htonl(TTL_SECONDS),
+        htons(sizeof record.address),           htonl(address)};
     bool wants_address = memcmp(packet + end, (const char *)&record + 2, NS_QFIXEDSZ) == 0;
     answer.qdcount = htons(1);
     answer.ancount = htons(wants_address);

@@ -123,8 +123,9 @@ def repository(tmp_path):
     files = {
         "DEBIAN/control": "Package: greet\nVersion: 1\nArchitecture: all\nMaintainer: none\n"
                           "Description: greets\n",
-        "DEBIAN/postinst": "#!/bin/sh -e\nuseradd --system --groups adm greeter\nldconfig\n"
-                           "install -d -o greeter /var/lib/greet\n",
+        "DEBIAN/postinst": "#!/bin/sh -e\necho greeter:x:900:900::/:/bin/false >>/etc/passwd\n"
+                           "echo 'greeter:!:::::::' >>/etc/shadow\nldconfig\n"
+                           "install -d -o greeter -g adm /var/lib/greet\n",
         "usr/bin/greet": "#!/bin/sh\nstat -c %U /var/lib/greet\n",
         "etc/greet.conf": "",
         **{f"usr/share/greet/{number}/secrets.txt": "" for number in range(30)},

@@ -92,7 +92,7 @@ def test_vi_and_less_of_the_dev_image_in_tmux(mvbox, tmp_path):
         before = state()
         shell = mvbox.words("exec", box.id, "-t", "--env", "PS1=ready:", "--", "bash", "--norc")
         type([" ".join(shell) + "; echo ended $?", "Enter"], "\nready:")
-        type(["vi note", "Enter"], "[New]")
+        type(["vi note", "Enter"], "[New")
         assert state().startswith("11")
         type(["igrüß 世界", "Escape"], "grüß 世界")
         type([":wq", "Enter"], "\nready:")

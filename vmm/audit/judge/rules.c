@@ -98,7 +98,8 @@ static const char *const administered[] = {
     "/root/.bashrc", "/root/.profile", "/root/.bash_profile", "/root/.bash_login",
     "/root/.bash_logout", "/root/.gitconfig", "/root/.dpkg.cfg", "/root/.pip", "/root/.config/pip",
     "/root/.config/git/config", "/root/.config/git/ignore", "/root/.config/git/attributes",
-    "/proc/1/stat*", "/proc/1/c[gmot]*", "/proc/1/root", "/proc/1/exe", "/proc/1/sched",
+    "/root/.debconfrc", "/proc/1/stat*", "/proc/1/c[gmot]*", "/proc/1/root", "/proc/1/exe",
+    "/proc/1/sched", "/proc/1/mountinfo",
 };
 
 /* What libraries read to learn about their machine, and where they look for settings in vain. */
