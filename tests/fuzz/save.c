@@ -1,7 +1,7 @@
 /* A save with any header, any list of blocks, any runs and any length, over a snapshot of any
  * length. If it loads, all of RAM must be readable. The machine is then changed and saved again,
- * and that save must load as exactly the same memory. Covers: vmm/monitor/save.c
- * vmm/monitor/snapshot.c */
+ * and that save must load as exactly the same memory.
+ * Covers: vmm/monitor/save.c */
 #include "monitor/save.h"
 
 #include <fcntl.h>

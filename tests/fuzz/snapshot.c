@@ -1,7 +1,11 @@
 /* A snapshot with any header, any list of used pages and any length. If it loads, each block of
  * RAM must be the right block of the file, or zeros, and writing to RAM must not reach the file.
+ * That RAM is then written as a new snapshot, which must load with the same blocks.
  * Covers: vmm/monitor/snapshot.c vmm/monitor/prefault.c */
 #include "monitor/snapshot.h"
+
+#include <fcntl.h>
+
 #include "base/file/io.h"
 #include "monitor/prefault.h"
 #include "tests/fuzz/support/fuzz.h"
@@ -52,6 +56,23 @@ static void check_ram(const struct snapshot_header *header, const struct memory 
     }
 }
 
+/* check_ram() has marked each block that holds data. */
+static void check_copy(const struct snapshot_header *original, const struct memory *memory)
+{
+    struct error error;
+    autoclose int pagemap = open("/proc/self/pagemap", O_RDONLY);
+    autoclose int fd = scratch_file("", 0);
+    autofree struct snapshot *copy = snapshot_new(memory, CPUS);
+    uint32_t *runs = &copy->header.used_runs;
+    require(ftruncate(fd, (off_t)monitor_snapshot_bound(RAM_SIZE)) == 0);
+    require(prefault_record(fd, SNAPSHOT_USED, runs, memory, pagemap, &error));
+    require(snapshot_save(copy, fd, memory, pagemap, &error));
+    require(snapshot_load(copy, fd, memory, CPUS, &error));
+    require(prefault_apply(fd, SNAPSHOT_USED, *runs, memory, -1, &error));
+    for (unsigned i = 0; i < BLOCKS; i++)
+        require(memory->ram[i * HUGE_PAGE] == (isset(original->has_block, i) ? 0xff : 0));
+}
+
 void fuzz_one(struct input input)
 {
     static struct memory memory;
@@ -66,10 +87,12 @@ void fuzz_one(struct input input)
     autoclose int fd = write_file(&setup, input);
     autofree struct snapshot *snapshot = snapshot_new(&memory, CPUS);
     if (snapshot_load(snapshot, fd, &memory, CPUS, &error) &&
-        prefault_apply(fd, SNAPSHOT_USED, snapshot->header.used_runs, &memory, -1, &error))
+        prefault_apply(fd, SNAPSHOT_USED, snapshot->header.used_runs, &memory, -1, &error)) {
         check_ram(&snapshot->header, &memory, fd);
-    else
+        check_copy(&snapshot->header, &memory);
+    } else {
         require(error.code == ERROR_SNAPSHOT);
+    }
 }
 
 static void save_seed(uint32_t blocks, uint32_t used_runs)
