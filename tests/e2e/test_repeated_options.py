@@ -25,7 +25,7 @@ def commands():
 def warnings(mvbox, command, *flags):
     """With --help, the whole command line is read, and nothing is done."""
     usage = help_of(*command).splitlines()[0].split(" [RUN-OPTIONS]")[0]
-    operands = re.findall(r"(?<= )[A-Z]+(?= |$)", usage.split(" (--")[0])
+    operands = re.findall(r"(?<= )[A-Z]+(?=[ .]|$)", usage.split(" (--")[0])
     return mvbox(*command, *operands, *flags, "--help").stderr.decode().splitlines()
 
 

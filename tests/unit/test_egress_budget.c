@@ -33,6 +33,8 @@ TEST(flood_of_one_kind_hides_no_event_of_another)
     exhaust(&budget, (struct gateway_event){GATEWAY_EVENT_LOOKUP, .rule = "*.test"});
     exhaust(&budget, (struct gateway_event){GATEWAY_EVENT_LOOKUP});
     exhaust(&budget, (struct gateway_event){GATEWAY_EVENT_OPENED});
+    exhaust(&budget, (struct gateway_event){GATEWAY_SECRET_USED});
+    exhaust(&budget, (struct gateway_event){GATEWAY_SECRET_ROTATED});
     exhaust(&budget, allowed);
     for (uint32_t reason = REASON_NONE + 1; reason < REASON_COUNT; reason++)
         exhaust(&budget, (struct gateway_event){GATEWAY_EVENT_DENIED, reason});

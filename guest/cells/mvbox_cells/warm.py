@@ -126,7 +126,7 @@ class Preloaded:
 
 
 def shares_folders(home: str, other: str) -> bool:
-    """Whether a home leads to the caches and packages of another, as guest/system/user.c arranges."""
+    """Whether a home leads to the caches and packages of another; see guest/system/user.c."""
     try:
         return home == other or all(
             os.readlink(f"{home}/{name}") == f"{other}/{name}" for name in (".cache", ".local"))
