@@ -39,7 +39,7 @@ def assert_jailed(monitor):
     [mount] = Path(f"/proc/{monitor}/mountinfo").read_text().splitlines()
     assert " ro," in mount
     for target in descriptors(monitor):
-        assert re.match(r"/dev/null$|socket:|anon_inode:(kvm-v|\[eventpoll)", target)
+        assert re.match(r"/dev/null$|socket:|anon_inode:(kvm-v|kvm-arm-vgic|\[eventpoll)", target)
     limits = Path(f"/proc/{monitor}/limits").read_text()
     for name in "open files", "file size", "core file size", "locked memory":
         assert re.search(rf"^Max {name} +0 +0 ", limits, re.M)
