@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from density import private_memory
-from timing import Contender, judge
+from timing import Contender, judge, note
 
 ROUNDS, FORKS = 5, 8
 CHANGED_MIB = 100
@@ -34,12 +34,12 @@ def measure_pausing(run: list[str]) -> None:
     mvbox, home = run[0], Path(os.environ["MVBOX_HOME"])
     Path("data").write_bytes(b"y\n" * (CHANGED_MIB << 19))
     everyone = true, write, pause, resume, one, more = [
-        Contender("a run of true", [*run, "true"]),
-        Contender(f"writing {CHANGED_MIB} MiB, with dd",
+        Contender("A run of true", [*run, "true"]),
+        Contender(f"Writing {CHANGED_MIB} MiB, with dd",
                   ["dd", "if=data", f"of={home}/data", "bs=1M", "conv=fsync", "status=none"]),
-        Contender(f"a pause, with {CHANGED_MIB} MiB changed", [mvbox, "pause"]),
-        Contender("a resume", [mvbox, "resume"]),
-        Contender("one fork", [mvbox, "fork"]),
+        Contender(f"A pause, with {CHANGED_MIB} MiB changed", [mvbox, "pause"]),
+        Contender("A resume", [mvbox, "resume"]),
+        Contender("One fork", [mvbox, "fork"]),
         Contender(f"{FORKS + 1} forks", [mvbox, "fork", "--count", str(FORKS + 1)])]
     for _ in range(ROUNDS + 1):
         timed(true)
@@ -57,9 +57,9 @@ def measure_pausing(run: list[str]) -> None:
     Path("data").unlink()
     for contender in everyone:
         del contender.results[0]  # that round has filled the caches
-        print(f"  {contender.name:<44} {contender.median:9.1f} ms", flush=True)
-    judge("a pause / writing as much", pause.median / write.median, 2)
-    judge("a resume / a run of true", resume.median / true.median, 2)
+        note(contender.name, contender.median, " ms")
+    judge("A pause / writing as much", pause.median / write.median, 2)
+    judge("A resume / a run of true", resume.median / true.median, 2)
     further = (more.median - one.median) / FORKS
-    judge("each further fork / a run of true", further / true.median, 1.5)
-    judge("private memory of an idle fork", statistics.mean(sizes), 4, " MiB")
+    judge("Each further fork / a run of true", further / true.median, 1.5)
+    judge("Private memory of an idle fork", statistics.mean(sizes), 4, " MiB")
