@@ -87,7 +87,8 @@ static char *block_option(const struct job *job)
     struct child child;
     struct error ignored;
     int status;
-    bool is_needed = getpagesize() != PAGE && start_mkfs(job, words, NULL, -1, &child, &ignored) &&
+    autoclose int log = getpagesize() != PAGE ? io_memory_file("", 0) : -1;
+    bool is_needed = log >= 0 && start_mkfs(job, words, NULL, log, &child, &ignored) &&
                      waitpid(child.pid, &status, 0) > 0 && status == 0;
     return is_needed ? words[1] : NULL;
 }
