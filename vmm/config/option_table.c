@@ -132,7 +132,7 @@ const struct option option_table[] = {
     {"secret", "NAME@HOST[:PORT]", SANDBOX, parse_secret, TASK(grants),
      "Put mvbox's variable NAME into requests to HOST", LIST, FIXED_GRANT,
      .permits = "use secrets at their hosts, without seeing them",
-     .exposures = DATA_IN | BOTH_WAYS},
+     .exposures = DATA_IN | EXPOSES_WAY_OUT},
     {"secret-file", "NAME=FILE", SANDBOX, parse_secret_file, TASK(grants),
      "Take a secret's value from a file, which is read for each request", PAIRS,
      .ceiling = CEILING_PAIRS},

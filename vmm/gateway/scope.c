@@ -15,7 +15,7 @@ bool scope_change(struct scope *scope, const struct config *config, const char *
     *scope = (struct scope){in_setup ? config->setup : config, NULL, json_array_size(hosts)};
     if (hosts)
         scope->hosts = must(calloc(scope->host_count + 1, sizeof *scope->hosts));
-    for (size_t i = 0; i < json_array_size(hosts); i++)
+    for (size_t i = 0; hosts && i < scope->host_count; i++)
         if (!rule_parse(json_string_value(json_array_get(hosts, i)) ?: "", &scope->hosts[i], error))
             return false;
     return true;
