@@ -161,7 +161,8 @@ void saves_tidy(const struct saves *saves)
 }
 
 /* Each page is hashed with its place, so that it does not matter where a run was cut. */
-static bool add_pages(void *hash, uint64_t offset, const char *data, size_t size)
+__attribute__((nonnull)) static bool add_pages(void *hash, uint64_t offset, const char *data,
+                                               size_t size)
 {
     for (size_t at = 0; at < size; at += 4 * KIB)
         *(uint64_t *)hash =
