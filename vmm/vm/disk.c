@@ -85,8 +85,8 @@ static bool format(int fd, uint64_t disk, struct error *error)
     autoclose int log = memfd_create("mke2fs", MFD_CLOEXEC);
     const struct spawn spawn = {MKE2FS,
                                 (char *[]){"mke2fs", "-qF", "-b4096", "-I256", "-m0", "-N", inodes,
-                                           "-O" FEATURES, "-E" EXTENDED_OPTIONS, "/proc/self/fd/3",
-                                           NULL},
+                                           "-O", FEATURES, "-E", EXTENDED_OPTIONS,
+                                           "/proc/self/fd/3", NULL},
                                 {-1, -1, log, fd},
                                 .fd_count = 4,
                                 .cgroup = -1,
