@@ -65,6 +65,7 @@ def test_mcp_holds_them_back_even_from_a_folder_that_it_made(mvbox, tmp_path):
         assert [path.name for path in (tmp_path / "new").iterdir()] == ["notes"]
 
 
+@pytest.mark.extended
 def test_commit_and_clone_in_the_guest_are_clean_and_come_back_usable(mvbox, tmp_path):
     tool(*GIT, "init", tmp_path)
     result = mvbox.shell(

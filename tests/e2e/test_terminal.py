@@ -120,6 +120,7 @@ def test_command_is_hung_up_on_when_its_reader_goes(box):
     wait_until(lambda: b"yes" not in box.shell("ps -o comm").stdout)
 
 
+@pytest.mark.extended
 def test_timeout_fires_while_the_terminal_takes_no_output(box):
     for words in ["run", "--image", "base", "-t"], ["exec", box.id, "-t"], ["exec", box.id]:
         with Screen(box.mvbox, *words, "--timeout", "3s", "--", "yes") as screen:

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.native
 MIB = 1 << 20
 
 
+@pytest.mark.extended
 def test_a_sandbox_with_128_mib_waiting_refuses_requests_and_drops_results(operator):
     operator.serve(tenant("ann", images=["python"]))
     sandbox = operator.client("ann").create("python")
