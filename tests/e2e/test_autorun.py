@@ -2,6 +2,7 @@
 import json
 import subprocess
 
+import pytest
 from harness import output_of, rules_of, tool
 
 PLANT = """mkdir -p .git/hooks .vscode
