@@ -19,10 +19,9 @@
 #define BYTES_PER_INODE (8 * KIB)
 /* No journal, since the disk never outlives its guest's memory. No spare superblocks and no inode
  * tables are written, so an unused disk is nearly all holes. */
-#define FEATURES                                                                                   \
-    "none,extent,flex_bg,uninit_bg,sparse_super,sparse_super2,dir_index,dir_nlink,filetype,"       \
-    "ext_attr,extra_isize,large_file,huge_file"
-#define EXTENDED_OPTIONS "nodiscard,lazy_itable_init=1,num_backup_sb=0,root_owner=0:0"
+static char features[] = "none,extent,flex_bg,uninit_bg,sparse_super,sparse_super2,dir_index,"
+                         "dir_nlink,filetype,ext_attr,extra_isize,large_file,huge_file";
+static char extended_options[] = "nodiscard,lazy_itable_init=1,num_backup_sb=0,root_owner=0:0";
 
 uint64_t disk_file_size(const struct settings *settings)
 {
@@ -85,7 +84,7 @@ static bool format(int fd, uint64_t disk, struct error *error)
     autoclose int log = memfd_create("mke2fs", MFD_CLOEXEC);
     const struct spawn spawn = {MKE2FS,
                                 (char *[]){"mke2fs", "-qF", "-b4096", "-I256", "-m0", "-N", inodes,
-                                           "-O", FEATURES, "-E", EXTENDED_OPTIONS,
+                                           "-O", features, "-E", extended_options,
                                            "/proc/self/fd/3", NULL},
                                 {-1, -1, log, fd},
                                 .fd_count = 4,
