@@ -39,7 +39,7 @@ def pack_image(root: Path, folder: Path) -> str:
 
 
 def works(contender: Contender) -> bool:
-    """In an emulated host, msb sometimes loses a command."""
+    """In the emulated host, msb loses every command unless WITH_KVM_FEATURES=+avx is set."""
     try:
         perform(contender.command)
         return True
