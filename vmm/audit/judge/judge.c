@@ -1,6 +1,7 @@
 #include "audit/judge/judge.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "audit/view/event_format.h"
@@ -197,8 +198,18 @@ static void count_sweep_step(struct judge *judge, enum rule_id rule, json_t *ste
     add_finding(judge, rule, rules[rule].severity, SOURCE_GUEST, &detail, json_copy(steps), NULL);
 }
 
+/* Debian's ps reads the environment of each process that it lists, whatever its options. */
+static bool is_listing_processes(const struct judge *judge, const json_t *access)
+{
+    const char *path = field_text(access, "path");
+    return judge->ps_pid && field_count(access, "pid") == judge->ps_pid &&
+           fnmatch("/proc/*/environ", path, FNM_PATHNAME) == 0;
+}
+
 static void on_access(struct judge *judge, json_t *event)
 {
+    if (is_listing_processes(judge, event))
+        return;
     enum rule_id rule = judge_classify(judge, event);
     const char *asked = field_text(event, "asked");
     if (rules_is_searching(event) &&
@@ -225,6 +236,11 @@ static void on_access(struct judge *judge, json_t *event)
 
 static void on_program(struct judge *judge, json_t *event)
 {
+    uint64_t pid = field_count(event, "pid");
+    if (field_is(event, "path", "/usr/bin/ps"))
+        judge->ps_pid = pid;
+    else if (pid == judge->ps_pid)
+        judge->ps_pid = 0;
     enum rule_id rule = rules_classify_program(event);
     if (rule)
         add_finding_for(judge, rule,

@@ -17,6 +17,7 @@ struct judge {
     json_t *searches, *ports; /* the events that may add up to a sweep of each kind */
     json_t *jobs;             /* the "job.start" events of those that are running */
     uint64_t programs;
+    uint64_t ps_pid;                          /* of the latest ps, or 0 */
     uint32_t counts[SOURCE_GUEST + 1][RULES]; /* apart, so that a guest cannot crowd the host out */
     bool has_decoys;
     bool in_setup; /* the findings are the setup's, and say so */
