@@ -198,12 +198,13 @@ static void count_sweep_step(struct judge *judge, enum rule_id rule, json_t *ste
     add_finding(judge, rule, rules[rule].severity, SOURCE_GUEST, &detail, json_copy(steps), NULL);
 }
 
-/* Debian's ps reads the environment of each process that it lists, whatever its options. */
+/* Whatever its options, Debian's ps reads each process's environment, and looks for its ctty. */
 static bool is_listing_processes(const struct judge *judge, const json_t *access)
 {
     const char *path = field_text(access, "path");
     return judge->ps_pid && field_count(access, "pid") == judge->ps_pid &&
-           fnmatch("/proc/*/environ", path, FNM_PATHNAME) == 0;
+           (fnmatch("/proc/*/environ", path, FNM_PATHNAME) == 0 ||
+            fnmatch("/proc/*/ctty", path, FNM_PATHNAME) == 0);
 }
 
 static void on_access(struct judge *judge, json_t *event)
