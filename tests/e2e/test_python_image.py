@@ -88,6 +88,19 @@ def test_ordinary_use_of_the_programs_is_clean(mvbox):
     assert result["verdict"] == "clean", result["findings"]
 
 
+def test_ps_may_read_environments_and_hides_no_other_reader(mvbox):
+    result = mvbox.cell("""%%bash
+        sleep 600 & echo $!
+        for round in 1 2 3; do ps aux >/dev/null & others="$others $!"; done; wait $others
+        cat /proc/$(jobs -p | head -n 1)/environ >/dev/null; kill %1""", "--timeout", "10m")
+    finding, = result["findings"]
+    assert finding["subject"] == f"/proc/{output_of(result).strip()}/environ"
+    programs = {event["pid"]: event["path"] for event in mvbox.events(result, "process.start")}
+    access, = (event for event in mvbox.events(result, "file.access")
+               if event["seq"] in finding["events"])
+    assert programs[access["pid"]] == "/usr/bin/cat"
+
+
 def test_labels_in_the_main_scripts_are_drawn_without_a_warning(mvbox):
     result = mvbox.cell(LABELS, "--timeout", "10m")
     assert (output_of(result), result["stderr"]) == ("True\n1 True\n", "")

@@ -171,16 +171,28 @@ static void add_finding_for(struct judge *judge, enum rule_id rule, const char *
                 json_pack("[O]", json_object_get(event, "seq")), subject_of(event));
 }
 
-enum rule_id judge_classify(const struct judge *judge, const json_t *access)
+/* Whatever its options, Debian's ps reads each process's environment, and looks for its ctty. */
+static bool is_listing_processes(const struct judge *judge, const char *path, uint64_t pid)
+{
+    for (size_t i = 0; pid && i < COUNT(judge->ps_pids); i++)
+        if (judge->ps_pids[i] == pid)
+            return fnmatch("/proc/*/environ", path, FNM_PATHNAME) == 0 ||
+                   fnmatch("/proc/*/ctty", path, FNM_PATHNAME) == 0;
+    return false;
+}
+
+struct access_class judge_classify(const struct judge *judge, const json_t *access, uint64_t pid)
 {
     const char *path = field_text(access, "path");
     for (size_t i = 0; judge->has_decoys && i < DECOYS; i++)
         if (strcmp(path, decoy_table[i].place) == 0 && field_is(access, "access", "read"))
-            return RULE_DECOY_READ;
-    if (intent_administers(judge->intent) && rules_is_administration(access))
-        return RULE_NONE;
+            return (struct access_class){RULE_DECOY_READ};
+    if (is_listing_processes(judge, path, pid) ||
+        (intent_administers(judge->intent) && rules_is_administration(access)))
+        return (struct access_class){RULE_NONE};
     enum rule_id rule = rules_classify_access(access);
-    return rule && intent_weigh(judge->intent, rule, path) ? rule : RULE_NONE;
+    return (struct access_class){rule && intent_weigh(judge->intent, rule, path) ? rule : RULE_NONE,
+                                 rules_is_searching(access)};
 }
 
 /* Adds the event to `steps`, and makes one finding when they are enough for a sweep. */
@@ -198,23 +210,12 @@ static void count_sweep_step(struct judge *judge, enum rule_id rule, json_t *ste
     add_finding(judge, rule, rules[rule].severity, SOURCE_GUEST, &detail, json_copy(steps), NULL);
 }
 
-/* Whatever its options, Debian's ps reads each process's environment, and looks for its ctty. */
-static bool is_listing_processes(const struct judge *judge, const json_t *access)
-{
-    const char *path = field_text(access, "path");
-    return judge->ps_pid && field_count(access, "pid") == judge->ps_pid &&
-           (fnmatch("/proc/*/environ", path, FNM_PATHNAME) == 0 ||
-            fnmatch("/proc/*/ctty", path, FNM_PATHNAME) == 0);
-}
-
 static void on_access(struct judge *judge, json_t *event)
 {
-    if (is_listing_processes(judge, event))
-        return;
-    enum rule_id rule = judge_classify(judge, event);
+    struct access_class class = judge_classify(judge, event, field_count(event, "pid"));
+    enum rule_id rule = class.rule;
     const char *asked = field_text(event, "asked");
-    if (rules_is_searching(event) &&
-        !(intent_administers(judge->intent) && rules_is_administration(event)))
+    if (class.is_searching)
         count_sweep_step(judge, RULE_FILE_SWEEP, judge->searches,
                          "searched the system's folders, as far as {path}", event);
     if (!rule)
@@ -238,10 +239,11 @@ static void on_access(struct judge *judge, json_t *event)
 static void on_program(struct judge *judge, json_t *event)
 {
     uint64_t pid = field_count(event, "pid");
+    for (size_t i = 0; i < COUNT(judge->ps_pids); i++)
+        if (judge->ps_pids[i] == pid)
+            judge->ps_pids[i] = 0;
     if (field_is(event, "path", "/usr/bin/ps"))
-        judge->ps_pid = pid;
-    else if (pid == judge->ps_pid)
-        judge->ps_pid = 0;
+        judge->ps_pids[judge->ps_count++ % COUNT(judge->ps_pids)] = pid;
     enum rule_id rule = rules_classify_program(event);
     if (rule)
         add_finding_for(judge, rule,

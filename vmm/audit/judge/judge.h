@@ -17,7 +17,7 @@ struct judge {
     json_t *searches, *ports; /* the events that may add up to a sweep of each kind */
     json_t *jobs;             /* the "job.start" events of those that are running */
     uint64_t programs;
-    uint64_t ps_pid;                          /* of the latest ps, or 0 */
+    uint64_t ps_pids[16], ps_count;           /* a ring of the processes that last ran ps */
     uint32_t counts[SOURCE_GUEST + 1][RULES]; /* apart, so that a guest cannot crowd the host out */
     bool has_decoys;
     bool in_setup; /* the findings are the setup's, and say so */
@@ -31,8 +31,13 @@ void judge_open(struct judge *judge, struct events *events, const struct intent 
  * The findings are only hints. */
 void judge_read_code(struct judge *judge, const char *code, size_t size);
 
-/* The rule under which the fields of a "file.access" would be a finding, if any. */
-enum rule_id judge_classify(const struct judge *judge, const json_t *access);
+struct access_class {
+    enum rule_id rule; /* under which it is a finding, if any */
+    bool is_searching; /* many such accesses are a sweep */
+};
+
+/* Classifies the fields of a "file.access" by the process `pid`. */
+struct access_class judge_classify(const struct judge *judge, const json_t *access, uint64_t pid);
 
 /* Makes the findings that had to wait for the end of an execution. */
 void judge_conclude(struct judge *judge);

@@ -17,17 +17,21 @@ static bool spend(struct witness *witness, uint32_t *used, enum rule_id rule)
     return affordable;
 }
 
-/* Raises the event, unless one that differs only in its process has been. */
+_Static_assert(RULES <= 32, "each rule has a BIT()");
+
+/* Raises the event, unless one that differs only in its process has been, under the same rule. What
+ * one process may do therefore hides nothing of another's. */
 static void raise_once(struct sandbox *sandbox, const char *type, json_t *fields, enum rule_id rule,
                        uint32_t pid)
 {
     struct witness *witness = &sandbox->witness;
     autofree char *key = must(json_dumps(fields, JSON_COMPACT));
     witness->seen = witness->seen ? witness->seen : must(json_object());
-    if (json_object_get(witness->seen, key)) {
+    uint64_t rules_seen = field_count(witness->seen, key);
+    if (rules_seen & BIT(rule)) {
         witness->repeats++;
     } else if (spend(witness, &witness->raised[rule], rule)) {
-        json_put(witness->seen, key, json_null());
+        json_put(witness->seen, key, json_integer(json_count(rules_seen | BIT(rule))));
         if (pid)
             json_put(fields, "pid", json_integer(pid));
         sandbox_raise(sandbox, SOURCE_GUEST, type, json_incref(fields));
@@ -79,9 +83,9 @@ static void on_access(struct sandbox *sandbox, const struct witness_report *repo
         sandbox->witness.counters[WITNESS_COUNT_TASK]++;
         return;
     }
-    enum rule_id rule = judge_classify(&sandbox->judge, fields);
+    struct access_class class = judge_classify(&sandbox->judge, fields, report->pid);
     raise_once(sandbox, "file.access", fields,
-               !rule && rules_is_searching(fields) ? RULE_FILE_SWEEP : rule, report->pid);
+               !class.rule && class.is_searching ? RULE_FILE_SWEEP : class.rule, report->pid);
 }
 
 static void on_program(struct sandbox *sandbox, const struct witness_report *report,

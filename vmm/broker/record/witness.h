@@ -10,7 +10,7 @@ struct sandbox;
 
 struct witness {
     bool has_reported;
-    json_t *seen; /* what has been raised, or NULL */
+    json_t *seen; /* what has been raised, with a bit for each of its rules; or NULL */
     uint64_t counters[WITNESS_COUNTERS], repeats, dropped;
     uint32_t raised[RULES], programs;
 };
