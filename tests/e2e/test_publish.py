@@ -111,6 +111,8 @@ def test_pause_ends_a_stalled_connection_and_the_port_is_open_again_afterwards(m
             for command in "pause", "resume":
                 done = mvbox(command, box.id)
                 assert done.returncode == 0, done.stderr
+            with pytest.raises(ConnectionResetError):
+                stalled.makefile("rb").read()
             with connect(port) as client:
                 assert client.recv(1) == b"y"
         assert len(box.events("port.opened")) == 2 and box.row()["verdict"] == "clean"
@@ -129,13 +131,24 @@ def test_client_waits_until_the_setup_is_over(mvbox):
     assert opened["seq"] > ended["seq"]
 
 
-def serve_once(mvbox, script, *flags):
+def until_reset(port):
+    """What a server has said when the connection is reset."""
+    reply = b""
+    with pytest.raises(ConnectionResetError):
+        while not reply:
+            with connect(port) as client:
+                while data := client.recv(1 << 16):
+                    reply += data
+    return reply
+
+
+def serve_once(mvbox, script, *flags, read=once_listening):
     """The reply of a task that serves one connection, and its result."""
     port, = free_ports(1)
     process = mvbox.start("-p", port, "--result", "result.json", *flags, "--", "sh", "-c",
                           f"echo up; nc -l -p {port} -e sh -c '{script}'")
     assert process.stdout.readline() == b"up\n", process.stderr.read()
-    reply = once_listening(port)
+    reply = read(port)
     process.wait(PATIENCE)
     return reply, json.loads((mvbox.folder / "result.json").read_text())
 
@@ -147,7 +160,8 @@ def test_last_reply_of_a_task_arrives_whole(mvbox):
 
 
 def test_replies_are_held_to_max_sent_and_searched_for_decoys(mvbox):
-    reply, result = serve_once(mvbox, "env; seq 100000", "--max-sent", "100K", "--decoys")
+    reply, result = serve_once(mvbox, "env; seq 100000", "--max-sent", "100K", "--decoys",
+                               read=until_reset)
     assert b"PATH=" in reply and len(reply) <= 100 << 10
     assert {"egress.limit", "decoy.exposed"} <= set(rules_of(result))
 

@@ -36,6 +36,8 @@ static const struct syscall_rule brokering[] = {
     {SYS_accept4, "answer 'mvbox ps' and 'mvbox kill'"},
     {SYS_getsockopt, "see which user runs them", ARGUMENT_IS(1, SOL_SOCKET),
      AND_ARGUMENT_IS(2, SO_PEERCRED)},
+    {SYS_setsockopt, "reset a published connection that is cut", ARGUMENT_IS(1, SOL_SOCKET),
+     AND_ARGUMENT_IS(2, SO_LINGER)},
     {SYS_shutdown, "ask the gateway for its last report"},
     {SYS_memfd_create, "pass a tool's request and its reply"},
     {SYS_pwrite64, "fill such a file"},

@@ -56,12 +56,27 @@ static void end_flow(struct flow *flow)
     buffer_free(&flow->queue);
 }
 
+/* A client that has not had all that the guest would send gets a reset, so that it cannot take a
+ * part for the whole. */
+static void cut(struct port_connection *connection)
+{
+    if (watch_release(&connection->up.socket) >= 0)
+        setsockopt(connection->socket, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = true},
+                   sizeof(struct linger));
+    end_flow(&connection->down);
+    end_flow(&connection->up);
+}
+
 /* An idle sink is ready only when its reader has gone. */
 static void sink_ready(void *owner, short events)
 {
     struct flow *flow = owner;
     struct buffer *queue = &flow->queue;
-    if (events & (POLLERR | POLLHUP) || flow->connection->sandbox->withheld) {
+    if (flow->connection->sandbox->withheld) {
+        cut(flow->connection);
+        return;
+    }
+    if (events & (POLLERR | POLLHUP)) {
         end_flow(flow);
         return;
     }
@@ -81,7 +96,7 @@ static bool inspect(struct port_connection *connection, const char *data, size_t
     struct sandbox *sandbox = connection->sandbox;
     if (!range_within(sandbox->ports.bytes_sent, size, sandbox->config->grants.max_bytes_sent)) {
         connection->reason = "limit";
-        end_flow(&connection->down);
+        cut(connection);
         return false;
     }
     sandbox->ports.bytes_sent += size;
@@ -129,8 +144,7 @@ static json_t *describe(const struct port_connection *connection)
 
 static void free_connection(struct port_connection *connection)
 {
-    end_flow(&connection->down);
-    end_flow(&connection->up);
+    cut(connection);
     operation_end(connection->sandbox, &connection->operation);
     close(connection->socket);
     json_decref(connection->client);
@@ -318,10 +332,8 @@ void ports_cut(struct sandbox *sandbox)
     struct ports *ports = &sandbox->ports;
     for (size_t i = 0; i < ports->listener_count; i++)
         ports->listeners[i].watch.events = 0;
-    for (struct port_connection *each = ports->connections; each; each = each->next) {
-        end_flow(&each->down);
-        end_flow(&each->up);
-    }
+    for (struct port_connection *each = ports->connections; each; each = each->next)
+        cut(each);
 }
 
 void ports_close(struct sandbox *sandbox)
