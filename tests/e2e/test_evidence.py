@@ -108,6 +108,14 @@ def test_stop_ends_the_task_and_withholds_what_it_made(mvbox):
     assert not list((mvbox.folder / "out").iterdir())
 
 
+def test_a_flood_of_output_does_not_let_later_output_overtake_a_violation(mvbox):
+    done = mvbox.run("--intent", "analyze", "--on-violation", "stop", "--max-output", "unlimited",
+                     "--", "sh", "-c",
+                     "for i in 1 2 3; do yes & done; sleep 1; cat /root/.ssh/id_rsa 2>&-; "
+                     "echo after >&2; wait")
+    assert done.returncode == 123 and b"after" not in done.stderr
+
+
 def test_a_violation_raises_an_alert_and_keeps_the_inputs(mvbox):
     (mvbox.folder / "alert").write_text("#!/bin/sh\ncat >>alerts\n")
     (mvbox.folder / "alert").chmod(0o755)
