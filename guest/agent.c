@@ -64,6 +64,7 @@ static void drain(struct agent *agent, uint32_t operation)
 
 static bool resume(struct agent *agent, const struct frame_configure *settings, struct error *error)
 {
+    agent->system.is_resumed = true;
     link_orphan(&agent->link);
     network_abandon(&agent->network);
     return system_renew(&agent->system, settings, error);
@@ -101,7 +102,7 @@ static bool handle(void *owner, const struct frame *frame, const char *payload, 
     else if (frame->type == FRAME_TRUST)
         trust_receive(&agent->link, operation);
     else if (frame->type == FRAME_PLANT && frame_unpack(frame, payload, &plant, sizeof plant))
-        answer(agent, operation, decoys_write(&plant, agent->system.as_user, error), error);
+        answer(agent, operation, decoys_write(&plant, &agent->system, error), error);
     else if (frame->type == FRAME_SIGNAL && frame_unpack(frame, payload, &number, sizeof number))
         executions_signal(&agent->executions, operation, (int)number);
     else if (frame->type == FRAME_RESIZE && frame_unpack(frame, payload, &size, sizeof size))

@@ -10,11 +10,17 @@
 
 #define HOME "/home/task/"
 
-static bool write_decoy(const struct decoy *decoy, const char *token)
+/* A resumed guest may get its first decoys after its task has run, and has made links. */
+static bool may_write_in(const char *folder, const struct system *system)
+{
+    return !system->is_resumed || io_is_real_folder(folder);
+}
+
+static bool write_decoy(const struct decoy *decoy, const char *token, const struct system *system)
 {
     autofree char *folder = must(strdup(decoy->place));
     *strrchr(folder, '/') = '\0';
-    if (!io_make_folders(folder, 0755))
+    if (!io_make_folders(folder, 0755) || !may_write_in(folder, system))
         return false;
     autoclose int fd = open(decoy->place, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     return fd >= 0 && dprintf(fd, "%s%.*s%s", decoy->before, TOKEN_SIZE, token, decoy->after) > 0;
@@ -33,14 +39,15 @@ static bool pin(const char *path, bool as_user)
            (!is_linked || user_link_to_task_home(top + strlen(HOME)));
 }
 
-bool decoys_write(const struct frame_plant *plant, bool as_user, struct error *error)
+bool decoys_write(const struct frame_plant *plant, const struct system *system, struct error *error)
 {
-    if (mount("tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=4m") < 0)
+    if (!may_write_in("/run", system) ||
+        mount("tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=4m") < 0)
         return fail_errno(error, "cannot mount /run for the decoys");
     for (size_t i = 0; i < DECOYS; i++) {
         const struct decoy *decoy = &decoy_table[i];
         if (decoy_is_file(decoy) &&
-            !(write_decoy(decoy, plant->tokens[i]) && pin(decoy->place, as_user)))
+            !(write_decoy(decoy, plant->tokens[i], system) && pin(decoy->place, system->as_user)))
             return fail_errno(error, "cannot write the decoy %s", decoy->place);
     }
     return true;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "guest/system/system.h"
 #include "proto/decoys.h"
 
 /* With `as_user`, the folders of the decoys can be reached from the user's home too. */
-bool decoys_write(const struct frame_plant *plant, bool as_user, struct error *error);
+bool decoys_write(const struct frame_plant *plant, const struct system *system,
+                  struct error *error);

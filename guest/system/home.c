@@ -2,22 +2,13 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <sys/sendfile.h>
-#include <sys/syscall.h>
 
+#include "base/file/io.h"
 #include "guest/system/system.h"
 #include "proto/tree/walk.h"
 
 #define MAX_PAGES (512 * KIB / PAGE)
-
-/* Symbolic links are refused, because a link in the image would resolve in the agent's root. */
-static bool is_real_folder(const char *path)
-{
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};
-    autoclose int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
-    return fd >= 0;
-}
 
 static bool copy_file(const struct walk *walk, int home)
 {
@@ -79,7 +70,8 @@ static bool copy_tree(const char *home, const char *source, const char *as, uint
 
 bool home_fill_cache(const char *home, const char *cache, struct error *error)
 {
-    return !is_real_folder(cache) ||
+    /* A symbolic link in the image would resolve in the agent's root. */
+    return !io_is_real_folder(cache) ||
            copy_tree(home, cache, ".cache", &(uint64_t){MAX_PAGES}, error);
 }
 

@@ -16,6 +16,7 @@ struct system {
     int cgroup;   /* the cgroup that holds every execution */
     uint64_t disk, pids;
     bool has_host_disk; /* whose size is the limit; otherwise `writable` is a tmpfs */
+    bool is_resumed;    /* from a save, and so its task may have run */
     bool grants_root;   /* see superuser.h */
     bool as_user;       /* see user.h */
 };

@@ -1,6 +1,7 @@
 #include "guest/system/trust.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/mount.h>
 
@@ -40,7 +41,9 @@ static bool install(struct buffer *text, struct error *error)
     static bool is_installed;
     const char *original = NULL;
     for (size_t i = 0; i < COUNT(bundles) && !original && !is_installed; i++) {
-        autoclose int fd = open(bundles[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        /* Before a pause, root may have made this a link to what only the agent can open. */
+        autoclose int fd =
+            io_open_restricted(AT_FDCWD, bundles[i], O_RDONLY | O_NONBLOCK, RESOLVE_NO_XDEV);
         original = fd >= 0 && buffer_read_file(&of_image, fd, MAX_BUNDLE) ? bundles[i] : NULL;
     }
     is_installed = true;

@@ -8,6 +8,7 @@ from harness import TOP, output_of, rules_of, tool
 from keyed_api import CALLER, keyed_api
 from sandboxes import Box, started
 from screens import Screen
+from servers import Authority
 from test_jail import as_user  # noqa: F401
 
 pytestmark = pytest.mark.extended
@@ -81,6 +82,36 @@ def test_a_fork_has_placeholders_of_its_own_and_its_parents_value(mvbox, tmp_pat
             finally:
                 mvbox("kill", child.id)
         assert api.keys == 2 * ["sk-the-real-value"]
+
+
+def test_decoys_that_a_policy_gains_during_a_pause_follow_no_link_of_the_tasks(mvbox):
+    policy = mvbox.folder / "policy"
+    policy.write_text(text := "version: 1\npausable: true\nroot: true\n")
+    with started(mvbox, "--policy", "policy") as box:
+        box.shell("mv /run /run.old; ln -s /sys/fs/cgroup /run")
+        assert mvbox("pause", box.id).returncode == 0
+        policy.write_text(text + "decoys: true\n")
+        assert b"cannot mount /run for the decoys" in mvbox("resume", box.id).stderr
+        policy.write_text(text)
+        assert mvbox("resume", box.id).returncode == 0
+        box.shell("rm /run; mv /run.old /run")
+        policy.write_text(text + "decoys: true\n")
+        pause_and_resume(box)
+        assert rules_of(box.result("--", "cat", "/run/secrets/api_key")) == [
+            "decoy.exposed", "decoy.read"]
+
+
+def test_certificates_that_a_policy_gains_during_a_pause_follow_no_link_of_roots(mvbox, tmp_path):
+    policy = mvbox.folder / "policy"
+    policy.write_text(text := "version: 1\npausable: true\nroot: true\n")
+    (mvbox.folder / "ca.pem").write_text(Authority(tmp_path).pem)
+    with started(mvbox, "--policy", "policy") as box:
+        box.shell("mkdir -p /etc/ssl; ln -s /proc/cmdline /etc/ssl/cert.pem")
+        policy.write_text(text + "allow: [api.test]\nca-file: [ca.pem]\n")
+        pause_and_resume(box)
+        bundle, arguments = (box.shell(f"cat {path}").stdout
+                             for path in ("$SSL_CERT_FILE", "/proc/cmdline"))
+        assert b"CERTIFICATE" in bundle and arguments not in bundle
 
 
 def test_an_ordinary_user_pauses_and_forks(as_user):  # noqa: F811

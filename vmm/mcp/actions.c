@@ -5,10 +5,10 @@
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/base64.h"
 #include "base/file/home.h"
+#include "base/file/io.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "mcp/sandboxes.h"
@@ -213,8 +213,6 @@ void end_list(struct tool_call *call, const json_t *end)
 /* The kernel keeps the lookup beneath the folder, through ".." and links alike. */
 static int open_source(const struct mcp_settings *settings, const char *path)
 {
-    const struct open_how how = {.flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
-                                 .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
     int failure = EXDEV;
     for (const struct host_folder *source = settings->sources;
          source < settings->sources + settings->source_count; source++) {
@@ -222,9 +220,11 @@ static int open_source(const struct mcp_settings *settings, const char *path)
         if (strncmp(path, source->path, size) != 0 || (size > 0 && path[size] && path[size] != '/'))
             continue;
         const char *within = path + size + strspn(path + size, "/");
-        long fd = syscall(SYS_openat2, source->fd, *within ? within : ".", &how, sizeof how);
+        int fd =
+            io_open_restricted(source->fd, *within ? within : ".", O_RDONLY | O_NONBLOCK | O_NOCTTY,
+                               RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS);
         if (fd >= 0)
-            return (int)fd;
+            return fd;
         failure = errno;
     }
     errno = failure;

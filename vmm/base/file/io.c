@@ -1,11 +1,13 @@
 #include "base/file/io.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 /* Counts the bytes that one call moved. False if the transfer cannot go on. */
 static bool advance(ssize_t result, size_t *done)
@@ -96,6 +98,19 @@ uint64_t io_read_counter(int folder, const char *path, const char *key)
         if (strncmp(line, key, strlen(key)) == 0)
             return strtoull(line + strlen(key), NULL, 10);
     return 0;
+}
+
+int io_open_restricted(int folder, const char *path, int flags, uint64_t resolve)
+{
+    const struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve};
+    return (int)syscall(SYS_openat2, folder, path, &how, sizeof how);
+}
+
+bool io_is_real_folder(const char *path)
+{
+    autoclose int fd =
+        io_open_restricted(AT_FDCWD, path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    return fd >= 0;
 }
 
 bool io_make_folders(const char *path, mode_t mode)

@@ -24,5 +24,12 @@ bool io_write_text(int folder, const char *path, const char *format, ...) PRINTF
 /* The number after `key` at the start of a line of such a file; 0 if there is none. */
 uint64_t io_read_counter(int folder, const char *path, const char *key);
 
+/* As openat() with O_CLOEXEC. `resolve` has RESOLVE_ flags of openat2(), which restrict the lookup.
+ */
+int io_open_restricted(int folder, const char *path, int flags, uint64_t resolve);
+
+/* Whether the path leads to a folder, and through no symbolic link. */
+bool io_is_real_folder(const char *path);
+
 /* Creates a folder and its missing parents. */
 bool io_make_folders(const char *path, mode_t mode);

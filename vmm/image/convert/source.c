@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
-#include <sys/syscall.h>
 
+#include "base/file/io.h"
 #include "base/text.h"
 #include "image/identity.h"
 
@@ -17,8 +17,7 @@ int source_open(const struct source *source, const char *path)
         return rootfs_read(source->unpacked, path);
     /* Opening a device can have side effects, so the file's type is checked through O_PATH
      * first. */
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    autoclose int found = (int)syscall(SYS_openat2, source->folder, path, &how, sizeof how);
+    autoclose int found = io_open_restricted(source->folder, path, O_PATH, RESOLVE_IN_ROOT);
     struct stat status;
     if (found < 0 || fstat(found, &status) < 0)
         return -1;
