@@ -78,7 +78,7 @@ $(BUILD)/obj/%.o: %.c Makefile | $(SYSROOT)
 
 $(BUILD)/obj/vmm/audit/view/page.o: vmm/audit/view/page.css
 $(BUILD)/obj/vmm/e2b/openapi.o: vmm/e2b/openapi.json
-$(BUILD)/obj/vmm/cli/kernel_config.o: kernel-config/guest/hardening.config
+$(BUILD)/obj/vmm/cli/doctor/kernel_config.o: kernel-config/guest/hardening.config
 $(BUILD)/obj/vmm/vm/$(ARCH)/host.o: kernel-config/$(ARCH)/guest/hardening.config
 
 # Debian 12 ships llhttp, the HTTP parser of Node.js, as C sources, and Debian 13 as a library.

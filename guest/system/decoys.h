@@ -5,6 +5,6 @@
 #include "guest/system/system.h"
 #include "proto/decoys.h"
 
-/* With `as_user`, the folders of the decoys can be reached from the user's home too. */
+/* Under a server, the folders of the decoys can be reached from the user's home too. */
 bool decoys_write(const struct frame_plant *plant, const struct system *system,
                   struct error *error);

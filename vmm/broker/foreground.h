@@ -2,7 +2,7 @@
  * moves their bytes in bounded memory, and never blocks the loop. */
 #pragma once
 
-#include "broker/capture.h"
+#include "broker/result/capture.h"
 #include "broker/terminal.h"
 
 /* All are borrowed. With -1, the input stays open and empty, and an output is not passed on. */

@@ -5,7 +5,7 @@
 #include "broker/files/changes.h"
 #include "broker/jobs/cell.h"
 #include "broker/jobs/command.h"
-#include "broker/outcome.h"
+#include "broker/result/outcome.h"
 
 void task_start_job(struct foreground *foreground, const struct program *program)
 {

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/text.h"
-#include "broker/explain.h"
+#include "broker/result/explain.h"
 #include "broker/service/exec.h"
 #include "cli/pause.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "broker/registry.h"
-#include "broker/result_json.h"
+#include "broker/result/result_json.h"
 #include "broker/save/saved.h"
 #include "cli/commands.h"
 #include "cli/pause.h"

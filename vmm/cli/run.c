@@ -6,8 +6,8 @@
 
 #include "base/file/io.h"
 #include "base/text.h"
-#include "broker/explain.h"
-#include "broker/result_json.h"
+#include "broker/result/explain.h"
+#include "broker/result/result_json.h"
 #include "cli/commands.h"
 #include "proto/request.h"
 

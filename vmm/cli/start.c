@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 
 #include "base/text.h"
-#include "broker/explain.h"
 #include "broker/files/inputs.h"
+#include "broker/result/explain.h"
 #include "broker/service/service.h"
 #include "cli/call.h"
 #include "cli/commands.h"

@@ -1,8 +1,8 @@
 /* The folder that receives a task's files, and the list of what was returned or refused. */
 #pragma once
 
-#include "broker/capture.h"
 #include "broker/files/collection.h"
+#include "broker/result/capture.h"
 #include "proto/tree/tree.h"
 
 struct returned_file {

@@ -1,5 +1,5 @@
 #include "broker/files/workspace.h"
-#include "broker/explain.h"
+#include "broker/result/explain.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 
 #include "broker/files/inputs.h"
 #include "broker/jobs/cell.h"
-#include "broker/result_json.h"
+#include "broker/result/result_json.h"
 #include "config/describe.h"
 
 bool recording_check(const struct record_settings *settings, struct error *error)

@@ -2,10 +2,10 @@
 
 #include <signal.h>
 
-#include "broker/explain.h"
 #include "broker/jobs/cell.h"
 #include "broker/jobs/command.h"
-#include "broker/result_json.h"
+#include "broker/result/explain.h"
+#include "broker/result/result_json.h"
 #include "broker/service/copy.h"
 
 /* Of each stream. As JSON it can take many times as much, in a broker whose memory is capped. */

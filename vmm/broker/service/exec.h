@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/foreground.h"
-#include "broker/outcome.h"
+#include "broker/result/outcome.h"
 #include "broker/service/calls.h"
 
 struct exec {

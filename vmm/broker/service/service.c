@@ -4,8 +4,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "broker/explain.h"
 #include "broker/jobs/saved_jobs.h"
+#include "broker/result/explain.h"
 #include "broker/save/pause.h"
 #include "broker/save/resume.h"
 #include "broker/service/exec.h"

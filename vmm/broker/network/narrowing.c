@@ -1,4 +1,4 @@
-#include "broker/narrowing.h"
+#include "broker/network/narrowing.h"
 
 #include "broker/sandbox.h"
 #include "proto/hosts/rule.h"

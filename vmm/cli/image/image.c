@@ -1,5 +1,5 @@
 /* mvbox image: the table of its subcommands, and those that only tend the store. */
-#include "cli/image.h"
+#include "cli/image/image.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* mvbox audit: its subcommands, and what all of them do first. */
-#include "cli/audit.h"
+#include "cli/audit/audit.h"
 
 #include <string.h>
 

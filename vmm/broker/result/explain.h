@@ -1,7 +1,7 @@
 /* An outcome in plain lines, for a caller who did not ask for the result object. */
 #pragma once
 
-#include "broker/outcome.h"
+#include "broker/result/outcome.h"
 
 /* Returns an array of lines, which is empty if all went well. Only if they are `for_person` do they
  * tell how to allow what was denied. */

@@ -19,7 +19,7 @@ bool image_import(struct image_work *work, struct error *error);
 bool image_export(struct image_work *work, struct error *error);
 bool image_build(struct image_work *work, struct error *error);
 
-/* The shared steps are in image_steps.c. */
+/* The shared steps are in steps.c. */
 
 /* Checks the name of the image that is to be made, and opens the supervisor, store and draft. */
 bool work_begin(struct image_work *work, const char *name, struct error *error);

@@ -6,7 +6,7 @@
 #include "audit/prune.h"
 #include "audit/verify.h"
 #include "base/text.h"
-#include "cli/audit.h"
+#include "cli/audit/audit.h"
 
 #define EXIT_ALTERED 1
 #define EXIT_CUT_SHORT 2

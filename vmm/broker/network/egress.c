@@ -1,4 +1,4 @@
-#include "broker/egress.h"
+#include "broker/network/egress.h"
 
 #include <signal.h>
 #include <string.h>

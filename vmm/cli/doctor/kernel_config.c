@@ -1,4 +1,4 @@
-#include "cli/kernel_config.h"
+#include "cli/doctor/kernel_config.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "broker/capture.h"
+#include "broker/result/capture.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -9,7 +9,7 @@
 #include "base/confine/spawn.h"
 #include "base/file/io.h"
 #include "base/text.h"
-#include "cli/image.h"
+#include "cli/image/image.h"
 #include "image/convert/protocol.h"
 #include "image/settings.h"
 

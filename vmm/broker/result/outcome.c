@@ -1,4 +1,4 @@
-#include "broker/outcome.h"
+#include "broker/result/outcome.h"
 
 #include <signal.h>
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/file/staged.h"
-#include "cli/image.h"
+#include "cli/image/image.h"
 
 #define REGISTRY "docker://"
 

@@ -1,7 +1,7 @@
 /* The result object, which docs/result.md describes. */
 #pragma once
 
-#include "broker/outcome.h"
+#include "broker/result/outcome.h"
 
 json_t *result_describe_outcome(const struct job_outcome *outcome);
 

@@ -8,7 +8,7 @@
 #include "audit/view/session_view.h"
 #include "base/text.h"
 #include "base/timestamp.h"
-#include "cli/audit.h"
+#include "cli/audit/audit.h"
 
 #define MAX_COMMAND_SHOWN 60
 #define MAX_SESSION_SHOWN 40

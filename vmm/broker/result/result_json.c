@@ -1,4 +1,4 @@
-#include "broker/result_json.h"
+#include "broker/result/result_json.h"
 
 #include "base/text.h"
 #include "broker/jobs/cell.h"

@@ -1,4 +1,4 @@
-#include "broker/explain.h"
+#include "broker/result/explain.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-#include "broker/ports.h"
+#include "broker/network/ports.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "cli/doctor_tasks.h"
+#include "cli/doctor/tasks.h"
 
 #include <fcntl.h>
 #include <ftw.h>

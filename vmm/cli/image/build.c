@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/image.h"
+#include "cli/image/image.h"
 #include "cli/run.h"
 
 #define DEFAULT_TIMEOUT_MS (30 * 60 * 1000)
