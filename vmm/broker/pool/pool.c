@@ -247,25 +247,26 @@ static struct sandbox_config make_neutral(const struct sandbox_config *config)
     static const struct buffer some_cell;
     const struct settings *asked = &config->settings;
     bool served = config->program.served;
-    return (struct sandbox_config){
-        .settings = {.image = asked->image,
-                     .kernel = asked->kernel,
-                     .owner = asked->owner,
-                     .cpus = asked->cpus,
-                     .memory = asked->memory,
-                     .disk = MIN(asked->disk, asked->memory),
-                     .pids = asked->pids,
-                     .start_timeout_ms = asked->start_timeout_ms,
-                     .accel = asked->accel,
-                     .strict = asked->strict,
-                     .pausable = asked->pausable},
-        .program = {.command = config->pool.for_commands ? some_command : NULL,
-                    .code = served ? NULL : &some_cell,
-                    .served = served,
-                    .grants_root = config->program.grants_root},
-        .grants = no_grants,
-        .record.tags.tenant = config->record.tags.tenant,
-        .pool = config->pool};
+    /* Like a command, a sandbox with a setup uses no preloaded modules. */
+    bool for_commands = config->pool.for_commands || config->setup;
+    return (struct sandbox_config){.settings = {.image = asked->image,
+                                                .kernel = asked->kernel,
+                                                .owner = asked->owner,
+                                                .cpus = asked->cpus,
+                                                .memory = asked->memory,
+                                                .disk = MIN(asked->disk, asked->memory),
+                                                .pids = asked->pids,
+                                                .start_timeout_ms = asked->start_timeout_ms,
+                                                .accel = asked->accel,
+                                                .strict = asked->strict,
+                                                .pausable = asked->pausable},
+                                   .program = {.command = for_commands ? some_command : NULL,
+                                               .code = served ? NULL : &some_cell,
+                                               .served = served,
+                                               .grants_root = config->program.grants_root},
+                                   .grants = no_grants,
+                                   .record.tags.tenant = config->record.tags.tenant,
+                                   .pool = config->pool};
 }
 
 bool pool_check(const struct sandbox_config *config, struct error *error)
