@@ -181,6 +181,14 @@ def test_root_is_made_fit_for_the_guest(mvbox, tmp_path):
     assert (root / "etc/group").read_text() == "node:x:1000:\n"
 
 
+def test_caches_in_the_tasks_home_are_kept_unless_that_is_no_folder(mvbox):
+    imported(mvbox, "-", input=tar(PROGRAM, entry("home/task/.cache/fonts", b"list")))
+    assert (extracted(mvbox) / "home/task/.cache/fonts").read_bytes() == b"list"
+    shutil.rmtree(extracted(mvbox))
+    imported(mvbox, "-", input=tar(PROGRAM, symlink("home/task", "/etc")))
+    assert not os.path.lexists(extracted(mvbox) / "home/task")
+
+
 def test_files_of_the_working_folder_get_their_full_paths(mvbox, layout):
     layout.add(tar(entry("app/start.sh", mode=0o755), entry("app/main.js"), folder("app/test")))
     layout.configure("--config.workingdir=/app", "--config.entrypoint=./start.sh",

@@ -14,8 +14,8 @@
 #define MAX_USER_FILE (16 * MIB)
 
 /* The agent replaces these paths in the guest, so the image's own contents would be hidden. */
-static const char *const replaced[] = {
-    "proc", "sys", "dev", "tmp", "task", ".mvbox", "home/task", "etc/hosts", "etc/resolv.conf"};
+static const char *const replaced[] = {"proc", "sys",    "dev",       "tmp",
+                                       "task", ".mvbox", "etc/hosts", "etc/resolv.conf"};
 
 /* The agent enters these folders before the image becomes the root. An absolute link would then
  * resolve outside the image. */
@@ -110,6 +110,10 @@ bool adapt_root(struct rootfs *rootfs, struct error *error)
     for (size_t i = 0; i < COUNT(replaced); i++)
         if (!rootfs_hide(rootfs, replaced[i], false, error))
             return false;
+    /* The task's home is replaced too, but starts with the caches that the image has there. */
+    const struct node *home = rootfs_find(rootfs, &TASK_HOME[1], false);
+    if (home && !S_ISDIR(home->mode) && !rootfs_hide(rootfs, &TASK_HOME[1], false, error))
+        return false;
     for (size_t i = 0; i < COUNT(entered); i++)
         if (!make_enterable(rootfs, entered[i], error))
             return false;
