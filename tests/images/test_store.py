@@ -14,8 +14,9 @@ from harness import AS_USER, BUILD, Mvbox, install
 from makers import (PROGRAM, contents_of, entry, folder, imported, refusal, store_of, tar, tool)
 
 
-def listed(mvbox):
-    return [(row["name"], row["id"]) for row in json.loads(mvbox("image", "list", "--json").stdout)]
+def listed(mvbox, built_in=False):
+    return [(row["name"], row["id"]) for row in json.loads(mvbox("image", "list", "--json").stdout)
+            if (row["id"] is None) == built_in]
 
 
 def version(mvbox, number, name):
@@ -31,19 +32,20 @@ def test_id_is_the_digest_of_the_two_files(mvbox):
 
 
 def test_image_goes_with_its_last_name(mvbox):
-    assert listed(mvbox) == [("base", None), ("python", None)]
+    names = sorted(os.listdir(mvbox.prefix / "share/mvbox/images"))
+    assert "base" in names and listed(mvbox, built_in=True) == [(name, None) for name in names]
     shared = version(mvbox, 1, "b:1")
     version(mvbox, 1, "a")
-    assert listed(mvbox)[2:] == [("a", shared), ("b:1", shared)]
-    assert mvbox("image", "remove", "a").returncode == 0 and listed(mvbox)[2:] == [("b:1", shared)]
+    assert listed(mvbox) == [("a", shared), ("b:1", shared)]
+    assert mvbox("image", "remove", "a").returncode == 0 and listed(mvbox) == [("b:1", shared)]
     assert mvbox("image", "remove", "b:1").returncode == 0 and contents_of(mvbox) == []
 
 
 def test_replaced_image_stays_by_its_id_until_it_is_pruned(mvbox):
     old, new = version(mvbox, 1, "app"), version(mvbox, 2, "app")
-    assert listed(mvbox)[2:] == [("app", new), (None, old)]
+    assert listed(mvbox) == [("app", new), (None, old)]
     assert mvbox("image", "export", old, "old.bundle").stdout.decode().strip() == old
-    assert mvbox("image", "prune").stdout.endswith(b"KiB\n") and listed(mvbox)[2:] == [("app", new)]
+    assert mvbox("image", "prune").stdout.endswith(b"KiB\n") and listed(mvbox) == [("app", new)]
     assert mvbox("image", "remove", new[7:19]).returncode == 0 and contents_of(mvbox) == []
 
 
@@ -56,7 +58,7 @@ def test_imports_removals_and_prunes_may_run_at_once(mvbox):
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(churn, range(6))) == [[0, 0]] * 6
-    assert [name for name, _ in listed(mvbox)[2:]] == [f"kept{number}" for number in range(6)]
+    assert [name for name, _ in listed(mvbox)] == [f"kept{number}" for number in range(6)]
     assert len(os.listdir(store_of(mvbox) / "content")) == 2
 
 

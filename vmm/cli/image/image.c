@@ -1,6 +1,7 @@
 /* mvbox image: the table of its subcommands, and those that only tend the store. */
 #include "cli/image/image.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -18,14 +19,21 @@ enum {
     PRUNE,
 };
 
-static void add_built_in(json_t *rows, const char *folder, const char *name)
+/* Which images are built in depends on the build. */
+static json_t *list_built_in(const char *folder)
 {
-    struct image image;
-    struct error unused;
-    if (image_open(&image, name, folder, &unused))
-        json_push(rows,
-                  json_pack("{s:s, s:n, s:I}", "name", name, "id", "size", (json_int_t)image.size));
-    image_close(&image);
+    json_t *rows = must(json_array());
+    autofree struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        autofree struct dirent *entry = entries[i];
+        __attribute__((cleanup(image_close))) struct image image = {.fd = -1};
+        struct error unused;
+        if (*entry->d_name != '.' && image_open(&image, entry->d_name, folder, &unused))
+            json_push(rows, json_pack("{s:o, s:n, s:I}", "name", json_text(entry->d_name), "id",
+                                      "size", json_count(image.size)));
+    }
+    return rows;
 }
 
 static void print_rows(json_t *rows)
@@ -49,11 +57,10 @@ static bool list(struct image_work *work, struct error *error)
     if (!supervisor_open(&work->supervisor, error) || !store_open(&work->store, false, error))
         return false;
     supervisor_close(&work->supervisor);
-    json_auto_t *rows = must(json_array()), *imported = store_list(&work->store, error);
+    json_auto_t *imported = store_list(&work->store, error);
     if (!imported)
         return false;
-    add_built_in(rows, SUPERVISOR_PATH(&work->supervisor, PATH_IMAGES), "base");
-    add_built_in(rows, SUPERVISOR_PATH(&work->supervisor, PATH_IMAGES), "python");
+    json_auto_t *rows = list_built_in(SUPERVISOR_PATH(&work->supervisor, PATH_IMAGES));
     json_array_extend(rows, imported);
     if (!work->options->json)
         print_rows(rows);
