@@ -188,6 +188,7 @@ def test_instructions_and_annotations_follow_the_policy(operator):
 
     text, hints = describe("--out=out")
     assert "no network" in text and "Do not run 'pip install'" in text and "BusyBox" in text
+    assert "as an unprivileged user" in text and "as root" in describe("--root")[0]
     assert hints["run_command"] == {"destructiveHint"}
     assert hints["read_file"] == {"readOnlyHint", "idempotentHint"}
     assert hints["write_file"] == hints["save_files"] == {"destructiveHint", "idempotentHint"}

@@ -47,12 +47,12 @@ json_t *instructions_write(const struct sandbox_config *config, const char *cont
     autofree char *text = NULL;
     size_t size;
     FILE *out = must(open_memstream(&text, &size));
-    fprintf(
-        out,
-        "The tools work in a Linux microVM, as an unprivileged user, in %s. Files and variables "
-        "last from one call to the next. It has %s of memory",
-        config->program.workdir ? program_folder(config->program.workdir) : "/task",
-        SIZE_TEXT(config->settings.memory));
+    fprintf(out,
+            "The tools work in a Linux microVM, as %s, in %s. Files and variables "
+            "last from one call to the next. It has %s of memory",
+            config->program.grants_root ? "root" : "an unprivileged user",
+            config->program.workdir ? program_folder(config->program.workdir) : "/task",
+            SIZE_TEXT(config->settings.memory));
     if (config->timeout_ms != UNLIMITED)
         fprintf(out, ", and a cell or a command gets %g s", (double)config->timeout_ms / 1000);
     fprintf(out, ". It is watched as %s. ", intent_subject(&config->intent));
