@@ -8,6 +8,7 @@ POLICY = """\
 version: 1
 memory: 256M
 timeout: 2m
+clip: 1M
 html: false
 cold: false
 intent: fetch
@@ -28,6 +29,7 @@ def complaint(mvbox, text, *flags):
 @pytest.mark.parametrize("flags", [
     "", "--memory 128M", "--timeout 120", "--cold", "--intent fetch", "--env OTHER=1", "--cpus 2",
     "--allow a.b.EXAMPLE.com.:443", "--allow db.example.org:5432", "--allow 203.0.113.0/24",
+    "--clip 1K",
 ])
 def test_flags_may_narrow(mvbox, flags):
     assert complaint(mvbox, POLICY, *flags.split()) is None
@@ -37,7 +39,7 @@ def test_flags_may_narrow(mvbox, flags):
     "--memory 257M", "--timeout 3m", "--html", "--intent any", "--on-violation report",
     "--env MODE=real", "--allow example.com", "--allow a.example.com:22", "--allow db.example.org",
     "--allow 10.0.0.1", "--resolve a.example.com=10.0.0.1", "--proxy 10.0.0.1:3128",
-    "--secret PATH@a.example.com", "--tool t=/bin/true", "--expect credentials",
+    "--secret PATH@a.example.com", "--tool t=/bin/true", "--expect credentials", "--clip 2M",
 ])
 def test_flags_may_not_widen(mvbox, flags):
     assert "only narrow" in complaint(mvbox, POLICY, *flags.split())

@@ -97,7 +97,8 @@ const struct option option_table[] = {
     {"max-output", "SIZE", SANDBOX, parse_size, TASK(max_output),
      "Standard output plus error, or 'unlimited'", "64M", RANGE(0, UNLIMITED), LIMIT},
     {"clip", "SIZE", SANDBOX, parse_size, TASK(clip),
-     "With --json, keep only the start and end of each stream", RANGE(2, DEFAULT_MAX_OUTPUT)},
+     "With --json, keep only the start and end of each stream", RANGE(2, DEFAULT_MAX_OUTPUT),
+     LIMIT},
 
     /* Its VM. */
     {"accel", "KIND", SANDBOX, parse_choice, VM(accel), "How the VM runs; also MVBOX_ACCEL", "kvm",
