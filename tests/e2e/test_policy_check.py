@@ -104,6 +104,7 @@ def test_server_is_checked_for_each_tenant_while_its_port_is_taken(mvbox):
     ann, bob = done.stdout.decode().split("The tenant ")[1:]
     assert ann.startswith("ann has 1 key, and sandboxes of 256 MiB from: base\n")
     assert "reach hosts (allow): a.test" in ann and f"{WARNING} (what clients send)" in ann
+    assert "note: a server returns HTML results" in ann
     assert bob.endswith("no grant.\nThe configuration is valid.\n")
 
     for settings, message in [({"listen": "nowhere"}, b"give ADDRESS:PORT"),

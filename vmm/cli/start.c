@@ -16,8 +16,10 @@ bool start_complete(struct options *options, struct error *error)
 {
     struct sandbox_config *config = &options->config;
     if (options->code_file || config->wants_result)
-        return misused(error, "'mvbox start' runs nothing: give %s to 'mvbox exec'",
-                       options->code_file ? "--code" : "--json");
+        return misused(error, "'mvbox start' runs nothing: %s 'mvbox exec'",
+                       options->code_file    ? "give --code to"
+                       : config->result_file ? "drop --result, and give --json to"
+                                             : "give --json to");
     config->wants_result = true; /* "mvbox stop" may ask for it */
     config->timeout_is_ceiling = settings_find(&options->line.flags, "timeout") ||
                                  settings_find(&options->policy.settings, "timeout");

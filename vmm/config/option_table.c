@@ -109,7 +109,7 @@ const struct option option_table[] = {
     {"strict", NULL, SANDBOX, parse_switch, VM(strict),
      "Refuse to run if any layer of protection is missing", GUARD},
     {"kernel", "FILE", SANDBOX | FOR_DOCTOR, parse_text, VM(kernel),
-     "Boot another guest kernel, an uncompressed vmlinux"},
+     "Boot another guest kernel: an uncompressed vmlinux or Image"},
     {"debug", NULL, SANDBOX, parse_switch, VM(debug),
      "Boot afresh, and show the guest kernel's log"},
     {"pausable", NULL, SANDBOX, parse_switch, VM(pausable),

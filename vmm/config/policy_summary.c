@@ -126,6 +126,10 @@ json_t *policy_summarize(const char *path, bool served, struct error *error)
         if (option->groups & FOR_POLICY)
             add_option(summary, &options, option);
     check_exposure(summary, &options.policy, served);
+    if (served && !settings_find(&options.policy.settings, "html"))
+        json_push(json_object_get(summary, "notes"),
+                  json_string("a server returns HTML results, which can make a browser call out; "
+                              "'html: false' keeps them back"));
     /* A policy is often checked where its secrets are not. */
     struct error missing;
     if (!options_check_secrets(&options, &missing))
