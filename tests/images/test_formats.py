@@ -184,7 +184,6 @@ def test_root_is_made_fit_for_the_guest(mvbox, tmp_path):
 def test_caches_in_the_tasks_home_are_kept_unless_that_is_no_folder(mvbox):
     imported(mvbox, "-", input=tar(PROGRAM, entry("home/task/.cache/fonts", b"list")))
     assert (extracted(mvbox) / "home/task/.cache/fonts").read_bytes() == b"list"
-    shutil.rmtree(extracted(mvbox))
     imported(mvbox, "-", input=tar(PROGRAM, symlink("home/task", "/etc")))
     assert not os.path.lexists(extracted(mvbox) / "home/task")
 
