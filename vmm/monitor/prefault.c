@@ -13,7 +13,7 @@ struct kvm_pre_fault_memory {
 #define KVM_PRE_FAULT_MEMORY _IOWR(KVMIO, 0xd5, struct kvm_pre_fault_memory)
 #endif
 
-/* Mapping this much that nobody needs costs about as much as one more call to KVM. */
+/* Mapping this much that nobody needs costs about as much as one more system call. */
 #define MAX_GAP (8 * PAGE)
 /* Up to this many pages, their faults cost no more than the call that would spare them. */
 #define MAX_TOUCHED 4
@@ -74,39 +74,48 @@ static void *find_run(const struct page_run *run, const struct memory *memory)
                                                           : memory_span(memory, run->address, size);
 }
 
-/* A page that madvise() fails to map faults when the guest touches it. */
-static void populate_run(const struct page_run *run, const struct memory *memory)
+/* Copies the pages of a run that was written. A page that madvise() fails to map faults when the
+ * guest touches it. */
+static void copy_run(const struct page_run *run, const struct memory *memory)
 {
     volatile uint8_t *ram = memory_span(memory, run->address, run->pages * PAGE);
-    if (ram && run->written && run->pages <= MAX_TOUCHED)
+    if (ram && run->pages <= MAX_TOUCHED)
         /* Each byte is swapped out and put back, because a load first would fault twice. */
         for (size_t at = 0; at < run->pages * PAGE; at += PAGE)
             ram[at] = __atomic_exchange_n(&ram[at], 0, __ATOMIC_RELAXED);
     else
-        madvise(find_run(run, memory), run->pages * PAGE,
-                run->written ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+        madvise(find_run(run, memory), run->pages * PAGE, MADV_POPULATE_WRITE);
 }
 
-/* Maps the runs that were written, or else the others, into this process. */
-static void populate(const struct runs *runs, const struct memory *memory, bool written)
+/* Returns the run at *index, joined with those that follow it closely, and steps over them all. */
+static struct page_run join_runs(const struct runs *runs, uint32_t *index)
 {
-    for (const struct page_run *run = runs->all; run < runs->all + runs->count; run++)
-        if (!run->written == !written)
-            populate_run(run, memory);
+    struct page_run joined = runs->all[*index];
+    while (++*index < runs->count && runs->all[*index].address <= run_end(&joined) + MAX_GAP)
+        joined.pages = (uint32_t)((run_end(&runs->all[*index]) - joined.address) / PAGE);
+    return joined;
 }
 
 /* Returns false if this KVM cannot do it. KVM maps a page as writable if the host's is. */
 static bool map_into_guest(const struct runs *runs, int cpu)
 {
-    for (uint32_t i = 0; i < runs->count; i++) {
-        struct kvm_pre_fault_memory range = {.gpa = runs->all[i].address};
-        while (i + 1 < runs->count && runs->all[i + 1].address <= run_end(&runs->all[i]) + MAX_GAP)
-            i++;
-        range.size = run_end(&runs->all[i]) - range.gpa;
+    for (uint32_t i = 0; i < runs->count;) {
+        struct page_run run = join_runs(runs, &i);
+        struct kvm_pre_fault_memory range = {run.address, run.pages * PAGE};
         if (ioctl(cpu, KVM_PRE_FAULT_MEMORY, &range) < 0 && errno != EFAULT)
             return false;
     }
     return true;
+}
+
+static void map_into_process(const struct runs *runs, const struct memory *memory)
+{
+    for (uint32_t i = 0; i < runs->count;) {
+        struct page_run run = join_runs(runs, &i);
+        void *start = find_run(&run, memory);
+        if (start)
+            madvise(start, run.pages * PAGE, MADV_POPULATE_READ);
+    }
 }
 
 bool prefault_apply(int fd, uint64_t offset, uint32_t count, const struct memory *memory, int cpu,
@@ -120,9 +129,11 @@ bool prefault_apply(int fd, uint64_t offset, uint32_t count, const struct memory
         return fail_as(error, ERROR_SNAPSHOT, "the snapshot's list of pages is damaged");
 
     const struct runs runs = {all, count};
-    populate(&runs, memory, true);
+    for (uint32_t i = 0; i < count; i++)
+        if (all[i].written)
+            copy_run(&all[i], memory);
     /* Without KVM's help the guest still exits for each page, but the host then has it ready. */
     if (!map_into_guest(&runs, cpu))
-        populate(&runs, memory, false);
+        map_into_process(&runs, memory);
     return true;
 }
