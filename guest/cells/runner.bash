@@ -62,15 +62,20 @@ mvbox_read_request
 cd "${mvbox_arguments[1]}" || exit
 shopt -s expand_aliases
 
-# The inner loop catches a cell's stray "break". "set -e" and "set -x" last for one cell.
+# A "return" leaves only the innermost function, so an interrupt repeats it before each command, until
+# the cell has been left.
+# shellcheck disable=SC2016
+mvbox_leave='if ((${#BASH_SOURCE[@]} > 1)); then return 130; else trap - DEBUG; fi'
+
+# The inner loop catches a cell's stray "break". Each of "set -eux -o pipefail" lasts for one cell.
 while :; do
     mvbox_read_request
     mvbox_export
-    trap '[[ ${mvbox_status-0} ]] || return 130 2>/dev/null' INT
+    trap '[[ ${mvbox_status-0} ]] || { trap "$mvbox_leave" DEBUG; return 130; } 2>/dev/null' INT
     mvbox_status='' # while the cell runs
     # shellcheck disable=SC1091,SC2043
     for _ in once; do source /dev/fd/5 5<<<"$mvbox_text" 3<&- 4>&-; done
-    { mvbox_status=$?; set +ex; } 2>/dev/null
+    { mvbox_status=$?; set +eux +o pipefail; } 2>/dev/null
     eval "$mvbox_undo"
     mvbox_end_cell "$mvbox_status"
 done

@@ -3,7 +3,7 @@
 'use strict';
 const fs = require('fs');
 const inspector = require('inspector');
-const {createRequire} = require('module');
+const Module = require('module');
 const net = require('net');
 const {pathToFileURL} = require('url');
 const util = require('util');
@@ -12,7 +12,9 @@ const vm = require('vm');
 const REQUESTS = 3, RESULTS = 4, HEADER_SIZE = 16;
 const VALUE = 0, LAST = 7, ERROR = 8, DONE = 11;
 const MAX_TEXT = 4 << 20, MAX_ERROR_TEXT = 100000;
-const IMPORT = /^[ \t]*import\s+(?:([\w$\s,{}*]+?)\s*from\s*)?(['"][^'"\n]+['"])/gm;
+const COMMENT = /\/\/.*\n|\/\*[^]*?\*\//g;
+const IMPORT = new RegExp(String.raw`^import(?:((?:[\w$\s,{}*]|${COMMENT.source})+?)\bfrom)?\s*` +
+                          String.raw`(['"][^'"\n]+['"])(?:\s*with\s*(\{[^}]*\}))?`);
 
 const session = new inspector.Session();
 let served = false;
@@ -45,20 +47,54 @@ function send(kind, data = '') {
         sent += fs.writeSync(RESULTS, part, sent);
 }
 
-// An import statement belongs to a module, so it becomes a call.
-function translateImport(_statement, clause = '', name) {
-    const bindings = clause.match(/\{[^}]*\}|\*\s*as\s+[\w$]+|[\w$]+/g) || ['{}'];
-    const patterns = bindings.map(binding => {
+// Whether a reserved word between these two would be one, and not in a string, a comment or a key.
+function isKeyword(before, after) {
+    try {
+        new vm.Script(`async function cell() {${before}enum${after}\n}`);
+        return false;
+    } catch (error) {
+        return error.message === 'Unexpected reserved word';
+    }
+}
+
+function translateStatement(_statement, clause = '', name, attributes = '{}') {
+    const bindings = clause.replace(COMMENT, '').match(/\{[^}]*\}|\*\s*as\s+[\w$]+|[\w$]+/g);
+    const patterns = (bindings || ['{}']).map(binding => {
         if (binding.startsWith('{'))
             return binding.replace(/\s+as\s+/g, ': ');
         return binding.startsWith('*') ? binding.replace(/\*\s*as/, '') : `{default: ${binding}}`;
     });
-    return 'var ' + patterns.map(pattern => `${pattern} = await __import(${name})`).join(', ');
+    const call = `await __import(${name}, {with: ${attributes}})`;
+    return 'const ' + patterns.map(pattern => `${pattern} = ${call}`).join(', ');
 }
 
-function importModule(name) {
-    const found = globalThis.require.resolve(name);
-    return import(found.startsWith('/') ? pathToFileURL(found).href : found);
+// Only a module can import, so each import becomes a call.
+function translateImports(code) {
+    let done = '';
+    for (let found; (found = /\bimport\b/.exec(code));) {
+        done += code.slice(0, found.index);
+        code = code.slice(found.index);
+        const translated = code.replace(IMPORT, translateStatement)
+                               .replace(/^import(?=\s*\()/, '__import');
+        if (translated !== code && isKeyword(done, code.slice('import'.length)))
+            code = translated;
+        done += code[0];
+        code = code.slice(1);
+    }
+    return done + code;
+}
+
+// Imports as a module in the folder would. What only require() finds, such as the system's
+// packages or a file without its ending, is imported too.
+function createImport(folder) {
+    const module = new Module();
+    module._compile('module.exports = (name, options) => import(name, options)',
+                    `${folder}/cell.js`);
+    return (name, options) => module.exports(name, options).catch(error => {
+        if (!['ERR_MODULE_NOT_FOUND', 'ERR_UNSUPPORTED_DIR_IMPORT'].includes(error.code))
+            throw error;
+        return module.exports(pathToFileURL(globalThis.require.resolve(name)).href, options);
+    });
 }
 
 function requireBabel(name) {
@@ -103,8 +139,7 @@ function evaluate(code) {
                 resolve(retrieve(answer.result));
         };
         interrupt = () => reject(new Error('the cell was interrupted'));
-        const expression = code.replace(IMPORT, translateImport)
-                               .replace(/(?<![\w$.'"`])import(?=\()/g, '__import');
+        const expression = translateImports(code);
         const post = () => session.post('Runtime.evaluate',
                                         {expression, replMode: true, objectGroup: 'cell'}, settle);
         // Only this can interrupt a loop that never waits.
@@ -151,8 +186,8 @@ function open([, folder, ...options]) {
     served = options.includes('served');
     fs.mkdirSync(folder, {recursive: true});
     process.chdir(folder);
-    globalThis.require = createRequire(`${folder}/`);
-    globalThis.__import = importModule;
+    globalThis.require = Module.createRequire(`${folder}/`);
+    globalThis.__import = createImport(folder);
     session.connect();
     process.on('SIGINT', () => interrupt());
     // A timer or a promise that a cell has left behind must not end the context.

@@ -62,8 +62,10 @@ def test_bash_cells_share_one_shell(sandbox):
     assert bash("x=é; f() { echo $x $A $PWD; }; cd /tmp; f", env_vars={"A": "a"}) == (
         "é a /tmp\n", [], [])
     assert bash("f; (exit 3)") == ("é /tmp\n", [], [("ExitStatus", "3")])
-    for _ in range(2):
-        assert bash("kill -INT $$; echo no") == ("", [], [("ExitStatus", "130")])
+    for code in "kill -INT $$; echo no", "g() { kill -INT $$; echo no; }; while :; do g; done":
+        assert bash(code) == ("", [], [("ExitStatus", "130")])
+    bash("set -euo pipefail")
+    assert bash("echo $UNSET; false | true") == ("\n", [], [])
     assert bash("echo $x")[0] == "é\n"
 
 
@@ -84,5 +86,16 @@ def test_javascript_cells_share_one_node(operator):
         "1\n", ["[ '/' ]"], [])
     assert js("await Promise.resolve(x + process.env.A)", env_vars={"A": "a"}) == ("", ["/a"], [])
     assert js("throw new TypeError(process.env.A)") == ("", [], [("TypeError", "")])
+
+    text = "\nimport a from 'b';\nimport('c')"
+    assert js(f"`{text}` // import d from 'e'") == ("", [text], [])
+    js("""const fs = require('fs'); fs.mkdirSync('node_modules/esm', {recursive: true})
+        fs.writeFileSync('node_modules/esm/package.json', '{"exports": {"import": "./a.mjs"}}')
+        fs.writeFileSync('node_modules/esm/a.mjs', 'export const a = 1')
+        fs.writeFileSync('own.js', 'exports.b = 2')""")
+    assert js("""import fs from 'fs'; import crypto from 'crypto'
+        import {a, // it's the first
+                a as c} from 'esm'
+        a + c + (await import('./own')).b + typeof crypto.createHash""") == ("", ["4function"], [])
     (_, cause), = run(sandbox, "let y: number", language="ts")[2]
     assert "TypeScript needs the packages @babel/core" in cause
