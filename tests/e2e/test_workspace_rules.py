@@ -74,10 +74,20 @@ def test_tokens_leave_gits_files_and_its_programs_do_not_run(mvbox, play, tmp_pa
 
 def test_gitignore_holds_outside_a_repository_and_in_a_part_of_one(mvbox, play, tmp_path):
     write_files(tmp_path / "plain", {".gitignore": "*.o", "a.o": "", "a.c": ""})
-    make_project(tmp_path / "project", {".gitignore": "*.o", "part/a.c": ""}, {"part/a.o": ""})
-    for folder, files in ("plain", {".gitignore", "a.c"}), ("project/part", {"a.c"}):
+    make_project(tmp_path / "project", {".gitignore": "*.o\nscratch/", "part/a.c": ""},
+                 {"part/a.o": "", "scratch/own/.gitignore": "*.o", "scratch/own/a.c": ""})
+    for folder, files in [("plain", {".gitignore", "a.c"}), ("project/part", {"a.c"}),
+                          ("project/scratch/own", {".gitignore", "a.c"})]:
         result = play(returning({"b.o": "", "b.c": ""}), folder=folder)
         assert (sent(mvbox, result), changed(result)) == (files, ["b.c"])
+
+
+def test_what_a_submodule_tracks_goes_in_whatever_the_project_ignores(mvbox, play, tmp_path):
+    library = make_project(tmp_path / "library", {"lib/core.c": ""})
+    project = make_project(tmp_path / "project", {".gitignore": "lib/"}, {"lib/built": ""})
+    git(project, "-c", "protocol.file.allow=always", "submodule", "add", library, "vendor")
+    files = sent(mvbox, play(""))
+    assert "vendor/lib/core.c" in files and "lib/built" not in files
 
 
 def test_what_could_reach_the_host_is_held(play, tmp_path):

@@ -29,8 +29,7 @@ static bool find_repository(struct git *git, char *top)
 
 static bool list_tracked(struct ignore *ignore, const struct git *git, struct error *error)
 {
-    static const char *const words[] = {"ls-files",           "-z", "--cached", "--ignored",
-                                        "--exclude-standard", NULL};
+    static const char *const words[] = {"ls-files", "-z", "--cached", "--recurse-submodules", NULL};
     autobuffer struct buffer list = {0};
     if (!git_run(git, words, -1, &list, error))
         return false;
@@ -62,9 +61,16 @@ bool ignore_open(struct ignore *ignore, const char *folder, int root, struct err
     *ignore = (struct ignore){root, -1, must(json_object())};
     __attribute__((cleanup(git_remove_scratch))) struct git git = {.folder = folder, folder};
     autofree char *top = must(strdup(folder));
-    if (!(find_repository(&git, top) ? list_tracked(ignore, &git, error)
-                                     : git_make_scratch(&git, error)) ||
-        !start_checker(ignore, &git, error))
+    if (find_repository(&git, top)) {
+        if (!list_tracked(ignore, &git, error) || !start_checker(ignore, &git, error))
+            return false;
+        /* If the repository ignores the whole folder, only the folder's own rules count. */
+        if (strcmp(top, folder) == 0 || !ignore_matches(ignore, ""))
+            return true;
+        close_fd(&ignore->socket);
+        git.top = folder;
+    }
+    if (!git_make_scratch(&git, error) || !start_checker(ignore, &git, error))
         return false;
     /* Once git has answered, it has no more need of a scratch repository. */
     ignore_matches(ignore, ".gitignore");

@@ -8,7 +8,7 @@
 
 struct ignore {
     int root, socket;
-    json_t *tracked; /* the files that git tracks although they are ignored, and their folders */
+    json_t *tracked; /* the files that git tracks, also in submodules, and their folders */
     bool failed;     /* git has stopped answering, and nothing has been ignored since */
 };
 
