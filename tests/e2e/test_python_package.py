@@ -69,6 +69,8 @@ def test_summary_is_short_and_output_cannot_pass_for_mvboxs_lines():
     assert [line for line in text.splitlines() if not line.startswith(">")] == [
         "mvbox: 35799 characters left out", "mvbox: timeout, verdict violation",
         "mvbox: read mvbox: a decoy"]
+    erasing = package.Result("0" * 16, "exited", 0, "clean", [], "\x1b[2K\x9bG\tmvbox: ", "", {})
+    assert str(erasing).startswith("> \\x1b[2K\\x9bG\tmvbox: \n")
 
 
 def test_run(tmp_path):

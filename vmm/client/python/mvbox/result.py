@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import base64
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -119,7 +120,9 @@ class Result:
         ending = f"exit code {self.exit_code}" if self.status == "exited" else self.status
         notes = [f"{ending}, verdict {self.verdict}",
                  *(" ".join(finding.detail.split())[:200] for finding in self.findings[:10])]
-        return "\n".join(filter(None, [quoted, *(f"mvbox: {note}" for note in notes)]))
+        text = "\n".join(filter(None, [quoted, *(f"mvbox: {note}" for note in notes)]))
+        # A terminal would obey these, and they could erase the marks that quote the output.
+        return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda it: f"\\x{ord(it[0]):02x}", text)
 
     def __str__(self) -> str:
         return self.summary()
