@@ -99,6 +99,13 @@ def test_installing_is_expected_unless_it_was_a_finding(home, findings, expected
 
 
 @pytest.mark.native
+def test_excluded_files_stay_excluded_and_any_text_survives(home):
+    setup = 'echo "d\\one" é 🎉\x7f\n\ttrue'
+    _, options = suggest(home, [start(exclude=["secrets"], include=["build/x.h"], setup=setup)])
+    assert (options["exclude"], options["setup"]) == (["secrets"], [setup])
+
+
+@pytest.mark.native
 def test_altered_or_absent_record_is_refused(home):
     home.record("task", start(), opened("good.test"))
     home.file("task").write_text(home.file("task").read_text().replace("good", "evil"))

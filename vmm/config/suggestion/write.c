@@ -2,6 +2,7 @@
  * used. Of the options whose use they cannot show, the widest recorded value is kept. */
 #include <inttypes.h>
 #include <string.h>
+#include <unistr.h>
 
 #include "config/describe.h"
 #include "config/parsers.h"
@@ -24,7 +25,7 @@ struct writer {
     for (size_t place = 0; ((each) = json_array_get((writer)->suggestion->policies, place));       \
          place++)
 
-/* A JSON string in ASCII is one of YAML too, and has nothing that could end a line. */
+/* A quoted string is written in ASCII, and so has nothing that could end a line. */
 static void write_text(struct writer *writer, const char *text)
 {
     bool is_plain = *text && strchr(ALPHANUMERIC "/", *text) && strcasecmp(text, "null") != 0 &&
@@ -33,10 +34,17 @@ static void write_text(struct writer *writer, const char *text)
         fputs(text, writer->out);
         return;
     }
-    json_auto_t *string = json_text(text);
-    autofree char *quoted = must(json_dumps(string, JSON_ENCODE_ANY | JSON_ENSURE_ASCII));
-    for (const char *at = quoted; *at; at++)
-        fputs(*at == 0x7f ? "\\u007F" : (char[]){*at, '\0'}, writer->out);
+    fputc('"', writer->out);
+    ucs4_t letter;
+    for (const uint8_t *at = (const uint8_t *)text; (at = u8_next(&letter, at));) {
+        if (letter == '"' || letter == '\\' || letter == '\n')
+            fprintf(writer->out, "\\%c", letter == '\n' ? 'n' : (int)letter);
+        else if (letter >= ' ' && letter <= '~')
+            fputc((int)letter, writer->out);
+        else
+            fprintf(writer->out, letter > UINT16_MAX ? "\\U%08X" : "\\u%04X", letter);
+    }
+    fputc('"', writer->out);
 }
 
 static void write_pair(struct writer *writer, const char *key, const char *value)
@@ -369,7 +377,7 @@ static void write_table(struct writer *writer)
             write_pair(writer, option->name, "true");
         else if (option->ceiling == CEILING_AT_MOST)
             write_limit(writer, option, key);
-        else if (option->is_grant)
+        else if (option->is_grant || strcmp(option->name, "exclude") == 0)
             repeat_values(writer, option->name);
     }
 }
