@@ -51,10 +51,18 @@ def evaluate(code: types.CodeType, namespace: dict[str, Any]) -> object:
         return value
     import asyncio
 
-    # One loop serves the statements and the last expression, which may share tasks.
-    if "__loop__" not in namespace:
-        namespace["__loop__"] = asyncio.new_event_loop()
-    return namespace["__loop__"].run_until_complete(value)
+    # One loop serves all cells, which may share tasks.
+    loop = namespace.get("__loop__")
+    if loop is None or loop.is_closed():
+        loop = namespace["__loop__"] = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    task = loop.create_task(value)
+    try:
+        return loop.run_until_complete(task)
+    finally:
+        # An interrupted cell would otherwise go on whenever a later one awaits.
+        if task.cancel():
+            loop.run_until_complete(asyncio.wait([task]))
 
 
 class Notebook:
@@ -159,7 +167,7 @@ def run_cells(opening: Request) -> int:
     if folder != TASK:
         os.makedirs(folder, exist_ok=True)
         os.chdir(folder)
-    sys.path.insert(0, folder)
+    sys.path[:0] = folder, ""  # the second follows %cd, as in a notebook
     sys.argv = [""]
     notebook = Notebook(options)
     if notebook.once:

@@ -15,6 +15,11 @@ def test_cells_share_variables_and_survive_errors_and_timeouts(mvbox):
         assert (failed["$?"], failed["exception"]["name"]) == (1, "ZeroDivisionError")
         assert "ZeroDivisionError" in failed["stderr"]
         assert cell("while True: pass", "--timeout", "2")["$?"] == 124
+        waiting = "import asyncio\nwhile True:\n    await asyncio.sleep(0.1)\n    print('old')"
+        assert cell(waiting, "--timeout", "2")["$?"] == 124
+        assert cell("import asyncio\nawait asyncio.sleep(1)")["stdout"] == ""
+        assert cell("os.mkdir('sub'); os.chdir('sub'); open('own.py', 'w').close()\n"
+                    "import own")["$?"] == 0
         outputs = cell("display(x + 1)\nprint('after')")["outputs"]
         assert [output["text"] for output in outputs] == ["42", "after\n"]
 
