@@ -221,7 +221,7 @@ def test_cell_takes_a_warm_vm_and_a_command_does_not(mvbox):
 
 @pytest.mark.extended
 def test_pool_of_a_policy_with_a_setup_serves_that_policy(mvbox):
-    (mvbox.folder / "policy").write_text("version: 1\nimage: python\nsetup: touch ready\n")
+    (mvbox.folder / "policy").write_text("version: 1\nsetup: touch ready\n")
     with pooled(mvbox, 1, "--image", "python", "--policy", "policy"):
         result = mvbox.cell("import os; print(os.listdir())", "--policy", "policy")
     assert (result["start"], output_of(result)) == ("pool", "['ready']\n")
