@@ -1,5 +1,6 @@
 """mvbox pause, resume and fork, with what a sandbox holds and does."""
 import json
+import socket
 import time
 
 import pytest
@@ -116,6 +117,21 @@ def test_neither_a_pause_nor_a_fork_clears_a_verdict_or_a_limit(mvbox, fork):
             result = json.loads(mvbox("stop", each.id, "--json").stdout)
             assert "egress.denied" in rules_of(result)
             assert "intact" in verify(each)
+
+
+def test_a_resumed_fork_leaves_the_out_folder_and_the_port_to_its_parent(mvbox, fork):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with started(mvbox, "--pausable", "--out", "out", "-p", port) as box:
+        say(box, "echo parent >file; echo >.envrc")
+        child, = fork(box)
+        say(child, "echo child >file")
+        pause_and_resume(child)
+        assert mvbox("pause", box.id).returncode == 0
+        for each in child, box:
+            assert mvbox("stop", each.id).returncode == 0
+    assert (mvbox.folder / "out/file").read_text() == "parent\n"
+    assert (mvbox.folder / "out/.envrc").exists()  # since the sandbox has made that folder
 
 
 def test_each_fork_of_a_workspace_has_its_own_changes(mvbox, fork):

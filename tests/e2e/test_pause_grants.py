@@ -1,10 +1,12 @@
 """What a pause and a fork do to a sandbox's terminal, connections, secrets and user."""
+import os
+import signal
 import socketserver
 import subprocess
 import threading
 
 import pytest
-from harness import TOP, output_of, rules_of, tool
+from harness import TOP, output_of, rules_of, tool, wait_until
 from keyed_api import CALLER, keyed_api
 from sandboxes import Box, started
 from screens import Screen
@@ -82,6 +84,45 @@ def test_a_fork_has_placeholders_of_its_own_and_its_parents_value(mvbox, tmp_pat
             finally:
                 mvbox("kill", child.id)
         assert api.keys == 2 * ["sk-the-real-value"]
+
+
+def test_a_program_that_has_loaded_the_tasks_ca_trusts_a_resumed_gateway(mvbox, tmp_path):
+    (mvbox.folder / "key").write_text("sk-the-real-value")
+    with keyed_api(tmp_path) as api:
+        grants = ["--secret", f"KEY@{api.host}", "--secret-file", "KEY=key",
+                  "--resolve", *api.settings["resolve"], "--ca-file", *api.settings["ca-file"]]
+        with started(mvbox, "--pausable", *CALLER, *grants) as box:
+            box.shell("cp $SSL_CERT_FILE loaded")
+            pause_and_resume(box)
+            os.kill(box.row()["pid"], signal.SIGHUP)  # which a --secret-file has it ignore
+            output_of(box.result("--", "sh", "-c", f"{api.call} --cacert loaded"))
+        assert api.keys == ["sk-the-real-value"]
+
+
+def test_a_pause_waits_for_a_tool_and_a_resume_drops_one_that_the_policy_has_lost(mvbox):
+    policy, program = mvbox.folder / "policy", mvbox.folder / "slow"
+    program.write_text("#!/bin/sh\ntouch began; sleep 2; touch ended\n")
+    program.chmod(0o755)
+    policy.write_text("version: 1\npausable: true\ntool: {one: ./slow, other: ./slow}\n")
+    with started(mvbox, "--policy", "policy", "--tool", "one=./slow") as box:
+        box.shell("mvbox-call one </dev/null >/dev/null 2>&1 &")
+        wait_until((mvbox.folder / "began").exists)
+        policy.write_text(policy.read_text().replace("one: ./slow, ", ""))
+        pause_and_resume(box)
+        assert (mvbox.folder / "ended").exists()
+        assert [box.exec("mvbox-call", name).returncode for name in ("one", "other")] == [127, 127]
+
+
+def test_a_resume_is_refused_while_the_folder_of_its_relative_paths_is_gone(mvbox):
+    within = mvbox.having()
+    within.folder = mvbox.folder / "project"
+    within.folder.mkdir()
+    name = within("start", "--image", "base", "--pausable", "--out", "out").stdout.decode().strip()
+    assert mvbox("pause", name).returncode == 0
+    moved = within.folder.rename(mvbox.folder / "moved")
+    assert b"project' back, for the sandbox's --out" in mvbox("resume", name).stderr
+    moved.rename(within.folder)
+    assert mvbox("stop", name).returncode == 0
 
 
 def test_decoys_that_a_policy_gains_during_a_pause_follow_no_link_of_the_tasks(mvbox):

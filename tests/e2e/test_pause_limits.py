@@ -132,6 +132,16 @@ def test_memory_that_is_freed_after_a_resume_leaves_the_next_save(mvbox):
 
 
 @pytest.mark.extended
+def test_name_of_a_paused_sandbox_never_means_a_running_one(mvbox):
+    with started(mvbox) as running:
+        name = running.id[:4]
+        with started(mvbox, "--pausable", "--name", name) as paused:
+            assert mvbox("pause", name).stdout.decode() == f"{paused.id}\n"
+            assert b"is paused" in mvbox("exec", name, "true").stderr
+            assert mvbox("kill", name).returncode == 0
+            assert (paused.row(), running.row()["state"]) == (None, "running")
+
+
 def test_name_of_a_running_sandbox_never_means_a_paused_one(mvbox):
     with started(mvbox, "--pausable") as paused:
         assert mvbox("pause", paused.id).returncode == 0

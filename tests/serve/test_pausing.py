@@ -96,6 +96,19 @@ def test_a_sandbox_pauses_when_its_time_is_up_and_a_request_resumes_it(ann):
 
 
 @pytest.mark.extended
+@pytest.mark.extended
+def test_a_stalled_download_does_not_cost_a_sandbox_its_automatic_pause(ann):
+    sandbox = ann.create(autoPause=True)
+    sandbox.run("head -c 50000000 /dev/zero >large")
+    reader = sandbox.again()
+    with reader.client.open("GET", "/files?path=large", None, reader.headers()) as download:
+        assert download.read(1) == b"\0"
+        act(sandbox, "timeout", timeout=0).having(204)
+        wait_until(lambda: state_of(sandbox) != "running")
+    act(sandbox, "connect").having(201)
+    assert sandbox.run("wc -c <large").stdout == b"50000000\n"
+
+
 def test_requests_at_once_resume_it_once_and_its_idempotency_key_still_holds(server, ann):
     def create():
         headers = {"X-API-Key": ann.key, "Idempotency-Key": "once"}
@@ -200,6 +213,24 @@ def test_closed_hosts_stay_closed_and_a_resume_needs_the_policy_of_its_day(opera
     act(sandbox, "connect").having(201)
     sandbox.run(f"for it in {' '.join(hosts)}; do wget -qO- http://$it/; done")
     assert [mock.visits for mock in mocks] == [2, 3, 0]
+
+
+@pytest.mark.extended
+def test_hosts_of_a_request_are_narrowed_by_a_later_request_and_by_the_policy(operator, mocks):
+    hosts = [f"mock.test:{mock.server_port}" for mock in mocks]
+    settings = {"pausable": True, "memory": "256M", "resolve": ["mock.test=127.0.0.1"]}
+    wide = [host.replace("mock", "*") for host in hosts]
+    operator.serve(tenant("ann", policy=operator.write("ann.yaml", {**settings, "allow": wide})))
+    client = operator.client("ann")
+    sandbox = client.create(network={"allowOut": wide[:2]})
+    copy = client.create(act(sandbox, "snapshots").having(201).json["snapshotID"],
+                         network={"allowOut": hosts[:1]})
+    act(sandbox, "pause").having(204)
+    operator.write("ann.yaml", {**settings, "allow": wide[1:]})
+    act(sandbox, "connect").having(201)
+    for each, visits in (copy, [1, 0, 0]), (sandbox, [1, 1, 0]):
+        each.run(f"for it in {' '.join(hosts)}; do wget -qO- http://$it/; done")
+        assert [mock.visits for mock in mocks] == visits
 
 
 @pytest.mark.extended

@@ -198,12 +198,13 @@ bool registry_find(const char *selector, struct listing *listing, struct error *
     if ((ask(selector, REGISTRY_NAME, FIND_MS, listing) && listing->uid == geteuid()) ||
         (strlen(selector) == ID_LENGTH && ask(selector, REGISTRY_LIST, FIND_MS, listing)))
         return true;
+    *listing = (struct listing){0};
     if (*selector && strlen(selector) < ID_LENGTH &&
         !list_matching(selector, FIND_MS, &matches, error))
         return false;
+    memcpy(listing, buffer_data(&matches), MIN(matches.size, sizeof *listing));
     if (matches.size > sizeof *listing)
         return misused(error, "several ids begin with '%s': give more of it", selector);
-    memcpy(listing, buffer_data(&matches), matches.size);
     return matches.size > 0 ||
            misused(error,
                    "no sandbox of yours has the id or name '%s': 'mvbox ps' lists those that run",
@@ -224,16 +225,13 @@ bool registry_call(const struct listing *listing, const int *fds, size_t count, 
            fail_errno(error, "cannot reach the sandbox %s", listing->id);
 }
 
-bool registry_kill(const char *selector, struct error *error)
+bool registry_kill(const char *id, struct error *error)
 {
-    struct listing listing;
-    if (!registry_find(selector, &listing, error))
-        return false;
-    ask(listing.id, REGISTRY_KILL, FIND_MS, &(struct listing){0});
+    ask(id, REGISTRY_KILL, FIND_MS, &(struct listing){0});
     for (int64_t deadline = now_ms() + END_MS; now_ms() < deadline; usleep(10000)) {
-        autoclose int fd = open_socket(listing.id, REGISTRY_LIST, false);
+        autoclose int fd = open_socket(id, REGISTRY_LIST, false);
         if (fd < 0 && errno == ECONNREFUSED)
             return true;
     }
-    return fail(error, "the sandbox %s was asked to end, and has not", listing.id);
+    return fail(error, "the sandbox %s was asked to end, and has not", id);
 }

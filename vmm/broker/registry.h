@@ -51,9 +51,10 @@ void registry_leave(struct registration *registration);
 bool registry_list(struct listing **listings, size_t *count, struct error *error);
 
 /* Asks a sandbox to end, and waits until it has. */
-bool registry_kill(const char *selector, struct error *error);
+bool registry_kill(const char *id, struct error *error);
 
-/* Finds a sandbox by its name, its id or the beginning of that. */
+/* Finds a sandbox by its name, its id or the beginning of that. After a failure, `listing` has one
+ * of several that match, or else is zeroed. */
 bool registry_find(const char *selector, struct listing *listing, struct error *error);
 
 /* Hands the descriptors of a call to a sandbox that was found. */

@@ -32,7 +32,7 @@ static bool parse(struct options *options, const json_t *launch, const json_t *r
         json_push(settings, json_pack("[s, O]", "allow", json_array_get(hosts, i)));
     json_object_foreach (json_object_get(request, "env"), name, value)
         json_push(settings, json_pack("[s, s++]", "env", name, "=", json_string_value(value)));
-    return options_load(options, settings, error) &&
+    return options_load(options, settings, has(request, "has_saved_hosts"), error) &&
            (options->policy_file || json_array_size(hosts) == 0 ||
             misused(error, "no policy opens any host, and a request can only narrow a policy"));
 }
@@ -186,6 +186,15 @@ static int keep_pool(struct supervisor *supervisor, const struct sandbox_config 
     return EXIT_ERROR;
 }
 
+static bool covers(const json_t *outer, const json_t *inner)
+{
+    struct rule wide, narrow;
+    struct error error;
+    return rule_parse(json_string_value(outer) ?: "", &wide, &error) &&
+           rule_parse(json_string_value(inner) ?: "", &narrow, &error) &&
+           rule_covers(&wide, &narrow);
+}
+
 /* Either list may be NULL, for all of the policy's hosts. */
 static json_t *hosts_of_both(json_t *earlier, json_t *later)
 {
@@ -195,8 +204,8 @@ static json_t *hosts_of_both(json_t *earlier, json_t *later)
     size_t i, j;
     json_array_foreach (later, i, one)
         json_array_foreach (earlier, j, other)
-            if (json_equal(one, other))
-                json_push(both, json_incref(one));
+            if (covers(other, one) || covers(one, other))
+                json_push(both, json_incref(covers(other, one) ? one : other));
     return both;
 }
 
@@ -217,6 +226,7 @@ static bool make_config_from_save(struct sandbox_config *config, struct saved *s
         merged, "hosts",
         hosts_of_both(json_object_get(earlier, "hosts"), json_object_get(given, "hosts")));
     json_object_set(merged, "env", json_object_get(given, "env"));
+    json_put(merged, "has_saved_hosts", json_boolean(!json_object_get(given, "hosts")));
     return make_config(config, launch, merged, error) &&
            inherit_apply(config, saved, json_object_get(given, "env"), error);
 }

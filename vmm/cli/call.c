@@ -10,12 +10,12 @@
 
 bool remote_open(struct remote *remote, const char *selector, struct error *error)
 {
-    json_auto_t *paused = NULL;
-    struct error ignored;
-    if (registry_find(selector, &remote->listing, error))
-        return supervisor_open(&remote->supervisor, error);
-    return paused_find(selector, &paused, &ignored) && paused &&
-           misused(error, "the sandbox '%s' is paused: 'mvbox resume' brings it back", selector);
+    bool is_paused;
+    if (!sandbox_select(selector, &remote->listing, &is_paused, error))
+        return false;
+    return is_paused ? misused(error, "the sandbox '%s' is paused: 'mvbox resume' brings it back",
+                               selector)
+                     : supervisor_open(&remote->supervisor, error);
 }
 
 bool remote_request(struct remote *remote, json_t *request, const struct buffer *data,

@@ -33,6 +33,30 @@ bool paused_find(const char *selector, json_t **manifest, struct error *error)
     return manifests;
 }
 
+bool sandbox_select(const char *selector, struct listing *listing, bool *is_paused,
+                    struct error *error)
+{
+    json_auto_t *paused = NULL;
+    struct error of_saves = {0};
+    bool is_running = registry_find(selector, listing, error);
+    *is_paused = false;
+    if (is_running && (strcmp(listing->name, selector) == 0 || strcmp(listing->id, selector) == 0))
+        return true;
+    bool is_ambiguous = !paused_find(selector, &paused, &of_saves) && of_saves.code == ERROR_USAGE;
+    /* It may have been resumed between the two searches. */
+    if (!paused && !*listing->id && !is_ambiguous)
+        return registry_find(selector, listing, error);
+    if (!paused && is_running && !is_ambiguous)
+        return true;
+    if (!paused || (*listing->id && !field_is(paused, "name", selector) &&
+                    !field_is(paused, "id", listing->id))) {
+        *listing = (struct listing){0};
+        return misused(error, "several ids begin with '%s': give more of it", selector);
+    }
+    snprintf(listing->id, sizeof listing->id, "%s", field_text(paused, "id"));
+    return *is_paused = true;
+}
+
 bool paused_list(struct buffer *listings, struct error *error)
 {
     json_auto_t *manifests = saved_list(error);
@@ -63,6 +87,26 @@ struct start_save {
     bool forks;
 };
 
+/* A relative path among the options begins in the folder in which the sandbox was started. */
+static bool enter_folder(const char *folder, const json_t *settings, struct error *error)
+{
+    if (chdir(folder) == 0)
+        return true;
+    for (size_t i = 0; i < json_array_size(settings); i++) {
+        const json_t *pair = json_array_get(settings, i);
+        const char *name = json_string_value(json_array_get(pair, 0)) ?: "";
+        const char *value = json_string_value(json_array_get(pair, 1));
+        const struct option *option = option_find(FOR_SANDBOX, name);
+        const char *path =
+            option && option->value && value ? option_find_path(option, value) : NULL;
+        if (path && *path != '/')
+            return fail_errno_as(
+                error, ERROR_INPUT,
+                "put the folder '%s' back, for the sandbox's --%s; cannot enter it", folder, name);
+    }
+    return chdir("/") == 0 || fail_errno(error, "cannot leave the working directory");
+}
+
 static bool configure(void *argument, const struct sandbox_config **config, struct saved **from,
                       struct error *error)
 {
@@ -77,11 +121,9 @@ static bool configure(void *argument, const struct sandbox_config **config, stru
     if (json_is_true(json_object_get(manifest, "served")))
         return misused(error, "the sandbox %s belongs to a server: connect to it through that",
                        save->id);
-    /* Only a relative path among its options needs this folder, and that has its own error. */
-    if (chdir(field_text(source, "folder")) < 0 && chdir("/") < 0)
-        return fail_errno(error, "cannot leave the working directory");
-    if (!options_load(&options, inherit_settings(&saved), error) ||
-        !start_complete(&options, error))
+    json_t *settings = inherit_settings(&saved);
+    if (!enter_folder(field_text(source, "folder"), settings, error) ||
+        !options_load(&options, settings, true, error) || !start_complete(&options, error))
         return false;
     options.config.source = source;
     options.config.name = save->forks ? NULL : json_string_value(json_object_get(manifest, "name"));
@@ -95,13 +137,13 @@ bool paused_resume(const char *selector, struct listing *listing, struct error *
 {
     json_auto_t *manifest = NULL;
     struct error ignored;
-    if (!paused_find(selector, &manifest, error))
+    struct listing selected;
+    bool is_paused;
+    const char *id = selected.id;
+    /* A sandbox that has just been saved, or is being resumed, is both running and paused. */
+    if (!sandbox_select(selector, &selected, &is_paused, error) ||
+        !paused_find(id, &manifest, error))
         return false;
-    const char *id = manifest ? field_text(manifest, "id") : selector;
-    /* The name of a running sandbox may also be the beginning of a paused one's id. */
-    if (manifest && registry_find(selector, listing, &ignored) &&
-        strcmp(listing->name, selector) == 0 && strcmp(listing->id, id) != 0)
-        return true;
     json_auto_t *ready = manifest ? start_broker(configure, &(struct start_save){id}, error) : NULL;
     if (!manifest || ready)
         return registry_find(id, listing, error);
@@ -133,11 +175,10 @@ static bool obtain_save(const char *selector, enum save_kind kind, char id[ID_LE
                              json_pack("{s:s, s:s}", "do", "pause", "kind", save_kind_names[kind]),
                              NULL, NULL, 0, error) &&
               remote_await(&remote, error);
-    if (is_running) {
+    if (is_running)
         supervisor_close(&remote.supervisor);
-        selector = remote.listing.id; /* another caller may have paused it meanwhile */
-    }
-    if (!*is_new && (!paused_find(selector, &manifest, &ignored) || !manifest))
+    /* Another caller may have paused it meanwhile. */
+    if (!*is_new && (!paused_find(remote.listing.id, &manifest, &ignored) || !manifest))
         return false;
     snprintf(id, ID_LENGTH + 1, "%s",
              *is_new ? field_text(remote.answer.head, "save") : field_text(manifest, "id"));

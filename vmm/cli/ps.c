@@ -82,15 +82,15 @@ int command_ps(struct options *options)
     return EXIT_SUCCESS;
 }
 
-static bool end(const char *id)
+static bool end(const char *selector)
 {
     struct error error;
-    json_auto_t *paused = NULL;
-    struct error ignored;
-    if (registry_kill(id, &error) ||
-        (paused_find(id, &paused, &ignored) && paused &&
-         saved_discard(field_text(paused, "id"), "it was ended by 'mvbox kill' while it was paused",
-                       &error)))
+    struct listing listing;
+    bool is_paused;
+    if (sandbox_select(selector, &listing, &is_paused, &error) &&
+        (is_paused
+             ? saved_discard(listing.id, "it was ended by 'mvbox kill' while it was paused", &error)
+             : registry_kill(listing.id, &error)))
         return true;
     log_line("%s", error.message);
     return false;

@@ -125,6 +125,16 @@ static bool check_flag(const struct policy *policy, const struct setting *flag, 
                    policy->file.path, option->name);
 }
 
+/* A flag that is off sets nothing, and still keeps the policy's other entries from applying. */
+void policy_drop_lapsed(const struct policy *policy, struct buffer *flags)
+{
+    struct setting *all = (struct setting *)buffer_data(flags);
+    struct error ignored;
+    for (struct setting *flag = all; flag < all + flags->size / sizeof *all; flag++)
+        if (choice_index("allow|setup-allow|tool", flag->option->name) >= 0)
+            flag->off = !check_flag(policy, flag, &ignored);
+}
+
 static bool is_replaced(const struct option *option, const struct buffer *flags)
 {
     return option->ceiling != CEILING_ALL && option->ceiling != CEILING_PAIRS &&
@@ -141,7 +151,7 @@ bool policy_apply(const struct policy *policy, const struct buffer *flags, struc
                             is_replaced(setting->option, flags) ? &discarded : options, error))
             return false;
     EACH_SETTING (flag, flags)
-        if (flag->option->groups & FOR_POLICY && !check_flag(policy, flag, error))
+        if (flag->option->groups & FOR_POLICY && !flag->off && !check_flag(policy, flag, error))
             return false;
     return true;
 }

@@ -14,7 +14,7 @@
 #include "proto/hosts/rule.h"
 
 #define MAX_CA_FILE MIB
-#define PLACEHOLDER_BYTES 16
+#define TOKEN_BYTES 16
 #define MAX_INHERITED 16 /* generations of placeholders */
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define BEGIN "-----BEGIN CERTIFICATE-----"
@@ -117,6 +117,21 @@ bool grants_ca_file(struct grants *grants, const char *path, struct error *error
                    path);
 }
 
+static json_t *make_token(const char *prefix)
+{
+    uint8_t bytes[TOKEN_BYTES];
+    char digits[2 * sizeof bytes + 1];
+    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
+        abort();
+    text_hex(digits, bytes, sizeof bytes);
+    return must(json_sprintf("%s%s", prefix, digits));
+}
+
+void grants_seed_ca(struct grants *grants)
+{
+    grants->ca_seed = make_token("");
+}
+
 /* One secret may be bound to several hosts, and has one placeholder. */
 static json_t *placeholder_for(const struct grants *grants, const char *name)
 {
@@ -125,12 +140,7 @@ static json_t *placeholder_for(const struct grants *grants, const char *name)
     json_array_foreach (grants->secrets, index, secret)
         if (strcmp(text_at(secret, "name"), name) == 0)
             return json_incref(json_object_get(secret, "placeholder"));
-    uint8_t bytes[PLACEHOLDER_BYTES];
-    char digits[2 * sizeof bytes + 1];
-    if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
-        abort();
-    text_hex(digits, bytes, sizeof bytes);
-    return json_sprintf("mvbox-%s", digits);
+    return make_token("mvbox-");
 }
 
 bool grants_secret(struct grants *grants, const char *text, struct error *error)
@@ -349,6 +359,7 @@ bool grants_write_configuration(const struct grants *grants, json_t *more, int f
         ca, "proxy", grants->proxy, "limits", "connections", (json_int_t)grants->max_connections,
         "rate", (json_int_t)grants->max_rate, "bytes_sent",
         json_count(grants->max_bytes_sent - MIN(grants->bytes_sent, grants->max_bytes_sent))));
+    json_object_set(configuration, "ca_seed", grants->ca_seed);
     json_object_update(configuration, more);
     size_t index;
     bool written = true;

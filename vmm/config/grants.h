@@ -18,6 +18,7 @@ struct grants {
     json_t *ca_files;    /* their paths, */
     struct buffer ca;    /* and their certificates */
     json_t *publish;     /* an array of the values of --publish, or NULL; see publish.h */
+    json_t *ca_seed;     /* see proto/gateway.h; or NULL */
     const char *proxy;
     bool inspects;    /* the gateway may terminate TLS */
     bool is_narrowed; /* a server's client has chosen among the policy's hosts */
@@ -42,6 +43,9 @@ bool grants_proxy(struct grants *grants, const char *text, struct error *error);
 /* Limits requests to the hosts of `rule` to these methods and path prefixes, without allowing any
  * host. Takes over the arrays; NULL stands for any. */
 void grants_narrow(struct grants *grants, const char *rule, json_t *methods, json_t *paths);
+
+/* Gives the task's CA a key that can be carried across a save. */
+void grants_seed_ca(struct grants *grants);
 
 /* For each secret's name, its placeholder and then those that it has inherited. */
 json_t *grants_list_placeholders(const struct grants *grants);

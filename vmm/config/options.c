@@ -61,6 +61,8 @@ static bool complete(struct options *options, struct error *error)
     if (config->settings.pausable && config->settings.private)
         return misused(error, "a --private sandbox shares no page, and a saved one does: drop "
                               "--private or --pausable");
+    if (config->settings.pausable)
+        grants_seed_ca(&config->grants);
     if (!config->setup && settings_find(flags, "setup-allow"))
         return misused(error, "--setup-allow opens a host for the setup: add --setup COMMAND");
     if (!grants_check_secret_files(&config->grants, error))
@@ -110,7 +112,7 @@ bool options_check_secrets(const struct options *options, struct error *error)
     return true;
 }
 
-static bool configure_sandbox(struct options *options, struct error *error)
+static bool configure_sandbox(struct options *options, bool is_saved, struct error *error)
 {
     const struct buffer *flags = &options->line.flags;
     const struct setting *file = settings_find(flags, "policy");
@@ -118,6 +120,8 @@ static bool configure_sandbox(struct options *options, struct error *error)
     if (file && (!setting_apply(file, options, error) ||
                  !policy_load(policy, file->value, &options->config.grants, error)))
         return false;
+    if (file && is_saved)
+        policy_drop_lapsed(policy, &options->line.flags);
     /* The policy comes after the flags, so that no --env-file overrides its variables. */
     return settings_apply(flags, options, error) && add_accel_variable(options, error) &&
            (!file || policy_apply(policy, flags, options, error)) && complete(options, error) &&
@@ -145,11 +149,12 @@ bool options_parse(struct options *options, const struct command *command, char 
             setting_apply(flag, options, &unused);
     if (!valid || options->help)
         return valid;
-    return command->groups & FOR_SANDBOX ? configure_sandbox(options, error)
+    return command->groups & FOR_SANDBOX ? configure_sandbox(options, false, error)
                                          : settings_apply(&options->line.flags, options, error);
 }
 
-bool options_load(struct options *options, const json_t *settings, struct error *error)
+bool options_load(struct options *options, const json_t *settings, bool are_saved,
+                  struct error *error)
 {
     set_defaults(options, FOR_SANDBOX);
     for (size_t i = 0; i < json_array_size(settings); i++) {
@@ -162,7 +167,7 @@ bool options_load(struct options *options, const json_t *settings, struct error 
             return misused(error, "the sandbox's setting %zu is unknown, malformed or repeated", i);
         settings_add(&options->line.flags, (struct setting){option, value});
     }
-    return configure_sandbox(options, error);
+    return configure_sandbox(options, are_saved, error);
 }
 
 bool options_read_policy(struct options *options, const char *path, struct error *error)

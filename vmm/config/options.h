@@ -74,8 +74,10 @@ struct options {
 bool options_parse(struct options *options, const struct command *command, char **words,
                    struct error *error);
 
-/* Reads a sandbox's options from the `settings` of proto/broker.h, which must outlive them. */
-bool options_load(struct options *options, const json_t *settings, struct error *error);
+/* Reads a sandbox's options from the `settings` of proto/broker.h, which must outlive them. If they
+ * `are_saved`, a host or a tool that the policy no longer has is dropped, and is no error. */
+bool options_load(struct options *options, const json_t *settings, bool are_saved,
+                  struct error *error);
 
 /* Reads a policy as "mvbox run" would with no flag, but does not look for the secrets' values. */
 bool options_read_policy(struct options *options, const char *path, struct error *error);

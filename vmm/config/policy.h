@@ -23,3 +23,6 @@ bool policy_apply(const struct policy *policy, const struct buffer *flags, struc
 
 /* Whether a host's "paths" may have this entry. */
 bool policy_is_path_prefix(const char *text);
+
+/* Switches off each flag for a host or a tool that the policy does not have. */
+void policy_drop_lapsed(const struct policy *policy, struct buffer *flags);

@@ -127,10 +127,10 @@ bool config_load(struct config *config, int fd, struct error *error)
     json_t *setup_allow = NULL;
     const char *proxy = NULL;
     json_int_t uid = 0, gid = 0;
-    if (!unpack(config->document, "{s?o, s?o, s?o, s?s, s?s, s?o, s?I, s?I, s?o, s?o}", "allow",
-                &allow, "resolve", &resolve, "secrets", &secrets, "ca", &config->ca, "proxy",
-                &proxy, "limits", &limits, "uid", &uid, "gid", &gid, "decoys", &decoys,
-                "setup_allow", &setup_allow))
+    if (!unpack(config->document, "{s?o, s?o, s?o, s?s, s?s, s?o, s?I, s?I, s?o, s?o, s?s}",
+                "allow", &allow, "resolve", &resolve, "secrets", &secrets, "ca", &config->ca,
+                "proxy", &proxy, "limits", &limits, "uid", &uid, "gid", &gid, "decoys", &decoys,
+                "setup_allow", &setup_allow, "ca_seed", &config->ca_seed))
         return malformed(error, "the top level");
     if (uid < 0 || uid >= UINT32_MAX || gid < 0 || gid >= UINT32_MAX)
         return malformed(error, "the user");

@@ -40,7 +40,8 @@ struct config {
     struct secret *secrets;
     size_t allow_rule_count, pin_count, secret_count;
     struct matcher decoys;
-    const char *ca; /* PEM certificates to trust beside the host's, or NULL */
+    const char *ca;      /* PEM certificates to trust beside the host's, or NULL */
+    const char *ca_seed; /* or NULL */
     bool has_proxy;
     struct rule proxy;
     uint64_t max_connections, max_rate, max_bytes_sent;

@@ -29,7 +29,7 @@ static bool start(struct gateway *gateway, struct error *error)
     close(GATEWAY_FD_CONFIG);
     gateway->scope.config = config;
     if (policy_needs_tls(config) &&
-        !tls_open(&gateway->tls, config->ca, ready.text, sizeof ready.text, error))
+        !tls_open(&gateway->tls, config->ca, config->ca_seed, ready.text, sizeof ready.text, error))
         return false;
     if (!gateway_confine(config, &ready.missing_layers, error))
         return false;

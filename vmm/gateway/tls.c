@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
+#include <openssl/sha.h>
 #include <openssl/x509v3.h>
 #include <string.h>
 
@@ -74,9 +75,23 @@ static bool fill_certificate(X509 *certificate, X509 *issuer, const char *subjec
     return true;
 }
 
-static bool make_ca(struct tls *tls, char *pem, size_t capacity)
+/* The digest of the seed is the private key, in an ECPrivateKey of P-256 (RFC 5915). */
+static EVP_PKEY *derive_key(const char *seed)
 {
-    tls->ca_key = EVP_EC_gen("P-256");
+    struct {
+        unsigned char head[7], key[SHA256_DIGEST_LENGTH], curve[12];
+    } der = {{0x30, 0x31, 0x02, 0x01, 0x01, 0x04, SHA256_DIGEST_LENGTH},
+             .curve = {0xa0, 0x0a, 0x06, 0x08, 0x2a, 0x86, 0x48, 0xce, 0x3d, 0x03, 0x01, 0x07}};
+    if (!SHA256((const unsigned char *)seed, strlen(seed), der.key))
+        return NULL;
+    der.key[0] &= 0x7f; /* which keeps it below the curve's order */
+    const unsigned char *start = (const unsigned char *)&der;
+    return d2i_PrivateKey(EVP_PKEY_EC, NULL, &start, sizeof der);
+}
+
+static bool make_ca(struct tls *tls, const char *seed, char *pem, size_t capacity)
+{
+    tls->ca_key = seed ? derive_key(seed) : EVP_EC_gen("P-256");
     tls->leaf_key = EVP_EC_gen("P-256");
     tls->ca = must(X509_new());
     BIO *text = must(BIO_new(BIO_s_mem()));
@@ -134,13 +149,13 @@ static bool read_host_roots(struct tls *tls, struct error *error)
     return true;
 }
 
-bool tls_open(struct tls *tls, const char *extra_roots, char *pem, size_t capacity,
-              struct error *error)
+bool tls_open(struct tls *tls, const char *extra_roots, const char *seed, char *pem,
+              size_t capacity, struct error *error)
 {
     *tls = (struct tls){.lock = PTHREAD_MUTEX_INITIALIZER};
     /* The host's openssl.cnf could name modules, which cannot be loaded once confined. */
     if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL) ||
-        !make_ca(tls, pem, capacity))
+        !make_ca(tls, seed, pem, capacity))
         return fail(error, "cannot make the task's CA: OpenSSL error %lx", ERR_get_error());
 
     tls->guest_context = make_context(TLS_server_method());

@@ -1,5 +1,6 @@
 /* The task's certificate authority (CA), and the sessions on both sides of a connection whose TLS
- * is terminated. The keys are made when the gateway starts, and never leave this process. */
+ * is terminated. The keys are made when the gateway starts, and never leave this process, but
+ * for the seed of a pausable sandbox's CA. */
 #pragma once
 
 #include <openssl/ssl.h>
@@ -17,9 +18,10 @@ struct tls {
 };
 
 /* Call it before confinement, because it reads the host's root certificates. `extra_roots` is PEM,
- * or NULL. Writes the certificate of the task's CA to `pem`, as a string. */
-bool tls_open(struct tls *tls, const char *extra_roots, char *pem, size_t capacity,
-              struct error *error);
+ * or NULL. The same `seed` gives the CA the same key, and NULL a random one. Writes the certificate
+ * of the task's CA to `pem`, as a string. */
+bool tls_open(struct tls *tls, const char *extra_roots, const char *seed, char *pem,
+              size_t capacity, struct error *error);
 
 /* Returns a session that presents itself to the guest as `host`, or NULL if OpenSSL fails. */
 SSL *tls_accept_as(struct tls *tls, const struct host *host);

@@ -44,8 +44,9 @@
  *   watch.poll {watcher}, watch.remove {watcher}       the first gets one "changes"
  *   save                                               returns what changed in /task to --out
  *   narrow {hosts}                                     closes all other hosts for good
- *   pause {kind, note}                                 writes a save (broker/save/store.h), and
- *              answers {save, bytes}. The kind "pause" ends the sandbox, with the status "paused"
+ *   pause {kind, note, insists}                        writes a save (broker/save/store.h), and
+ *              answers {save, bytes}. The kind "pause" ends the sandbox, with the status "paused".
+ *              One that insists stops the jobs that stay in its way, such as a slow upload
  *   contexts, context.add {cwd, language}, context.remove {context}, context.restart {context}
  *   verdict
  *   protected                                          the strings of files/protected.h, in base64

@@ -25,6 +25,7 @@ enum gateway_fd {
  *    "secrets": [{"name": "KEY", "rule": "api.example.com", "value": "...", "placeholder": "...",
  *                 "headers": ["authorization"], "file": 0}],
  *    "ca": "PEM certificates to trust beside the host's",
+ *    "ca_seed": "a text from which the key of the task's CA follows; otherwise that is random",
  *    "decoys": ["tokens, as in base/matcher.h, that must not leave"],
  *    "proxy": "proxy.example.com:3128",
  *    "limits": {"connections": 256, "rate": 100, "bytes_sent": 1073741824},

@@ -14,7 +14,7 @@
 #include "broker/sandbox.h"
 #include "proto/tree/beneath.h"
 
-static bool check_empty(const char *path, struct error *error)
+static bool check_empty(const char *path, const char *remedy, struct error *error)
 {
     DIR *folder = opendir(path);
     if (!folder)
@@ -26,11 +26,11 @@ static bool check_empty(const char *path, struct error *error)
     bool empty = entry == NULL;
     closedir(folder);
     return empty ||
-           fail_as(error, ERROR_OUTPUT,
-                   "the --out folder '%s' is not empty: name another, or pass --overwrite", path);
+           fail_as(error, ERROR_OUTPUT, "the --out folder '%s' is not empty: %s", path, remedy);
 }
 
-bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, struct error *error)
+static bool open_folder(struct outputs *outputs, const char *path, bool overwrite,
+                        const char *remedy, struct error *error)
 {
     *outputs = (struct outputs){path, overwrite, .folder = -1};
     if (!path)
@@ -40,7 +40,21 @@ bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, str
         outputs->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (outputs->folder < 0 || faccessat(outputs->folder, ".", W_OK | X_OK, AT_EACCESS) < 0)
         return fail_errno_as(error, ERROR_OUTPUT, "cannot use '%s' as the --out folder", path);
-    return overwrite || outputs->created || check_empty(path, error);
+    return overwrite || outputs->created || check_empty(path, remedy, error);
+}
+
+bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, struct error *error)
+{
+    return open_folder(outputs, path, overwrite, "name another, or pass --overwrite", error);
+}
+
+bool outputs_reopen(struct outputs *outputs, const char *path, bool overwrite, bool created,
+                    struct error *error)
+{
+    bool opened =
+        open_folder(outputs, path, overwrite, "move its files away, and try again", error);
+    outputs->created |= created;
+    return opened;
 }
 
 static bool is_writable(const char *file, const char *folder)

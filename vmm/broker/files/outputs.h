@@ -29,6 +29,10 @@ struct outputs {
 /* Creates the folder, or checks that it may be used. Call outputs_close() in any case. */
 bool outputs_open(struct outputs *outputs, const char *path, bool overwrite, struct error *error);
 
+/* The same for a resumed sandbox, which may have `created` the folder before its pause. */
+bool outputs_reopen(struct outputs *outputs, const char *path, bool overwrite, bool created,
+                    struct error *error);
+
 /* Checks that the --result file can be written at the end. If it lies within the folder, keeps
  * its place: a task could otherwise put a folder there, and so suppress its own verdict. */
 bool outputs_reserve(struct outputs *outputs, const char *file, struct error *error);

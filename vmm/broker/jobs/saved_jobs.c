@@ -41,6 +41,13 @@ const char *jobs_find_obstacle(const struct sandbox *sandbox)
     return obstacle;
 }
 
+void jobs_stop_obstacles(struct sandbox *sandbox)
+{
+    for (const struct process *each = sandbox->jobs.processes; each; each = each->next)
+        if (each->job && find_obstacle(each))
+            job_stop(each->job, STATUS_CANCELLED);
+}
+
 static bool is_cell(const struct job *job)
 {
     return strcmp(job->kind->name, "cell") == 0;

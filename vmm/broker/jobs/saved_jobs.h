@@ -8,6 +8,9 @@
  * is. */
 const char *jobs_find_obstacle(const struct sandbox *sandbox);
 
+/* Stops the jobs that are in the way of a save. */
+void jobs_stop_obstacles(struct sandbox *sandbox);
+
 bool job_outlasts_pause(const struct job *job);
 
 json_t *jobs_save(const struct sandbox *sandbox);

@@ -34,6 +34,7 @@ void inherit_describe(const struct sandbox_config *config, json_t *manifest)
                  json_integer(
                      json_count(*(const uint64_t *)((const char *)settings + machine[i].field))));
     put_variables(variables, config->program.variables, SIZE_MAX);
+    json_object_set(manifest, "ca_seed", config->grants.ca_seed);
     json_object_update_new(
         manifest, json_pack("{s:b, s:O*, s:o, s:o, s:o, s:o, s:o*}", "root",
                             config->program.grants_root, "source", config->source, "machine",
@@ -143,12 +144,19 @@ bool inherit_apply(struct sandbox_config *config, const struct saved *saved, jso
     }
     grants_inherit_placeholders(&config->grants, json_object_get(manifest, "placeholders"),
                                 saved->forks);
+    /* A program that is running has loaded the task's CA, and would trust no new one. */
+    if (*field_text(manifest, "ca_seed"))
+        config->grants.ca_seed = json_incref(json_object_get(manifest, "ca_seed"));
     adopt_variables(config, manifest, variables);
     config->grants.bytes_sent = field_count(saved->state, "bytes_sent");
     adopt_inputs(config, saved);
-    /* Forks would write over each other's files. */
     if (saved->forks)
+        json_put(config->source, "forked", json_true());
+    /* The folder and the host's ports stay with the parent, also when its fork is resumed. */
+    if (json_object_get(config->source, "forked") && !config->program.served) {
         config->out = NULL;
+        config->grants.publish = NULL;
+    }
     return true;
 }
 

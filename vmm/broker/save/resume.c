@@ -22,8 +22,9 @@ static bool open_sandbox(struct sandbox *sandbox, struct error *error)
 {
     const struct sandbox_config *config = sandbox->config;
     struct outputs *outputs = &sandbox->outputs;
+    bool created_out = json_is_true(json_object_get(sandbox->saved->state, "created_out"));
     if (!workspace_reopen(sandbox, error) ||
-        !outputs_open(outputs, config->out, config->overwrite, error) ||
+        !outputs_reopen(outputs, config->out, config->overwrite, created_out, error) ||
         !inherit_resources(&sandbox->resources, sandbox->supervisor, &config->settings,
                            sandbox->saved, error) ||
         !recording_check(&config->record, error) || !copy_disk(sandbox, error) ||
@@ -33,8 +34,7 @@ static bool open_sandbox(struct sandbox *sandbox, struct error *error)
     protected_find(sandbox);
     protected_reserve(
         outputs, strings_of(buffer_data(&sandbox->protected_paths), sandbox->protected_paths.size));
-    /* The host's ports stay with the sandbox that was forked. */
-    return (sandbox->saved->forks || ports_open(sandbox, error)) && sandbox_list(sandbox, error);
+    return ports_open(sandbox, error) && sandbox_list(sandbox, error);
 }
 
 static bool start_guest_from_save(struct sandbox *sandbox, struct error *error)
@@ -57,6 +57,8 @@ bool resume_sandbox(struct sandbox *sandbox, struct supervisor *supervisor,
     sandbox->config = config;
     sandbox->began_us = now_us();
     sandbox->saved = saved;
+    if (config->grants.secret_files)
+        supervisor_ignore_hang_up();
     sandbox->is_saved = !saved->forks;
     if (!saved->forks)
         memcpy(sandbox->id, saved->id, sizeof sandbox->id);

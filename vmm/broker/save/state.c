@@ -7,7 +7,7 @@ json_t *state_describe(struct sandbox *sandbox)
 {
     const struct recording *recording = &sandbox->recording;
     return must(json_pack(
-        "{s:o, s:b, s:o, s:o, s:I, s:o, s:o, s:o*, s:o, s:I, s:I, s:I, s:I, s:I}", "origins",
+        "{s:o, s:b, s:o, s:o, s:I, s:o, s:o, s:o*, s:o, s:I, s:I, s:I, s:I, s:I, s:b}", "origins",
         origins_save(&sandbox->origins), "has_inputs", recording->has_inputs, "narrowing",
         narrowing_pack(&sandbox->narrowing), "record", record_position(&recording->record),
         "kept_bytes", json_count(recording->kept_bytes), "findings", findings_list(sandbox),
@@ -16,7 +16,7 @@ json_t *state_describe(struct sandbox *sandbox)
         (json_int_t)sandbox->guest.last_operation, "tool_calls", json_count(sandbox->tools.count),
         "bytes_sent", json_count(sandbox->config->grants.bytes_sent + sandbox->egress.bytes_sent),
         "port_bytes_sent", json_count(sandbox->ports.bytes_sent), "port_connections",
-        json_count(sandbox->ports.accepted)));
+        json_count(sandbox->ports.accepted), "created_out", sandbox->outputs.created));
 }
 
 /* Findings that were made as the last broker closed the gateway are in the record alone. */

@@ -25,6 +25,7 @@ struct save_request {
     enum save_kind kind;
     json_t *summary;
     int64_t give_up_at;
+    int64_t insist_at; /* when the jobs that are in the way are stopped, or NEVER */
 };
 
 /* Set `sandbox`, and zero the rest. */

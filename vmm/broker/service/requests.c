@@ -246,7 +246,9 @@ static void save_sandbox(const struct request *request)
     } else {
         json_decref(save->summary);
         *save = (struct save_request){request->call, kind, must(json_pack("{s:O*}", "note", note)),
-                                      now_ms() + PAUSE_PATIENCE_MS};
+                                      now_ms() + PAUSE_PATIENCE_MS,
+                                      has(request, "insists") ? now_ms() + PAUSE_PATIENCE_MS / 2
+                                                              : NEVER};
     }
 }
 

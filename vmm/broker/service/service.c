@@ -120,8 +120,12 @@ static int64_t advance_save(struct service *service, int64_t expiry)
     struct save_request *request = &service->calls.save;
     if (!request->call || service->end_request)
         return NEVER;
+    if (now_ms() >= request->insist_at)
+        jobs_stop_obstacles(sandbox);
     const char *obstacle = jobs_find_obstacle(sandbox);
-    if (obstacle && now_ms() < request->give_up_at)
+    /* A tool gets time to finish, but keeps no sandbox from being saved. */
+    bool awaits_tool = sandbox->tools.running && now_ms() < request->insist_at;
+    if ((obstacle || awaits_tool) && now_ms() < request->give_up_at)
         return now_ms() + OBSTACLE_POLL_MS;
     struct error error;
     json_put(request->summary, "lifetime_ms",

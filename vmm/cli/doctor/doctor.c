@@ -222,7 +222,7 @@ int command_doctor(struct options *options)
     static struct doctor doctor = {.healthy = true};
     struct error error;
     json_auto_t *trial = must(json_pack("[[s, s], [s]]", "image", "base", "json"));
-    if (!options_load(&doctor.options, trial, &error) ||
+    if (!options_load(&doctor.options, trial, false, &error) ||
         !supervisor_open(&doctor.supervisor, &error))
         return command_fail(&error);
 

@@ -80,7 +80,7 @@ void pause_sandbox(struct request *request)
     request->resumes = sandbox->resumes;
     request->poll = await_pause;
     sandbox->was_drained = false;
-    pausing_pause(sandbox);
+    pausing_pause(sandbox, false);
 }
 
 static void await_resume(struct request *request)

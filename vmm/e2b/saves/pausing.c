@@ -72,11 +72,11 @@ void pausing_take_up(struct sandboxes *sandboxes)
     }
 }
 
-void pausing_pause(struct sandbox *sandbox)
+void pausing_pause(struct sandbox *sandbox, bool insists)
 {
     struct error error;
-    json_t *head =
-        json_pack("{s:s, s:s, s:o}", "do", "pause", "kind", "pause", "note", write_note(sandbox));
+    json_t *head = json_pack("{s:s, s:s, s:o, s:b}", "do", "pause", "kind", "pause", "note",
+                             write_note(sandbox), "insists", insists);
     bool has_begun = client_call(&sandbox->client, &sandbox->pause_call, head, NULL, 0, &error);
     sandbox_refuse(sandbox, has_begun ? NULL : refusal_make(PROBLEM_BUSY, "%s", error.message));
     sandbox->phase = has_begun ? PHASE_PAUSING : PHASE_AWAKE;
@@ -199,7 +199,7 @@ static void pause_if_due(const struct sandboxes *sandboxes, struct sandbox *sand
                  : sandbox->auto_pause) {
         sandbox->was_drained = left > 0;
         sandbox->left_ms = (uint64_t)MAX(left, 0);
-        pausing_pause(sandbox);
+        pausing_pause(sandbox, left <= 0 || sandboxes->drain_is_over); /* or it would end */
     }
 }
 

@@ -10,7 +10,7 @@ void pausing_take_up(struct sandboxes *sandboxes);
 
 /* Each of these leaves the phase as it was, and sets the sandbox's `refusal`, if it cannot begin.
  * The same holds for a failure later on. */
-void pausing_pause(struct sandbox *sandbox);
+void pausing_pause(struct sandbox *sandbox, bool insists);
 void pausing_resume(struct sandboxes *sandboxes, struct sandbox *sandbox, uint64_t lifetime_ms);
 
 /* Resumes a sandbox though no client has asked for that, and so has given no lifetime. */
