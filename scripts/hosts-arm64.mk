@@ -4,8 +4,8 @@ MODULES := virtio_mmio virtio_blk virtio_console 9pnet_virtio 9p
 KERNEL_arm64 := 6.12 arm64 $(MODULES)
 KERNEL_arm64-16k := 6.12 arm64-16k $(MODULES)
 
-# The first is also the host of --accel emulated, where there is apt to get it.
-all: $(if $(shell command -v apt-get),$(HOST_INITRAMFS))
+# The first is also the host of --accel emulated. Only Debian's apt has its kernel.
+all: $(if $(shell grep -x ID=debian /etc/os-release),$(HOST_INITRAMFS))
 # The monitor in it must never be out of date.
 programs: $(wildcard $(HOST_INITRAMFS))
 

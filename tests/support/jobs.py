@@ -23,7 +23,8 @@ ARM64_TESTS = {
         "e2e/test_hostile_guest.py", "e2e/test_jail.py", "e2e/test_network.py::test_what",
         "e2e/test_network.py::test_a_placeholder", "e2e/test_network.py::test_unchanged",
         "e2e/test_pause.py", "gateway/test_secrets.py::test_value",
-        "gateway/test_secrets.py::test_unverified", "gateway/test_secrets.py::test_echo"),
+        "gateway/test_secrets.py::test_unverified", "gateway/test_secrets.py::test_echo",
+        "gateway/test_secrets.py::test_large"),
     "arm64-16k": (
         "e2e/test_architectures.py", "e2e/test_doctor.py::test_full_check_runs",
         "e2e/test_freed_memory.py", "e2e/test_pause.py::test_files",

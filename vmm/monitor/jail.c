@@ -21,6 +21,8 @@ static const struct syscall_rule running[] = {
     {SYS_madvise, "drop pages that the guest has freed", ARGUMENT_IS(2, MADV_DONTNEED)},
     {SYS_pread64, "read KVM's counters"},
     {SYS_brk, "room to read them into"},
+    {SYS_madvise, "malloc asks for huge pages, and does without", ARGUMENT_IS(2, MADV_HUGEPAGE),
+     .refuse_with = EINVAL},
     {SYS_getrusage, "measure time and memory"},
     {SYS_rseq, "a thread that is still starting"},
     {SYS_set_robust_list, "the same"},

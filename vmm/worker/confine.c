@@ -30,6 +30,8 @@ static const struct syscall_rule relaying[] = {
     {SYS_mmap, "the same", ARGUMENT_LACKS(2, PROT_EXEC)},
     {SYS_mremap, "the same"},
     {SYS_munmap, "the same"},
+    {SYS_madvise, "malloc asks for huge pages, and does without", ARGUMENT_IS(2, MADV_HUGEPAGE),
+     .refuse_with = EINVAL},
     {SYS_restart_syscall, "go on after being stopped"},
     {SYS_exit_group, "end"},
 };

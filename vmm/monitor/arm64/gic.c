@@ -37,8 +37,7 @@ struct part {
     KVM_DEV_ARM_VGIC_GRP_CPU_SYSREGS, 3 << 14 | (crn) << 7 | (crm) << 3 | (op2), count, 1
 #define LEVELS(first) KVM_DEV_ARM_VGIC_GRP_LEVEL_INFO, first, 1
 
-/* Both tables are in the order of restoring: KVM must know an interrupt's trigger before its level
- * or its pending bit. */
+/* Both tables are in the order of restoring. */
 static const struct part distributor[] = {
     {KVM_DEV_ARM_VGIC_GRP_DIST_REGS, GICD_IIDR, 1}, /* writing it back confirms KVM's behaviour */
     {KVM_DEV_ARM_VGIC_GRP_DIST_REGS, GICD_CTLR, 1},

@@ -65,6 +65,17 @@ bool arch_save(const struct kvm *kvm, const struct arch_model *model, struct arc
     return gic_save(model->gic, kvm->cpu_count, state, cpus, error);
 }
 
+/* Whether the guest can do without a register that KVM has just refused. Linux 6.12 lists TCR2_EL1,
+ * PIRE0_EL1 and PIR_EL1 on a processor that lacks them, and later kernels do not. Before Linux 6.3,
+ * the sizes of the caches must be those of whichever core makes the call. */
+static bool is_dispensable(uint64_t id)
+{
+    bool is_absent = errno == ENOENT &&
+                     (id == ARM64_SYS_REG(3, 0, 2, 0, 3) || id == ARM64_SYS_REG(3, 0, 10, 2, 2) ||
+                      id == ARM64_SYS_REG(3, 0, 10, 2, 3));
+    return is_absent || (id & KVM_REG_ARM_COPROC_MASK) == KVM_REG_ARM_DEMUX;
+}
+
 /* Writing the counter of one vCPU sets that of all. Each value was read after all had stopped, so
  * the guest's time never goes back. */
 static bool restore_cpu(int cpu, const struct arch_cpu_state *state, struct error *error)
@@ -73,7 +84,8 @@ static bool restore_cpu(int cpu, const struct arch_cpu_state *state, struct erro
         return fail(error, "it has too many registers");
     for (size_t i = 0; i < state->register_count; i++) {
         const struct arm64_register *saved = &state->registers[i];
-        if (!fits(saved->id) || !register_set(cpu, saved->id, saved->value))
+        if (!fits(saved->id) ||
+            (!register_set(cpu, saved->id, saved->value) && !is_dispensable(saved->id)))
             return fail(error, "this processor or its KVM refuses the register %#" PRIx64,
                         saved->id);
     }
