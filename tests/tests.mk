@@ -9,11 +9,19 @@ ARM64_BUILD := $(if $(filter x86,$(NATIVE_ARCH)),build/arm64,build)
 .PHONY: test test-sdks test-all test-deps test-guests test-programs lint bench bench-fairness \
 	bench-audit bench-arm64 fuzz corpus
 
+# The unit tests, the fuzz targets and the sanitizers are for x86-64. On arm64, "make test" runs the
+# tests that tests/support/jobs.py lists for it.
+ifeq ($(NATIVE_ARCH),arm64)
+ifneq ($(filter test-sdks test-all fuzz,$(MAKECMDGOALS)),)
+$(error "make $(MAKECMDGOALS)" needs an x86-64 host: on arm64, run "make test")
+endif
+endif
+
 test-deps:
 	$(Q)scripts/install-packages build test
 
 test: test-deps
-	$(Q)$(MAKE) all test-programs
+	$(Q)$(MAKE) all $(if $(filter x86,$(ARCH)),test-programs,test-guests)
 	$(Q)tests/run $(BUILD)
 
 test-sdks:

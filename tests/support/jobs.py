@@ -14,7 +14,8 @@ SANITIZED_FOLDERS = {"test": {"gateway"}, "sdks": set(), "all": {"e2e", "gateway
 
 # The architectures, each of which is also the marker of the tests that hold only there.
 ARCH, OTHER_ARCH = ("arm64", "x86") if platform.machine() == "aarch64" else ("x86", "arm64")
-# In the suite "all", the tests whose ids begin so also run on the KVM of these emulated hosts.
+# In the suite "all", the tests whose ids begin so also run on the KVM of these emulated hosts. On
+# an arm64 machine, the first list is the whole suite.
 ARM64_TESTS = {
     "arm64": (
         "e2e/test_architectures.py", "e2e/test_cells.py::test_example",
@@ -73,6 +74,10 @@ def arm64_jobs(item, folder, marks):
 def jobs_of(item, suite):
     folder = item.path.relative_to(item.config.rootpath).parts[0]
     marks = {mark.name for mark in item.iter_markers()}
+    if ARCH == "arm64":
+        job = arm64_jobs(item, folder, marks).get(f"arm64-{folder}")
+        name, host = (f"{folder}-root", "emulated") if "root" in marks else (folder, "kvm")
+        return {name: {**job, "host": host}} if job else {}
     if suite != "all" and ("extended" in marks or ("sdk" in marks) != (suite == "sdks")):
         return {}
     elsewhere = arm64_jobs(item, folder, marks) if suite == "all" else {}
