@@ -228,9 +228,10 @@ def test_hosts_of_a_request_are_narrowed_by_a_later_request_and_by_the_policy(op
     act(sandbox, "pause").having(204)
     operator.write("ann.yaml", {**settings, "allow": wide[1:]})
     act(sandbox, "connect").having(201)
-    for each, visits in (copy, [1, 0, 0]), (sandbox, [1, 1, 0]):
+    for each, visits in (copy, [1, 0, 0]), (sandbox, [0, 1, 0]):
+        before = [mock.visits for mock in mocks]
         each.run(f"for it in {' '.join(hosts)}; do wget -qO- http://$it/; done")
-        assert [mock.visits for mock in mocks] == visits
+        assert [mock.visits - earlier for mock, earlier in zip(mocks, before)] == visits
 
 
 @pytest.mark.extended
