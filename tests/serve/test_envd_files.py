@@ -16,6 +16,7 @@ from operating import tenant
 
 MIB = 1 << 20
 FORM = {"Content-Type": "multipart/form-data; boundary=b"}
+HELD_FOR_ORIGINS = 16 * MIB
 NOISE = random.Random(1).randbytes(700_000)
 
 
@@ -110,7 +111,7 @@ def test_an_upload_whose_client_leaves_is_removed(sandbox):
 @pytest.mark.native
 @pytest.mark.extended
 @pytest.mark.unsanitized
-def test_a_large_upload_takes_no_more_memory_than_a_small_one(operator):
+def test_a_large_upload_takes_no_more_memory_than_is_held_for_origins(operator):
     policy = operator.write("ann.yaml", {"memory": "512M", "disk": "256M"})
     operator.serve(tenant("ann", policy=policy))
     sandbox = operator.client("ann").create()
@@ -121,8 +122,8 @@ def test_a_large_upload_takes_no_more_memory_than_a_small_one(operator):
     upload(sandbox, "bomb", gzip.compress(bytes(100 * MIB)),
            {"Content-Encoding": "gzip"}).having(200)
     assert shell(sandbox, "stat -c %s large bomb").split() == [str(100 * MIB)] * 2
-    growth = [peak_memory(pid) - peak for pid, peak in zip(processes, before)]
-    assert max(growth) < 4 * MIB
+    server, broker = (peak_memory(pid) - peak for pid, peak in zip(processes, before))
+    assert server < 4 * MIB and broker < HELD_FOR_ORIGINS + 4 * MIB
 
 
 def sign(sandbox, operation, path, expiry=None):

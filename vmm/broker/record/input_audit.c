@@ -99,6 +99,9 @@ void input_file_add(struct input_file *file, const char *data, size_t size)
     else
         digest_add(&file->digest, data, size);
     size_t limit = file->is_held ? HELD_INPUTS_MAX : file->keeps_start ? COPY_LIMIT : 0;
+    /* A buffer that grew step by step would be copied, and so take twice the memory. */
+    if (file->is_held && file->start.size + size > COPY_LIMIT)
+        buffer_reserve(&file->start, limit - file->start.size);
     buffer_append(&file->start, data, MIN(size, limit - file->start.size));
 }
 
