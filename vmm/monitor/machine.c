@@ -198,14 +198,16 @@ bool machine_start(struct machine *machine, struct error *error)
     return true;
 }
 
-static void report_usage(const struct machine *machine)
+static void report_usage(struct machine *machine)
 {
     struct monitor_report report = {.event = MONITOR_USAGE};
     struct rusage own = {0};
     getrusage(RUSAGE_SELF, &own);
     report.usage.cpu_us = (uint64_t)((own.ru_utime.tv_sec + own.ru_stime.tv_sec) * 1000000 +
                                      own.ru_utime.tv_usec + own.ru_stime.tv_usec);
-    report.usage.peak_memory = (uint64_t)own.ru_maxrss * KIB;
+    /* The kernel counts pages only roughly, so its own peak can fall. */
+    machine->peak_memory = MAX(machine->peak_memory, (uint64_t)own.ru_maxrss * KIB);
+    report.usage.peak_memory = machine->peak_memory;
     kvm_measure(&machine->kvm, &report.usage);
     machine_report(&report);
 }

@@ -27,6 +27,7 @@ struct machine {
     struct arch_irqchip irqchip;
     short watched; /* the stream's events in `epoll` */
     bool reported_connection;
+    uint64_t peak_memory;      /* the highest that has been reported */
     struct monitor_report log; /* the line that the guest's kernel is writing */
     pthread_cond_t changed;    /* `stopped`, or a vCPU's immediate_exit */
     unsigned stopped;          /* vCPUs */

@@ -17,8 +17,9 @@ static bool glob_matches(const char *glob, const char *path, int flags)
     flags |= strstr(glob, "**") ? 0 : FNM_PATHNAME;
     while (fnmatch(glob, path, flags) != 0) {
         path = floats ? strchr(path, '/') : NULL;
-        if (!path++)
+        if (!path)
             return false;
+        path++;
     }
     return true;
 }
