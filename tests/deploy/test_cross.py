@@ -8,7 +8,7 @@ from harness import BUILD, PATIENCE, TOP, make, tool
 pytestmark = [pytest.mark.extended, pytest.mark.x86]
 CROSS = BUILD / "arm64"
 SCRIPT = """
-export MVBOX_HOME=/dev/shm/home MVBOX_CACHE=/dev/shm/cache
+export MVBOX_HOME=/dev/shm/home MVBOX_CACHE=/dev/shm/cache MVBOX_ACCEL=kvm
 mkdir -p /dev/shm/root/bin && cp /usr/bin/busybox /dev/shm/root/bin/uname
 bin/mvbox image import /dev/shm/root app >&2 && bin/mvbox run --cold --image app -- uname -m
 """

@@ -64,7 +64,7 @@ def test_archive_imports_runs_and_serves_with_a_network(root):
     tenant = {"keys": ["sha256:" + hashlib.sha256(key.encode()).hexdigest()], "images": ["base"]}
     (root / "serve.yaml").write_text(json.dumps({"version": 1, "tenants": {"ann": tenant}}))
     (root / "job").write_text(f"""
-        export MVBOX_HOME=/tmp/home MVBOX_CACHE=/tmp/cache PATH=/bin
+        export MVBOX_HOME=/tmp/home MVBOX_CACHE=/tmp/cache MVBOX_ACCEL=kvm PATH=/bin
         mvbox() {{ '{UNPACKED}/bin/mvbox' "$@"; }}
         cd /tmp
         busybox mkdir -p app/bin site

@@ -28,7 +28,7 @@ def test_source_compiles_with_glibc_2_34_and_the_headers_of_linux_5_14(tmp_path)
     """Ubuntu 22.04 has glibc 2.35 and Linux 5.15."""
     root = conda_package("sysroot_linux-64=2.34") / "x86_64-conda-linux-gnu/sysroot"
     objects = [tmp_path / "obj" / source.relative_to(TOP).with_suffix(".o")
-               for source in (TOP / "vmm").rglob("*.c")]
+               for source in (TOP / "vmm").rglob("*.c") if source.parent.name != "arm64"]
     tool("make", "-C", TOP, f"BUILD={tmp_path}", "CFLAGS=-O1 -Werror=implicit-function-declaration",
          f"CPPFLAGS=--sysroot={root} -idirafter /usr/include "
          "-idirafter /usr/include/x86_64-linux-gnu -U_FORTIFY_SOURCE",

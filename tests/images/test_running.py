@@ -103,14 +103,15 @@ def import_python(mvbox, version, modules):
 
 @pytest.mark.extended
 def test_cell_runs_in_python_3_8_from_a_warm_snapshot(mvbox, tmp_path):
-    import_python(mvbox, "3.8", ["_ctypes"])
+    import_python(mvbox, "3.8", ["_ctypes", "binascii"])
     settings = {**settings_of(mvbox), "env": ["PYTHONHOME=/usr"], "preload": {"modules": ["csv"]}}
     (tmp_path / "own").mkdir()
     (tmp_path / "own/image.json").write_text(json.dumps(settings))
     (tmp_path / "own/root.erofs").symlink_to(store_of(mvbox) / "names/app/root.erofs")
     result = mvbox.cell("import sys\nsys.version_info[:2], 'csv' in sys.modules",
                         "--image", "./own", "--memory", "128M")
-    assert (result["results"], result["interpreter"]) == ([{"text": "((3, 8), True)"}], "warm")
+    assert (result["interpreter"], result["interpreter_reason"]) == ("warm", None)
+    assert result["results"] == [{"text": "((3, 8), True)"}]
 
 
 @pytest.mark.extended

@@ -59,6 +59,7 @@ def test_the_server_reads_no_file_outside_the_folder_of_records(operator):
 
 
 @pytest.mark.native
+@pytest.mark.unsanitized  # under ASan, a child cannot tell its parent why it failed to start
 def test_a_broker_that_cannot_be_started_leaves_no_process(operator):
     operator.prefix = install_fake_broker(BUILD, operator.folder / "fake")
     pid = operator.serve(tenant("ann")).process.pid

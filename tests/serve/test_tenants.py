@@ -159,6 +159,7 @@ def test_a_template_is_one_of_the_tenants_own_images(operator):
         operator.client(name).try_create(template).having(404)
 
 
+@pytest.mark.unsanitized  # a sanitized monitor maps libraries too
 def test_tenants_share_no_mapped_file_by_default(operator):
     apart = {"share-pages": False, "policy": operator.write("small.yaml", {"memory": "128M"})}
     operator.serve({**tenant("ann", **apart), **tenant("bob", **apart)})
