@@ -50,6 +50,17 @@ TEST(test_image_lies_above_ram_where_no_device_reaches_it)
     assert_null(memory_span(&large, large.image_address, 1));
 }
 
+TEST(test_disk_must_end_within_the_width_of_addresses)
+{
+    struct error error;
+    struct memory memory = {.disk_address = 5 * GIB, .disk_size = 59 * GIB};
+    assert_true(memory_fits(&memory, 36, &error));
+    memory.disk_size += HUGE_PAGE;
+    assert_true(memory_fits(&memory, 37, &error));
+    assert_false(memory_fits(&memory, 36, &error));
+    assert_error(error, ERROR_IMAGE, "36 address bits");
+}
+
 TEST(test_released_block_is_dropped_and_its_neighbours_are_kept)
 {
     struct error error;
@@ -100,6 +111,7 @@ int main(void)
         cmocka_unit_test(test_span_never_touches_the_hole),
         cmocka_unit_test(test_span_does_not_wrap_around),
         cmocka_unit_test(test_image_lies_above_ram_where_no_device_reaches_it),
+        cmocka_unit_test(test_disk_must_end_within_the_width_of_addresses),
         cmocka_unit_test(test_released_block_is_dropped_and_its_neighbours_are_kept),
         cmocka_unit_test(test_only_blocks_of_ram_are_released),
         cmocka_unit_test(test_private_memory_is_never_released),

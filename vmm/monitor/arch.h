@@ -13,12 +13,14 @@ extern const struct syscall_table arch_running_calls, arch_saving_calls;
 /* What KVM must offer on this architecture, with an empty entry after the last. */
 extern const struct kvm_need arch_kvm_needs[];
 
+/* The width of the guest's physical addresses. `system` is /dev/kvm. */
+unsigned arch_address_bits(int system);
+
 /* Adds what a VM needs after its memory and before its vCPUs. */
 bool arch_create_vm(const struct kvm *kvm, struct error *error);
 
 /* Gives the vCPUs their model, for a boot and for a restore alike. */
-bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, const struct memory *memory,
-                     struct error *error);
+bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, struct error *error);
 
 /* Adds the processors and the interrupt controller, whose phandle is FDT_INTERRUPTS, to the
  * root node of a device tree that is being written. Returns 0 or a libfdt error. */

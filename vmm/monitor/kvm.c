@@ -69,7 +69,8 @@ bool kvm_create(struct kvm *kvm, int system, const struct memory *memory, unsign
                 struct error *error)
 {
     *kvm = (struct kvm){.system = system};
-    if (!check_capabilities(system, error))
+    if (!check_capabilities(system, error) ||
+        !memory_fits(memory, arch_address_bits(system), error))
         return false;
     kvm->vm = (int)TEMP_FAILURE_RETRY(ioctl(system, KVM_CREATE_VM, arch_vm_type(system)));
     if (kvm->vm < 0 && errno == EBUSY)

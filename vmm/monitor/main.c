@@ -113,8 +113,7 @@ static bool build(struct monitor *monitor, struct error *error)
     struct machine *machine = &monitor->machine;
     if (!map_memory(monitor, error) ||
         !kvm_create(&machine->kvm, MONITOR_FD_KVM, &machine->memory, launch->cpus, error) ||
-        !arch_setup_cpus(&machine->model, &machine->kvm, &machine->memory, error) ||
-        !prepare_save(monitor, error) ||
+        !arch_setup_cpus(&machine->model, &machine->kvm, error) || !prepare_save(monitor, error) ||
         !(launch->mode >= MONITOR_RESTORE ? restore(monitor, error) : boot(monitor, error)))
         return false;
     close(MONITOR_FD_IMAGE);

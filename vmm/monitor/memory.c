@@ -74,6 +74,15 @@ bool memory_create(struct memory *memory, uint64_t size, int image, int disk, bo
     return disk < 0 || map_disk(memory, disk) || fail_errno(error, "cannot map the disk");
 }
 
+bool memory_fits(const struct memory *memory, unsigned bits, struct error *error)
+{
+    return range_within(memory->disk_address, memory->disk_size, UINT64_C(1) << MIN(bits, 63)) ||
+           fail_as(error, ERROR_IMAGE,
+                   "the guest's memory, image and disk do not fit in this processor's %u address "
+                   "bits: use a smaller image, or less --memory or --disk",
+                   bits);
+}
+
 void *memory_span(const struct memory *memory, uint64_t gpa, uint64_t len)
 {
     uint64_t low = memory_low_size(memory);

@@ -38,6 +38,9 @@ static inline uint64_t memory_address(uint64_t offset)
 bool memory_create(struct memory *memory, uint64_t size, int image, int disk, bool private,
                    struct error *error);
 
+/* Checks that physical addresses of this many bits reach all of it. */
+bool memory_fits(const struct memory *memory, unsigned bits, struct error *error);
+
 /* Returns the host address of [gpa, gpa + len), or NULL unless all of it lies in one
  * region of RAM. The guest can change these bytes at any time: copy, then check. */
 void *memory_span(const struct memory *memory, uint64_t gpa, uint64_t len);

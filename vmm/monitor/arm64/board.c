@@ -2,6 +2,7 @@
  * KVM emulates all but that port. */
 #include <libfdt.h>
 
+#include "base/arch.h"
 #include "monitor/arch.h"
 #include "monitor/arm64/gic.h"
 #include "monitor/arm64/registers.h"
@@ -29,16 +30,19 @@ static const struct syscall_rule running[] = {
 };
 const struct syscall_table arch_running_calls = {running, COUNT(running)};
 
+unsigned arch_address_bits(int system)
+{
+    return KVM_VM_TYPE_ARM_IPA_SIZE(arch_vm_type(system));
+}
+
 bool arch_create_vm(const struct kvm *kvm, struct error *error)
 {
     const struct kvm_enable_cap undecoded_accesses = {KVM_CAP_ARM_NISV_TO_USER};
     return kvm_call(kvm->vm, KVM_ENABLE_CAP, &undecoded_accesses, error);
 }
 
-bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, const struct memory *memory,
-                     struct error *error)
+bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, struct error *error)
 {
-    (void)memory;
     struct kvm_vcpu_init init;
     if (!kvm_call(kvm->vm, KVM_ARM_PREFERRED_TARGET, &init, error))
         return false;

@@ -1,5 +1,6 @@
 /* The x86-64 board: KVM's local APICs, the processors as firmware would leave
  * them, and a serial port that only sends. */
+#include <cpuid.h>
 #include <libfdt.h>
 
 #include "monitor/fdt.h"
@@ -33,6 +34,14 @@ const struct kvm_need arch_kvm_needs[] = {
     {0},
 };
 
+unsigned arch_address_bits(int system)
+{
+    (void)system;
+    unsigned sizes, unused;
+    __cpuid(0x80000008, sizes, unused, unused, unused);
+    return sizes & 0xff;
+}
+
 /* On AMD, KVM gives a guest four performance counters whatever CPUID says. */
 static bool disable_pmu(const struct kvm *kvm, struct error *error)
 {
@@ -56,24 +65,9 @@ bool arch_create_vm(const struct kvm *kvm, struct error *error)
            kvm_call(kvm->vm, KVM_ENABLE_CAP, &split_irqchip, error) && disable_pmu(kvm, error);
 }
 
-static bool check_address_width(const struct arch_model *model, const struct memory *memory,
-                                struct error *error)
+bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, struct error *error)
 {
-    const struct kvm_cpuid_entry2 *sizes = cpuid_find(model, 0x80000008);
-    unsigned bits = sizes ? sizes->eax & 0xff : 36;
-    if (!range_within(memory->disk_address, memory->disk_size, UINT64_C(1) << MIN(bits, 63)))
-        return fail_as(error, ERROR_IMAGE,
-                       "the image does not fit above the guest's memory in this processor's %u "
-                       "address bits: use a smaller image, or less --memory or --disk",
-                       bits);
-    return true;
-}
-
-bool arch_setup_cpus(struct arch_model *model, const struct kvm *kvm, const struct memory *memory,
-                     struct error *error)
-{
-    if (!cpuid_build(model, kvm->system, kvm->cpu_count, error) ||
-        !check_address_width(model, memory, error))
+    if (!cpuid_build(model, kvm->system, kvm->cpu_count, error))
         return false;
 
     /* KVM_GET_MSRS on /dev/kvm gives the value that KVM can offer a guest. Some hosts have none. */
