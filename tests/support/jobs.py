@@ -74,7 +74,8 @@ def arm64_jobs(item, folder, marks):
 def jobs_of(item, suite):
     folder = item.path.relative_to(item.config.rootpath).parts[0]
     marks = {mark.name for mark in item.iter_markers()}
-    if ARCH == "arm64":
+    # The jobs that an x86-64 machine sends to its emulated arm64 hosts keep their names there.
+    if ARCH == "arm64" and not (item.config.option.job or "").startswith("arm64"):
         job = arm64_jobs(item, folder, marks).get(f"arm64-{folder}")
         name, host = (f"{folder}-root", "emulated") if "root" in marks else (folder, "kvm")
         return {name: {**job, "host": host}} if job else {}
