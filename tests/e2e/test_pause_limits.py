@@ -142,6 +142,7 @@ def test_name_of_a_paused_sandbox_never_means_a_running_one(mvbox):
             assert (paused.row(), running.row()["state"]) == (None, "running")
 
 
+@pytest.mark.extended
 def test_name_of_a_running_sandbox_never_means_a_paused_one(mvbox):
     with started(mvbox, "--pausable") as paused:
         assert mvbox("pause", paused.id).returncode == 0

@@ -96,7 +96,6 @@ def test_a_sandbox_pauses_when_its_time_is_up_and_a_request_resumes_it(ann):
 
 
 @pytest.mark.extended
-@pytest.mark.extended
 def test_a_stalled_download_does_not_cost_a_sandbox_its_automatic_pause(ann):
     sandbox = ann.create(autoPause=True)
     sandbox.run("head -c 50000000 /dev/zero >large")
@@ -109,6 +108,7 @@ def test_a_stalled_download_does_not_cost_a_sandbox_its_automatic_pause(ann):
     assert sandbox.run("wc -c <large").stdout == b"50000000\n"
 
 
+@pytest.mark.extended
 def test_requests_at_once_resume_it_once_and_its_idempotency_key_still_holds(server, ann):
     def create():
         headers = {"X-API-Key": ann.key, "Idempotency-Key": "once"}
