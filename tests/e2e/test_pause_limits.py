@@ -1,5 +1,6 @@
 """A pause gives a guest nothing, and costs the host no more than the save's quota. The guests that
 break the rules are played by fake_monitor.py."""
+import contextlib
 import json
 import os
 import signal
@@ -151,3 +152,20 @@ def test_name_of_a_running_sandbox_never_means_a_paused_one(mvbox):
             assert b"start it with --pausable" in mvbox("pause", name).stderr
             assert json.loads(mvbox("stop", name, "--json").stdout)["id"] == running.id
         assert paused.row()["state"] == "paused"
+
+
+@pytest.mark.extended
+def test_start_of_an_id_must_mean_one_sandbox_of_those_that_run_and_are_paused(mvbox):
+    with contextlib.ExitStack() as stack:
+        boxes = {}
+        # The seventeenth at the latest has the first digit of an earlier one.
+        while (box := stack.enter_context(started(mvbox, "--pausable"))).id[0] not in boxes:
+            boxes[box.id[0]] = box
+        digit, other = box.id[0], boxes[box.id[0]]
+        for each in box, other:
+            assert b"several ids begin with" in mvbox("kill", digit).stderr
+            assert mvbox("pause", each.id[:-1]).stdout.decode() == f"{each.id}\n"
+        assert b"several ids begin with" in mvbox("resume", digit).stderr
+        assert mvbox("kill", other.id[:-1]).returncode == 0
+        assert mvbox("resume", digit).stdout.decode() == f"{box.id}\n"
+        assert b"no sandbox of yours" in mvbox("resume", other.id).stderr

@@ -163,7 +163,6 @@ static int compare_ages(const void *a, const void *b)
     return (first->started > second->started) - (first->started < second->started);
 }
 
-/* Appends the listing of each sandbox that answers, and whose id begins with `start`. */
 static bool list_matching(const char *start, int patience_ms, struct buffer *listings,
                           struct error *error)
 {
@@ -181,34 +180,25 @@ static bool list_matching(const char *start, int patience_ms, struct buffer *lis
     return true;
 }
 
-bool registry_list(struct listing **listings, size_t *count, struct error *error)
+bool registry_list(struct buffer *listings, struct error *error)
 {
-    struct buffer all = {0};
-    buffer_reserve(&all, sizeof **listings);
-    bool listed = list_matching("", ANSWER_MS, &all, error);
-    *listings = (struct listing *)all.memory;
-    *count = all.size / sizeof **listings;
-    qsort(*listings, *count, sizeof **listings, compare_ages);
-    return listed;
+    if (!list_matching("", ANSWER_MS, listings, error))
+        return false;
+    if (listings->size > 0)
+        qsort(listings->memory, listings->size / sizeof(struct listing), sizeof(struct listing),
+              compare_ages);
+    return true;
 }
 
-bool registry_find(const char *selector, struct listing *listing, struct error *error)
+bool registry_match(const char *start, struct buffer *listings, struct error *error)
 {
-    autobuffer struct buffer matches = {0};
-    if ((ask(selector, REGISTRY_NAME, FIND_MS, listing) && listing->uid == geteuid()) ||
-        (strlen(selector) == ID_LENGTH && ask(selector, REGISTRY_LIST, FIND_MS, listing)))
-        return true;
-    *listing = (struct listing){0};
-    if (*selector && strlen(selector) < ID_LENGTH &&
-        !list_matching(selector, FIND_MS, &matches, error))
-        return false;
-    memcpy(listing, buffer_data(&matches), MIN(matches.size, sizeof *listing));
-    if (matches.size > sizeof *listing)
-        return misused(error, "several ids begin with '%s': give more of it", selector);
-    return matches.size > 0 ||
-           misused(error,
-                   "no sandbox of yours has the id or name '%s': 'mvbox ps' lists those that run",
-                   selector);
+    return strlen(start) >= ID_LENGTH || list_matching(start, FIND_MS, listings, error);
+}
+
+bool registry_find(const char *key, struct listing *listing)
+{
+    return (ask(key, REGISTRY_NAME, FIND_MS, listing) && listing->uid == geteuid()) ||
+           (strlen(key) == ID_LENGTH && ask(key, REGISTRY_LIST, FIND_MS, listing));
 }
 
 bool registry_call(const struct listing *listing, const int *fds, size_t count, struct error *error)

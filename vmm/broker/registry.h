@@ -4,6 +4,7 @@
  * one, so each side asks the kernel who the other is. */
 #pragma once
 
+#include "base/buffer.h"
 #include "config/settings.h"
 #include "vm/supervisor.h"
 
@@ -47,15 +48,17 @@ bool registry_join(struct registration *registration, struct supervisor *supervi
 /* Safe on a zeroed registration. */
 void registry_leave(struct registration *registration);
 
-/* Gets the sandboxes that answer, oldest first. The caller frees *listings. */
-bool registry_list(struct listing **listings, size_t *count, struct error *error);
+/* Fills an empty buffer with the listings of the sandboxes that answer, oldest first. */
+bool registry_list(struct buffer *listings, struct error *error);
+
+/* Appends the listings of the sandboxes whose ids are longer than `start`, and begin with it. */
+bool registry_match(const char *start, struct buffer *listings, struct error *error);
+
+/* Whether a sandbox with this name or id answers. */
+bool registry_find(const char *key, struct listing *listing);
 
 /* Asks a sandbox to end, and waits until it has. */
 bool registry_kill(const char *id, struct error *error);
-
-/* Finds a sandbox by its name, its id or the beginning of that. After a failure, `listing` has one
- * of several that match, or else is zeroed. */
-bool registry_find(const char *selector, struct listing *listing, struct error *error);
 
 /* Hands the descriptors of a call to a sandbox that was found. */
 bool registry_call(const struct listing *listing, const int *fds, size_t count,

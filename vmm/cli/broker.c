@@ -204,8 +204,10 @@ static json_t *hosts_of_both(json_t *earlier, json_t *later)
     size_t i, j;
     json_array_foreach (later, i, one)
         json_array_foreach (earlier, j, other)
-            if (covers(other, one) || covers(one, other))
-                json_push(both, json_incref(covers(other, one) ? one : other));
+            if (covers(other, one))
+                json_push(both, json_incref(one));
+            else if (covers(one, other))
+                json_push(both, json_incref(other));
     return both;
 }
 

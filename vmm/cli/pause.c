@@ -15,48 +15,6 @@ static bool is_pause(const json_t *manifest)
            json_object_get(manifest, "damaged");
 }
 
-bool paused_find(const char *selector, json_t **manifest, struct error *error)
-{
-    json_auto_t *manifests = saved_list(error);
-    json_t *each, *named = NULL, *found = NULL;
-    size_t index, count = 0;
-    json_array_foreach (manifests, index, each) {
-        if (!is_pause(each) || !*selector)
-            continue;
-        named = field_is(each, "name", selector) ? each : named;
-        if (strncmp(field_text(each, "id"), selector, strlen(selector)) == 0 && ++count)
-            found = each;
-    }
-    if (!named && count > 1)
-        return misused(error, "several ids begin with '%s': give more of it", selector);
-    *manifest = json_incref(named ?: found);
-    return manifests;
-}
-
-bool sandbox_select(const char *selector, struct listing *listing, bool *is_paused,
-                    struct error *error)
-{
-    json_auto_t *paused = NULL;
-    struct error of_saves = {0};
-    bool is_running = registry_find(selector, listing, error);
-    *is_paused = false;
-    if (is_running && (strcmp(listing->name, selector) == 0 || strcmp(listing->id, selector) == 0))
-        return true;
-    bool is_ambiguous = !paused_find(selector, &paused, &of_saves) && of_saves.code == ERROR_USAGE;
-    /* It may have been resumed between the two searches. */
-    if (!paused && !*listing->id && !is_ambiguous)
-        return registry_find(selector, listing, error);
-    if (!paused && is_running && !is_ambiguous)
-        return true;
-    if (!paused || (*listing->id && !field_is(paused, "name", selector) &&
-                    !field_is(paused, "id", listing->id))) {
-        *listing = (struct listing){0};
-        return misused(error, "several ids begin with '%s': give more of it", selector);
-    }
-    snprintf(listing->id, sizeof listing->id, "%s", field_text(paused, "id"));
-    return *is_paused = true;
-}
-
 bool paused_list(struct buffer *listings, struct error *error)
 {
     json_auto_t *manifests = saved_list(error);
@@ -79,6 +37,67 @@ bool paused_list(struct buffer *listings, struct error *error)
             buffer_append(listings, &listing, sizeof listing);
     }
     return manifests;
+}
+
+bool paused_has(const char *key, bool *has, struct error *error)
+{
+    autobuffer struct buffer paused = {0};
+    bool listed = paused_list(&paused, error);
+    const struct listing *all = (const struct listing *)paused.memory;
+    *has = false;
+    for (size_t i = 0; *key && i < paused.size / sizeof *all; i++)
+        *has |= strcmp(all[i].name, key) == 0 || strcmp(all[i].id, key) == 0;
+    return listed;
+}
+
+/* As sandbox_select, but it is no error if there is none. A sandbox that has just been saved, or is
+ * being resumed, is in both lists, and counts once. */
+static bool search(const char *selector, struct listing *listing, bool *is_paused,
+                   struct error *error)
+{
+    autobuffer struct buffer both = {0};
+    struct error ignored;
+    *is_paused = false;
+    if (!*selector || registry_find(selector, listing))
+        return true;
+    *listing = (struct listing){0};
+    if (!registry_match(selector, &both, error))
+        return false;
+    size_t running = both.size / sizeof *listing;
+    paused_list(&both, &ignored);
+    const struct listing *all = (const struct listing *)both.memory;
+    bool are_several = false;
+    for (size_t i = 0; i < both.size / sizeof *all; i++) {
+        bool is_named = i >= running && strcmp(all[i].name, selector) == 0;
+        if (!is_named && strncmp(all[i].id, selector, strlen(selector)) != 0)
+            continue;
+        are_several |= *listing->id && strcmp(listing->id, all[i].id) != 0;
+        *listing = all[i];
+        *is_paused = i >= running;
+        if (is_named)
+            return true;
+    }
+    if (are_several)
+        *listing = (struct listing){0};
+    return !are_several || misused(error, "several ids begin with '%s': give more of it", selector);
+}
+
+static bool refuse_unknown(const char *selector, struct error *error)
+{
+    return misused(error,
+                   "no sandbox of yours has the id or name '%s': 'mvbox ps' lists those that run",
+                   selector);
+}
+
+bool sandbox_select(const char *selector, struct listing *listing, bool *is_paused,
+                    struct error *error)
+{
+    *listing = (struct listing){0};
+    /* A sandbox that is resumed during one search can be in neither of its lists. */
+    for (int attempt = 0; attempt < 2 && !*listing->id; attempt++)
+        if (!search(selector, listing, is_paused, error))
+            return false;
+    return *listing->id || refuse_unknown(selector, error);
 }
 
 /* The save that a new broker starts from. */
@@ -135,21 +154,19 @@ static bool configure(void *argument, const struct sandbox_config **config, stru
 /* Of two that resume at once, the second finds the save gone, and the sandbox running. */
 bool paused_resume(const char *selector, struct listing *listing, struct error *error)
 {
-    json_auto_t *manifest = NULL;
     struct error ignored;
     struct listing selected;
     bool is_paused;
     const char *id = selected.id;
-    /* A sandbox that has just been saved, or is being resumed, is both running and paused. */
+    /* One that runs may have just been saved, and be about to end. */
     if (!sandbox_select(selector, &selected, &is_paused, error) ||
-        !paused_find(id, &manifest, error))
+        (!is_paused && !paused_has(id, &is_paused, error)))
         return false;
-    json_auto_t *ready = manifest ? start_broker(configure, &(struct start_save){id}, error) : NULL;
-    if (!manifest || ready)
-        return registry_find(id, listing, error);
-    json_auto_t *still_paused = NULL;
-    return paused_find(id, &still_paused, &ignored) && !still_paused &&
-           registry_find(id, listing, &ignored);
+    json_auto_t *ready =
+        is_paused ? start_broker(configure, &(struct start_save){id}, error) : NULL;
+    if (!is_paused || ready)
+        return registry_find(id, listing) || refuse_unknown(id, error);
+    return paused_has(id, &is_paused, &ignored) && !is_paused && registry_find(id, listing);
 }
 
 int command_resume(struct options *options)
@@ -167,9 +184,8 @@ static bool obtain_save(const char *selector, enum save_kind kind, char id[ID_LE
                         bool *is_new, struct error *error)
 {
     static struct remote remote;
-    json_auto_t *manifest = NULL;
     struct error ignored;
-    bool is_running = remote_open(&remote, selector, error);
+    bool is_paused, is_running = remote_open(&remote, selector, error);
     *is_new = is_running &&
               remote_request(&remote,
                              json_pack("{s:s, s:s}", "do", "pause", "kind", save_kind_names[kind]),
@@ -178,10 +194,10 @@ static bool obtain_save(const char *selector, enum save_kind kind, char id[ID_LE
     if (is_running)
         supervisor_close(&remote.supervisor);
     /* Another caller may have paused it meanwhile. */
-    if (!*is_new && (!paused_find(remote.listing.id, &manifest, &ignored) || !manifest))
+    if (!*is_new && (!paused_has(remote.listing.id, &is_paused, &ignored) || !is_paused))
         return false;
     snprintf(id, ID_LENGTH + 1, "%s",
-             *is_new ? field_text(remote.answer.head, "save") : field_text(manifest, "id"));
+             *is_new ? field_text(remote.answer.head, "save") : remote.listing.id);
     return true;
 }
 

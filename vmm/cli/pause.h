@@ -1,15 +1,13 @@
 /* The paused sandboxes, for the commands that take a running one too. */
 #pragma once
 
-#include "base/json.h"
 #include "broker/registry.h"
 
-/* Sets *manifest to that of the paused sandbox with this name, id or beginning of one, or to NULL.
- */
-bool paused_find(const char *selector, json_t **manifest, struct error *error);
+/* Sets *has to whether a paused sandbox has this name or id. */
+bool paused_has(const char *key, bool *has, struct error *error);
 
-/* Finds the running or paused sandbox that has this name, or else the one whose id begins so. Of a
- * paused one, `listing` gets only the id. After a failure that is empty. */
+/* Finds the running or paused sandbox that has this name, or else the one whose id begins so. After
+ * a failure, `listing` is zeroed. */
 bool sandbox_select(const char *selector, struct listing *listing, bool *is_paused,
                     struct error *error);
 

@@ -44,18 +44,14 @@ static void print_row(const struct listing *listing)
 static bool list(const struct filter *filter, struct listing **listings, size_t *count,
                  struct error *error)
 {
-    size_t all;
-    autofree struct listing *running = NULL;
     struct buffer both = {0};
-    if (!registry_list(&running, &all, error))
+    if (!registry_list(&both, error))
         return false;
-    buffer_append(&both, running, all * sizeof *running);
     if (!paused_list(&both, error))
         log_line("warning: %s", error->message);
     *listings = (struct listing *)both.memory;
-    all = both.size / sizeof *running;
     *count = 0;
-    for (size_t i = 0; i < all; i++)
+    for (size_t i = 0; i < both.size / sizeof **listings; i++)
         if (filter_allows(filter->tenants, (*listings)[i].tenant))
             (*listings)[(*count)++] = (*listings)[i];
     return true;

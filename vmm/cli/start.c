@@ -30,11 +30,11 @@ static bool check_start(struct options *options, struct error *error)
 {
     struct sandbox_config *config = &options->config;
     autofree char *folder = get_current_dir_name();
-    json_auto_t *paused = NULL;
-    if (config->name &&
-        (!paused_find(config->name, &paused, error) || field_is(paused, "name", config->name)))
-        return paused &&
-               misused(error,
+    bool is_taken = false;
+    if (config->name && !paused_has(config->name, &is_taken, error))
+        return false;
+    if (is_taken)
+        return misused(error,
                        "the name '%s' is taken by a paused sandbox: end that, or choose another",
                        config->name);
     json_t *settings = config->settings.pausable ? options_pack(options, error) : json_array();
