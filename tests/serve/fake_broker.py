@@ -18,6 +18,7 @@ import sys
 
 CONTROL, CONFIG = 3, 4
 SIZES = struct.Struct("=2Q")
+CUT_SHORT = ConnectionError, struct.error, json.JSONDecodeError
 
 if sys.argv[1] == "serve":
     server = os.path.join(os.path.dirname(sys.argv[0]), "../libexec/mvbox/mvbox-serve")
@@ -26,6 +27,21 @@ if sys.argv[1] == "serve":
 
 def send_control(message):
     control.send(b" " * 1024 + json.dumps(message).encode())  # the first blanks serve as its header
+
+
+def receive(stream):
+    head, data = map(stream.read, SIZES.unpack(stream.read(SIZES.size)))
+    return json.loads(head), data
+
+
+def receive_request(call):
+    """The further pieces of an upload are read, and dropped."""
+    with call.makefile("rb") as stream:
+        request, data = receive(stream)
+        head = request
+        while head.get("more"):
+            head, _ = receive(stream)
+    return request, data
 
 
 def answer(request, data):
@@ -54,10 +70,8 @@ is_dry_run = json.load(open(CONFIG)).get("validate")
 send_control({"type": "checked" if is_dry_run else "ready", "id": os.urandom(8).hex(), "memory": 1})
 while not is_dry_run and (fds := socket.recv_fds(control, 4096, 1)[1]):
     os.set_blocking(fds[0], True)
-    with contextlib.suppress(ConnectionError, struct.error), socket.socket(fileno=fds[0]) as call:
-        with call.makefile("rb") as stream:
-            request, data = map(stream.read, SIZES.unpack(stream.read(SIZES.size)))
-        for head, data in answer(json.loads(request), data) if request.endswith(b"}") else ():
+    with contextlib.suppress(*CUT_SHORT), socket.socket(fileno=fds[0]) as call:
+        for head, data in answer(*receive_request(call)):
             text = json.dumps(head, ensure_ascii=False).encode()
             call.sendall(SIZES.pack(len(text), len(data)) + text)
             call.sendall(data)

@@ -1,15 +1,17 @@
 """One client's excess harms no other. A fake broker stands in for the sandboxes."""
 import base64
 import json
+import os
 import resource
 import signal
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from e2b_client import CODE_PORT, PATIENCE, Server, install_fake_broker
-from harness import BUILD, peak_memory, status_of, wait_until
+from harness import BUILD, TOP, peak_memory, status_of, wait_until
 from operating import MVBOX, key_of, tenant
 
 pytestmark = [pytest.mark.native, pytest.mark.sanitized]
@@ -158,3 +160,12 @@ def test_mcp_refuses_a_message_that_would_take_many_times_its_size(operator):
         assert peak_memory(server.pid) < 200 * MIB
     assert "100,000 values" in many["error"]["message"] and "1024" in long["error"]["message"]
     assert legal["result"] == {}
+
+
+@pytest.mark.unsanitized
+def test_every_load_of_the_fairness_benchmark_is_served():
+    done = subprocess.run([sys.executable, "-B", TOP / "tests/bench/fairness.py", BUILD, "0.1"],
+                          env={**os.environ, "PYTHONPATH": TOP / "tests/support"},
+                          capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "uploads of 60 MiB" in done.stdout and "the longest wait" in done.stdout
