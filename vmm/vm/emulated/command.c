@@ -23,7 +23,8 @@
 
 #define PORT 1
 #define ROOT "/root"
-#define SHARING "trans=virtio,cache=loose,msize=512000,access=any"
+/* Each user attaches as itself, so that what a worker creates is its own. */
+#define SHARING "trans=virtio,cache=loose,msize=512000,access=user"
 #define PACKED_REQUEST "/request"
 #define PACKED_OUTPUT "/dev/ttyS1"
 #define STATUS_STREAM 3
