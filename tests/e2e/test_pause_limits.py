@@ -167,5 +167,5 @@ def test_start_of_an_id_must_mean_one_sandbox_of_those_that_run_and_are_paused(m
             assert mvbox("pause", each.id[:-1]).stdout.decode() == f"{each.id}\n"
         assert b"several ids begin with" in mvbox("resume", digit).stderr
         assert mvbox("kill", other.id[:-1]).returncode == 0
-        assert mvbox("resume", digit).stdout.decode() == f"{box.id}\n"
+        assert mvbox("resume", box.id[:-1]).stdout.decode() == f"{box.id}\n"
         assert b"no sandbox of yours" in mvbox("resume", other.id).stderr
