@@ -83,10 +83,12 @@ def test_a_drain_waits_for_a_request_and_its_command_goes_on_with_the_old_image(
 
 
 @pytest.mark.extended
-def test_a_sandbox_for_which_the_next_server_has_no_room_stays_paused(operator):
+@pytest.mark.parametrize("saved_last", [0, 1])
+def test_newer_sandbox_for_which_the_next_server_has_no_room_stays_paused(operator, saved_last):
     operator.start("--config", configure(operator, "1h"))
     ann = operator.client("ann")
-    waiting, first = reversed([ann.create(), ann.create()])
+    first, waiting = both = ann.create(), ann.create()
+    both[saved_last].run("dd if=/dev/urandom of=large bs=1M count=32")
     stop(operator)
     operator.start("--config", configure(operator, "1h", **{"max-sandboxes": 1}))
     assert waiting.id in operator.server.expect("was not resumed")

@@ -25,6 +25,17 @@ static json_t *write_note(const struct sandbox *sandbox)
         sandbox->auto_resume, "was_drained", sandbox->was_drained));
 }
 
+/* The saves are listed in no order, so the sandbox that was added last need not be the newest. */
+static void sort_in(struct sandboxes *sandboxes)
+{
+    struct sandbox **place = &sandboxes->newest, *added = *place;
+    *place = added->next;
+    while (*place && (*place)->started > added->started)
+        place = &(*place)->next;
+    added->next = *place;
+    *place = added;
+}
+
 static void take_up_sandbox(struct sandboxes *sandboxes, struct tenant *tenant, json_t *save)
 {
     const json_t *note = json_object_get(save, "note");
@@ -49,6 +60,7 @@ static void take_up_sandbox(struct sandboxes *sandboxes, struct tenant *tenant, 
     sandbox->violation_counted = field_is(save, "verdict", "violation");
     sandbox->claimed = true;
     sandbox->phase = PHASE_PAUSED;
+    sort_in(sandboxes);
 }
 
 void pausing_take_up(struct sandboxes *sandboxes)
